@@ -1,0 +1,1 @@
+"""Offline work: datasets, models, training, labels, export and reports."""

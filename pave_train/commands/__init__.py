@@ -1,0 +1,1 @@
+"""The offline subcommands of `pave`. Each imports heavy libraries only when it runs."""

@@ -1,0 +1,1 @@
+"""The robot's logic, as plain classes on an injected clock."""

@@ -1,0 +1,1 @@
+"""What the robot and the trainer must agree on."""

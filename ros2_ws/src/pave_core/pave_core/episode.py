@@ -1,0 +1,91 @@
+"""The words that recordings, datasets and labels share."""
+
+from __future__ import annotations
+
+from enum import Enum
+
+from pave_core.files import Model
+
+BAG_FORMAT_VERSION = 1
+
+STEP_TOPIC = "/pave/step"
+CHUNK_TOPIC = "/pave/chunk"
+EPISODE_TOPIC = "/pave/episode"
+EVENT_TOPIC = "/pave/event"
+
+
+class Word(str, Enum):
+    """An enumeration that prints as its value, as `enum.StrEnum` does from Python 3.11 on."""
+
+    def __str__(self) -> str:
+        return str(self.value)
+
+
+class Source(Word):
+    """Who is in control on a tick."""
+
+    NONE = "none"
+    DEMONSTRATION = "demonstration"
+    POLICY = "policy"
+    CORRECTION = "correction"
+
+
+class Kind(Word):
+    """Why an episode was run. Evaluations are never trained on."""
+
+    DEMONSTRATION = "demonstration"
+    ROLLOUT = "rollout"
+    EVALUATION = "evaluation"
+
+
+class Outcome(Word):
+    """How an episode ended. `INVALID` means that the hardware, not the task, went wrong."""
+
+    SUCCESS = "success"
+    FAILURE = "failure"
+    UNKNOWN = "unknown"
+    INVALID = "invalid"
+
+
+class Platform(Word):
+    """What an episode ran on."""
+
+    TWIN = "twin"
+    HARDWARE = "hardware"
+
+
+class EventKind(Word):
+    """A change of control."""
+
+    ARM = "arm"
+    TAKEOVER = "takeover"
+    RELEASE = "release"
+    RESUME = "resume"
+    STOP = "stop"
+    RESET = "reset"
+
+
+class Condition(Word):
+    """The quality condition in the actor's prompt."""
+
+    POSITIVE = "positive"
+    NEGATIVE = "negative"
+    NULL = "null"
+
+
+class EpisodeFacts(Model):
+    """The fields of `pave_msgs/Episode`, which documents them."""
+
+    id: str
+    kind: Kind
+    task: str
+    instruction: str
+    round: int = 0
+    group: str = ""
+    platform: Platform
+    policy_id: str = ""
+    step_limit: int
+    ended: bool = False
+    outcome: Outcome = Outcome.UNKNOWN
+    reason: str = ""
+    corrections_kept: bool = True

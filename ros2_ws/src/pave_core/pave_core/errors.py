@@ -1,0 +1,21 @@
+"""The errors that users see as a message instead of a traceback."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+
+
+class PaveError(Exception):
+    """Bad input or an unusable setup. The message names the file or value, and the cause."""
+
+
+class InvalidFrameError(PaveError):
+    """No sound observation exists for this moment. The message names the topic and the cause."""
+
+
+def choices_hint(given: str, choices: Iterable[str]) -> str:
+    """Suggest the nearest of `choices`, or list them all when none is near."""
+    names = sorted(choices)
+    near = difflib.get_close_matches(given.lower(), names, n=3)
+    return f"did you mean {' or '.join(near)}?" if near else f"choose from: {', '.join(names) or '(none)'}"

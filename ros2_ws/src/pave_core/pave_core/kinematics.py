@@ -1,0 +1,111 @@
+"""The S1's forward and inverse kinematics, and the 14-number tool space.
+
+A tool-space vector holds, for the left arm and then the right: the tool's position in frame `chassis` (3, m), its
+rotation from the home orientation as a rotation vector in `chassis` (3, rad), and the gripper (0 open, 100 closed).
+Measuring from home keeps the vector far from the jump at pi.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from pave_core import s1
+from pave_core.arrays import Floats
+
+
+def rotation_matrix(rotation_vector: Floats) -> Floats:
+    """[3] in rad to [3, 3]. OpenCV's takes a twentieth of the time of SciPy's, and this runs on every tick."""
+    return np.asarray(cv2.Rodrigues(np.asarray(rotation_vector, dtype=np.float64))[0])
+
+
+def rotation_vector(matrix: Floats) -> Floats:
+    """[3, 3] to [3] in rad."""
+    return np.asarray(cv2.Rodrigues(np.ascontiguousarray(matrix, dtype=np.float64))[0]).ravel()
+
+
+class Chain:
+    """Links in series."""
+
+    def __init__(self, links: Sequence[s1.Link]) -> None:
+        self._fixed = np.tile(np.eye(4), (len(links), 1, 1))
+        self._fixed[:, :3, :3] = Rotation.from_euler("xyz", [link.rpy for link in links]).as_matrix()
+        self._fixed[:, :3, 3] = [link.xyz for link in links]
+        self.jointed = np.flatnonzero([link.jointed for link in links])
+
+    def poses(self, angles_rad: Floats, root: Floats | None = None) -> Floats:
+        """Every link's pose [links, 4, 4] in the frame in which the chain's parent has the pose `root`."""
+        cos, sin = np.cos(angles_rad)[:, None], np.sin(angles_rad)[:, None]
+        x, y = self._fixed[self.jointed, :, 0], self._fixed[self.jointed, :, 1]
+        poses = self._fixed.copy()
+        poses[self.jointed, :, 0] = cos * x + sin * y
+        poses[self.jointed, :, 1] = cos * y - sin * x
+        pose = np.eye(4) if root is None else root
+        for i in range(len(poses)):
+            pose = poses[i] = pose @ poses[i]
+        return poses
+
+
+_TORSO = Chain(s1.TORSO)
+_ARMS = {side: Chain(links) for side, links in s1.ARMS.items()}
+
+
+def tool_pose(side: str, torso_rad: Floats, arm_rad: Floats) -> Floats:
+    """A tool's pose [4, 4] in frame `chassis`, from the torso's joints [4] and the arm's [7]."""
+    return np.asarray(_ARMS[side].poses(arm_rad, _TORSO.poses(torso_rad)[-1])[-1])
+
+
+HOME_ROTATION = {side: tool_pose(side, s1.TORSO_HOME, s1.ARM_HOME[side])[:3, :3] for side in s1.SIDES}
+
+
+def tools_from_joints(joints: Floats, torso_rad: Floats) -> Floats:
+    """The tool-space vector [14] of the state joints [16]."""
+    chest = _TORSO.poses(torso_rad)[-1]
+    tools = np.empty((2, 7))
+    for side, arm, tool in zip(s1.SIDES, joints.reshape(2, 8), tools, strict=True):
+        pose = _ARMS[side].poses(arm[:7], chest)[-1]
+        tool[:3], tool[3:6], tool[6] = pose[:3, 3], rotation_vector(pose[:3, :3] @ HOME_ROTATION[side].T), arm[7]
+    return tools.ravel()
+
+
+def joints_from_tools(
+    tools: Floats, torso_rad: Floats, start: Floats, rest: Floats, iterations: int = 8
+) -> tuple[Floats, float, float]:
+    """Solve a tool-space vector [14] by damped least squares, within the joint ranges.
+
+    Args:
+        tools: The target.
+        torso_rad: The torso's joints [4].
+        start: The state joints [16] to search from; the solution stays on their branch.
+        rest: The state joints [16] toward which the spare degree of freedom drifts, so that elbows do not wander.
+        iterations: The most steps to take for each arm.
+
+    Returns:
+        The state joints [16], and the larger of the two arms' misses in m and in rad.
+    """
+    chest = _TORSO.poses(torso_rad)[-1]
+    joints = np.empty((2, 8))
+    miss_m = miss_rad = 0.0
+    for i, (side, tool) in enumerate(zip(s1.SIDES, tools.reshape(2, 7), strict=True)):
+        chain, (low, high) = _ARMS[side], s1.ARM_RANGE[side].T
+        rotation = rotation_matrix(tool[3:6]) @ HOME_ROTATION[side]
+        angles = start[8 * i : 8 * i + 7].clip(low, high)
+        for iteration in range(iterations + 1):
+            poses = chain.poses(angles, chest)
+            shift, turn = tool[:3] - poses[-1, :3, 3], rotation_vector(rotation @ poses[-1, :3, :3].T)
+            if iteration == iterations or (math.hypot(*shift) < 2e-4 and math.hypot(*turn) < 2e-3):
+                break
+            axes, levers = poses[chain.jointed, :3, 2].T, (poses[-1, :3, 3] - poses[chain.jointed, :3, 3]).T
+            linear = axes[[1, 2, 0]] * levers[[2, 0, 1]] - axes[[2, 0, 1]] * levers[[1, 2, 0]]
+            jacobian = np.concatenate([linear, axes])
+            drift = 0.1 * (rest[8 * i : 8 * i + 7] - angles) * (iteration == 0)
+            error = np.concatenate([shift, turn]) - jacobian @ drift
+            step = drift + jacobian.T @ np.linalg.solve(jacobian @ jacobian.T + 1e-4 * np.eye(6), error)
+            angles = (angles + step * min(1.0, 0.3 / max(np.abs(step).max(), 1e-9))).clip(low, high)
+        joints[i] = *angles, tool[6]
+        miss_m, miss_rad = max(miss_m, math.hypot(*shift)), max(miss_rad, math.hypot(*turn))
+    return joints.ravel(), miss_m, miss_rad

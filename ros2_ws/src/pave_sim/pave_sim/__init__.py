@@ -1,0 +1,1 @@
+"""The S1's twin in MuJoCo, its tasks, a scripted operator and a lock-step runner."""

@@ -1,0 +1,4 @@
+std_msgs/Header header
+int8 mode
+string[] name
+float64[] command
