@@ -1,0 +1,86 @@
+"""A policy bundle: the folder that holds all that deployment needs."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from pydantic import PositiveFloat, PositiveInt
+
+from pave_core.episode import Platform
+from pave_core.errors import PaveError
+from pave_core.files import Model, Stored, file_digest, read_json
+from pave_core.normalisation import Normaliser
+from pave_core.profile import Profile, Task
+from pave_core.prompt import PromptFormat
+
+MANIFEST = "bundle.json"
+GRAPH = "actor.onnx"
+TOKENIZER = "tokenizer.json"
+REFERENCE = "reference.npz"
+
+
+class Interface(Model):
+    """What an actor takes and gives."""
+
+    robot: str
+    rate_hz: PositiveFloat
+    cameras: tuple[str, ...]
+    state_names: tuple[str, ...]
+    action_names: tuple[str, ...]
+    tasks: dict[str, Task]
+    horizon: PositiveInt
+    image_size_px: PositiveInt
+    prompt: PromptFormat
+    state_normaliser: Normaliser
+    action_normaliser: Normaliser
+
+    def check(self, profile: Profile, origin: Path) -> None:
+        """Refuse a robot whose observations or actions mean something else. Cameras are matched by name."""
+        for what, trained, given in (
+            ("rate_hz", self.rate_hz, profile.rate_hz),
+            ("cameras", sorted(self.cameras), sorted(profile.cameras)),
+            ("state", self.state_names, profile.state_names),
+            ("action", self.action_names, profile.action_names),
+        ):
+            if trained != given:
+                raise PaveError(
+                    f"{origin}: trained for the profile {self.robot} with {what} {trained}, "
+                    f"but the profile {profile.name} has {given}"
+                )
+
+
+class Lineage(Model):
+    """Where an actor came from."""
+
+    round: int
+    preset: str
+    platforms: tuple[Platform, ...]
+    """What its training episodes ran on."""
+    instructions: tuple[str, ...]
+    parent_actor: str
+    """The digest of the actor that it started from; empty for a base actor."""
+    inputs_key: str
+    """The hash of the episodes, labels and settings that trained it."""
+
+
+class Manifest(Stored):
+    """The contents of `bundle.json`."""
+
+    policy_id: str
+    interface: Interface
+    lineage: Lineage
+    sha256: dict[str, str]
+    """By file name."""
+
+
+def read_manifest(bundle: Path) -> Manifest:
+    """Read a bundle's manifest, and check that its files are the ones it was exported with."""
+    if not (bundle / MANIFEST).is_file():
+        raise PaveError(f"{bundle}: not a policy bundle, for it has no {MANIFEST}; `pave export` makes one")
+    manifest = read_json(Manifest, bundle / MANIFEST)
+    for name in sorted({GRAPH, TOKENIZER, REFERENCE, *manifest.sha256}):
+        if not (bundle / name).is_file():
+            raise PaveError(f"{bundle / name}: missing from the bundle; copy the whole folder again")
+        if file_digest(bundle / name) != manifest.sha256.get(name):
+            raise PaveError(f"{bundle / name}: changed or cut since the export; copy the bundle again")
+    return manifest
