@@ -1,0 +1,128 @@
+"""What the robot's parts say to each other, as plain values. The `.msg` files of `pave_msgs` document the fields."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from pave_core.arrays import Floats, Ints
+from pave_core.episode import EpisodeFacts, EventKind, Source, Word
+from pave_core.observation import Observation
+
+Clock = Callable[[], int]
+"""Gives the time in nanoseconds."""
+
+
+class Origin(Word):
+    """Who raised an event."""
+
+    OPERATOR = "operator"
+    GUARD = "guard"
+    POLICY = "policy"
+    DRIVER = "driver"
+    RECORDER = "recorder"
+    ROBOT = "robot"
+
+
+class Hazard(Exception):
+    """A reason to stop the robot. It never leaves the controller, which turns it into a stop."""
+
+    def __init__(self, cause: str, origin: Origin = Origin.GUARD) -> None:
+        super().__init__(cause)
+        self.origin = origin
+
+
+@dataclass(frozen=True)
+class Step:
+    """One control tick. Its arrays are empty while the robot is disarmed."""
+
+    stamp_ns: int
+    token: str
+    sequence: int
+    expiry_ns: int
+    episode_id: str
+    source: Source
+    held: bool
+    policy_id: str
+    chunk_id: int
+    chunk_index: int
+    action_asked: Floats
+    action_sent: Floats
+    joint_target: Floats
+
+
+@dataclass(frozen=True)
+class Event:
+    """A change of control."""
+
+    stamp_ns: int
+    kind: EventKind
+    cause: str
+    origin: Origin
+    episode_id: str
+    sequence: int
+
+
+@dataclass(frozen=True)
+class Episode:
+    """An episode's facts at one moment."""
+
+    stamp_ns: int
+    facts: EpisodeFacts
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """The policy's answer to one request."""
+
+    stamp_ns: int
+    episode_id: str
+    chunk_id: int
+    policy_id: str
+    topics: list[str]
+    stamps_ns: Ints
+    observation_digest: str
+    horizon: int
+    actions: Floats
+    """[horizon * action size], row-major."""
+    inference_ns: int
+    error: str
+
+
+@dataclass(frozen=True)
+class ChunkRequest:
+    """The controller's request for the next chunk."""
+
+    stamp_ns: int
+    episode_id: str
+    chunk_id: int
+    instruction: str
+
+    def answer(
+        self, policy_id: str, observed_ns: int, observation: Observation, actions: Floats, inference_ns: int = 0
+    ) -> Chunk:
+        """The chunk of `actions` [horizon, action size], made from the observation at `observed_ns`."""
+        return Chunk(
+            stamp_ns=observed_ns,
+            episode_id=self.episode_id,
+            chunk_id=self.chunk_id,
+            policy_id=policy_id,
+            topics=list(observation.stamps_ns),
+            stamps_ns=np.array(list(observation.stamps_ns.values()), np.int64),
+            observation_digest=observation.digest(),
+            horizon=len(actions),
+            actions=np.asarray(actions, np.float64).ravel(),
+            inference_ns=inference_ns,
+            error="",
+        )
+
+    def refuse(self, policy_id: str, now_ns: int, error: str) -> Chunk:
+        """The answer that says why there are no actions."""
+        no_stamps = np.empty(0, np.int64)
+        return Chunk(now_ns, self.episode_id, self.chunk_id, policy_id, [], no_stamps, "", 0, np.empty(0), 0, error)
+
+
+Record = Step | Event | Episode | Chunk
+"""What a bag holds beside the robot's own messages."""

@@ -1,0 +1,7 @@
+# The controller's request for the next chunk. The policy observes when it receives this.
+
+std_msgs/Header header   # stamp: the time of the request
+
+string episode_id
+uint64 chunk_id          # the answer repeats it; rises from 1
+string instruction
