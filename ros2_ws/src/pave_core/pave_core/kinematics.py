@@ -72,6 +72,10 @@ def tools_from_joints(joints: Floats, torso_rad: Floats) -> Floats:
     return tools.ravel()
 
 
+def _damped_step(jacobian: Floats, error: Floats, drift: Floats) -> Floats:
+    return drift + jacobian.T @ np.linalg.solve(jacobian @ jacobian.T + 1e-4 * np.eye(6), error - jacobian @ drift)
+
+
 def joints_from_tools(
     tools: Floats, torso_rad: Floats, start: Floats, rest: Floats, iterations: int = 8
 ) -> tuple[Floats, float, float]:
@@ -103,8 +107,11 @@ def joints_from_tools(
             linear = axes[[1, 2, 0]] * levers[[2, 0, 1]] - axes[[2, 0, 1]] * levers[[1, 2, 0]]
             jacobian = np.concatenate([linear, axes])
             drift = 0.1 * (rest[8 * i : 8 * i + 7] - angles) * (iteration == 0)
-            error = np.concatenate([shift, turn]) - jacobian @ drift
-            step = drift + jacobian.T @ np.linalg.solve(jacobian @ jacobian.T + 1e-4 * np.eye(6), error)
+            error = np.concatenate([shift, turn])
+            step = _damped_step(jacobian, error, drift)
+            blocked = ((angles <= low) & (step < 0)) | ((angles >= high) & (step > 0))
+            if blocked.any():  # The other joints must do the work of one that is at its stop.
+                step = _damped_step(jacobian * ~blocked, error, drift * ~blocked)
             angles = (angles + step * min(1.0, 0.3 / max(np.abs(step).max(), 1e-9))).clip(low, high)
         joints[i] = *angles, tool[6]
         miss_m, miss_rad = max(miss_m, math.hypot(*shift)), max(miss_rad, math.hypot(*turn))

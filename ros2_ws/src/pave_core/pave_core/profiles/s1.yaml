@@ -37,14 +37,14 @@ state_range:                  # what the critic's state bins span
    [0.1, 0.8], [-0.6, 0.3], [0.7, 1.3], [-2, 2], [-2, 2], [-2, 2], [0, 100]]
 tasks:
   tabletop:
-    step_limit: 330
+    step_limit: 285
     posture:
-      {astribot_torso_joint_1: 0.6, astribot_torso_joint_2: -1.2, astribot_torso_joint_3: 0.8,
-       astribot_torso_joint_4: 0, astribot_head_joint_1: 0, astribot_head_joint_2: 0.9}
-    ready: [0.159, -0.022, -1.42, 1.66, -0.345, 0.115, 0.125, 0, -0.159, -0.022, 1.42, 1.66, 0.345, 0.115, -0.125, 0]
+      {astribot_torso_joint_1: 0.6, astribot_torso_joint_2: -1.2, astribot_torso_joint_3: 0.85,
+       astribot_torso_joint_4: 0, astribot_head_joint_1: 0, astribot_head_joint_2: 0.98}
+    ready: [-0.317, -1.134, -0.924, 1.852, -1.18, -0.514, -0.088, 0, 0.317, -1.134, 0.924, 1.852, 1.18, -0.514, 0.088, 0]
 limits:                       # set for the twin's table; measure your own before a real robot moves
-  workspace_min_m: [0.25, -0.45, 0.81]
-  workspace_max_m: [0.7, 0.45, 1.15]
+  workspace_min_m: [0.28, -0.42, 0.84]
+  workspace_max_m: [0.6, 0.42, 1.1]
   tool_speed_m_s: 0.4
   tool_turn_rad_s: 1.5
   gripper_speed_per_s: 300

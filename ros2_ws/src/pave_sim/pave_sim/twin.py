@@ -1,0 +1,131 @@
+"""The S1's twin: servos, contact physics and cameras behind the robot's own joint units."""
+
+from __future__ import annotations
+
+import atexit
+from pathlib import Path
+
+import numpy as np
+
+from pave_core import s1
+from pave_core.arrays import Floats, Pixels
+from pave_core.errors import PaveError
+from pave_core.images import encode_jpeg
+from pave_core.profile import Profile
+from pave_sim import model, tabletop
+from pave_sim.engine import GL_HINT, mujoco
+
+DEFINITIONS = Path(__file__).parent / "definitions"
+"""The vendor's message types, for `pave_core.messages.typestore`."""
+
+IMAGE_SIZE_PX = (128, 72)
+"""Width and height: the S1's shape, at a size that software rendering keeps up with."""
+
+_GRIPPERS = [7, 15]
+
+
+class Twin:
+    """One simulated robot at its table. Joint vectors [16] are in the order of `s1.STATE_JOINTS`."""
+
+    def __init__(self, profile: Profile, image_size_px: tuple[int, int] = IMAGE_SIZE_PX) -> None:
+        if profile.kinematics != "s1" or not set(profile.cameras) <= set(model.CAMERAS):
+            raise PaveError(f"profile {profile.name}: the twin is an S1, with the cameras {', '.join(model.CAMERAS)}")
+        self._task = profile.task(tabletop.NAME)
+        self._image_size_px = image_size_px
+        self.model = mujoco.MjModel.from_xml_string(model.scene_xml(tabletop.bodies_xml()))
+        self.data = mujoco.MjData(self.model)
+        driven = [*s1.STATE_JOINTS, *s1.POSTURE_JOINTS]
+        driven[7], driven[15] = "left_finger_0", "right_finger_0"
+        self._qpos = np.array([self.model.joint(name).qposadr[0] for name in driven])
+        self._servos = np.array([self.model.actuator(name).id for name in driven])
+        self._fingers = [{self.model.geom(f"{side}_finger_{i}").id for i in range(2)} for side in s1.SIDES]
+        self._renderers: dict[tuple[int, int], mujoco.Renderer] = {}
+        self.reset(tabletop.draw_layout(0))
+
+    def reset(self, layout: tabletop.Layout, joints: Floats | None = None) -> None:
+        """Lay the table anew, with the robot in the task's posture and at `joints`, or else at the task's `ready`."""
+        mujoco.mj_resetData(self.model, self.data)
+        self.layout = layout
+        self._owed_ns = 0
+        self._push = np.zeros(16)
+        self._push_ns = 0
+        self.data.ctrl[self._servos[16:]] = [self._task.posture[name] for name in s1.POSTURE_JOINTS]
+        self.command(np.array(self._task.ready) if joints is None else joints)
+        self.data.ctrl[self._servos[:16]] = self._servo_target
+        self.data.qpos[self._qpos] = self.data.ctrl[self._servos]
+        for side in s1.SIDES:
+            self.data.joint(f"{side}_finger_1").qpos = self.data.joint(f"{side}_finger_0").qpos
+        for name, (x, y, yaw) in layout.blocks.items():
+            self.data.joint(name).qpos = x, y, tabletop.REST_HEIGHT_M, np.cos(yaw / 2), 0, 0, np.sin(yaw / 2)
+        for name, (x, y) in layout.mats.items():
+            self.data.mocap_pos[self.model.body(name).mocapid[0]] = x, y, model.TABLE_HEIGHT_M
+        mujoco.mj_forward(self.model, self.data)
+
+    def command(self, joints: Floats) -> None:
+        """Set the servos' target [16]; they keep it until the next."""
+        self.target = np.array(joints, dtype=np.float64)
+        self._servo_target = self.target.copy()
+        self._servo_target[_GRIPPERS] = np.interp(joints[_GRIPPERS], model.GRIPPER_VALUES, model.FINGER_SLIDE_M)
+
+    def push(self, offset_rad: Floats, duration_ns: int) -> None:
+        """Disturb the arms below the driver: for a while they settle `offset_rad` [2, 7] away from their target."""
+        self._push = np.pad(offset_rad, ((0, 0), (0, 1))).ravel()
+        self._push_ns = duration_ns
+
+    def advance(self, dt_ns: int) -> None:
+        """Let time pass. What does not fill a physics step is carried to the next call."""
+        steps, self._owed_ns = divmod(self._owed_ns + dt_ns, model.TIMESTEP_NS)
+        self.data.ctrl[self._servos[:16]] = self._servo_target + self._push if self._push_ns > 0 else self._servo_target
+        self._push_ns -= dt_ns
+        if steps:
+            mujoco.mj_step(self.model, self.data, steps)
+
+    def joints(self) -> Floats:
+        """The measured state joints [16]: arms in rad, grippers from 0 to 100."""
+        joints = self.data.qpos[self._qpos[:16]]
+        joints[_GRIPPERS] = np.interp(joints[_GRIPPERS], model.FINGER_SLIDE_M, model.GRIPPER_VALUES)
+        return np.asarray(joints)
+
+    def posture(self) -> Floats:
+        """The measured torso and head joints [6], in rad."""
+        return np.asarray(self.data.qpos[self._qpos[16:]])
+
+    def part_positions(self) -> dict[str, Floats]:
+        """The measured joints by part, as the S1 publishes them."""
+        joints, posture = self.joints(), self.posture()
+        ordered = np.concatenate([posture[:4], joints, posture[4:]])
+        ends = np.cumsum(list(s1.PARTS.values()))
+        return {part: ordered[end - size : end] for (part, size), end in zip(s1.PARTS.items(), ends, strict=True)}
+
+    def scene(self) -> tabletop.Scene:
+        """The true state of the table."""
+        pairs = self.data.contact.geom.tolist()
+        blocks_m, speeds_m_s, touching = {}, {}, {}
+        for name in tabletop.BLOCKS:
+            joint, geom = self.data.joint(name), self.model.geom(name).id
+            neighbours = {other for pair in pairs if geom in pair for other in pair}
+            blocks_m[name], speeds_m_s[name] = joint.qpos[:3].copy(), float(np.linalg.norm(joint.qvel[:3]))
+            touching[name] = len(neighbours & self._fingers[0]), len(neighbours & self._fingers[1])
+        return tabletop.Scene(self.layout, blocks_m, speeds_m_s, touching)
+
+    def jpeg(self, camera: str) -> bytes:
+        """What one of the robot's cameras sees."""
+        return encode_jpeg(self._render(camera, self._image_size_px))
+
+    def onlooker_view(self, size_px: tuple[int, int]) -> Pixels:
+        """The robot seen from across the table, as RGB [height, width, 3]. It is for films, not for models."""
+        camera = mujoco.MjvCamera()
+        camera.lookat[:], camera.distance, camera.azimuth, camera.elevation = (0.33, 0, 1.06), 1.35, 205, -22
+        return self._render(camera, size_px)
+
+    def _render(self, camera: str | mujoco.MjvCamera, size_px: tuple[int, int]) -> Pixels:
+        if size_px not in self._renderers:
+            try:
+                renderer = mujoco.Renderer(self.model, height=size_px[1], width=size_px[0], max_geom=200)
+            except (ImportError, RuntimeError, mujoco.FatalError) as error:
+                raise PaveError(f"{GL_HINT} ({error})") from error
+            # Left to the garbage collector, it would outlive the OpenGL display and print a traceback at exit.
+            atexit.register(renderer.close)
+            self._renderers[size_px] = renderer
+        self._renderers[size_px].update_scene(self.data, camera)
+        return np.asarray(self._renderers[size_px].render())
