@@ -1,0 +1,75 @@
+"""A bag: one recording, in one or more files of any storage format."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+import zstandard
+
+from pave_core.errors import PaveError
+from pave_train.bags.mcap_file import read_mcap
+from pave_train.bags.records import Findings, Record
+from pave_train.bags.ros1_file import read_ros1
+from pave_train.bags.sqlite_file import read_sqlite
+
+METADATA = "metadata.yaml"
+CHECKSUMS = "checksums.json"
+
+_READERS = {".mcap": read_mcap, ".db3": read_sqlite, ".bag": read_ros1}
+_COMPRESSED = ".zstd"
+
+
+def storage_suffix(name: str) -> str | None:
+    """The format of a file that holds messages, such as `.mcap`; None for any other file."""
+    name = name.lower().removesuffix(_COMPRESSED)
+    return next((suffix for suffix in _READERS if name.endswith(suffix)), None)
+
+
+@dataclass(frozen=True)
+class Bag:
+    """The errors that its methods raise give the cause; the caller adds the path."""
+
+    path: Path
+    """Its folder, or its only file."""
+    files: tuple[Path, ...]
+    """The files that hold messages, in order."""
+
+    def read(self, findings: Findings) -> Iterator[Record]:
+        """Yield every message, file by file, and fill in `findings`."""
+        if not self.files:
+            raise PaveError("the bag's folder holds no .mcap or .db3 file")
+        count = 0
+        for file in self.files:
+            for record in _read_file(file, findings):
+                count += 1
+                yield record
+        # Checksums tell more than the promised count does, and YAML takes as long to parse as a short episode.
+        if not (self.path / CHECKSUMS).is_file() and count < (promised := self._promised_messages()):
+            findings.losses.append(f"{METADATA} promises {promised} messages, but {count} are there")
+
+    def _promised_messages(self) -> int:
+        """0 where the metadata is missing or unreadable; everything else in it is also in the files."""
+        try:
+            metadata = yaml.safe_load((self.path / METADATA).read_bytes())
+            return int(metadata["rosbag2_bagfile_information"]["message_count"])
+        except (OSError, yaml.YAMLError, LookupError, TypeError, ValueError, RecursionError):
+            return 0
+
+
+def _read_file(path: Path, findings: Findings) -> Iterator[Record]:
+    read = _READERS[storage_suffix(path.name) or ""]
+    if path.suffix.lower() != _COMPRESSED:
+        yield from read(path, findings)
+        return
+    with tempfile.TemporaryDirectory(prefix="pave-") as folder:
+        plain = Path(folder) / path.stem
+        try:
+            with path.open("rb") as source, plain.open("wb") as target:
+                zstandard.ZstdDecompressor().copy_stream(source, target)
+        except zstandard.ZstdError as error:
+            raise PaveError(f"{path.name} cannot be decompressed ({error})") from None
+        yield from read(plain, findings)

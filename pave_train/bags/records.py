@@ -1,0 +1,41 @@
+"""What every storage format yields."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+MAX_RECORD_BYTES = 1 << 30
+"""The most that one message or one MCAP chunk may hold."""
+
+
+class Topic(NamedTuple):
+    """A topic, and how to decode its messages."""
+
+    name: str
+    type: str
+    encoding: str
+    """`cdr` or `ros1`."""
+    definition_encoding: str
+    """`ros2msg`, `ros2idl` or `ros1msg`."""
+    definition: str
+    """Empty where the bag does not carry it."""
+
+
+class Record(NamedTuple):
+    """One message, still serialised."""
+
+    topic: Topic
+    arrival_ns: int
+    data: bytes
+
+
+@dataclass
+class Findings:
+    """What a pass over a bag learns besides its messages. It is whole only when the pass has ended."""
+
+    topics: dict[str, Topic] = field(default_factory=dict)
+    metadata: dict[str, dict[str, str]] = field(default_factory=dict)
+    """MCAP's metadata records, by name."""
+    losses: list[str] = field(default_factory=list)
+    """The signs that the bag is not all there; empty for a complete bag."""

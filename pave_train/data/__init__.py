@@ -1,0 +1,1 @@
+"""The dataset: its format, its masks, and conversion from bags."""

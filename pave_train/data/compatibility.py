@@ -1,0 +1,42 @@
+"""When two robot profiles make the same kind of episode, and when they make the very same one."""
+
+from __future__ import annotations
+
+from pave_core.errors import PaveError
+from pave_core.files import key_of
+from pave_core.profile import Profile, Signal
+
+CONVERTER_VERSION = 1
+"""Raise this when conversion would give another result for some bag; episodes are then made again."""
+
+
+def _joints(signals: tuple[Signal, ...]) -> list[str]:
+    return [name if s.field == "position" else f"{name}.{s.field}" for s in signals for name in s.names]
+
+
+def _meaning(profile: Profile) -> dict[str, object]:
+    return {
+        "rate_hz": profile.rate_hz,
+        "cameras": list(profile.cameras),
+        "space": profile.space,
+        "state": _joints(profile.state),
+        "action": list(profile.action_names),
+        "posture": _joints(profile.posture),
+    }
+
+
+def check_compatible(profile: Profile, other: Profile, other_owner: str) -> None:
+    """Refuse a profile under which frames mean something else. Topics, ages, tasks and limits may differ."""
+    ours, theirs = _meaning(profile), _meaning(other)
+    for key, value in ours.items():
+        if value != theirs[key]:
+            raise PaveError(
+                f"the profile {profile.name} does not fit {other_owner} profile {other.name}: "
+                f"{key} is {value}, not {theirs[key]}"
+            )
+
+
+def conversion_key(profile: Profile) -> str:
+    """A hash of all that conversion reads from a profile, so that a new limit or driver converts nothing again."""
+    unread = {"name", "state_range", "limits", "driver"}
+    return key_of(list(profile.cameras), profile.model_dump(mode="json", exclude=unread))

@@ -1,0 +1,124 @@
+"""Bags to a dataset: incremental, parallel and atomic."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Iterable, Sequence
+from concurrent.futures.process import BrokenProcessPool
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pave_core.errors import PaveError
+from pave_core.files import key_of
+from pave_core.parallel import run_jobs
+from pave_core.profile import Profile
+from pave_train.bags.bag import Bag
+from pave_train.bags.checksums import claimed_key
+from pave_train.bags.search import find_bags
+from pave_train.data.compatibility import CONVERTER_VERSION, check_compatible, conversion_key
+from pave_train.data.layout import Header
+from pave_train.data.staging import Job, Staged, stage
+from pave_train.data.store import Store, open_store
+from pave_train.data.untagged import Tags
+
+
+@dataclass
+class Report:
+    """What became of each bag, by its path."""
+
+    added: list[str] = field(default_factory=list)
+    replaced: list[str] = field(default_factory=list)
+    """A fuller copy, or the same bag under another profile or other tags."""
+    known: list[str] = field(default_factory=list)
+    """The dataset had the episode already, or a fuller copy of it."""
+    empty: list[str] = field(default_factory=list)
+    """The episode ended before its first frame."""
+    failed: dict[str, str] = field(default_factory=dict)
+    """The cause, for each bag that could not be converted."""
+    notes: dict[str, list[str]] = field(default_factory=dict)
+    """What was wrong with a bag that was converted all the same."""
+    frames: int = 0
+    """In the added and replaced episodes, as is `invalid_frames`."""
+    invalid_frames: int = 0
+
+    def check(self) -> None:
+        """Raise `PaveError` if a bag failed, or if none held an episode."""
+        if self.failed:
+            raise PaveError("\n".join(f"{bag}: {cause}" for bag, cause in self.failed.items()))
+        if self.empty and not (self.added or self.replaced or self.known):
+            raise PaveError(f"{self.empty[0]}: the episode ended before its first frame; nothing was converted")
+
+
+def convert(
+    bags: Sequence[Path], profile: Profile | None, out: Path, *, tags: Tags | None = None, mix_platforms: bool = False
+) -> Report:
+    """Add the episodes of `bags` to the dataset `out`. A bad bag is reported, not raised: see `Report.check`.
+
+    Args:
+        bags: Bags, or folders that are searched for bags at any depth.
+        profile: The robot; None for the profile in each bag.
+        out: A dataset, or a folder that is new or empty.
+        tags: The facts of the bags that PAVE did not record. Its own bags ignore them.
+        mix_platforms: Let episodes of the twin and of hardware share the dataset.
+    """
+    report = Report()
+    found: dict[Path, Bag] = {}
+    for path in bags:
+        try:
+            found.update((bag.path.resolve(), bag) for bag in find_bags(Path(path)))
+        except (PaveError, OSError) as error:
+            report.failed[str(path)] = str(error).removeprefix(f"{path}: ")
+    with open_store(out, mix_platforms) as store:
+        if profile is not None and store.profile is not None:
+            check_compatible(profile, store.profile, f"{out}'s")
+        current = _current_bags(store.headers.values(), profile, tags)
+        jobs = []
+        for bag in found.values():
+            try:
+                if current and claimed_key(bag) in current:
+                    report.known.append(str(bag.path))
+                else:
+                    # Random, because the workers of a killed run may still be writing.
+                    jobs.append(Job(bag, profile, tags, store.staging / uuid.uuid4().hex))
+            except (PaveError, OSError) as error:
+                report.failed[str(bag.path)] = str(error)
+        try:
+            for result, job in zip(run_jobs(stage, jobs, "Converting bags"), jobs, strict=True):
+                _settle(job, result, store, report)
+        except BrokenProcessPool:
+            raise PaveError(f"{out}: a worker was killed, perhaps for lack of memory; run again to resume") from None
+    return report
+
+
+def _current_bags(headers: Iterable[Header], profile: Profile | None, tags: Tags | None) -> set[str]:
+    """The keys of the bags that converting again would not change."""
+    profile_key, tags_key = profile and conversion_key(profile), tags and key_of(tags)
+    return {
+        made.bag_key
+        for made in (header.provenance for header in headers)
+        if made.converter_version == CONVERTER_VERSION
+        and (made.profile_key == profile_key if profile else made.own_profile or made.tags_key)
+        and (tags is None or made.tags_key in ("", tags_key))
+    }
+
+
+def _settle(job: Job, result: Staged | PaveError | None, store: Store, report: Report) -> None:
+    name = str(job.bag.path)
+    if result is None:
+        report.empty.append(name)
+        return
+    try:
+        if isinstance(result, PaveError):
+            raise result
+        verdict = store.admit(job.file, result.header, result.profile)
+    except PaveError as error:
+        report.failed[name] = str(error)
+        return
+    finally:
+        job.file.unlink(missing_ok=True)
+    {"added": report.added, "replaced": report.replaced, "known": report.known}[verdict].append(name)
+    if verdict != "known":
+        report.frames += result.header.length
+        report.invalid_frames += result.invalid_frames
+        if result.header.provenance.notes:
+            report.notes[name] = list(result.header.provenance.notes)

@@ -1,0 +1,161 @@
+"""What a dataset stores: `dataset.json`, and one Arrow file an episode. `docs/data.md` describes both."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from pave_core.arrays import Bools, Floats, Ints
+from pave_core.episode import EpisodeFacts, EventKind
+from pave_core.errors import PaveError
+from pave_core.files import Model, Stored, validate
+from pave_core.profile import Profile
+
+MANIFEST = "dataset.json"
+EPISODES = "episodes"
+SUFFIX = ".arrow"
+IMAGE_PREFIX = "image/"
+_HEADER_KEY = b"pave"
+
+Strings = NDArray[np.str_]
+Images = Mapping[str, Sequence[bytes | None]]
+"""For each camera, one JPEG or PNG a frame; None on an invalid frame."""
+
+
+class DamagedEpisodeError(PaveError):
+    """An episode's file cannot be read."""
+
+
+class Manifest(Stored):
+    """`dataset.json`. It lists no episodes, so adding one is a single rename."""
+
+    profile: Profile
+
+
+class Event(Model):
+    """A change of control."""
+
+    kind: EventKind
+    cause: str
+    origin: str
+    frame: int
+    """The first frame that it applies to; the episode's length if none followed."""
+
+
+class Provenance(Model):
+    """What an episode was made from, to tell whether it is still current."""
+
+    bag: str
+    """The bag's name, for people."""
+    bag_key: str
+    """A hash of the bag's files."""
+    converter_version: int
+    profile_key: str
+    """A hash of what conversion read from the profile."""
+    own_profile: bool
+    """Whether that profile was the one in the bag."""
+    tags_key: str
+    """A hash of the tags given for a bag of another recorder; empty for a PAVE bag."""
+    lost_steps: int = 0
+    notes: tuple[str, ...] = ()
+
+
+class Header(Stored):
+    """All of an episode that is not one row a frame. It is JSON in the Arrow schema's metadata."""
+
+    key: str
+    facts: EpisodeFacts
+    length: int
+    events: tuple[Event, ...]
+    provenance: Provenance
+
+
+@dataclass(frozen=True)
+class Frames:
+    """An episode's columns, but for the images. `Episode` documents each."""
+
+    time_ns: Ints
+    state: Floats
+    action: Floats
+    valid: Bools
+    joints: Floats
+    posture: Floats
+    action_asked: Floats
+    chunk_id: Ints
+    chunk_index: Ints
+    source: Strings
+    policy_id: Strings
+    segment: Ints
+    invalid_reason: Strings
+
+
+def episode_files(dataset: Path) -> list[Path]:
+    """A dataset's episode files, in order of id."""
+    return sorted((dataset.absolute() / EPISODES).glob(f"[!.]*{SUFFIX}"), key=lambda file: file.stem)
+
+
+def write_episode(
+    path: Path, facts: EpisodeFacts, events: Sequence[Event], frames: Frames, images: Images, provenance: Provenance
+) -> Header:
+    """Write an episode's file, uncompressed so that it can be memory-mapped."""
+    content = hashlib.sha256("".join(part.model_dump_json() for part in (facts, *events)).encode())
+    columns = {}
+    for field in fields(Frames):
+        values = getattr(frames, field.name)
+        content.update("\0".join(values).encode() if values.dtype.kind == "U" else values.tobytes())
+        columns[field.name] = _to_arrow(values)
+    for camera, encoded in images.items():
+        for image in encoded:
+            content.update(image or b"")
+        columns[IMAGE_PREFIX + camera] = pa.array(encoded, pa.large_binary())
+    header = Header(
+        key=content.hexdigest()[:16], facts=facts, length=len(frames.valid), events=tuple(events), provenance=provenance
+    )
+    table = pa.table(columns, metadata={_HEADER_KEY: header.model_dump_json()})
+    with pa.OSFile(str(path), "wb") as file, pa.ipc.new_file(file, table.schema) as writer:
+        writer.write_table(table)
+    return header
+
+
+def map_episode(path: Path) -> tuple[Header, pa.Table]:
+    """Map an episode's file. The mapping lives as long as the table, and holds no file descriptor."""
+    try:
+        with pa.memory_map(str(path)) as file:
+            table = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()
+        header = json.loads((table.schema.metadata or {})[_HEADER_KEY])
+    except (pa.ArrowException, OSError, KeyError, ValueError) as error:
+        raise DamagedEpisodeError(f"{path}: not a readable episode ({error}); convert its bag again") from None
+    return validate(Header, header, path), table
+
+
+def read_frames(table: pa.Table) -> Frames:
+    """Copy the columns out of a mapped table, so that keeping them does not keep the mapping."""
+    return Frames(**{field.name: _from_arrow(table[field.name].combine_chunks()) for field in fields(Frames)})
+
+
+def _to_arrow(values: NDArray[Any]) -> pa.Array:
+    if values.ndim == 1:
+        return pa.array(values.tolist(), pa.string()) if values.dtype.kind == "U" else pa.array(values)
+    # Not a fixed-size list, which cannot hold the empty rows of a robot without posture joints.
+    offsets = np.arange(len(values) + 1, dtype=np.int32) * values.shape[1]
+    return pa.ListArray.from_arrays(pa.array(offsets), pa.array(values.ravel()))
+
+
+def _from_arrow(column: pa.Array) -> NDArray[Any]:
+    values: NDArray[Any]
+    if pa.types.is_list(column.type):
+        values = column.flatten().to_numpy().reshape(len(column), len(column[0])).copy()
+    elif pa.types.is_string(column.type):
+        values = np.array(column.to_pylist(), dtype=np.str_)
+    else:
+        values = column.to_numpy(zero_copy_only=False).copy()
+    values.flags.writeable = False
+    return values

@@ -1,0 +1,100 @@
+"""Which frames of an episode train which loss. `docs/data.md` gives the rules and their reasons."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field, PositiveInt
+
+from pave_core.arrays import Bools, Floats, Ints
+from pave_core.episode import Kind, Outcome, Source
+from pave_core.files import Model
+from pave_train.data.dataset import Episode
+
+
+class MaskSettings(Model):
+    """The defaults are the paper's."""
+
+    horizon: PositiveInt = 20
+    """H: the actions in a chunk."""
+    local_offset: PositiveInt = 31
+    """Delta: the frames from a local pair's first image to its second."""
+    fractions: tuple[Annotated[float, Field(gt=0, le=1)], ...] = (0.25, 0.5, 0.75, 1.0)
+    """Rho: where the K relative anchors lie in the time that remains."""
+    keep_clipped_local: bool = False
+    """Pair a frame whose offset passes the episode's end with the last frame, instead of masking it."""
+    anchors_end_with_segment: bool = False
+    """Measure the time that remains to the segment's end, instead of the episode's."""
+
+
+@dataclass(frozen=True)
+class Masks:
+    """One row for each of an episode's L frames. A masked index is the frame's own, so it is safe to look up."""
+
+    chunk: Bools
+    """[L] The H actions from this frame train the action loss."""
+    ranked: Bools
+    """[L] The chunks that the critic labels. All other chunks are positive."""
+    local_index: Ints
+    """[L] The second frame of the local pair."""
+    local: Bools
+    """[L] The local pair trains."""
+    relative_index: Ints
+    """[L, K] The second frame of each trajectory-relative pair."""
+    relative_weight: Floats
+    """[L, K] 0 where masked; otherwise 1 over the number of anchors that share the frame."""
+    value: Bools
+    """[L] The frame trains the critic's value loss."""
+    critic_pair: Bools
+    """[L] This frame, its H actions and frame t + H train the critic's predictive loss."""
+    segment_start: Ints
+    """[L] The first frame of this frame's segment, where the critic's short history is clamped."""
+
+
+def segment_bounds(segment: Ints) -> tuple[Ints, Ints]:
+    """The first and the last frame [L] of each frame's segment. An invalid frame gets itself for both."""
+    first = np.ones(len(segment), dtype=bool)
+    first[1:] = (segment[1:] != segment[:-1]) | (segment[1:] < 0)
+    starts, run = np.flatnonzero(first), np.cumsum(first) - 1
+    return starts[run], np.append(starts[1:], len(segment))[run] - 1
+
+
+def episode_masks(episode: Episode, settings: MaskSettings) -> Masks:
+    """The masks of one episode. No chunk or pair leaves its segment."""
+    facts, t, last = episode.facts, np.arange(len(episode)), len(episode) - 1
+    start, end = segment_bounds(episode.segment)
+    usable = episode.valid & (facts.kind != Kind.EVALUATION and facts.outcome != Outcome.INVALID)
+    rollout = facts.kind == Kind.ROLLOUT
+    has_return = rollout and facts.outcome in (Outcome.SUCCESS, Outcome.FAILURE)
+    exemplary = facts.outcome != Outcome.FAILURE and not episode.interrupted
+
+    whole_chunk = usable & (t + settings.horizon - 1 <= end)
+    ranked = whole_chunk & (episode.source == Source.POLICY) & has_return
+    demonstrated = (episode.source == Source.DEMONSTRATION) & exemplary
+    corrected = (episode.source == Source.CORRECTION) & facts.corrections_kept
+
+    local_index = t + settings.local_offset
+    if settings.keep_clipped_local:
+        local_index = np.minimum(local_index, last)
+    local = usable & (local_index <= end)
+
+    remaining = (end if settings.anchors_end_with_segment else last) - t
+    own = t[:, None]
+    anchors = np.rint(own + np.asarray(settings.fractions) * remaining[:, None]).astype(np.int64)
+    # Anchors start only where a whole chunk does, which is how the paper's Table 8 counts them.
+    relative = whole_chunk[:, None] & (anchors > own) & (anchors <= end[:, None])
+    multiplicity = (anchors[:, :, None] == anchors[:, None, :]).sum(axis=2)
+
+    return Masks(
+        chunk=ranked | (whole_chunk & (demonstrated | corrected)),
+        ranked=ranked,
+        local_index=np.where(local, local_index, t),
+        local=local,
+        relative_index=np.where(relative, anchors, own),
+        relative_weight=relative / multiplicity,
+        value=usable & has_return,
+        critic_pair=usable & rollout & (t + settings.horizon <= end),
+        segment_start=start,
+    )

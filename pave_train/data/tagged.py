@@ -1,0 +1,90 @@
+"""The timeline of a bag that PAVE recorded: its frames are its steps, less the held ones."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+
+from pave_core.episode import CHUNK_TOPIC, EPISODE_TOPIC, EVENT_TOPIC, STEP_TOPIC, EpisodeFacts, EventKind, Source
+from pave_core.errors import PaveError
+from pave_core.files import validate
+from pave_core.observation import Message, stamp_ns
+from pave_core.profile import Profile
+from pave_train.data.layout import Event
+from pave_train.data.recording import Recording, check_bag_version
+from pave_train.data.timeline import Tick, Timeline, check_length, cut_short
+
+_IN_CONTROL = (Source.DEMONSTRATION, Source.POLICY, Source.CORRECTION)
+
+
+def tagged_timeline(recording: Recording, profile: Profile) -> Timeline:
+    """Read the facts, steps, chunks and events of a bag's episode."""
+    facts = _facts(recording)
+    steps = {step.sequence: step for step in recording.messages(STEP_TOPIC) if step.episode_id == facts.id}
+    chunks = {chunk.chunk_id: chunk for chunk in recording.messages(CHUNK_TOPIC) if chunk.episode_id == facts.id}
+    ticks: list[Tick] = []
+    sequences: list[int] = []
+    lost_steps, broken, previous = 0, False, None
+    for sequence, step in sorted(steps.items()):
+        if previous is not None:
+            lost_steps += sequence - previous.sequence - 1
+            # The steps themselves show a takeover that left no frame, should its event be lost.
+            taken_over = step.source == Source.CORRECTION and previous.source != Source.CORRECTION
+            broken |= taken_over or sequence != previous.sequence + 1
+        previous = step
+        if step.held:
+            continue
+        tick = _tick(step, chunks.get(step.chunk_id))
+        if ticks:
+            interval_ns = tick.time_ns - ticks[-1].time_ns
+            tick.breaks = broken or interval_ns <= 0 or interval_ns - profile.period_ns >= profile.max_hold_ms * 1e6
+        ticks.append(tick)
+        sequences.append(sequence)
+        broken = False
+    check_length(facts, len(ticks))
+
+    events = []
+    for message in sorted(recording.messages(EVENT_TOPIC), key=lambda event: event.sequence):
+        if message.episode_id == facts.id:
+            frame = bisect_left(sequences, message.sequence)
+            fields = {"kind": message.kind, "cause": message.cause, "origin": message.origin, "frame": frame}
+            events.append(validate(Event, fields, EVENT_TOPIC))
+            if message.kind in (EventKind.STOP, EventKind.TAKEOVER) and frame < len(ticks):
+                ticks[frame].breaks = True
+    return Timeline(facts, ticks, tuple(events), lost_steps)
+
+
+def _facts(recording: Recording) -> EpisodeFacts:
+    recording.require([EPISODE_TOPIC])
+    messages = recording.messages(EPISODE_TOPIC)
+    ids = {recording.episode_id} if recording.episode_id else {message.id for message in messages}
+    if len(ids) > 1:
+        raise PaveError(f"it holds {len(ids)} episodes, and a bag must hold one")
+    if not (own := [message for message in messages if message.id in ids]):
+        raise PaveError(f"no message on {EPISODE_TOPIC} is about its episode, {recording.episode_id}")
+    check_bag_version(own[-1].format_version)
+    facts = validate(EpisodeFacts, {name: getattr(own[-1], name) for name in EpisodeFacts.model_fields}, EPISODE_TOPIC)
+    if not facts.ended:
+        # The operator gives the verdict on corrections at the end, so these were never verified.
+        facts = cut_short(facts, "the episode's end was not recorded").model_copy(update={"corrections_kept": False})
+    return cut_short(facts, recording.losses[0]) if recording.losses else facts
+
+
+def _tick(step: Message, chunk: Message | None) -> Tick:
+    tick = Tick(
+        time_ns=stamp_ns(step),
+        source=step.source,
+        action=step.action_sent,
+        action_asked=step.action_asked,
+        policy_id=step.policy_id,
+        chunk_id=step.chunk_id,
+        chunk_index=step.chunk_index,
+    )
+    if step.source not in _IN_CONTROL:
+        tick.fault = f"{STEP_TOPIC}: the source is {step.source!r}"
+    elif step.chunk_id and step.chunk_index == 0:
+        if chunk is None or len(chunk.topics) != len(chunk.stamps_ns):
+            tick.fault = f"{CHUNK_TOPIC}: the chunk that names the observation was not recorded"
+        else:
+            tick.stamps_ns = dict(zip(chunk.topics, chunk.stamps_ns.tolist(), strict=True))
+            tick.digest = chunk.observation_digest
+    return tick
