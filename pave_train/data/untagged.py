@@ -14,7 +14,7 @@ import numpy as np
 from pydantic import NonNegativeInt
 
 from pave_core.alignment import Sample, Stream
-from pave_core.episode import EpisodeFacts, Kind, Outcome, Platform, Source
+from pave_core.episode import EpisodeFacts, Kind, Outcome, Platform
 from pave_core.errors import InvalidFrameError, PaveError
 from pave_core.files import Model
 from pave_core.observation import signal_values, stamp_ns
@@ -80,7 +80,7 @@ def _facts(recording: Recording, profile: Profile, tags: Tags, topics: list[str]
             content.update(record.data)
     facts = EpisodeFacts(
         id=str(uuid.uuid5(uuid.NAMESPACE_OID, content.hexdigest())),
-        kind=Kind.DEMONSTRATION if tags.source == Source.DEMONSTRATION else Kind.ROLLOUT,
+        kind=Kind.DEMONSTRATION if tags.source == "demonstration" else Kind.ROLLOUT,
         task=tags.task,
         instruction=tags.instruction or tags.task,
         round=tags.round,

@@ -1,0 +1,78 @@
+"""Bags that other people's recorders wrote. They are not part of the repository."""
+
+from pathlib import Path
+
+import pytest
+
+from pave_core.errors import InvalidFrameError, PaveError
+from pave_core.images import decode_image, encoded_image
+from pave_train.bags.decoding import decode
+from pave_train.bags.records import Findings
+from pave_train.bags.search import find_bags
+from pave_train.bags.summary import summarise
+
+PUBLIC = Path(__file__).resolve().parents[4] / "shared" / "public-bags"
+
+pytestmark = pytest.mark.skipif(not PUBLIC.is_dir(), reason="the public bags are not here")
+
+
+def bag(name):
+    (found,) = find_bags(PUBLIC / name)
+    return found
+
+
+def messages(name, topic=None):
+    return [decode(record) for record in bag(name).read(Findings()) if topic in (None, record.topic.name)]
+
+
+@pytest.mark.parametrize(
+    ("name", "total", "topics"),
+    [
+        ("ros1_fetch_joint_states.bag", 101, {"calibration_joint_states": 101}),
+        ("ros1_camera_jpeg.bag", 16, {"/raspicam_node/image/compressed": 1, "/raspicam_node/camera_info": 15}),
+        ("ros1_bz2.bag", 8647, {"/tf": 2688, "/turtle1/cmd_vel": 357}),
+        ("mcap_split_no_metadata", 3177, {"/chatter": 3177}),
+        ("mcap_file_zstd_v9", 6, {"/rosout": 6, "/events/write_split": 0}),
+        ("mcap_94_types.mcap", 188, {"/test/sensor_msgs/image": 2}),
+        ("sqlite3_images", 3, {"/image": 3}),
+        ("sqlite3_v1", 7, {"/test_topic": 3, "/array_topic": 4}),
+        ("sqlite3_message_zstd.db3", 380, {"/rosout": 260, "/topic": 120, "/parameter_events": 0}),
+    ],
+)
+def test_every_message_is_counted_and_nothing_is_written(name, total, topics):
+    before = sorted(PUBLIC.rglob("*"))
+    summary = summarise(bag(name))
+    assert (summary.messages, summary.complete) == (total, True)
+    assert topics.items() <= summary.topics.items()
+    assert sorted(PUBLIC.rglob("*")) == before
+
+
+def test_splits_come_in_order():
+    times_ns = [record.arrival_ns for record in bag("mcap_split_no_metadata").read(Findings())]
+    assert times_ns == sorted(times_ns)
+
+
+def test_types_that_only_the_bag_defines_are_decoded():
+    assert messages("ros1_bz2.bag", "/turtle1/pose")[0].x == pytest.approx(5.5444, abs=1e-4)
+
+
+def test_compressed_messages_are_decoded_without_metadata():
+    assert len({message.data for message in messages("sqlite3_message_zstd.db3", "/topic")}) == 120
+
+
+def test_a_type_without_a_definition_is_named():
+    with pytest.raises(PaveError, match=r"the definition of test_msgs/msg/\w+ is not in the bag"):
+        messages("sqlite3_v1")
+
+
+def test_images_are_read_or_refused_by_topic():
+    (jpeg,) = messages("ros1_camera_jpeg.bag", "/raspicam_node/image/compressed")
+    assert decode_image(encoded_image("/camera", jpeg)).shape == (960, 1280, 3)
+    assert decode_image(encoded_image("/image", messages("sqlite3_images")[0])).shape == (2, 2, 3)
+    with pytest.raises(InvalidFrameError, match="/camera: the image's size contradicts its bytes"):
+        encoded_image("/camera", messages("mcap_94_types.mcap", "/test/sensor_msgs/image")[0])
+
+
+def test_json_messages_are_refused_as_such():
+    with pytest.raises(PaveError, match=r"mcap_json_not_ros\.mcap: not a ROS bag: .* holds JSON messages"):
+        summarise(bag("mcap_json_not_ros.mcap"))

@@ -1,0 +1,194 @@
+"""Conversion as a whole: what is added, skipped, replaced and refused."""
+
+import json
+import os
+import pickle
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from pave_core.episode import Outcome, Platform
+from pave_core.errors import PaveError
+from pave_core.profile import Profile
+from pave_train import open_dataset
+from pave_train.data import dataset as dataset_module
+from pave_train.data.convert import convert
+from pave_train.data.store import open_store
+
+pytestmark = pytest.mark.usefixtures("one_core")
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "dataset"
+
+
+def changed(profile, **changes):
+    return Profile.model_validate(profile.model_dump() | changes)
+
+
+def cut_copy(bag, target):
+    shutil.copytree(bag, target)
+    (file,) = target.glob("*.mcap")
+    os.truncate(file, file.stat().st_size // 2)
+    return target
+
+
+def test_folders_are_searched_and_episodes_come_in_order_of_id(take, tmp_path, out, profile):
+    for name in "bca":
+        bag = take(id=name).run(3).end()
+    (tmp_path / "bags/day/two").mkdir(parents=True)
+    bag.rename(tmp_path / "bags/day/two/renamed")
+    convert([tmp_path / "bags"], None, out).check()
+    dataset = open_dataset(str(out))
+    assert [episode.facts.id for episode in dataset] == ["a", "b", "c"]
+    assert (dataset.profile, dataset.path, len(dataset[1:])) == (profile, out, 2)
+
+
+def test_a_known_bag_or_a_copy_adds_nothing_and_is_not_read(take, tmp_path, out, profile):
+    bag = take().run(3).end()
+    copy = shutil.copytree(bag, tmp_path / "copy")
+    first = convert([bag, copy, bag], None, out)
+    assert (first.added, first.known) == ([str(bag)], [str(copy)])
+    (file,) = bag.glob("*.mcap")
+    assert convert([file], None, out).known == [str(file)]
+    file.write_text("unreadable")
+    assert convert([bag], changed(profile, name="renamed"), out).known == [str(bag)]
+    assert len(open_dataset(out)) == 1
+
+
+def test_a_fuller_copy_replaces_a_partial_one_and_never_the_reverse(take, tmp_path, out):
+    bag = take().run(45).end()
+    partial = cut_copy(bag, tmp_path / "partial")
+    assert convert([partial], None, out).notes == {str(partial): ["take0_0.mcap is cut short"]}
+    (before,) = open_dataset(out)
+    assert (0 < len(before) < 45, before.facts.outcome) == (True, Outcome.UNKNOWN)
+    assert convert([bag], None, out).replaced == [str(bag)]
+    (partial / "checksums.json").unlink()
+    assert convert([partial], None, out).known == [str(partial)]
+    (after,) = open_dataset(out)
+    assert (len(after), after.facts.outcome) == (45, Outcome.SUCCESS)
+    with pytest.raises(PaveError, match="converted again while it was in use"):
+        before.image("head", 0)
+
+
+def test_a_bag_is_converted_again_when_the_profile_changes_its_frames(take, out, profile):
+    bag = take().run(3)
+    bag.step()
+    convert([bag.end()], None, out)
+    assert open_dataset(out)[0].valid.all()
+    strict = changed(profile, state=[{"topic": "/joint_states", "names": ["a", "b"], "max_age_ms": 50}])
+    assert convert([bag.folder], strict, out).replaced
+    assert not open_dataset(out)[0].valid[3]
+
+
+def test_two_recordings_with_one_id_are_an_error(take, out):
+    report = convert([take(id="x").run(3).end(), take(id="x").run(3).end(Outcome.FAILURE)], None, out)
+    assert list(report.failed.values()) == ["its episode has the id x of the different bag take0"]
+
+
+def test_an_id_cannot_name_a_file_outside_the_dataset(take, out):
+    assert "is not 1 to 128 letters" in str(convert([take(id="../../x").run(3).end()], None, out).failed)
+    assert not out.exists()
+
+
+def test_a_bag_that_changed_since_its_close_is_refused(take, out):
+    bag = take().run(3).end()
+    (file,) = bag.glob("*.mcap")
+    file.write_bytes(file.read_bytes().replace(b'"toy"', b'"boy"'))
+    assert "take0_0.mcap does not match its checksum" in convert([bag], None, out).failed[str(bag)]
+
+
+def test_an_episode_without_frames_is_named_and_is_no_success_alone(take, out):
+    empty = take().run(3, held=True).end(Outcome.UNKNOWN)
+    with pytest.raises(PaveError, match="ended before its first frame"):
+        convert([empty], None, out).check()
+    report = convert([empty, take().run(3).end()], None, out)
+    report.check()
+    assert report.empty == [str(empty)]
+
+
+def test_a_dataset_refuses_another_robot(take, out, profile):
+    convert([take().run(3).end()], None, out)
+    faster = changed(profile, name="fast", rate_hz=20)
+    bag = take(faster).run(3).end()
+    assert "does not fit the dataset's profile toy: rate_hz is 20.0, not 10.0" in str(convert([bag], None, out).failed)
+    assert "does not fit the bag's profile fast" in str(convert([bag], profile, out).failed)
+    with pytest.raises(PaveError, match="rate_hz"):
+        convert([bag], faster, out)
+    assert len(open_dataset(out)) == 1
+
+
+def test_a_dataset_learns_new_tasks(take, out, profile):
+    convert([take().run(3).end(), take(changed(profile, tasks={"pour": {"step_limit": 9}})).run(3).end()], None, out)
+    assert set(open_dataset(out).profile.tasks) == {"tidy", "pour"}
+
+
+def test_twin_and_hardware_mix_only_on_request(take, out):
+    convert([take().run(3).end()], None, out)
+    real = take(platform=Platform.HARDWARE).run(3).end()
+    assert "--mix-platforms" in convert([real], None, out).failed[str(real)]
+    assert convert([real], None, out, mix_platforms=True).added
+
+
+def test_a_run_that_died_in_its_second_episode_resumes(take, tmp_path, out):
+    bags = [take().run(3 + i).end() for i in range(3)]
+    script = f"""
+import os, pathlib, pave_core.parallel, pave_train.data.convert, pave_train.data.store as store
+pave_core.parallel.MAX_WORKERS = 1
+admit = store.Store.admit
+store.Store.admit = lambda self, *staged: os._exit(9) if self.headers else admit(self, *staged)
+pave_train.data.convert.convert([{str(tmp_path / "bags")!r}], None, pathlib.Path({str(out)!r}))
+"""
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 9
+    assert len(open_dataset(out)) == 1
+    assert len(convert(bags, None, out).added) == 2
+    convert(bags, None, tmp_path / "unbroken")
+
+    def contents(folder):
+        return {path.relative_to(folder): path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+    assert contents(out) == contents(tmp_path / "unbroken")
+
+
+def test_a_damaged_episode_is_named_and_made_again(take, out):
+    bag = take(id="x").run(3).end()
+    convert([bag], None, out)
+    os.truncate(out / "episodes/x.arrow", 100)
+    with pytest.raises(PaveError, match=r"x\.arrow: not a readable episode"):
+        len(open_dataset(out)[0])
+    assert convert([bag], None, out).added
+
+
+def test_a_later_format_is_refused(take, out):
+    convert([take().run(3).end()], None, out)
+    manifest = out / "dataset.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format_version": 2}))
+    with pytest.raises(PaveError, match="upgrade PAVE"):
+        open_dataset(out)
+
+
+def test_one_conversion_writes_at_a_time(take, out):
+    with open_store(out, False), pytest.raises(PaveError, match="another conversion"):
+        convert([take().run(3).end()], None, out)
+
+
+def test_a_folder_of_other_things_is_not_made_a_dataset(take, tmp_path):
+    with pytest.raises(PaveError, match="neither empty nor a dataset"):
+        convert([take().run(3).end()], None, tmp_path)
+
+
+def test_many_episodes_hold_no_files_open_and_few_mapped(take, out):
+    convert([take(id="x").run(3).end()], None, out)
+    for i in range(2 * dataset_module.MAX_MAPPED_EPISODES):
+        shutil.copy(out / "episodes/x.arrow", out / f"episodes/{i}.arrow")
+    descriptors = len(list(Path("/proc/self/fd").iterdir()))
+    dataset = open_dataset(out)
+    for episode in dataset:
+        assert episode.image_bytes("head", len(episode.state) - 1)
+    assert len(list(Path("/proc/self/fd").iterdir())) <= descriptors
+    assert Path("/proc/self/maps").read_text().count(str(out)) <= dataset_module.MAX_MAPPED_EPISODES
+    assert pickle.loads(pickle.dumps(dataset[0])).image_bytes("head", 0)
