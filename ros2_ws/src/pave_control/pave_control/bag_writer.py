@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -29,12 +28,10 @@ METADATA, CHECKSUMS = "metadata.yaml", "checksums.json"
 class BagWriter:
     """A bag in a new folder. Until `close` it lacks `metadata.yaml`, and holds every message but the last second's."""
 
-    def __init__(
-        self, folder: Path, profile: Profile, episode_id: str, store: Typestore | None = None, sync: bool = False
-    ) -> None:
-        """`store` must know every type that is written. With `sync`, each flush waits for the disk."""
+    def __init__(self, folder: Path, profile: Profile, episode_id: str, store: Typestore | None = None) -> None:
+        """`store` must know every type that is written."""
         self.folder = folder
-        self._store, self._sync = store or typestore(), sync
+        self._store = store or typestore()
         self._path = folder / f"{folder.name}_0.mcap"
         self._schemas: dict[str, int] = {}
         self._channels: dict[str, tuple[int, str]] = {}
@@ -77,9 +74,6 @@ class BagWriter:
         with self._disk():
             with self._file:
                 self._writer.finish()  # type: ignore[no-untyped-call]
-                self._file.flush()
-                if self._sync:
-                    os.fsync(self._file.fileno())
             with atomic(self.folder / METADATA) as partial:
                 partial.write_text(yaml.dump(self._metadata(), Dumper=_DUMPER, sort_keys=False), encoding="utf-8")
             digests = {name: file_digest(self.folder / name) for name in (self._path.name, METADATA)}
@@ -100,9 +94,7 @@ class BagWriter:
         self._channels[topic] = channel, msgtype
 
     def _flush(self) -> None:
-        self._writer.flush()
-        if self._sync:
-            os.fsync(self._file.fileno())
+        self._writer.flush()  # type: ignore[no-untyped-call]
 
     def _metadata(self) -> dict[str, object]:
         def span() -> dict[str, object]:  # Fresh each time, or the YAML would hold aliases.

@@ -90,7 +90,7 @@ class Controller:
         """Say that the robot's state is not known."""
         self._state_fault = cause
 
-    def arm(self) -> str:
+    def arm(self, operator: str = "") -> str:
         """Take command of the robot where it stands. Returns the token that the driver must be given."""
         self._refuse("arm", self._stopped(), "already armed" * bool(self.token), self._state_fault)
         joints = self._joints
@@ -101,7 +101,7 @@ class Controller:
             joints = np.where(unmoved, commanded, joints)
         self._guard = Guard(self._profile, joints, self._posture)
         self.token, self._expiry_ns = secrets.token_hex(8), None
-        self._event(EventKind.ARM)
+        self._event(EventKind.ARM, f"armed by {operator}" if operator else "")
         return self.token
 
     def home(self, task: str) -> None:
@@ -246,7 +246,7 @@ class Controller:
 
     def _check(self, guard: Guard, now_ns: int) -> None:
         if self._expiry_ns is not None and now_ns > self._expiry_ns:
-            raise Hazard("the controller missed its ticks until its last step had expired")
+            raise Hazard("the controller missed its ticks until its last step had expired", Origin.CONTROLLER)
         if self._state_fault:
             raise Hazard(self._state_fault, Origin.ROBOT)
         guard.check_tracking(self._joints)

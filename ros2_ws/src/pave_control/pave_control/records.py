@@ -19,6 +19,7 @@ class Origin(Word):
     """Who raised an event."""
 
     OPERATOR = "operator"
+    CONTROLLER = "controller"
     GUARD = "guard"
     POLICY = "policy"
     DRIVER = "driver"

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import fields
 from enum import Enum
-from functools import cache
 from typing import Any, TypeVar, get_type_hints
 
 import numpy as np
@@ -52,7 +51,7 @@ def to_message(record: Record | ChunkRequest, classes: Classes, arrays_as_lists:
 
 def from_message(record_type: type[R], message: Message) -> R:
     """The record that a message carries."""
-    values = {name: convert(getattr(message, name)) for name, convert in _converters(record_type).items()}
+    values = {name: convert(getattr(message, name)) for name, convert in _CONVERTERS[record_type].items()}
     return record_type(stamp_ns=stamp_ns(message), **values)
 
 
@@ -68,7 +67,6 @@ def serialise(record: Record, store: Typestore) -> tuple[str, str, bytes]:
     return TOPICS[type(record)], msgtype, bytes(store.serialize_cdr(message, msgtype))
 
 
-@cache
 def _converters(record_type: type) -> dict[str, Callable[[Any], Any]]:
     arrays: dict[Any, Callable[[Any], Any]] = {
         Floats: lambda values: np.array(values, np.float64),
@@ -77,3 +75,8 @@ def _converters(record_type: type) -> dict[str, Callable[[Any], Any]]:
     hints = get_type_hints(record_type)
     names = [field.name for field in fields(record_type) if field.name != "stamp_ns"]
     return {name: arrays.get(hints[name], hints[name]) for name in names}
+
+
+_CONVERTERS: dict[type, dict[str, Callable[[Any], Any]]] = {
+    record_type: _converters(record_type) for record_type in (Step, Event, Chunk, ChunkRequest)
+}

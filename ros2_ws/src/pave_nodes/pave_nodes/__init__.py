@@ -1,0 +1,1 @@
+"""Thin rclpy nodes around `pave_control`, and the robot drivers."""

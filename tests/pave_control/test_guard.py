@@ -1,0 +1,86 @@
+"""What is clipped, and what stops the robot."""
+
+import numpy as np
+import pytest
+
+from pave_control.faults import vendor_fault
+from pave_core.episode import Kind
+from pave_core.kinematics import tools_from_joints
+
+
+def by_hand(rig):
+    return rig.start(Kind.DEMONSTRATION, absolute=True).controller.last_action.copy()
+
+
+def test_an_ask_past_the_box_is_recorded_and_clipped(rig):
+    target = by_hand(rig)
+    target[0], target[6] = 2.0, 500
+    limit_m = rig.profile.limits.workspace_max_m[0]
+    step = rig.operate(target, 20)
+    assert (step.action_asked[0], step.action_asked[6]) == (2.0, 500)
+    assert (step.action_sent[0], step.action_sent[6]) == (limit_m, 100)
+    np.testing.assert_allclose(
+        tools_from_joints(step.joint_target, rig.posture[:4])[:3], step.action_sent[:3], atol=2e-3
+    )
+
+
+def test_an_impossible_turn_does_not_pull_the_tool_away_or_hinder_the_other_arm(rig):
+    target = by_hand(rig)
+    target[3:6] = 0, -2.5, 0
+    target[9] += 0.05
+    step = rig.operate(target, 50)
+    assert not rig.controller.stop_cause
+    reached = tools_from_joints(step.joint_target, rig.posture[:4])
+    np.testing.assert_allclose(reached[[0, 1, 2, 7, 8, 9]], target[[0, 1, 2, 7, 8, 9]], atol=2e-3)
+    np.testing.assert_allclose(reached, step.action_sent, atol=0.03)
+
+
+def test_a_target_far_out_of_reach_is_a_stop(make_rig):
+    rig = make_rig(limits={"workspace_max_m": (3, 1, 2)})
+    target = by_hand(rig)
+    target[0] = 2
+    rig.operate(target, 50)
+    assert "left tool's target" in rig.controller.stop_cause
+
+
+def test_arms_sent_at_each_other_stop_at_the_clearance_and_can_part(rig):
+    apart = by_hand(rig)
+    target = apart.copy()
+    target[[1, 8]] = 0
+    step = rig.operate(target, 20)
+    assert "apart" in rig.controller.stop_cause
+    assert np.linalg.norm(step.action_sent[:3] - step.action_sent[7:10]) >= rig.profile.limits.tool_clearance_m - 2e-3
+    rig.controller.reset()
+    by_hand(rig)
+    np.testing.assert_allclose(rig.operate(apart, 20).action_sent, apart, atol=1e-3)
+
+
+def test_an_arm_that_does_not_follow_is_a_stop(rig):
+    target = by_hand(rig)
+    target[0] += 0.2
+    rig.jammed = True
+    rig.operate(target, 20)
+    assert "tracking error: astribot_arm_left_joint" in rig.controller.stop_cause
+
+
+def test_joint_actions_keep_to_the_same_limits(make_rig):
+    rig = make_rig(space="joint")
+    target, limits = by_hand(rig), rig.profile.limits
+    path = np.array([target] + [rig.operate(target + np.eye(16)[3] * -2).action_sent for _ in range(40)])
+    tools = np.array([tools_from_joints(joints, rig.posture[:4])[:3] for joints in path])
+    assert path[-1, 3] < target[3] - 0.05
+    assert np.linalg.norm(np.diff(tools, axis=0), axis=1).max() <= limits.tool_speed_m_s / rig.profile.rate_hz
+    assert (tools >= np.array(limits.workspace_min_m) - 1e-6).all()
+    assert (tools <= np.array(limits.workspace_max_m) + 1e-6).all()
+
+
+@pytest.mark.parametrize(
+    ("codes", "fault"),
+    [
+        ([12000000, 13000000, 13130002, 14120001, 12208000, 12213000], ""),
+        ([12000000, 12000000, 12200100], "the e-stop is pressed (code 12200100)"),
+        ([13231006], "the robot reports fault 13231006"),
+    ],
+)
+def test_vendor_faults_are_told_from_warnings_and_status(codes, fault):
+    assert vendor_fault(codes) == fault
