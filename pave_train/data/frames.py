@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import cv2
 import numpy as np
 
 from pave_core.arrays import Bools, Floats, Ints
@@ -10,6 +9,7 @@ from pave_core.episode import CHUNK_TOPIC, STEP_TOPIC, EpisodeFacts, Kind
 from pave_core.errors import InvalidFrameError
 from pave_core.observation import Observation, Observer, in_space
 from pave_core.profile import Profile, joint_names
+from pave_train.data.image_check import check_image
 from pave_train.data.layout import Frames, Images
 from pave_train.data.recording import Recording
 from pave_train.data.timeline import Tick, Timeline
@@ -32,7 +32,8 @@ def build_frames(recording: Recording, profile: Profile, timeline: Timeline) -> 
     for t, tick in enumerate(ticks):
         try:
             observation = _observe(observer, tick)
-            _check_images(observation, profile)
+            for camera, image in observation.images.items():
+                check_image(profile.cameras[camera].topic, image)
             _check_posture(observation, profile, timeline.facts)
             if timeline.actions_are_joints:
                 action[t] = action_asked[t] = in_space(profile, tick.action, observation.posture)
@@ -75,19 +76,6 @@ def _observe(observer: Observer, tick: Tick) -> Observation:
     if observation.digest() != tick.digest:
         raise InvalidFrameError(f"{CHUNK_TOPIC}: the recorded messages differ from those that the policy used")
     return observation
-
-
-def _check_images(observation: Observation, profile: Profile) -> None:
-    """Find now the image that would otherwise fail in the middle of training."""
-    for camera, image in observation.images.items():
-        try:
-            # At an eighth of the size, the decoder still reads every byte but skips most of the arithmetic.
-            flags = cv2.IMREAD_REDUCED_GRAYSCALE_8 if image[0] == 0xFF else cv2.IMREAD_UNCHANGED
-            pixels = cv2.imdecode(np.frombuffer(image, np.uint8), flags)
-        except cv2.error:
-            pixels = None
-        if pixels is None:
-            raise InvalidFrameError(f"{profile.cameras[camera].topic}: the image cannot be decoded")
 
 
 def _check_posture(observation: Observation, profile: Profile, facts: EpisodeFacts) -> None:

@@ -147,8 +147,13 @@ def test_a_silent_sensor_makes_frames_invalid_and_never_zero(take, converted):
 
 @pytest.mark.parametrize(
     "damage",
-    [lambda jpeg: jpeg[:-9], lambda jpeg: jpeg[:4] + bytes(40) + jpeg[-2:], lambda jpeg: b"text"],
-    ids=["cut", "hollow", "no image"],
+    [
+        lambda jpeg: jpeg[:-9],
+        lambda jpeg: jpeg[:-12] + jpeg[-2:],
+        lambda jpeg: jpeg[:4] + bytes(40) + jpeg[-2:],
+        lambda jpeg: b"text",
+    ],
+    ids=["cut", "piece missing", "hollow", "no image"],
 )
 def test_a_damaged_image_makes_its_frame_invalid(take, converted, damage):
     bag = take().run(2)
@@ -157,6 +162,14 @@ def test_a_damaged_image_makes_its_frame_invalid(take, converted, damage):
     episode = converted(bag.run(2).end())
     assert episode.valid.tolist() == [True, True, False, True, True]
     assert episode.invalid_reason[2].startswith("/head/image: ")
+
+
+def test_a_padded_jpeg_is_sound(take, converted, capfd):
+    bag = take()
+    bag.sense(head=bag.jpeg(0)[:-2] + bytes(64) + bag.jpeg(0)[-2:])
+    bag.step()
+    assert converted(bag.end()).valid.all()
+    assert "JPEG" not in capfd.readouterr().err
 
 
 def test_a_message_that_cannot_be_decoded_is_not_replaced_by_the_one_before(take, converted):
