@@ -84,6 +84,8 @@ class Policy:
         with np.load(path) as reference:
             for i, instruction in enumerate(reference["instructions"]):
                 images = {camera: reference[f"image/{i}/{camera}"].tobytes() for camera in self.interface.cameras}
-                actions = self._run(images, reference["states"][i], self.prompt(str(instruction)), reference["noise"][i])
+                actions = self._run(
+                    images, reference["states"][i], self.prompt(str(instruction)), reference["noise"][i]
+                )
                 misses.append(np.abs(actions - reference["actions"][i]) / self.interface.action_normaliser.half_range)
         return float(np.max(misses))

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from pave_core.arrays import Floats
+from pave_core.s1 import SIDES
 from pave_sim.model import TABLE_HEIGHT_M
 
 NAME = "tabletop"
@@ -21,6 +23,7 @@ _ZONE_M = (0.40, 0.15), (0.54, 0.29)
 """The corners of the area in which the left arm's blocks lie; the right arm's is its mirror image."""
 _MAT_ROWS_M = (0.405, 0.545)
 _BLOCK_SPACING_M = 0.11
+SETTLE_S = 1.0
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,14 @@ class Layout:
         """The same scene, with each named block sent to the other's mat."""
         blocks, mats = zip(*self.goals.items(), strict=True)
         return replace(self, goals=dict(zip(blocks[::-1], mats, strict=True)))
+
+    def moved(self) -> Layout:
+        """Another layout with the same goals and the same arm for each, so that only positions tell the two apart."""
+        for attempt in itertools.count(1):
+            other = draw_layout(self.seed + (attempt << 32))
+            if all(other.named_block(side) == self.named_block(side) for side in SIDES):
+                break
+        return replace(other, goals=self.goals)
 
     def named_block(self, side: str) -> str:
         """The named block that starts within one arm's reach."""
@@ -120,3 +131,16 @@ class Scene:
         """Each named block rests on its mat, released, and the third is on the table but on no mat."""
         spare_on_mat = any(self.mat_under(block) for block in BLOCKS if block not in self.layout.goals)
         return self.arrangement() == self.layout.goals and not spare_on_mat and not self.fallen()
+
+
+class Judge:
+    """An episode is a success once the scene has been right for `SETTLE_S` on end."""
+
+    def __init__(self, rate_hz: float) -> None:
+        self._needed_ticks = round(SETTLE_S * rate_hz)
+        self._right_ticks = 0
+
+    def succeeded(self, scene: Scene) -> bool:
+        """Call it at the rate that was given."""
+        self._right_ticks = self._right_ticks + 1 if scene.succeeded() else 0
+        return self._right_ticks > self._needed_ticks

@@ -1,0 +1,43 @@
+"""`pave collect`."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import typer
+
+from pave_core.errors import PaveError
+from pave_train.commands.options import RoundNumber, WorkspacePath
+
+app = typer.Typer(add_completion=False)
+
+
+@app.command()
+def main(
+    path: WorkspacePath,
+    demonstrations: Annotated[int, typer.Option(min=0, help="How many the scripted operator should give.")] = 0,
+    rollouts: Annotated[int, typer.Option(min=0, help="How many to run with the previous round's bundle.")] = 0,
+    number: RoundNumber = 0,
+    robot: Annotated[
+        str | None, typer.Option(metavar="PROFILE", help="Default: the dataset's profile, or else s1_demo.")
+    ] = None,
+) -> None:
+    """Record demonstrations or supervised rollouts on the twin, as bags.
+
+    The numbers are totals for the round: bags that are already there count, so a killed run goes on.
+    """
+    if not (demonstrations or rollouts):
+        raise PaveError("give --demonstrations N, or --rollouts N --round R")
+    if rollouts and not number:
+        raise PaveError("rollouts need --round 1 or later: the round that will learn from them")
+
+    from pave_train.twin.collect import collect_demonstrations, collect_rollouts
+    from pave_train.workspace import Workspace
+
+    workspace = Workspace(path)
+    profile = workspace.profile(robot)
+    if demonstrations:
+        collect_demonstrations(workspace, profile, demonstrations, number)
+    if rollouts:
+        collect_rollouts(workspace, profile, rollouts, number)
+    print(workspace.bags)

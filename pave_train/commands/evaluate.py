@@ -1,0 +1,47 @@
+"""`pave eval`."""
+
+from __future__ import annotations
+
+import json
+from typing import Annotated
+
+import typer
+
+from pave_core.episode import Condition
+from pave_core.errors import PaveError
+from pave_train.commands.options import AsJson, LatestRound, Layouts, WorkspacePath
+from pave_train.twin.layouts import Split
+
+app = typer.Typer(add_completion=False)
+
+
+@app.command()
+def main(
+    path: WorkspacePath,
+    number: LatestRound = None,
+    trials: Annotated[int, typer.Option(min=1, help="How many layouts to run.")] = 100,
+    layouts: Layouts = Split.EVALUATION,
+    condition: Annotated[Condition, typer.Option(help="Deployment always uses positive.")] = Condition.POSITIVE,
+    checks: Annotated[
+        bool, typer.Option("--checks", help="Also test that the policy uses pixels and words, and test the critics.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Evaluate a round's bundle on the twin, on layouts that no training has seen."""
+    from pave_train.twin.evaluate import evaluate
+    from pave_train.workspace import Workspace
+
+    if checks and condition != Condition.POSITIVE:
+        raise PaveError("--checks runs under the positive condition only")
+    workspace = Workspace(path)
+    folder, profile = workspace.latest(number), workspace.profile(None)
+    evaluation = evaluate(folder, profile, trials, layouts, condition)
+    hits = evaluation.successes.hits
+    result = {"round": folder.number, "policy_id": evaluation.policy_id, "successes": hits, "trials": trials}
+    text = f"{evaluation.policy_id}: {hits} of {trials} {layouts} trials succeeded"
+    if checks:
+        from pave_train.twin.checks import run_checks
+
+        result["checks"] = run_checks(workspace, folder.number, profile, trials, layouts).model_dump(mode="json")
+        text += f"\nThe checks are in {folder.checks}; `pave report` shows them."
+    print(json.dumps(result) if as_json else text)

@@ -1,0 +1,19 @@
+"""`pave export`."""
+
+from __future__ import annotations
+
+import typer
+
+from pave_train.commands.options import LatestRound, WorkspacePath
+
+app = typer.Typer(add_completion=False)
+
+
+@app.command()
+def main(path: WorkspacePath, number: LatestRound = None) -> None:
+    """Export a round's actor as an ONNX bundle, and check it against PyTorch."""
+    from pave_train.export import export_round
+    from pave_train.workspace import Workspace
+
+    workspace = Workspace(path)
+    print(export_round(workspace, workspace.latest(number).number))

@@ -1,0 +1,19 @@
+"""Arguments that several commands share."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pave_train.twin.layouts import Split
+
+WorkspacePath = Annotated[Path, typer.Argument(metavar="WORKSPACE", help="The folder with the bags and the rounds.")]
+RoundNumber = Annotated[int, typer.Option("--round", min=0, help="The round; 0 is the base actor's.")]
+LatestRound = Annotated[int | None, typer.Option("--round", min=0, help="Default: the last round with an actor.")]
+PresetName = Annotated[
+    str | None, typer.Option("--preset", help="A built-in preset or a file. Default: the base actor's, or else tiny.")
+]
+Layouts = Annotated[Split, typer.Option(help="Tune on validation layouts, and keep evaluation layouts for results.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]

@@ -1,0 +1,19 @@
+"""`pave report`."""
+
+from __future__ import annotations
+
+import typer
+
+from pave_train.commands.options import Layouts, WorkspacePath
+from pave_train.twin.layouts import Split
+
+app = typer.Typer(add_completion=False)
+
+
+@app.command()
+def main(path: WorkspacePath, layouts: Layouts = Split.EVALUATION) -> None:
+    """Write a workspace's report.html and summary.json."""
+    from pave_train.report.page import write_report
+    from pave_train.workspace import Workspace
+
+    print(write_report(Workspace(path), layouts))

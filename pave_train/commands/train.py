@@ -1,0 +1,20 @@
+"""`pave train`."""
+
+from __future__ import annotations
+
+import typer
+
+from pave_train.commands.options import PresetName, RoundNumber, WorkspacePath
+
+app = typer.Typer(add_completion=False)
+
+
+@app.command()
+def main(path: WorkspacePath, number: RoundNumber = 0, preset: PresetName = None) -> None:
+    """Train the base actor on demonstrations, or a later round's from the base and that round's labels."""
+    from pave_train.training.actor import train_actor
+    from pave_train.workspace import Workspace
+
+    workspace = Workspace(path)
+    train_actor(workspace, number, workspace.preset(preset))
+    print(workspace.round(number).actor)

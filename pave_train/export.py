@@ -1,0 +1,118 @@
+"""From a trained actor to a bundle."""
+
+from __future__ import annotations
+
+import copy
+import logging
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import onnx
+import torch
+from peft.tuners.lora import LoraLayer
+
+from pave_core import bundle
+from pave_core.episode import Condition, Kind
+from pave_core.errors import PaveError
+from pave_core.files import atomic, file_digest, write_json
+from pave_core.images import encode_jpeg
+from pave_core.policy import Policy, graph_inputs
+from pave_core.progress import console
+from pave_core.runtimes import GraphInputs
+from pave_train.data.dataset import Episode
+from pave_train.models.actor import Actor
+from pave_train.results import read_actor_record
+from pave_train.training.checkpoint import Checkpoint, load_actor
+from pave_train.workspace import Workspace
+
+OPSET = 18
+"""TensorRT 10.0 reads up to 20, and later opsets bring fused operators that its older versions lack."""
+_REFERENCE_FRAMES = 4
+
+
+def export_round(workspace: Workspace, number: int) -> Path:
+    """Export a round's actor, unless its bundle is up to date. The bundle is loaded and checked before it is kept."""
+    folder = workspace.round(number)
+    policy_id = read_actor_record(folder.actor).policy_id
+    try:
+        if bundle.read_manifest(folder.bundle).policy_id == policy_id:
+            console.print(f"Round {number}: the bundle is up to date")
+            return folder.bundle
+    except PaveError:
+        pass  # There is none yet, or it is damaged. Either way it is made anew.
+    console.print(f"Round {number}: exporting {policy_id}")
+    checkpoint = load_actor(folder.actor)
+    trained_on = set(checkpoint.record.log.episodes)
+    episodes = [e for e in workspace.training_episodes(0)[1] if e.facts.id in trained_on]
+    if not episodes:
+        raise PaveError(f"{workspace.dataset}: holds none of the actor's {Kind.DEMONSTRATION}s, to check a bundle with")
+    with atomic(folder.bundle) as partial:
+        partial.mkdir()
+        example = _write_reference(checkpoint, episodes[:_REFERENCE_FRAMES], partial / bundle.REFERENCE)
+        _write_graph(checkpoint.actor, example, partial / bundle.GRAPH)
+        checkpoint.tokenizer.save(str(partial / bundle.TOKENIZER))
+        manifest = bundle.Manifest(
+            policy_id=policy_id,
+            interface=checkpoint.record.interface,
+            lineage=checkpoint.record.lineage,
+            sha256={path.name: file_digest(path) for path in sorted(partial.iterdir())},
+        )
+        write_json(partial / bundle.MANIFEST, manifest)
+        Policy(partial)
+    return folder.bundle
+
+
+def _write_reference(checkpoint: Checkpoint, episodes: Sequence[Episode], path: Path) -> GraphInputs:
+    """Store PyTorch's actions for recorded frames, and for black and white images, on which half precision fails."""
+    interface = checkpoint.record.interface
+    cases = []
+    for i, episode in enumerate(episodes):
+        valid = np.flatnonzero(episode.valid)
+        t = int(valid[len(valid) * i // len(episodes)])
+        images = {camera: episode.image_bytes(camera, t) for camera in interface.cameras}
+        cases.append((images, episode.state[t], episode.facts.instruction))
+    for level in (0, 255):
+        blank = encode_jpeg(np.full((16, 16, 3), level, np.uint8))
+        cases.append((dict.fromkeys(interface.cameras, blank), *cases[0][1:]))
+    noise = np.random.default_rng(0).standard_normal((len(cases), interface.horizon, len(interface.action_names)))
+    arrays, actions = {}, []
+    for i, (images, state, instruction) in enumerate(cases):
+        prompt = interface.prompt.encode(checkpoint.tokenizer, instruction, Condition.POSITIVE)
+        inputs = graph_inputs(interface, images, state, prompt, noise[i])
+        with torch.no_grad():
+            actions.append(checkpoint.actor(*map(torch.from_numpy, inputs))[0].numpy())
+        arrays |= {f"image/{i}/{camera}": np.frombuffer(data, np.uint8) for camera, data in images.items()}
+    arrays |= {
+        "states": np.array([case[1] for case in cases]),
+        "instructions": np.array([case[2] for case in cases]),
+        "noise": noise,
+        "actions": interface.action_normaliser.restore(np.array(actions)),
+    }
+    np.savez(path, allow_pickle=False, **arrays)
+    return inputs
+
+
+def _write_graph(actor: Actor, example: GraphInputs, path: Path) -> None:
+    actor = copy.deepcopy(actor)
+    for module in actor.modules():
+        if isinstance(module, LoraLayer):
+            module.merge()
+    # The exporter reports on libraries and operators that this graph does not use.
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        program = torch.onnx.export(
+            actor,
+            tuple(map(torch.from_numpy, example)),
+            input_names=GraphInputs._fields,
+            output_names=["actions"],
+            opset_version=OPSET,
+            verbose=False,
+        )
+    assert program is not None
+    graph = program.model_proto
+    for node in graph.graph.node:  # It holds stack traces, with the paths of the computer that exported it.
+        del node.metadata_props[:]
+    onnx.save(graph, path)

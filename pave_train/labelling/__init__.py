@@ -1,0 +1,1 @@
+"""From rollouts to quality labels: returns, folds, critics and ranking."""

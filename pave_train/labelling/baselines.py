@@ -1,0 +1,43 @@
+"""Whether the critics know more than the clock, or the robot's own state, would tell them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from pave_core.arrays import Floats
+from pave_train.labelling.crossfit import complement, cross_fit, values
+from pave_train.labelling.inputs import TEXT_WIDTH, CriticFrames
+from pave_train.models.critic import Critic
+from pave_train.presets import Preset
+from pave_train.results import ReturnError
+
+
+def return_errors(
+    critics: Sequence[Critic], episodes: Sequence[CriticFrames], folds: Sequence[int], preset: Preset
+) -> dict[str, ReturnError]:
+    """Out-of-fold errors of the critics, and of two baselines that are fitted on the same folds.
+
+    The state baseline is the same network on the same schedule, with neither images nor instruction. The time
+    baseline is the mean return at each time step.
+    """
+    blind = [replace(e, vision=torch.zeros(len(e.vision), 1), context=e.context[:, :-TEXT_WIDTH]) for e in episodes]
+    blind_critics = cross_fit(blind, folds, preset, "Fitting the state-only baseline")
+    by_step = [_mean_by_step(complement(episodes, folds, fold)) for fold in range(len(critics))]
+    predictions = {
+        "critic": [values(critics[fold], e) for fold, e in zip(folds, episodes, strict=True)],
+        "state only": [values(blind_critics[fold], e) for fold, e in zip(folds, blind, strict=True)],
+        "time only": [np.interp(e.time_step, *by_step[fold]) for fold, e in zip(folds, episodes, strict=True)],
+    }
+    known = torch.cat([e.value_mask for e in episodes]).numpy()
+    observed = torch.cat([e.returns for e in episodes]).numpy()
+    errors = {name: (np.concatenate(predicted) - observed)[known] for name, predicted in predictions.items()}
+    return {name: ReturnError(mae=np.abs(e).mean(), rmse=np.sqrt(np.square(e).mean())) for name, e in errors.items()}
+
+
+def _mean_by_step(frames: CriticFrames) -> tuple[Floats, Floats]:
+    steps, row = np.unique(frames.time_step[frames.value_mask], return_inverse=True)
+    return steps.astype(float), np.bincount(row, frames.returns[frames.value_mask]) / np.bincount(row)

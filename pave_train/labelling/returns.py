@@ -1,0 +1,39 @@
+"""Rewards, returns (Equation 9), advantages (Equation 11) and the choice of positives."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from pave_core.arrays import Bools, Floats
+
+
+def rewards(length: int, succeeded: bool, step_limit: int, charge_early_failure: bool) -> Floats:
+    """Each frame's reward [length], divided by C = 2 M.
+
+    By the paper's rule a failure at step 10 scores far above one at the limit, so the chunks that cause a safety stop
+    would be labelled positive. `charge_early_failure` adds the unused steps to the penalty.
+    """
+    raw = np.full(length, -1.0)
+    raw[-1] = 0 if succeeded else -step_limit - (step_limit - length) * charge_early_failure
+    return raw / (2 * step_limit)
+
+
+def returns(reward: Floats) -> Floats:
+    """The value target y_t [length]."""
+    return np.cumsum(reward[::-1])[::-1].clip(-1, 0)
+
+
+def advantages(reward: Floats, value: Floats, horizon: int) -> Floats:
+    """Each frame's `horizon`-step advantage [length]. A chunk that ends the episode does not bootstrap."""
+    reached = np.minimum(np.arange(len(reward)) + horizon, len(reward))
+    earned = np.concatenate([[0], np.cumsum(reward)])
+    return np.asarray(earned[reached] - earned[:-1] + np.append(value, 0)[reached] - value)
+
+
+def top_share(advantage: Floats, share: float) -> Bools:
+    """Mark the best floor(share * n + 0.5) of n scores. Of equal scores, the earlier wins."""
+    positive = np.zeros(len(advantage), bool)
+    positive[np.argsort(-advantage, kind="stable")[: math.floor(share * len(advantage) + 0.5)]] = True
+    return positive

@@ -1,0 +1,62 @@
+"""A round's labels on disk: a sidecar of the episodes, which themselves never change."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import feather
+
+from pave_core.episode import Kind
+from pave_core.errors import PaveError
+from pave_core.files import atomic, key_of, read_json, write_json
+from pave_train.data.dataset import Episode
+from pave_train.data.layout import Strings
+from pave_train.presets import Preset
+from pave_train.results import LABEL_RECORD, LabelRecord
+
+TABLE = "labels.arrow"
+
+
+@dataclass(frozen=True)
+class Labels:
+    """A round's labels, loaded."""
+
+    record: LabelRecord
+    conditions: dict[str, Strings]
+    """By episode id, each frame's condition [L]; empty where no chunk was ranked."""
+
+
+def rollouts_of(episodes: Sequence[Episode]) -> list[Episode]:
+    """The episodes that critics are fitted on."""
+    return [episode for episode in episodes if episode.facts.kind == Kind.ROLLOUT]
+
+
+def labels_key(episodes: Sequence[Episode], preset: Preset) -> str:
+    """The hash of all that labels depend on."""
+    settings = preset.seed, preset.masks, preset.encoder, preset.critic, preset.positive_share
+    return key_of(settings, [episode.key for episode in rollouts_of(episodes)])
+
+
+def write_labels(folder: Path, record: LabelRecord, table: pa.Table) -> None:
+    """`table` has one row an episode; `docs/formats.md` lists its columns."""
+    with atomic(folder) as partial:
+        write_json(partial / LABEL_RECORD, record)
+        feather.write_feather(table, partial / TABLE)
+
+
+def read_labels(folder: Path, episodes: Sequence[Episode], preset: Preset) -> Labels:
+    """Read labels, refusing those that were made from other episodes or settings."""
+    if not (folder / LABEL_RECORD).is_file():
+        raise PaveError(f"{folder}: this round has no labels; `pave label` makes them")
+    record = read_json(LabelRecord, folder / LABEL_RECORD)
+    if record.inputs_key != labels_key(episodes, preset):
+        raise PaveError(f"{folder}: made from other rollouts or settings; run `pave label` again")
+    try:
+        rows = feather.read_table(folder / TABLE, columns=["episode_id", "condition"]).to_pylist()
+    except (pa.ArrowException, OSError) as error:
+        raise PaveError(f"{folder / TABLE}: cannot be read ({error}); run `pave label` again") from None
+    return Labels(record, {row["episode_id"]: np.array(row["condition"]) for row in rows})

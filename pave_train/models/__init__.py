@@ -1,0 +1,1 @@
+"""The networks of the paper: the actor and the critic."""

@@ -1,0 +1,127 @@
+"""The flow decoder: a diffusion transformer that gives the velocity from noise toward a chunk of actions."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from pave_train.models.layers import mlp
+from pave_train.presets import DecoderSettings
+
+_TIME_BUCKETS = 1000
+_TIME_CODE_WIDTH = 256
+
+
+def _waves(buckets: Tensor, count: int, divisor: int) -> tuple[Tensor, Tensor]:
+    """Sines and cosines [batch, 1, count] of the flow time."""
+    angles = buckets[:, None, None] * 10_000 ** (-torch.arange(count, device=buckets.device) / divisor)
+    return angles.sin(), angles.cos()
+
+
+class Block(nn.Module):
+    """Attention under a time-dependent norm, then a feed-forward layer."""
+
+    def __init__(self, settings: DecoderSettings, context_width: int) -> None:
+        super().__init__()
+        width = settings.width
+        self._heads = settings.heads
+        self.modulation = nn.Linear(width, 2 * width)
+        self.query = nn.Linear(width, width)
+        self.key = nn.Linear(context_width, width)
+        self.value = nn.Linear(context_width, width)
+        self.output = nn.Linear(width, width)
+        self.widen = nn.Linear(width, settings.mlp_width)
+        self.narrow = nn.Linear(settings.mlp_width, width)
+        self.dropout = nn.Dropout(settings.dropout)
+
+    def forward(self, tokens: Tensor, time: Tensor, memory: Tensor | None) -> Tensor:
+        """Attend from tokens [batch, n, width] to `memory`, or to themselves without one."""
+        scale, shift = self.modulation(time).chunk(2, -1)
+        normed = functional.layer_norm(tokens, tokens.shape[-1:]) * (1 + scale) + shift
+        context = normed if memory is None else memory
+        query, key, value = (
+            part.unflatten(-1, (self._heads, -1)).transpose(1, 2)
+            for part in (self.query(normed), self.key(context), self.value(context))
+        )
+        # Written out, because TensorRT 10.7 has computed the exported fused attention wrongly.
+        weights = ((query * query.shape[-1] ** -0.5) @ key.transpose(2, 3)).softmax(-1)
+        tokens = tokens + self.dropout(self.output((weights @ value).transpose(1, 2).flatten(2)))
+        hidden = functional.gelu(self.widen(functional.layer_norm(tokens, tokens.shape[-1:])), approximate="tanh")
+        return tokens + self.dropout(self.narrow(self.dropout(hidden)))  # type: ignore[no-any-return]
+
+
+class FlowDecoder(nn.Module):
+    """Its tokens are the state, the learnable queries and the noisy actions. Even layers read M_t."""
+
+    def __init__(
+        self, settings: DecoderSettings, memory_width: int, state_size: int, action_size: int, horizon: int
+    ) -> None:
+        super().__init__()
+        width, hidden = settings.width, settings.state_width
+        self._euler_steps = settings.euler_steps
+        gives_actions = settings.output == "actions"
+        self.state_to_action = nn.Linear(state_size, action_size).requires_grad_(False) if gives_actions else None
+        self.state_encoder = mlp(state_size, hidden, width, nn.ReLU)
+        self.state_dropout = nn.Dropout(settings.state_dropout)
+        self.action_input = nn.Linear(action_size, width)
+        self.action_encoder = mlp(2 * width, width, width, nn.SiLU)
+        self.queries = nn.Parameter(0.02 * torch.randn(settings.queries, width))
+        self.positions = nn.Parameter(0.02 * torch.randn(horizon, width))
+        self.time_encoder = mlp(_TIME_CODE_WIDTH, width, width, nn.SiLU)
+        self.blocks = nn.ModuleList(Block(settings, width if i % 2 else memory_width) for i in range(settings.layers))
+        self.output_modulation = nn.Linear(width, 2 * width)
+        self.output = nn.Linear(width, hidden)
+        self.action_decoder = mlp(hidden, hidden, action_size, nn.ReLU)
+
+    def fit_start(self, states: Tensor, actions: Tensor) -> None:
+        """Fix the affine map from a state [n, state size] to its first action, to which a clean chunk is added."""
+        if self.state_to_action is not None:
+            inputs = functional.pad(states, (0, 1), value=1).double()
+            ridge = 1e-4 * len(inputs) * torch.eye(inputs.shape[1])
+            solution = torch.linalg.solve(inputs.T @ inputs + ridge, inputs.T @ actions.double())
+            self.state_to_action.weight.copy_(solution[:-1].T)
+            self.state_to_action.bias.copy_(solution[-1])
+
+    def forward(self, noisy: Tensor, tau: Tensor, memory: Tensor, state: Tensor) -> Tensor:
+        """The velocity [batch, horizon, actions] at flow times `tau` [batch], where 0 is pure noise."""
+        output = self._transform(noisy, tau, memory, state)
+        if self.state_to_action is None:
+            return output
+        # A narrow network cannot carry the noise through to its output, and what it loses stays in the actions.
+        clean: Tensor = output + self.state_to_action(state)[:, None]
+        return (clean - noisy) / (1 - tau[:, None, None])
+
+    def _transform(self, noisy: Tensor, tau: Tensor, memory: Tensor, state: Tensor) -> Tensor:
+        batch, horizon = noisy.shape[:2]
+        half = self.positions.shape[1] // 2
+        buckets = (tau * _TIME_BUCKETS).floor()
+        time_code = torch.cat(_waves(buckets, half, half), -1).expand(-1, horizon, -1)
+        actions = self.action_encoder(torch.cat([self.action_input(noisy), time_code], -1)) + self.positions
+        state_token = self.state_dropout(self.state_encoder(state))[:, None]
+        tokens = torch.cat([state_token, self.queries.expand(batch, -1, -1), actions], 1)
+        sin, cos = _waves(buckets, _TIME_CODE_WIDTH // 2, _TIME_CODE_WIDTH // 2 - 1)
+        time = functional.silu(self.time_encoder(torch.cat([cos, sin], -1)))
+        for i, block in enumerate(self.blocks):
+            tokens = block(tokens, time, None if i % 2 else memory)
+        shift, scale = self.output_modulation(time).chunk(2, -1)
+        normed = functional.layer_norm(tokens[:, -horizon:], tokens.shape[-1:], eps=1e-6) * (1 + scale) + shift
+        return self.action_decoder(self.output(normed))  # type: ignore[no-any-return]
+
+    def squared_error(self, actions: Tensor, memory: Tensor, state: Tensor) -> Tensor:
+        """Equation 2's squared velocity error for each sample [batch], at a random noise and flow time."""
+        # Beta(1.5, 1) by its inverse distribution function: noisy times, where the chunk is decided, come up most.
+        tau = (0.999 - torch.rand(len(actions), device=actions.device) ** (1 / 1.5)) / 0.999
+        if self.state_to_action is not None:  # Sampling never passes this time, and beyond it the division blows up.
+            tau = tau * (1 - 1 / self._euler_steps)
+        noise = torch.randn_like(actions)
+        velocity: Tensor = self(torch.lerp(noise, actions, tau[:, None, None]), tau, memory, state)
+        return (velocity - (actions - noise)).square().mean((1, 2))
+
+    def sample(self, noise: Tensor, memory: Tensor, state: Tensor) -> Tensor:
+        """Carry noise [batch, horizon, actions] to a normalised chunk by Euler steps."""
+        actions = noise
+        for step in range(self._euler_steps):
+            tau = noise.new_full(noise.shape[:1], step / self._euler_steps)
+            actions = actions + self(actions, tau, memory, state) / self._euler_steps
+        return actions

@@ -1,0 +1,54 @@
+"""The report's charts, as SVG."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Mapping
+
+from matplotlib.figure import Figure
+from scipy.stats import binomtest
+
+from pave_train.results import Count, TrainingLog
+
+_BLUE = "#1f5fa8"
+
+
+def wilson_percent(count: Count) -> tuple[float, float]:
+    """The 95% Wilson interval of a rate."""
+    interval = binomtest(count.hits, count.trials).proportion_ci(method="wilson")
+    return 100 * interval.low, 100 * interval.high
+
+
+def _svg(figure: Figure) -> bytes:
+    for axes in figure.axes:
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.grid(axis="y", alpha=0.25)
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="svg", metadata={"Date": None})
+    return buffer.getvalue()
+
+
+def success_chart(successes: Mapping[int, Count]) -> bytes:
+    """Success by round, with intervals."""
+    figure = Figure((6, 3), layout="constrained")
+    axes = figure.subplots()
+    rates = [100 * count.hits / count.trials for count in successes.values()]
+    for number, count in successes.items():
+        axes.plot([number, number], wilson_percent(count), color=_BLUE, alpha=0.35, linewidth=6, solid_capstyle="butt")
+    axes.plot(list(successes), rates, "o-", color=_BLUE, clip_on=False)
+    axes.set_xticks(list(successes), [f"round {number}" if number else "base" for number in successes])
+    axes.set(ylim=(0, 100), ylabel="success (%)", xmargin=0.15)
+    return _svg(figure)
+
+
+def loss_chart(logs: Mapping[int, TrainingLog]) -> bytes:
+    """Each term of the actor's loss, for every round."""
+    figure = Figure((9, 2.6), layout="constrained")
+    titles = {"flow": "flow matching", "local": "local prediction", "relative": "trajectory-relative prediction"}
+    for axes, (term, title) in zip(figure.subplots(1, 3), titles.items(), strict=True):
+        for number, log in logs.items():
+            axes.plot(log.steps, log.losses[term], label=f"round {number}" if number else "base")
+        axes.set_title(title, fontsize=10)
+        axes.set(xlabel="update", ylim=(0, None))
+    figure.axes[0].legend(frameon=False)
+    return _svg(figure)

@@ -1,0 +1,130 @@
+"""What a round stores about itself. Reading these needs no torch."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Literal
+
+from pave_core.bundle import Interface, Lineage
+from pave_core.episode import Condition
+from pave_core.errors import PaveError
+from pave_core.files import Model, Stored, key_of, read_json
+from pave_train.presets import Preset
+
+ACTOR_RECORD = "actor.json"
+LABEL_RECORD = "labels.json"
+
+
+class TrainingLog(Model):
+    """What an actor's training saw."""
+
+    episodes: tuple[str, ...]
+    """Their ids."""
+    seconds: float
+    states_out_of_range: float
+    """The share of frames whose state passed the bound of the normalisation."""
+    steps: tuple[int, ...]
+    losses: dict[str, tuple[float, ...]]
+    """Each term's mean over the stretch that ends at each of `steps`."""
+
+
+class ActorRecord(Stored):
+    """`actor.json`."""
+
+    sha256: dict[str, str]
+    preset: Preset
+    interface: Interface
+    lineage: Lineage
+    log: TrainingLog
+
+    @property
+    def digest(self) -> str:
+        """Names these weights."""
+        return key_of(self.sha256)
+
+    @property
+    def policy_id(self) -> str:
+        """The name of this actor's bundle, in steps, bags and trials."""
+        return f"round{self.lineage.round}-{self.digest[:8]}"
+
+
+def read_actor_record(folder: Path) -> ActorRecord:
+    """Read what an actor's folder says about it."""
+    if not (folder / ACTOR_RECORD).is_file():
+        raise PaveError(f"{folder}: no actor has been trained here; `pave train` makes one")
+    return read_json(ActorRecord, folder / ACTOR_RECORD)
+
+
+class FoldCritic(Model):
+    """The critic that scored one fold, having been fitted on the others."""
+
+    sha256: str
+    normalisation_key: str
+    training_episodes: int
+
+
+class LabelRecord(Stored):
+    """`labels.json`."""
+
+    inputs_key: str
+    preset: Preset
+    critics: tuple[FoldCritic, ...]
+    """By fold."""
+    chunks: int
+    positives: int
+
+
+class ReturnError(Model):
+    """How far a predictor of the normalised return is from the observed one, out of fold, over frames."""
+
+    mae: float
+    rmse: float
+
+
+class Count(Model):
+    """Hits among trials."""
+
+    hits: int
+    trials: int
+
+
+class Trial(Model):
+    """One evaluation episode."""
+
+    layout: int
+    instruction: str
+    outcome: Literal["success", "failure", "safety_stop"]
+    frames: int
+    reason: str
+    arrangement: dict[str, str]
+    """The mat of each block that ended on one."""
+
+
+class Evaluation(Stored):
+    """`trials/NAME.json`: one policy on a run of layouts."""
+
+    inputs_key: str
+    policy_id: str
+    task: str
+    condition: Condition
+    trials: tuple[Trial, ...]
+
+    @property
+    def successes(self) -> Count:
+        return Count(hits=sum(trial.outcome == "success" for trial in self.trials), trials=len(self.trials))
+
+
+class Checks(Stored):
+    """`checks.json`: whether a round's policy and critics learnt what they should. `docs/results.md` has the method."""
+
+    inputs_key: str
+    policy_id: str
+    split: str
+    own_images: Count
+    other_images: Count
+    both_instructions: Count
+    """Layouts on which each of two opposite instructions gave its own arrangement."""
+    return_errors: dict[str, ReturnError]
+    """Of the critic and of the baselines; empty for the base actor, which has no critic."""
+    mistakes: dict[str, Count]
+    """By kind of planted mistake, how often its chunk ranks below the clean one."""

@@ -1,0 +1,1 @@
+"""Fitting the actor and the critics."""

@@ -1,0 +1,1 @@
+"""Work that needs the twin: collecting episodes, evaluating, and checking what was learnt."""

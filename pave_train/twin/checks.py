@@ -1,0 +1,48 @@
+"""Evidence that a round's policy uses pixels and words, and that its critics can tell good chunks from bad."""
+
+from __future__ import annotations
+
+from pave_core.files import key_of, read_json, write_json
+from pave_core.profile import Profile
+from pave_train.labelling.baselines import return_errors
+from pave_train.labelling.folds import assign_folds
+from pave_train.labelling.inputs import critic_frames
+from pave_train.labelling.label import load_critics
+from pave_train.labelling.store import read_labels, rollouts_of
+from pave_train.results import Checks, Count, ReturnError, read_actor_record
+from pave_train.twin.evaluate import Control, evaluate
+from pave_train.twin.layouts import Split, trial_seeds
+from pave_train.twin.mistakes import mistakes_ranked_lower
+from pave_train.workspace import Workspace
+
+
+def run_checks(workspace: Workspace, number: int, profile: Profile, trials: int, split: Split) -> Checks:
+    """Check a round on `trials` layouts, unless exactly those results are stored."""
+    folder = workspace.round(number)
+    plain, other_images, swapped = (evaluate(folder, profile, trials, split, control=control) for control in Control)
+    key = key_of(plain.inputs_key, split)
+    if folder.checks.is_file() and (stored := read_json(Checks, folder.checks)).inputs_key == key:
+        return stored
+    errors: dict[str, ReturnError] = {}
+    mistakes: dict[str, Count] = {}
+    if number:
+        dataset, episodes = workspace.training_episodes(number)
+        rollouts, preset = rollouts_of(episodes), read_actor_record(folder.actor).preset
+        record = read_labels(folder.labels, rollouts, preset).record
+        frames = critic_frames(workspace.features, dataset.profile, rollouts, preset)
+        folds = assign_folds(workspace.folds, [episode.facts for episode in rollouts], preset.critic.folds)
+        errors = return_errors(load_critics(folder.critics, record, frames[0]), frames, folds, preset)
+        mistakes = mistakes_ranked_lower(folder.critics, record, profile, trial_seeds(split, trials))
+    both = sum(a.outcome == b.outcome == "success" for a, b in zip(plain.trials, swapped.trials, strict=True))
+    checks = Checks(
+        inputs_key=key,
+        policy_id=plain.policy_id,
+        split=split,
+        own_images=plain.successes,
+        other_images=other_images.successes,
+        both_instructions=Count(hits=both, trials=trials),
+        return_errors=errors,
+        mistakes=mistakes,
+    )
+    write_json(folder.checks, checks)
+    return checks

@@ -1,0 +1,56 @@
+"""Recording demonstrations and rollouts on the twin. Bags that exist are kept, so a killed run goes on."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from pave_core.episode import Kind
+from pave_core.profile import Profile
+from pave_core.progress import console
+from pave_sim import tabletop
+from pave_sim.episodes import Plan
+from pave_train.twin.layouts import training_seeds
+from pave_train.twin.run import run_plans
+from pave_train.workspace import Workspace
+
+_UNRELATED_STOP_EVERY = 40
+
+
+def collect_demonstrations(workspace: Workspace, profile: Profile, count: int, number: int = 0) -> None:
+    """Have the scripted operator demonstrate on `count` layouts, while its arms are pushed now and then."""
+    plans = [Plan(Kind.DEMONSTRATION, seed, number, disturbed=True) for seed in training_seeds(number, False, count)]
+    _record(workspace, profile, None, plans, "Recording demonstrations")
+
+
+def collect_rollouts(workspace: Workspace, profile: Profile, count: int, number: int) -> None:
+    """Roll out the previous round's bundle.
+
+    The scripted operator may take over in every second rollout; the others show the critic how mistakes end. Now and
+    then it also stops the robot for a cause that is not the policy's, as happens in a lab.
+    """
+    midway = profile.task(tabletop.NAME).step_limit // 3
+    plans = [
+        Plan(
+            Kind.ROLLOUT,
+            seed,
+            number,
+            assisted=i % 2 == 1,
+            unrelated_stop_at=midway if i % _UNRELATED_STOP_EVERY == 3 else None,
+        )
+        for i, seed in enumerate(training_seeds(number, True, count))
+    ]
+    _record(workspace, profile, workspace.round(number - 1).bundle, plans, f"Round {number}: recording rollouts")
+
+
+def _record(workspace: Workspace, profile: Profile, bundle: Path | None, plans: Sequence[Plan], title: str) -> None:
+    bags = {plan: workspace.bags / f"round-{plan.round}" / f"{plan.kind}-{plan.seed:09d}" for plan in plans}
+    missing = [plan for plan in plans if not bags[plan].exists()]
+    if not missing:
+        console.print(f"{title}: all {len(plans)} are there")
+        return
+    results = run_plans(profile, bundle, missing, title, [bags[plan] for plan in missing])
+    outcomes = ", ".join(f"{n} {outcome}" for outcome, n in Counter(r.facts.outcome for r in results).most_common())
+    rescued, stopped = sum(r.rescued for r in results), sum(r.stopped for r in results)
+    console.print(f"{title}: {outcomes}; {rescued} with a takeover, {stopped} with a stop")

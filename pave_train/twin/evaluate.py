@@ -1,0 +1,77 @@
+"""Evaluation on the twin: no takeovers, no disturbances, and layouts that no training has seen."""
+
+from __future__ import annotations
+
+import csv
+from pathlib import Path
+
+from pave_core.bundle import read_manifest
+from pave_core.episode import Condition, Kind, Outcome, Word
+from pave_core.files import atomic, key_of, read_json, write_json
+from pave_core.profile import Profile
+from pave_sim import tabletop
+from pave_sim.episodes import Plan, Result
+from pave_train.results import Evaluation, Trial, read_actor_record
+from pave_train.twin.layouts import Split, trial_seeds
+from pave_train.twin.run import run_plans
+from pave_train.workspace import Round
+
+
+class Control(Word):
+    """A change to the trials that tests what the policy relies on."""
+
+    NONE = "none"
+    OTHER_IMAGES = "other-images"
+    SWAPPED = "swapped"
+
+
+def evaluate(
+    folder: Round,
+    profile: Profile,
+    trials: int,
+    split: Split = Split.EVALUATION,
+    condition: Condition = Condition.POSITIVE,
+    control: Control = Control.NONE,
+) -> Evaluation:
+    """Run a round's bundle on the first `trials` layouts of a split, unless exactly those results are stored."""
+    variant = [str(word) for word in (condition, control) if word not in (Condition.POSITIVE, Control.NONE)]
+    path = folder.trials / f"{'-'.join([split, *variant])}.json"
+    policy_id = read_manifest(folder.bundle).policy_id
+    key = key_of(policy_id, profile, trials)
+    if path.is_file() and (stored := read_json(Evaluation, path)).inputs_key == key:
+        return stored
+    changes = {"swapped": control == Control.SWAPPED, "other_images": control == Control.OTHER_IMAGES}
+    plans = [
+        Plan(Kind.EVALUATION, seed, folder.number, condition=condition, **changes)
+        for seed in trial_seeds(split, trials)
+    ]
+    results = run_plans(profile, folder.bundle, plans, f"Round {folder.number}: {path.stem} trials")
+    evaluation = Evaluation(
+        inputs_key=key, policy_id=policy_id, task=tabletop.NAME, condition=condition, trials=tuple(map(_trial, results))
+    )
+    _write_sheet(path.with_suffix(".csv"), evaluation, read_actor_record(folder.actor).preset.seed)
+    write_json(path, evaluation)
+    return evaluation
+
+
+def _trial(result: Result) -> Trial:
+    facts = result.facts
+    return Trial(
+        layout=result.plan.seed,
+        instruction=facts.instruction,
+        outcome="safety_stop" if result.stopped else "success" if facts.outcome == Outcome.SUCCESS else "failure",
+        frames=len(result.actions),
+        reason=facts.reason,
+        arrangement=result.arrangement,
+    )
+
+
+def _write_sheet(path: Path, evaluation: Evaluation, training_seed: int) -> None:
+    columns = ["layout", "outcome", "frames", "instruction", "reason"]
+    with atomic(path) as partial, partial.open("w", newline="", encoding="utf-8") as file:
+        sheet = csv.writer(file)
+        sheet.writerow(["task", "method", "seed", *columns])
+        for trial in evaluation.trials:
+            sheet.writerow(
+                [evaluation.task, evaluation.policy_id, training_seed, *(getattr(trial, c) for c in columns)]
+            )

@@ -1,0 +1,34 @@
+"""Which layout seeds serve which purpose. The ranges never meet, so no trial runs on a layout that was trained on."""
+
+from __future__ import annotations
+
+from pave_core.episode import Word
+from pave_core.errors import PaveError
+
+_BLOCK = 1_000_000
+_LAST_ROUND = 399
+
+
+class Split(Word):
+    """Settings are tuned on validation layouts, and results are reported on evaluation layouts."""
+
+    VALIDATION = "validation"
+    EVALUATION = "evaluation"
+
+
+def _seeds(block: int, count: int) -> range:
+    if not 0 < count <= _BLOCK:
+        raise PaveError(f"the number of episodes must be from 1 to {_BLOCK}, not {count}")
+    return range(block * _BLOCK, block * _BLOCK + count)
+
+
+def training_seeds(round_number: int, rollouts: bool, count: int) -> range:
+    """The layouts of a round's demonstrations or rollouts."""
+    if not 0 <= round_number <= _LAST_ROUND:
+        raise PaveError(f"the round must be from 0 to {_LAST_ROUND}, not {round_number}")
+    return _seeds(2 * round_number + rollouts, count)
+
+
+def trial_seeds(split: Split, count: int) -> range:
+    """The layouts of an evaluation."""
+    return _seeds(800 if split == Split.VALIDATION else 900, count)

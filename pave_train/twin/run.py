@@ -1,0 +1,43 @@
+"""Many twin episodes, on every core."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache, partial
+from pathlib import Path
+
+from pave_core.bundle import read_manifest
+from pave_core.files import atomic
+from pave_core.parallel import run_jobs
+from pave_core.policy import Policy
+from pave_core.profile import Profile
+from pave_sim.episodes import Plan, Result, Runner
+
+
+@lru_cache(maxsize=1)
+def _runner(profile_json: str, bundle: Path | None, policy_id: str) -> Runner:
+    """One twin and one policy for each process. `policy_id` tells a bundle from the one that it replaced."""
+    profile = Profile.model_validate_json(profile_json)
+    return Runner(profile, None if bundle is None else Policy(bundle, profile))
+
+
+def _run(profile_json: str, bundle: Path | None, policy_id: str, job: tuple[Plan, Path | None]) -> Result:
+    runner, (plan, bag) = _runner(profile_json, bundle, policy_id), job
+    if bag is None:
+        return runner.run(plan)
+    # A killed run must leave no bag that looks finished, since the next run skips those.
+    with atomic(bag) as unfinished:
+        result = runner.run(plan, unfinished / bag.name)
+        for file in (unfinished / bag.name).iterdir():
+            file.rename(unfinished / file.name)
+        (unfinished / bag.name).rmdir()
+    return result
+
+
+def run_plans(
+    profile: Profile, bundle: Path | None, plans: Sequence[Plan], title: str, bags: Sequence[Path] | None = None
+) -> list[Result]:
+    """Run each plan with the bundle's policy, recorded in its folder of `bags` if those are given."""
+    policy_id = "" if bundle is None else read_manifest(bundle).policy_id
+    jobs = list(zip(plans, bags or [None] * len(plans), strict=True))
+    return list(run_jobs(partial(_run, profile.model_dump_json(), bundle, policy_id), jobs, title))

@@ -1,0 +1,115 @@
+"""A workspace: one folder with the bags, all that is derived from them, and every round's results."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from pave_core.episode import Kind, Outcome
+from pave_core.errors import PaveError
+from pave_core.profile import Profile, load_profile
+from pave_train.data.dataset import Dataset, Episode, open_dataset
+from pave_train.presets import Preset, load_preset
+from pave_train.results import read_actor_record
+
+DEMO_PROFILE = "s1_demo"
+
+
+@dataclass(frozen=True)
+class Round:
+    """Where one round's results live. Round 0 is the base actor."""
+
+    number: int
+    path: Path
+
+    @property
+    def critics(self) -> Path:
+        return self.path / "critics"
+
+    @property
+    def labels(self) -> Path:
+        return self.path / "labels"
+
+    @property
+    def actor(self) -> Path:
+        return self.path / "actor"
+
+    @property
+    def bundle(self) -> Path:
+        return self.path / "bundle"
+
+    @property
+    def trials(self) -> Path:
+        return self.path / "trials"
+
+    @property
+    def checks(self) -> Path:
+        return self.path / "checks.json"
+
+    @property
+    def film(self) -> Path:
+        return self.path / "film.gif"
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """`docs/formats.md` describes the layout."""
+
+    path: Path
+
+    @property
+    def bags(self) -> Path:
+        return self.path / "bags"
+
+    @property
+    def dataset(self) -> Path:
+        return self.path / "dataset"
+
+    @property
+    def features(self) -> Path:
+        return self.path / "features"
+
+    @property
+    def folds(self) -> Path:
+        return self.path / "annotations" / "folds.json"
+
+    def round(self, number: int) -> Round:
+        return Round(number, self.path / "rounds" / str(number))
+
+    def rounds(self) -> list[Round]:
+        """The rounds that have a trained actor, in order."""
+        names = (actor.parent.name for actor in self.path.glob("rounds/*/actor"))
+        return [self.round(number) for number in sorted(int(name) for name in names if name.isdecimal())]
+
+    def latest(self, number: int | None = None) -> Round:
+        """The round of that number, or else the last that has an actor."""
+        if number is not None:
+            return self.round(number)
+        if not (rounds := self.rounds()):
+            raise PaveError(f"{self.path}: no actor has been trained here; `pave train` makes the first")
+        return rounds[-1]
+
+    def training_episodes(self, number: int) -> tuple[Dataset, list[Episode]]:
+        """The dataset, and the episodes that a round may learn from: those collected for it or before."""
+        dataset = open_dataset(self.dataset)
+        kinds = (Kind.DEMONSTRATION, Kind.ROLLOUT) if number else (Kind.DEMONSTRATION,)
+        return dataset, [
+            episode
+            for episode in dataset
+            if episode.facts.round <= number
+            and episode.facts.kind in kinds
+            and episode.facts.outcome != Outcome.INVALID
+            and episode.valid.any()
+        ]
+
+    def preset(self, name: str | None) -> Preset:
+        """The named preset; without a name the base actor's, or `tiny` if there is no base yet."""
+        if name is None and self.round(0).actor.exists():
+            return read_actor_record(self.round(0).actor).preset
+        return load_preset(name or "tiny")
+
+    def profile(self, name: str | None) -> Profile:
+        """The named profile; without a name the dataset's, or the demo's if there is no dataset yet."""
+        if name is None and self.dataset.exists():
+            return open_dataset(self.dataset).profile
+        return load_profile(name or DEMO_PROFILE)

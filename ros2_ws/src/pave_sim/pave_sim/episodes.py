@@ -1,0 +1,151 @@
+"""Whole episodes on the twin in lock step: demonstrations, supervised rollouts and evaluation trials."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from pave_control.episode_state import new_episode
+from pave_core.arrays import Floats
+from pave_core.episode import Condition, EpisodeFacts, Kind, Outcome, Platform, Source
+from pave_core.files import key_of
+from pave_core.policy import Policy
+from pave_core.profile import Profile
+from pave_sim import tabletop
+from pave_sim.lockstep import LockStep
+from pave_sim.operator import ScriptedOperator
+from pave_sim.supervisor import Supervisor, reason_to_stop
+from pave_sim.twin import Twin
+
+_PUSHES_PER_S = 0.6
+_PUSH_RAD = 0.03
+_PUSH_NS = 100_000_000
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What to run. The same plan and policy give the same episode."""
+
+    kind: Kind
+    seed: int
+    """Draws the layout, the disturbances and the policy's noise."""
+    round: int = 0
+    disturbed: bool = False
+    """Push the arms now and then, below the driver, so that the data holds recoveries."""
+    assisted: bool = False
+    """Let the scripted operator take over when the policy goes wrong."""
+    unrelated_stop_at: int | None = None
+    """The frame at which the operator stops the robot for a cause that is not the policy's."""
+    condition: Condition = Condition.POSITIVE
+    swapped: bool = False
+    """Ask for the opposite arrangement of the same layout."""
+    other_images: bool = False
+    """Show the policy a table on which the blocks and mats lie elsewhere."""
+    script: tuple[tuple[float, ...], ...] = ()
+    """For a demonstration: replay these actions, then end with the outcome unknown."""
+
+
+@dataclass(frozen=True)
+class Result:
+    """How an episode went."""
+
+    plan: Plan
+    facts: EpisodeFacts
+    actions: Floats
+    """[frames, 14], as sent."""
+    rescued: bool
+    stopped: bool
+    arrangement: dict[str, str]
+    """The mat of each block that ended on one."""
+
+
+class Runner:
+    """Runs episodes one after another on one twin."""
+
+    def __init__(self, profile: Profile, policy: Policy | None = None) -> None:
+        self.twin = Twin(profile)
+        self._profile, self._policy = profile, policy
+        self._operator = ScriptedOperator(profile)
+        self._other: Twin | None = None
+
+    def run(self, plan: Plan, bag: Path | None = None, on_tick: Callable[[], None] | None = None) -> Result:
+        """Run one episode, recorded in the folder `bag` if that is given."""
+        layout = tabletop.draw_layout(plan.seed)
+        layout = layout.swapped() if plan.swapped else layout
+        self.twin.reset(layout)
+        if plan.other_images:
+            self._other = self._other or Twin(self._profile)
+            self._other.reset(layout.moved())
+        rig = LockStep(
+            self._profile, self.twin, self._facts(plan, layout), bag, self._other if plan.other_images else None
+        )
+        controller, rate_hz = rig.controller, self._profile.rate_hz
+        pushes, noise = np.random.default_rng([plan.seed, 1]), np.random.default_rng([plan.seed, 2])
+        correction_ticks = 2 * self._policy.interface.horizon if self._policy else 0
+        supervisor = Supervisor(self._operator, rate_hz, correction_ticks)
+        judge = tabletop.Judge(rate_hz)
+        actions: list[Floats] = []
+        rescued = False
+        while True:
+            scene = self.twin.scene()
+            succeeded = judge.succeeded(scene)
+            if facts := self._ending(rig, plan, scene, succeeded):
+                break
+            if plan.assisted:
+                wanted = supervisor.wants_control(scene, rig.state())
+                rescued |= wanted
+                if wanted and controller.source == Source.POLICY:
+                    controller.take_over(absolute=True)
+                elif not wanted and controller.source == Source.CORRECTION:
+                    controller.release()
+                    controller.resume()
+            self._act(rig, plan, scene, noise)
+            if plan.disturbed and pushes.random() < _PUSHES_PER_S / rate_hz:
+                one_arm = np.eye(2)[pushes.integers(2), :, None]
+                self.twin.push(pushes.normal(0, _PUSH_RAD, (2, 7)) * one_arm, _PUSH_NS)
+            if not (step := rig.tick()).held:
+                actions.append(step.action_sent)
+            if on_tick is not None:
+                on_tick()
+        rig.close()
+        return Result(plan, facts, np.array(actions), rescued, not controller.token, scene.arrangement())
+
+    def _facts(self, plan: Plan, layout: tabletop.Layout) -> EpisodeFacts:
+        policy_id = self._policy.id if self._policy and plan.kind != Kind.DEMONSTRATION else ""
+        facts = new_episode(
+            self._profile, plan.kind, tabletop.NAME, layout.instruction, Platform.TWIN, policy_id, plan.round
+        )
+        # An episode that is run again is a copy, and so must not count twice or land in another fold.
+        repeatable_id = uuid.uuid5(uuid.NAMESPACE_OID, key_of(vars(plan), policy_id, self._profile))
+        return facts.model_copy(update={"id": str(repeatable_id), "group": f"{tabletop.NAME}-layout-{plan.seed}"})
+
+    def _act(self, rig: LockStep, plan: Plan, scene: tabletop.Scene, noise: np.random.Generator) -> None:
+        controller = rig.controller
+        if plan.script:
+            controller.operate(np.array(plan.script[controller.frames]))
+        elif controller.source != Source.POLICY:
+            controller.operate(self._operator.action(scene, rig.state()))
+        elif self._policy is not None and (request := controller.chunk_request()):
+            observation = rig.observation()
+            chunk = self._policy.act(observation, request.instruction, noise, plan.condition)
+            rig.deliver(request.answer(self._policy.id, rig.now_ns, observation, chunk))
+
+    def _ending(self, rig: LockStep, plan: Plan, scene: tabletop.Scene, succeeded: bool) -> EpisodeFacts | None:
+        controller = rig.controller
+        unrelated = controller.frames == plan.unrelated_stop_at and not controller.stop_cause
+        if cause := "someone reached into the workspace" if unrelated else reason_to_stop(scene):
+            controller.stop(cause)
+        if controller.stop_cause:
+            rig.tick()
+            return controller.reset(policy_at_fault=not unrelated)
+        if succeeded:
+            return controller.end_episode(Outcome.SUCCESS)
+        if plan.script and controller.frames == len(plan.script):
+            return controller.end_episode(Outcome.UNKNOWN, "the script ended")
+        if controller.frames >= self._profile.task(tabletop.NAME).step_limit:
+            return controller.end_episode(Outcome.FAILURE, "reached the step limit")
+        return None
