@@ -28,14 +28,13 @@ class Peers:
         node.create_timer(graph.STATUS_PERIOD_S, self._give_up)
 
     @property
-    def policy_id(self) -> str:
-        """The policy node's bundle, as last heard."""
-        return str(self._heard[Origin.POLICY][1].policy_id) if Origin.POLICY in self._heard else ""
-
-    @property
     def driver_present(self) -> bool:
         """Whether the driver can be called."""
         return bool(self._driver.service_is_ready())
+
+    def policy_id(self, peer: Origin) -> str:
+        """The policy that a node last named."""
+        return str(self._heard[peer][1].policy_id) if peer in self._heard else ""
 
     def fault(self, peer: Origin) -> str:
         """Why a node cannot be relied on, or nothing."""

@@ -14,6 +14,7 @@ from pave_control.recorder import Recorder
 from pave_core.episode import STEP_TOPIC
 from pave_core.errors import PaveError
 from pave_core.messages import typestore
+from pave_msgs.msg import Status
 from pave_nodes import graph, running
 
 
@@ -34,6 +35,8 @@ class RecorderNode:
             msgtype = wire.message_type(record_type)
             message, receiver = graph.message_class(msgtype), self._receiver(topic, msgtype)
             node.create_subscription(message, graph.record_topic(record_type), receiver, graph.RELIABLE, raw=True)
+        self._policy_id = ""
+        node.create_subscription(Status, graph.STATUS_TOPIC, self._on_status, graph.RELIABLE)
         graph.Heartbeat(node, "recorder", self._status)
         node.create_timer(0.1, lambda: self._report(*self._recorder.poll(graph.now_ns(node))))
 
@@ -43,7 +46,11 @@ class RecorderNode:
 
     def _status(self) -> dict[str, str]:
         silent = f"{next(iter(self._unheard))}: no message has arrived" if self._unheard else ""
-        return {"fault": self._recorder.fault or silent}
+        return {"fault": self._recorder.fault or silent, "policy_id": self._policy_id}
+
+    def _on_status(self, status: Status) -> None:
+        if status.node == "policy":
+            self._policy_id = status.policy_id
 
     def _receiver(self, topic: str, msgtype: str) -> Callable[[bytes], None]:
         return lambda cdr: self._add(topic, msgtype, cdr, graph.now_ns(self._node))

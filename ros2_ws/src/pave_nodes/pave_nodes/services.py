@@ -87,7 +87,10 @@ class Services:
         kind = word(Kind, "kind of episode", request.kind)
         by_policy = kind != Kind.DEMONSTRATION
         self._need("start", Origin.RECORDER, *[Origin.POLICY] * by_policy)
-        policy_id = self._peers.policy_id if by_policy else ""
+        policy_id = self._peers.policy_id(Origin.POLICY) if by_policy else ""
+        # Nodes find each other pair by pair, and a chunk that the recorder missed would cost its frame.
+        if policy_id and policy_id != self._peers.policy_id(Origin.RECORDER):
+            raise PaveError("cannot start: the recorder has not heard from the policy")
         task, instruction = self._task(request.task), request.instruction
         facts = new_episode(
             self._profile, kind, task, instruction, self._platform, policy_id, request.round, request.group

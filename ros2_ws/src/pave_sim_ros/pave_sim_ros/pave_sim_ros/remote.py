@@ -28,6 +28,8 @@ _SERVICES = {
     "twin/scripted_operator": SetBool,
 }
 _SETTLE_NS = 300_000_000
+_DISCOVERY_S = 15
+"""Nodes that have just started refuse until they have found each other."""
 
 
 class Refused(PaveError):
@@ -87,6 +89,15 @@ class Remote:
     def start(self, kind: str, seed: int, **fields: object) -> str:
         """Disarm, lay the table for a seed, arm, and start an episode. Returns its id."""
         self.call("twin/judge")  # Nothing is asked of the robot before it has proved to be a twin.
+        deadline_s = time.monotonic() + _DISCOVERY_S
+        while True:
+            try:
+                return self._start(kind, seed, **fields)
+            except Refused:
+                if time.monotonic() > deadline_s:
+                    raise
+
+    def _start(self, kind: str, seed: int, **fields: object) -> str:
         self.call("reset")
         layout = self.call("twin/reset", seed=seed)
         self.let_pass(_SETTLE_NS)  # Every node must have seen the new scene.
