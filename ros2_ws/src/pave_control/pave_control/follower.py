@@ -58,7 +58,7 @@ class Follower:
             return None
         now_ns = self._clock()
         if not self.fault and now_ns > self._last.expiry_ns:
-            self.fault = "steps ceased, so the driver holds the robot"
+            self.fault = "steps ceased, so the robot is held"
             if measured is not None:
                 self._start = self._target = hold_pose(measured, self._target, self._grippers)
         return self._ramp(now_ns)

@@ -18,6 +18,7 @@ from pave_core.observation import stamp_ns
 from pave_msgs.msg import OperatorTarget
 from pave_nodes import graph, running
 from pave_nodes.peers import Peers
+from pave_nodes.robot_topics import NewestMessages
 from pave_nodes.services import Services
 
 
@@ -37,8 +38,8 @@ class ControllerNode:
 
         self._state_size = sum(len(signal.names) for signal in profile.state)
         self._joints, self._cameras = JointSensor(profile.state + profile.posture), CameraWatch(profile)
-        graph.RobotTopics(node, self._joints.topics, self._joints.add)
-        graph.RobotTopics(node, self._cameras.topics, self._cameras.add, raw=True)
+        self._joint_topics = NewestMessages(node, self._joints.topics, self._joints.add)
+        self._camera_topics = NewestMessages(node, self._cameras.topics, self._cameras.add, raw=True)
         for topic in profile.driver.fault_topics if profile.driver else ():
             node.create_subscription(Int32MultiArray, topic, self._on_codes, graph.EVERY_SENSED)
         node.create_subscription(OperatorTarget, graph.OPERATOR_TOPIC, self._on_target, graph.NEWEST)
@@ -48,7 +49,9 @@ class ControllerNode:
         self._peers = Peers(node, node_ms / 1e3)
         Services(node, self._controller, profile, platform, self._peers, self._sense)
         graph.Heartbeat(node, "controller", self._status)
-        node.create_timer(profile.period_ns / 1e9, self._tick)
+        # The executor runs timers before the messages that are waiting. Through a guard condition the tick comes
+        # after them, so it does not hold beside a chunk, or stop beside a target, that has already arrived.
+        node.create_timer(profile.period_ns / 1e9, node.create_guard_condition(self._tick).trigger)
 
     def close(self) -> None:
         """Stop an armed robot, with one last step."""
@@ -61,7 +64,8 @@ class ControllerNode:
         return {"token": self._controller.token, "fault": self._controller.stop_cause}
 
     def _sense(self) -> None:
-        now_ns = graph.now_ns(self._node)
+        self._camera_topics.poll()
+        now_ns = self._joint_topics.poll()
         try:
             state, posture = np.split(self._joints.at(now_ns), [self._state_size])
         except InvalidFrameError as error:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -13,7 +13,6 @@ from rclpy.qos import QoSProfile, ReliabilityPolicy
 from pave_control import wire
 from pave_control.records import ChunkRequest, Record
 from pave_core.errors import PaveError
-from pave_core.observation import Message
 from pave_msgs.msg import Status
 
 # Relative, so that a namespace moves them all.
@@ -87,40 +86,3 @@ class Heartbeat:
         """Publish now."""
         header = wire.header(now_ns(self._node), message_class)
         self._publisher.publish(Status(header=header, node=self._name, **self._fields()))
-
-
-class RobotTopics:
-    """Subscribes to each of a robot's topics once it has a publisher, for a profile names no message types.
-
-    `callback` gets the topic, the message (or with `raw` its bytes) and its arrival time. With `lossless`, the queue
-    is deep, and reliable wherever the publishers are.
-    """
-
-    def __init__(
-        self,
-        node: Node,
-        topics: Iterable[str],
-        callback: Callable[[str, Message, int], None],
-        raw: bool = False,
-        lossless: bool = False,
-    ) -> None:
-        self._node, self._callback, self._raw, self._lossless = node, callback, raw, lossless
-        self._missing = list(dict.fromkeys(topics))
-        self.msgtypes: dict[str, str] = {}
-        self._timer = node.create_timer(0.2, self._look)
-
-    def _look(self) -> None:
-        for topic in list(self._missing):
-            if publishers := self._node.get_publishers_info_by_topic(topic):
-                qos = NEWEST
-                if self._lossless:
-                    reliable = all(p.qos_profile.reliability == ReliabilityPolicy.RELIABLE for p in publishers)
-                    qos = RELIABLE if reliable else EVERY_SENSED
-                msgtype = self.msgtypes[topic] = publishers[0].topic_type
-                self._node.create_subscription(message_class(msgtype), topic, self._receiver(topic), qos, raw=self._raw)
-                self._missing.remove(topic)
-        if not self._missing:
-            self._timer.cancel()
-
-    def _receiver(self, topic: str) -> Callable[[Message], None]:
-        return lambda message: self._callback(topic, message, now_ns(self._node))

@@ -42,7 +42,7 @@ class Peers:
             return f"the {peer} has not been heard from"
         heard_s, status = self._heard[peer]
         if status.fault:
-            return f"the {peer}: {status.fault}"
+            return f"the {peer} says: {status.fault}"
         return f"the {peer} has gone silent" if time.monotonic() - heard_s > self._timeout_s else ""
 
     async def tell_driver(self, token: str) -> str:

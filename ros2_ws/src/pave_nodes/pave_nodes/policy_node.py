@@ -14,9 +14,10 @@ from pave_core.errors import InvalidFrameError, PaveError
 from pave_core.observation import Observer
 from pave_core.policy import Policy
 from pave_nodes import graph, running
+from pave_nodes.robot_topics import NewestMessages
 
 PATIENCE_NS = 200_000_000
-"""How long a request waits for a sound observation. Messages queue during an inference, and need a moment after it."""
+"""How long a request waits for a sound observation. One late or cut message is no reason to stop."""
 
 
 class PolicyNode:
@@ -40,7 +41,7 @@ class PolicyNode:
         self._waiting: tuple[ChunkRequest, int] | None = None
         self._retry = node.create_timer(0.01, self._answer)
         self._retry.cancel()
-        graph.RobotTopics(node, profile.observation_topics, self._observer.add)
+        self._robot = NewestMessages(node, profile.observation_topics, self._observer.add)
         graph.subscribe_records(node, ChunkRequest, self._on_request)
         graph.Heartbeat(node, "policy", self._status)
         node.get_logger().info(f"loaded the policy {self._policy.id} into the {runtime} runtime")
@@ -56,7 +57,7 @@ class PolicyNode:
         fault = ""
         if not self._has_observed:
             try:
-                self._observer.at(graph.now_ns(self._node))
+                self._observer.at(self._robot.poll())
                 self._has_observed = True
             except InvalidFrameError as error:
                 fault = str(error)
@@ -70,7 +71,7 @@ class PolicyNode:
     def _answer(self) -> None:
         if self._waiting is None:
             return
-        (request, received_ns), now_ns = self._waiting, graph.now_ns(self._node)
+        (request, received_ns), now_ns = self._waiting, self._robot.poll()
         started_ns = time.monotonic_ns()
         try:
             observation = self._observer.at(now_ns)

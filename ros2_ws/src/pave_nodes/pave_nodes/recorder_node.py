@@ -16,6 +16,7 @@ from pave_core.errors import PaveError
 from pave_core.messages import typestore
 from pave_msgs.msg import Status
 from pave_nodes import graph, running
+from pave_nodes.robot_topics import subscribe_to_every_message
 
 
 class RecorderNode:
@@ -28,9 +29,8 @@ class RecorderNode:
         self._store = typestore()
         self._recorder = Recorder(folder.expanduser().absolute(), profile, self._store)
         self._unheard = dict.fromkeys((STEP_TOPIC, *profile.observation_topics))
-        accepted = [signal.topic for signal in profile.action if signal.topic.endswith("_recv")]
-        topics = (*profile.observation_topics, *accepted, *(profile.driver.fault_topics if profile.driver else ()))
-        self._robot = graph.RobotTopics(node, topics, self._on_robot_message, raw=True, lossless=True)
+        fault_topics = profile.driver.fault_topics if profile.driver else ()
+        subscribe_to_every_message(node, (*profile.observation_topics, *fault_topics), self._receiver)
         for record_type, topic in wire.TOPICS.items():
             msgtype = wire.message_type(record_type)
             message, receiver = graph.message_class(msgtype), self._receiver(topic, msgtype)
@@ -53,16 +53,12 @@ class RecorderNode:
             self._policy_id = status.policy_id
 
     def _receiver(self, topic: str, msgtype: str) -> Callable[[bytes], None]:
-        return lambda cdr: self._add(topic, msgtype, cdr, graph.now_ns(self._node))
+        def receive(cdr: bytes) -> None:
+            self._unheard.pop(topic, None)
+            self._recorder.add(topic, msgtype, cdr, graph.now_ns(self._node))
 
-    def _on_robot_message(self, topic: str, cdr: bytes, arrival_ns: int) -> None:
-        msgtype = self._robot.msgtypes[topic]
         self._learn(msgtype)
-        self._add(topic, msgtype, cdr, arrival_ns)
-
-    def _add(self, topic: str, msgtype: str, cdr: bytes, arrival_ns: int) -> None:
-        self._unheard.pop(topic, None)
-        self._recorder.add(topic, msgtype, cdr, arrival_ns)
+        return receive
 
     def _learn(self, msgtype: str) -> None:
         """Read a type's definition, and those that it uses, from the installed package: on a robot, the vendor's."""

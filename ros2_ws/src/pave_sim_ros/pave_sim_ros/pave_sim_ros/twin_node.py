@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from array import array
-from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from astribot_msgs.msg import RobotJointController, RobotJointState
 from rcl_interfaces.msg import ParameterDescriptor
+from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import CompressedImage
@@ -40,7 +41,7 @@ _NEWEST = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
 
 
 class TwinNode:
-    """Physics catches up with the clock before anything is read or commanded, so a late timer never slows time."""
+    """Physics catches up with the clock before anything is read, so a late timer never slows time."""
 
     def __init__(self, node: Node) -> None:
         self._node = node
@@ -54,16 +55,19 @@ class TwinNode:
         self._operating = False
         self._time_ns = self._reset_ns = self._now_ns()
 
-        publisher, topic = node.create_publisher, s1.part_topic
+        # Each wake of the executor costs more for all that it watches. It need not watch these: commands are polled.
+        idle = ReentrantCallbackGroup()
+        idle.can_execute = lambda _: False
+        publisher, topic = partial(node.create_publisher, callback_group=idle), s1.part_topic
         self._cameras = {name: publisher(CompressedImage, c.topic, 10) for name, c in profile.cameras.items()}
         self._states = {p: publisher(RobotJointState, topic(p, "joint_space_states"), _BEST_EFFORT) for p in s1.PARTS}
         self._accepted = {p: publisher(RobotJointState, topic(p, "joint_space_command_recv"), 10) for p in _COMMANDED}
         self._codes = {code: publisher(Int32MultiArray, name, 10) for name, code in _NORMAL_CODES.items()}
         self._targets = publisher(OperatorTarget, "pave/operator/target", 1)
-        for part in _COMMANDED:
-            node.create_subscription(
-                RobotJointController, topic(part, "joint_space_command"), self._obey(part), _NEWEST
-            )
+        subscription = partial(
+            node.create_subscription, callback=lambda _: None, qos_profile=_NEWEST, callback_group=idle
+        )
+        self._commands = {p: subscription(RobotJointController, topic(p, "joint_space_command")) for p in _COMMANDED}
         node.create_service(ResetTwin, "pave/twin/reset", self._on_reset)
         node.create_service(JudgeTwin, "pave/twin/judge", self._on_judge)
         node.create_service(SetBool, "pave/twin/scripted_operator", self._on_scripted_operator)
@@ -86,6 +90,11 @@ class TwinNode:
         return int(self._node.get_clock().now().nanoseconds)
 
     def _advance(self) -> None:
+        for part, subscription in self._commands.items():
+            with subscription.handle:
+                taken = subscription.handle.take_message(RobotJointController, False)
+            if taken is not None:
+                self._obey(part, taken[0])
         now_ns = self._now_ns()
         self._twin.advance(min(max(now_ns - self._time_ns, 0), _MAX_CATCH_UP_NS))
         self._time_ns = now_ns
@@ -95,22 +104,18 @@ class TwinNode:
         header.stamp.sec, header.stamp.nanosec = divmod(self._time_ns, 1_000_000_000)
         return header
 
-    def _obey(self, part: str) -> Callable[[RobotJointController], None]:
-        def callback(message: RobotJointController) -> None:
-            size = s1.PARTS[part]
-            positions = np.array(message.command[:size])
-            # Velocities and torques may follow the positions.
-            sound = len(message.command) in (size, 2 * size, 3 * size) and np.isfinite(positions).all()
-            if message.mode != _POSITION_MODE or not sound:
-                warning = f"{part}: ignored a command that is not {size} finite positions in mode {_POSITION_MODE}"
-                self._node.get_logger().warning(warning, throttle_duration_sec=1)
-            elif not 0 < stamp_ns(message) < self._reset_ns:
-                self._advance()
-                target = self._twin.target.copy()
-                target[_COMMANDED[part]] = positions
-                self._twin.command(target)
-
-        return callback
+    def _obey(self, part: str, message: RobotJointController) -> None:
+        size = s1.PARTS[part]
+        positions = np.array(message.command[:size])
+        # Velocities and torques may follow the positions.
+        sound = len(message.command) in (size, 2 * size, 3 * size) and np.isfinite(positions).all()
+        if message.mode != _POSITION_MODE or not sound:
+            warning = f"{part}: ignored a command that is not {size} finite positions in mode {_POSITION_MODE}"
+            self._node.get_logger().warning(warning, throttle_duration_sec=1)
+        elif not 0 < stamp_ns(message) < self._reset_ns:
+            target = self._twin.target.copy()
+            target[_COMMANDED[part]] = positions
+            self._twin.command(target)
 
     def _publish_joints(self) -> None:
         self._advance()
@@ -118,7 +123,8 @@ class TwinNode:
         for part, position in self._twin.part_positions().items():
             self._states[part].publish(RobotJointState(header=header, position=position.tolist()))
         for part, joints in _COMMANDED.items():
-            self._accepted[part].publish(RobotJointState(header=header, position=self._twin.target[joints].tolist()))
+            if (publisher := self._accepted[part]).get_subscription_count():
+                publisher.publish(RobotJointState(header=header, position=self._twin.target[joints].tolist()))
         if self._operating:
             state = in_space(self._profile, self._twin.joints(), self._twin.posture())
             target = self._operator.action(self._twin.scene(), state)
