@@ -1,0 +1,61 @@
+# Every target does its own set-up, and skips what is current. docs/install.md explains them.
+
+.DEFAULT_GOAL := help
+.PHONY: help setup demo robot twin lint test test-demo test-workstation test-robot lock clean-robot dev egl
+# The parts of `test` hand a workspace on, and two pip runs must not share an environment.
+.NOTPARALLEL:
+
+WORKSTATION := scripts/without-ros
+QUICK := build/quick
+TEST_INPUTS := PAVE_TEST_WORKSPACE="$(CURDIR)/$(QUICK)" PAVE_TEST_BUNDLE="$(CURDIR)/$(QUICK)/rounds/1/bundle"
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-17s %s\n", $$1, $$2}' Makefile
+
+setup: ## Make the workstation's environment, .venv
+	@$(WORKSTATION) scripts/setup-workstation all
+
+demo: egl setup ## Run the whole loop on the twin, into demo/
+	$(WORKSTATION) .venv/bin/pave demo --out demo
+
+robot: ## Make the robot's environment, .venv-robot, and build the ROS packages
+	@scripts/setup-robot
+	@scripts/build-workspace
+
+twin: egl robot ## Also build the twin's node, apart from the robot's packages
+	@scripts/setup-robot --twin
+	@scripts/build-workspace --twin
+
+lint: dev ## Check style, types and import rules
+	$(WORKSTATION) .venv/bin/ruff check
+	$(WORKSTATION) .venv/bin/ruff format --check
+	$(WORKSTATION) .venv/bin/mypy
+	PYTHONPATH=ros2_ws/src/pave_nodes:ros2_ws/src/pave_sim_ros/pave_sim_ros .venv/bin/lint-imports
+
+test: test-demo test-workstation test-robot ## Run the three parts below
+
+test-demo: egl dev ## Run the quick demo afresh, into build/quick
+	rm -rf $(QUICK)
+	$(WORKSTATION) .venv/bin/pave demo --quick --out $(QUICK)
+
+test-workstation: egl dev ## Run the tests that need no ROS; some read build/quick
+	$(TEST_INPUTS) $(WORKSTATION) .venv/bin/python -m pytest tests --ignore tests/ros $(PYTEST_ARGS)
+
+# A distribution brings pytest plugins that fail under a newer pytest. Humble reads only ROS_LOCALHOST_ONLY.
+test-robot: setup twin ## Run the ROS tests, and those of the robot's packages, in .venv-robot; some read build/quick
+	$(TEST_INPUTS) PAVE_WORKSTATION_PYTHON="$(CURDIR)/.venv/bin/python" PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 \
+	  ROS_AUTOMATIC_DISCOVERY_RANGE=LOCALHOST $(if $(filter humble,$(ROS_DISTRO)),ROS_LOCALHOST_ONLY=1) \
+	  scripts/in-robot-env --twin python -m pytest tests/ros tests/pave_core tests/pave_control $(PYTEST_ARGS)
+
+lock: ## Write the lock files again; UPGRADE=1 takes the newest versions. Needs Python 3.10, 3.11 and 3.12
+	$(WORKSTATION) python3 scripts/lock.py $(if $(UPGRADE),--upgrade)
+
+clean-robot: ## Remove the robot's environment and everything that colcon built
+	rm -rf .venv-robot ros2_ws/build ros2_ws/build-twin ros2_ws/install ros2_ws/install-twin ros2_ws/log
+
+dev:
+	@$(WORKSTATION) scripts/setup-workstation all,lint,test
+
+# MuJoCo renders through EGL, in software where there is no GPU.
+egl:
+	@scripts/system-packages libegl1 libegl-mesa0 libgl1 libgl1-mesa-dri libopengl0

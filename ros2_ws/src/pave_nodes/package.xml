@@ -1,0 +1,24 @@
+<?xml version="1.0"?>
+<?xml-model href="http://download.ros.org/schema/package_format3.xsd" schematypens="http://www.w3.org/2001/XMLSchema"?>
+<package format="3">
+  <name>pave_nodes</name>
+  <version>0.1.0</version>
+  <description>PAVE's ROS 2 nodes: policy, controller, driver and recorder.</description>
+  <maintainer email="maintainers@pave.example.org">PAVE maintainers</maintainer>
+  <license>Apache-2.0</license>
+
+  <exec_depend>pave_control</exec_depend>
+  <exec_depend>pave_core</exec_depend>
+  <exec_depend>pave_msgs</exec_depend>
+  <exec_depend>rcl_interfaces</exec_depend>
+  <exec_depend>rclpy</exec_depend>
+  <exec_depend>sensor_msgs</exec_depend>
+  <exec_depend>std_msgs</exec_depend>
+  <exec_depend>std_srvs</exec_depend>
+
+  <!-- The S1's driver also loads astribot_msgs, which comes with the vendor's SDK and has no rosdep key. -->
+
+  <export>
+    <build_type>ament_python</build_type>
+  </export>
+</package>

@@ -1,0 +1,22 @@
+"""The colcon build of pave_nodes."""
+
+from setuptools import find_packages, setup
+
+setup(
+    name="pave_nodes",
+    version="0.1.0",
+    packages=find_packages(),
+    package_data={"pave_nodes": ["py.typed"]},
+    data_files=[
+        ("share/ament_index/resource_index/packages", ["resource/pave_nodes"]),
+        ("share/pave_nodes", ["package.xml"]),
+    ],
+    entry_points={
+        "console_scripts": [
+            "controller = pave_nodes.controller_node:main",
+            "driver = pave_nodes.driver_node:main",
+            "policy = pave_nodes.policy_node:main",
+            "recorder = pave_nodes.recorder_node:main",
+        ],
+    },
+)
