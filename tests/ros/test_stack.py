@@ -29,6 +29,10 @@ def test_the_scripted_operator_demonstrates_the_task_and_replaying_it_moves_noth
         connection, _, cdr = next(reader.messages(reader.topics[states].connections))
         assert reader.deserialize(cdr, connection.msgtype).position.shape == (7,)
 
+    ready = np.reshape(load_profile("s1").task("tabletop").ready, (2, 8))[:, :7]
+    remote.call("home")
+    remote.wait("home", lambda: np.allclose(np.reshape(remote.step.joint_target, (2, 8))[:, :7], ready, atol=1e-5))
+
     recorded = [step for step in steps if step.episode_id == facts.id]
     remote.call("reset")
     remote.call("twin/reset", seed=0)

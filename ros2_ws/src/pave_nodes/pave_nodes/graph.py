@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
@@ -35,7 +35,7 @@ def message_class(msgtype: str) -> type[Any]:
     """The class of a type such as `sensor_msgs/msg/Image`."""
     package, _, name = msgtype.split("/")
     try:
-        return getattr(importlib.import_module(f"{package}.msg"), name)
+        return cast("type[Any]", getattr(importlib.import_module(f"{package}.msg"), name))
     except (ImportError, AttributeError):
         raise PaveError(f"the message type {msgtype} is not installed; source the workspace of {package}") from None
 

@@ -113,7 +113,9 @@ class Remote:
         return episode_id in self.episodes and bool(self.episodes[episode_id].ended)
 
     def _ready(self, name: str) -> bool:
-        return name in self.statuses and not self.statuses[name].fault
+        # A fault with a token belongs to an arming, and only the reset in `start` clears it.
+        status = self.statuses.get(name)
+        return status is not None and (not status.fault or bool(status.token))
 
     def _on_event(self, event: Message) -> None:
         if event.kind == "stop":

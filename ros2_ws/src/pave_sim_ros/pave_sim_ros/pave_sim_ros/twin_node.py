@@ -49,7 +49,10 @@ class TwinNode:
         joint_rate_hz = self._rate("joint_rate_hz", 50, "of the joint topics; a real S1's is 250")
         camera_rate_hz = self._rate("camera_rate_hz", 30, "of the cameras")
         self._profile = profile = load_profile(str(robot))
-        self._twin, self._operator = Twin(profile), ScriptedOperator(profile)
+        self._twin = Twin(profile)
+        # The operator steps from the measured pose, which here is older than in lock step. Its steps make up for that.
+        lag_s = 1 / joint_rate_hz + (1 / profile.driver.rate_hz if profile.driver else 0)
+        self._operator = ScriptedOperator(profile.model_copy(update={"rate_hz": 1 / (1 / profile.rate_hz + lag_s)}))
         self._twin.jpeg(next(iter(profile.cameras)))  # The first image starts OpenGL, which is slow and may fail.
         self._judge, self._succeeded = tabletop.Judge(profile.rate_hz), False
         self._operating = False
