@@ -63,6 +63,8 @@ def train_actor(workspace: Workspace, number: int, preset: Preset) -> ActorRecor
     pool = Pool(episodes, features, labels.conditions if labels else {}, preset, interface, tokenizer)
     if not (pool.chunks and len(pool.demonstration_frames)):
         raise PaveError(f"{workspace.dataset}: no demonstration has {interface.horizon} valid frames in a row")
+    if base is None:
+        actor.decoder.fit_start(*pool.states_and_actions())
 
     started = time.monotonic()
     rng = np.random.default_rng([preset.seed, number])

@@ -71,6 +71,10 @@ class Pool:
         self.evolution_frames = np.flatnonzero(useful & ~demonstrated)
         self.chunks = int(self._chunk.sum())
 
+    def states_and_actions(self) -> tuple[Tensor, Tensor]:
+        """The normalised state and first action of every chunk."""
+        return self._state[self._chunk], self._action[self._chunk]
+
     def draw(self, size: int, rng: np.random.Generator) -> Ints:
         """Frames [size], from demonstrations and rollouts in the preset's proportion, whatever the pools' sizes."""
         count = round(size * (1 - self._preset.demonstration_share)) if len(self.evolution_frames) else 0

@@ -95,7 +95,8 @@ def read_yaml(path: Path) -> dict[str, Any]:
         raise PaveError(f"{path}: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        raise PaveError(f"{path}: {line}{error.problem}") from None
+        cause = "indent with spaces, not tabs" if "'\\t'" in str(error.problem) else error.problem
+        raise PaveError(f"{path}: {line}{cause}") from None
     except yaml.YAMLError:
         raise PaveError(f"{path}: not text in UTF-8 or UTF-16") from None
     except RecursionError:

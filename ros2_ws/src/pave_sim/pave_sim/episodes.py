@@ -16,14 +16,11 @@ from pave_core.files import key_of
 from pave_core.policy import Policy
 from pave_core.profile import Profile
 from pave_sim import tabletop
+from pave_sim.disturbances import maybe_push, scatter_arms
 from pave_sim.lockstep import LockStep
 from pave_sim.operator import ScriptedOperator
 from pave_sim.supervisor import Supervisor, reason_to_stop
 from pave_sim.twin import Twin
-
-_PUSHES_PER_S = 0.6
-_PUSH_RAD = 0.03
-_PUSH_NS = 100_000_000
 
 
 @dataclass(frozen=True)
@@ -35,7 +32,7 @@ class Plan:
     """Draws the layout, the disturbances and the policy's noise."""
     round: int = 0
     disturbed: bool = False
-    """Push the arms now and then, below the driver, so that the data holds recoveries."""
+    """Start the arms anywhere and push them now and then, so that the data holds recoveries."""
     assisted: bool = False
     """Let the scripted operator take over when the policy goes wrong."""
     unrelated_stop_at: int | None = None
@@ -77,6 +74,9 @@ class Runner:
         layout = tabletop.draw_layout(plan.seed)
         layout = layout.swapped() if plan.swapped else layout
         self.twin.reset(layout)
+        pushes, noise = np.random.default_rng([plan.seed, 1]), np.random.default_rng([plan.seed, 2])
+        if plan.disturbed:
+            scatter_arms(self.twin, pushes)
         if plan.other_images:
             self._other = self._other or Twin(self._profile)
             self._other.reset(layout.moved())
@@ -84,7 +84,6 @@ class Runner:
             self._profile, self.twin, self._facts(plan, layout), bag, self._other if plan.other_images else None
         )
         controller, rate_hz = rig.controller, self._profile.rate_hz
-        pushes, noise = np.random.default_rng([plan.seed, 1]), np.random.default_rng([plan.seed, 2])
         correction_ticks = 2 * self._policy.interface.horizon if self._policy else 0
         supervisor = Supervisor(self._operator, rate_hz, correction_ticks)
         judge = tabletop.Judge(rate_hz)
@@ -104,9 +103,8 @@ class Runner:
                     controller.release()
                     controller.resume()
             self._act(rig, plan, scene, noise)
-            if plan.disturbed and pushes.random() < _PUSHES_PER_S / rate_hz:
-                one_arm = np.eye(2)[pushes.integers(2), :, None]
-                self.twin.push(pushes.normal(0, _PUSH_RAD, (2, 7)) * one_arm, _PUSH_NS)
+            if plan.disturbed:
+                maybe_push(self.twin, rig.state(), rate_hz, pushes)
             if not (step := rig.tick()).held:
                 actions.append(step.action_sent)
             if on_tick is not None:

@@ -16,7 +16,9 @@ from pave_sim import tabletop
 from pave_sim.tabletop import REST_HEIGHT_M, Scene
 
 SPEED_M_S = 0.25
-_GRIPPER_SPEED_PER_S = 280
+_DESCENT_M_S = 0.12
+"""Onto a block: slow enough that a policy gets a second look before it grasps."""
+_GRIPPER_SPEED_PER_S = 250
 _GRIP = 80.0
 """Past the block's width, so that the fingers press."""
 _EMPTY_GRIP = 74.0
@@ -36,6 +38,7 @@ class ScriptedOperator:
         torso_rad = np.array([task.posture[name] for name in s1.part_joints("torso")])
         self._ready = tools_from_joints(np.array(task.ready), torso_rad).reshape(2, 7)
         self._step_m = SPEED_M_S / profile.rate_hz
+        self._descent_m = _DESCENT_M_S / profile.rate_hz
         self._gripper_step = _GRIPPER_SPEED_PER_S / profile.rate_hz
         self._reach_m = [
             rotation_matrix(ready[3:6]) @ HOME_ROTATION[side] @ [0, -_PAD_REACH_M, 0]
@@ -101,7 +104,9 @@ class ScriptedOperator:
             return goal, _GRIP
         if gripper > 2 * _OPEN_ENOUGH:  # A missed grasp: rise and open before trying again.
             return np.array([*here[:2], max(here[2], goal[2] + 0.04)]), s1.GRIPPER_OPEN
-        return _over(here, goal, goal[2]), s1.GRIPPER_OPEN
+        approach = _over(here, goal, goal[2])
+        approach[2] = max(approach[2], here[2] - self._descent_m)
+        return approach, s1.GRIPPER_OPEN
 
     def _must_wait(self, scene: Scene, tools: Floats, arm: int) -> bool:
         left_y, right_y = (self._grip_point(tools, side)[1] for side in range(2))
