@@ -9,6 +9,7 @@ from pave_core.errors import PaveError
 from pave_core.files import Stored, read_json, write_json
 from pave_core.profile import load_profile
 from pave_core.progress import console
+from pave_sim.seeds import Split, trial_seeds
 from pave_train.presets import load_preset
 from pave_train.report.page import write_report
 from pave_train.rounds import run_round
@@ -16,7 +17,6 @@ from pave_train.twin.checks import run_checks
 from pave_train.twin.collect import collect_demonstrations, collect_rollouts
 from pave_train.twin.evaluate import evaluate
 from pave_train.twin.film import first_layout_both_ways, make_film
-from pave_train.twin.layouts import Split, trial_seeds
 from pave_train.workspace import DEMO_PROFILE, Workspace
 
 
@@ -31,8 +31,8 @@ class Size:
     trials: int
 
 
-FULL = Size("tiny", demonstrations=600, rounds=2, rollouts=200, trials=100)
-QUICK = Size("quick", demonstrations=60, rounds=1, rollouts=16, trials=8)
+FULL = Size("tiny", demonstrations=120, rounds=3, rollouts=200, trials=100)
+QUICK = Size("quick", demonstrations=40, rounds=1, rollouts=16, trials=8)
 
 
 class _Marker(Stored):

@@ -77,7 +77,8 @@ def _write_reference(checkpoint: Checkpoint, episodes: Sequence[Episode], path: 
         blank = encode_jpeg(np.full((16, 16, 3), level, np.uint8))
         cases.append((dict.fromkeys(interface.cameras, blank), *cases[0][1:]))
     noise = np.random.default_rng(0).standard_normal((len(cases), interface.horizon, len(interface.action_names)))
-    arrays, actions = {}, []
+    arrays: dict[str, np.ndarray] = {}
+    actions = []
     for i, (images, state, instruction) in enumerate(cases):
         prompt = interface.prompt.encode(checkpoint.tokenizer, instruction, Condition.POSITIVE)
         inputs = graph_inputs(interface, images, state, prompt, noise[i])

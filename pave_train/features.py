@@ -24,9 +24,9 @@ _FRAMES_PER_CALL = 8  # Few enough for the filter bank's planes to stay in the p
 
 
 def _encode(settings: EncoderSettings, cameras: Sequence[str], folder: Path, paths: Sequence[Path]) -> None:
-    encoder = ColourMoments(settings)
+    encoder = ColourMoments(settings, len(cameras))
     for episode in map(Episode, paths):
-        tokens = np.full((len(episode), len(cameras) * encoder.tokens_per_view, encoder.width), np.nan, np.float32)
+        tokens = np.full((len(episode), encoder.tokens, encoder.width), np.nan, np.float32)
         valid = np.flatnonzero(episode.valid)
         for start in range(0, len(valid), _FRAMES_PER_CALL):
             frames = valid[start : start + _FRAMES_PER_CALL]

@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
+from pave_sim.seeds import Split
 from pave_train.commands.options import Layouts
-from pave_train.twin.layouts import Split
 
 app = typer.Typer(add_completion=False)
 

@@ -9,8 +9,8 @@ import typer
 
 from pave_core.episode import Condition
 from pave_core.errors import PaveError
+from pave_sim.seeds import Split
 from pave_train.commands.options import AsJson, LatestRound, Layouts, WorkspacePath
-from pave_train.twin.layouts import Split
 
 app = typer.Typer(add_completion=False)
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import typer
 
+from pave_sim.seeds import Split
 from pave_train.commands.options import Layouts, WorkspacePath
-from pave_train.twin.layouts import Split
 
 app = typer.Typer(add_completion=False)
 

@@ -27,7 +27,7 @@ def return_errors(
     blind = [replace(e, vision=torch.zeros(len(e.vision), 1), context=e.context[:, :-TEXT_WIDTH]) for e in episodes]
     blind_critics = cross_fit(blind, folds, preset, "Fitting the state-only baseline")
     by_step = [_mean_by_step(complement(episodes, folds, fold)) for fold in range(len(critics))]
-    predictions = {
+    predictions: dict[str, list[Floats]] = {
         "critic": [values(critics[fold], e) for fold, e in zip(folds, episodes, strict=True)],
         "state only": [values(blind_critics[fold], e) for fold, e in zip(folds, blind, strict=True)],
         "time only": [np.interp(e.time_step, *by_step[fold]) for fold, e in zip(folds, episodes, strict=True)],

@@ -78,11 +78,11 @@ def _backbone(settings: LanguageSettings, vocabulary: int) -> nn.Module:
 
 
 class Projector(nn.Module):
-    """P of Equation 1. Each token also gets a code for its camera and place, which the encoder does not give."""
+    """P of Equation 1. Each token also gets a code for which one it is, as a ViT's tokens have."""
 
     def __init__(self, tokens: int, encoder_width: int, width: int) -> None:
         super().__init__()
-        self.standardiser = Standardiser(tokens, encoder_width)
+        self.standardiser = Standardiser(encoder_width)
         self.widen, self.mix = nn.Linear(encoder_width, width), nn.Linear(width, width)
         self.places = nn.Parameter(0.5 * torch.randn(tokens, width))
 
@@ -97,8 +97,8 @@ class Actor(nn.Module):
     def __init__(self, preset: Preset, views: int, state_size: int, action_size: int, vocabulary: int) -> None:
         super().__init__()
         width, self._prediction = preset.language.width, preset.prediction
-        self.encoder = ColourMoments(preset.encoder)
-        self.projector = Projector(views * self.encoder.tokens_per_view, self.encoder.width, width)
+        self.encoder = ColourMoments(preset.encoder, views)
+        self.projector = Projector(self.encoder.tokens, self.encoder.width, width)
         self.backbone = _backbone(preset.language, vocabulary)
         self.decoder = FlowDecoder(preset.decoder, width, state_size, action_size, preset.masks.horizon)
         self.local_head = mlp(width, self._prediction.hidden_width, 2 * self.encoder.width)

@@ -59,7 +59,7 @@ class FlowDecoder(nn.Module):
     ) -> None:
         super().__init__()
         width, hidden = settings.width, settings.state_width
-        self._euler_steps = settings.euler_steps
+        self._euler_steps, self._noise_skew = settings.euler_steps, settings.noise_skew
         gives_actions = settings.output == "actions"
         self.state_to_action = nn.Linear(state_size, action_size).requires_grad_(False) if gives_actions else None
         self.state_encoder = mlp(state_size, hidden, width, nn.ReLU)
@@ -110,8 +110,7 @@ class FlowDecoder(nn.Module):
 
     def squared_error(self, actions: Tensor, memory: Tensor, state: Tensor) -> Tensor:
         """Equation 2's squared velocity error for each sample [batch], at a random noise and flow time."""
-        # Beta(1.5, 1) by its inverse distribution function: noisy times, where the chunk is decided, come up most.
-        tau = (0.999 - torch.rand(len(actions), device=actions.device) ** (1 / 1.5)) / 0.999
+        tau = (0.999 - torch.rand(len(actions), device=actions.device) ** (1 / self._noise_skew)) / 0.999
         if self.state_to_action is not None:  # Sampling never passes this time, and beyond it the division blows up.
             tau = tau * (1 - 1 / self._euler_steps)
         noise = torch.randn_like(actions)

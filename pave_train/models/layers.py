@@ -30,13 +30,14 @@ class Standardiser(nn.Module):
     mean: Tensor
     scale: Tensor
 
-    def __init__(self, *shape: int) -> None:
+    def __init__(self, width: int) -> None:
         super().__init__()
-        self.register_buffer("mean", torch.zeros(shape))
-        self.register_buffer("scale", torch.ones(shape))
+        self.register_buffer("mean", torch.zeros(width))
+        self.register_buffer("scale", torch.ones(width))
 
     def fit(self, rows: Tensor) -> None:
-        """Fit to [n, *shape]."""
+        """Fit to [..., width]."""
+        rows = rows.flatten(0, -2)
         self.mean.copy_(rows.mean(0))
         self.scale.copy_(rows.std(0, correction=0).clamp(min=_MIN_SCALE))
 

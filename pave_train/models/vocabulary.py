@@ -26,8 +26,8 @@ def word_tokenizer(settings: LanguageSettings, instructions: Iterable[str]) -> t
     units = {f"Advantage: {Condition.POSITIVE}", f"Advantage: {Condition.NEGATIVE}"}
     units.update(settings.template.replace("{instruction}", " ").split())
     for words in texts:
-        for is_shared, run in groupby(words, shared.__contains__):
-            units.update([" ".join(run)] if is_shared else run)
+        units.update(" ".join(run) for is_shared, run in groupby(words, shared.__contains__) if is_shared)
+        units.update(set(words) - shared)
     vocabulary = [UNKNOWN_WORD, _PLACEHOLDER, *sorted(units - {UNKNOWN_WORD, _PLACEHOLDER})]
     tokenizer = Tokenizer(models.WordLevel({unit: i for i, unit in enumerate(vocabulary)}, UNKNOWN_WORD))
     tokenizer.normalizer = normalizers.Replace(Regex(r"\s+"), " ")

@@ -18,8 +18,6 @@ class EncoderSettings(Model):
 
     kind: Literal["colour_moments"]
     image_size_px: PositiveInt
-    grid: PositiveInt
-    """Tokens along each side of an image."""
     hues: Annotated[int, Field(ge=3)]
 
 
@@ -59,6 +57,8 @@ class DecoderSettings(Model):
     dropout: Share
     state_dropout: Share
     euler_steps: PositiveInt = 4
+    noise_skew: PositiveFloat = 1.5
+    """One minus the flow time is drawn from Beta(noise_skew, 1). More puts more training where the chunk is decided."""
     output: Literal["velocity", "actions"] = "velocity"
     """What the last layer gives: the velocity itself, or the clean chunk that the velocity points to."""
 

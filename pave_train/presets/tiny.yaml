@@ -1,26 +1,35 @@
 # Learns the twin's task on two CPU cores, with nothing downloaded.
 name: tiny
 masks: {horizon: 10, local_offset: 15}
-encoder: {kind: colour_moments, image_size_px: 64, grid: 1, hues: 6}
+encoder: {kind: colour_moments, image_size_px: 64, hues: 6}
 language:
-  width: 96
-  layers: 2
+  width: 64
+  layers: 3
   heads: 4
   kv_heads: 4
-  mlp_width: 192
-  lora_rank: 32
-  lora_alpha: 64
+  mlp_width: 128
+  lora_rank: 24
+  lora_alpha: 48
   lora_dropout: 0
   template: "<start> {instruction}"
   placeholders: 2
   prompt_length: 9
 decoder:
-  {width: 64, layers: 2, heads: 4, mlp_width: 192, state_width: 96, queries: 1, dropout: 0, state_dropout: 0,
-   output: actions}
-prediction: {hidden_width: 64}
-base: {steps: 2500, batch_size: 64, learning_rate: 0.004, optimiser: muon}
-retrain: {steps: 1000, batch_size: 64, learning_rate: 0.001}
+  width: 64
+  layers: 2
+  heads: 4
+  mlp_width: 192
+  state_width: 96
+  queries: 1
+  dropout: 0
+  state_dropout: 0
+  output: actions
+  noise_skew: 4
+prediction: {hidden_width: 32}
+base: {steps: 3000, batch_size: 64, learning_rate: 0.005, optimiser: muon}
+retrain: {steps: 1500, batch_size: 64, learning_rate: 0.003, optimiser: muon}
 critic:
   fusion_widths: [256, 128]
   head_width: 128
-  schedule: {steps: 1000, batch_size: 240, learning_rate: 0.001}
+  vision_dropout: 0.1
+  schedule: {steps: 1000, batch_size: 240, learning_rate: 0.002, weight_decay: 0.1}

@@ -58,7 +58,7 @@ def train_actor(workspace: Workspace, number: int, preset: Preset) -> ActorRecor
     features = episode_features(workspace.features, preset.encoder, interface.cameras, episodes)
     if base is None:
         actor.projector.standardiser.fit(
-            torch.cat([f[e.valid.copy()] for f, e in zip(features, episodes, strict=True)])
+            torch.cat([f[torch.tensor(e.valid)] for f, e in zip(features, episodes, strict=True)])
         )
     pool = Pool(episodes, features, labels.conditions if labels else {}, preset, interface, tokenizer)
     if not (pool.chunks and len(pool.demonstration_frames)):

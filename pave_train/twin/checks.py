@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from pave_core.files import key_of, read_json, write_json
 from pave_core.profile import Profile
+from pave_sim.seeds import Split, trial_seeds
 from pave_train.labelling.baselines import return_errors
 from pave_train.labelling.folds import assign_folds
 from pave_train.labelling.inputs import critic_frames
@@ -11,7 +12,6 @@ from pave_train.labelling.label import load_critics
 from pave_train.labelling.store import read_labels, rollouts_of
 from pave_train.results import Checks, Count, ReturnError, read_actor_record
 from pave_train.twin.evaluate import Control, evaluate
-from pave_train.twin.layouts import Split, trial_seeds
 from pave_train.twin.mistakes import mistakes_ranked_lower
 from pave_train.workspace import Workspace
 

@@ -11,7 +11,7 @@ from pave_core.profile import Profile
 from pave_core.progress import console
 from pave_sim import tabletop
 from pave_sim.episodes import Plan
-from pave_train.twin.layouts import training_seeds
+from pave_sim.seeds import training_seeds
 from pave_train.twin.run import run_plans
 from pave_train.workspace import Workspace
 

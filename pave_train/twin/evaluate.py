@@ -11,8 +11,8 @@ from pave_core.files import atomic, key_of, read_json, write_json
 from pave_core.profile import Profile
 from pave_sim import tabletop
 from pave_sim.episodes import Plan, Result
+from pave_sim.seeds import Split, trial_seeds
 from pave_train.results import Evaluation, Trial, read_actor_record
-from pave_train.twin.layouts import Split, trial_seeds
 from pave_train.twin.run import run_plans
 from pave_train.workspace import Round
 
@@ -40,9 +40,9 @@ def evaluate(
     key = key_of(policy_id, profile, trials)
     if path.is_file() and (stored := read_json(Evaluation, path)).inputs_key == key:
         return stored
-    changes = {"swapped": control == Control.SWAPPED, "other_images": control == Control.OTHER_IMAGES}
+    swapped, other_images = control == Control.SWAPPED, control == Control.OTHER_IMAGES
     plans = [
-        Plan(Kind.EVALUATION, seed, folder.number, condition=condition, **changes)
+        Plan(Kind.EVALUATION, seed, folder.number, condition=condition, swapped=swapped, other_images=other_images)
         for seed in trial_seeds(split, trials)
     ]
     results = run_plans(profile, folder.bundle, plans, f"Round {folder.number}: {path.stem} trials")

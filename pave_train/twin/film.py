@@ -30,14 +30,15 @@ def make_film(path: Path, bundle: Path, profile: Profile, plans: Sequence[Plan])
     every = max(1, round(profile.rate_hz / _FRAMES_PER_S))
     frames: list[Image.Image] = []
     durations_ms: list[int] = []
+    views: list[Image.Image] = []
     for plan in plans:
-        views: list[Image.Image] = []
-        facts = runner.run(plan, on_tick=lambda views=views: views.append(_view(runner.twin, profile))).facts  # type: ignore[misc]
+        views.clear()
+        facts = runner.run(plan, on_tick=lambda: views.append(_view(runner.twin, profile))).facts
         frames += [_captioned(view, facts.instruction) for view in views[::every]]
         frames.append(_captioned(views[-1], f"{facts.instruction}: {facts.outcome}"))
         durations_ms += [round(1000 * every / profile.rate_hz)] * len(views[::every]) + [_PAUSE_MS]
     # One palette without dithering leaves most pixels the same from frame to frame, which keeps the file small.
-    sample = Image.fromarray(np.vstack(frames[:: max(1, len(frames) // 8)]))
+    sample = Image.fromarray(np.vstack([np.asarray(frame) for frame in frames[:: max(1, len(frames) // 8)]]))
     palette = sample.quantize(96, Image.Quantize.MAXCOVERAGE, kmeans=2)
     first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
     with atomic(path) as partial:

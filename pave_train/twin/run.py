@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import lru_cache, partial
+from itertools import zip_longest
 from pathlib import Path
 
 from pave_core.bundle import read_manifest
@@ -35,9 +36,9 @@ def _run(profile_json: str, bundle: Path | None, policy_id: str, job: tuple[Plan
 
 
 def run_plans(
-    profile: Profile, bundle: Path | None, plans: Sequence[Plan], title: str, bags: Sequence[Path] | None = None
+    profile: Profile, bundle: Path | None, plans: Sequence[Plan], title: str, bags: Sequence[Path] = ()
 ) -> list[Result]:
     """Run each plan with the bundle's policy, recorded in its folder of `bags` if those are given."""
     policy_id = "" if bundle is None else read_manifest(bundle).policy_id
-    jobs = list(zip(plans, bags or [None] * len(plans), strict=True))
+    jobs = list(zip_longest(plans, bags))
     return list(run_jobs(partial(_run, profile.model_dump_json(), bundle, policy_id), jobs, title))

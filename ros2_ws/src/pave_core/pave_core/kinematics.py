@@ -25,7 +25,7 @@ def rotation_matrix(rotation_vector: Floats) -> Floats:
 
 def rotation_vector(matrix: Floats) -> Floats:
     """[3, 3] to [3] in rad."""
-    return np.asarray(cv2.Rodrigues(np.ascontiguousarray(matrix, dtype=np.float64))[0]).ravel()
+    return np.asarray(cv2.Rodrigues(np.ascontiguousarray(matrix, dtype=np.float64))[0], np.float64).ravel()
 
 
 class Chain:

@@ -28,11 +28,11 @@ class Normaliser(Model):
 
     def normalise(self, values: Floats) -> Floats:
         """Never clips: with absolute poses, the extremes are the grasps."""
-        return (values - np.array(self.centre)) / np.array(self.half_range)
+        return np.asarray((values - self.centre) / self.half_range)
 
     def restore(self, normalised: Floats) -> Floats:
         """The inverse of `normalise`."""
-        return normalised * np.array(self.half_range) + np.array(self.centre)
+        return np.asarray(normalised * self.half_range + self.centre)
 
     def bounded(self, values: Floats) -> tuple[Floats, Bools]:
         """Normalise a state input within the bound, and flag each row [...] that passed it."""

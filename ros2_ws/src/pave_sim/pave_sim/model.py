@@ -25,10 +25,8 @@ CAMERAS = {
 """Parent body, position, quaternion (wxyz) and vertical field of view in degrees."""
 
 _ALONG_X = f'euler="0 {s1.H} 0"'
-_MASS_KG = {
-    **{"base": 39.2, "t1": 7.38, "t2": 5.62, "t3": 0.49, "t4": 3.56, "chest": 0.4, "h1": 0.14, "h2": 0.97},
-    **{"mount": 2.23, "a1": 0.6, "a2": 1.44, "a3": 2.09, "a4": 0.37, "a5": 1.24, "a6": 0.22, "a7": 0.78},
-}
+_MASS_KG = {"base": 39.2, "t1": 7.38, "t2": 5.62, "t3": 0.49, "t4": 3.56, "chest": 0.4, "h1": 0.14, "h2": 0.97}
+_MASS_KG |= {"mount": 2.23, "a1": 0.6, "a2": 1.44, "a3": 2.09, "a4": 0.37, "a5": 1.24, "a6": 0.22, "a7": 0.78}
 _COLLISION = {
     "base": 'type="cylinder" size="0.3 0.05" pos="0 0 -0.05"',
     "t1": f'type="cylinder" size="0.1 0.15" pos="-0.15 0 0" {_ALONG_X}',

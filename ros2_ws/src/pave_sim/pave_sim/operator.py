@@ -93,7 +93,7 @@ class ScriptedOperator:
             wait = np.array([here[0], outward * max(outward * here[1], 1.6 * _SHARED_ZONE_M), 0])
             return _over(here, wait, REST_HEIGHT_M + _CLEARANCE_M), _GRIP if holding else s1.GRIPPER_OPEN
         if holding:
-            goal = mat + [0, 0, 0.006]
+            goal = mat + np.array([0, 0, 0.006])
             if np.linalg.norm(here[:2] - goal[:2]) < 0.025 and here[2] < goal[2] + 0.012:
                 return goal, s1.GRIPPER_OPEN
             return _over(here, goal, goal[2]), _GRIP

@@ -47,7 +47,7 @@ class Twin:
         mujoco.mj_resetData(self.model, self.data)
         self.layout = layout
         self._owed_ns = 0
-        self._push = np.zeros(16)
+        self._push: Floats = np.zeros(16)
         self._push_ns = 0
         self.data.ctrl[self._servos[16:]] = [self._task.posture[name] for name in s1.POSTURE_JOINTS]
         self.command(np.array(self._task.ready) if joints is None else joints)
