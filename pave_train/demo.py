@@ -31,7 +31,7 @@ class Size:
     trials: int
 
 
-FULL = Size("tiny", demonstrations=120, rounds=3, rollouts=200, trials=100)
+FULL = Size("tiny", demonstrations=300, rounds=2, rollouts=300, trials=100)
 QUICK = Size("quick", demonstrations=40, rounds=1, rollouts=16, trials=8)
 
 

@@ -43,7 +43,8 @@ class ColourMoments(nn.Module):
         """RGB from 0 to 255 [batch, views, size, size, 3] to tokens [batch, hues, width]."""
         batch, views = images.shape[:2]
         opponent = self.chroma_axes @ images.reshape(batch * views, -1, 3).transpose(1, 2)
-        chroma = (opponent[:, :1] ** 2 + opponent[:, 1:] ** 2 + 1e-8).sqrt()
+        # Grey has no chroma to divide by. The ONNX exporter would take a tiny added constant for zero, and drop it.
+        chroma = (opponent[:, :1] ** 2 + opponent[:, 1:] ** 2).sqrt().clamp(min=_MIN_CHROMA)
         vivid = ((chroma - _MIN_CHROMA) * 4).clamp(0, 1)
         hues = (self.hue_axes @ (opponent / chroma) - self._cone).relu() * (vivid / (1 - self._cone))
         share, x, y = (hues @ self.moments).unbind(-1)

@@ -26,10 +26,10 @@ decoder:
   output: actions
   noise_skew: 4
 prediction: {hidden_width: 32}
-base: {steps: 3000, batch_size: 64, learning_rate: 0.005, optimiser: muon}
-retrain: {steps: 1500, batch_size: 64, learning_rate: 0.003, optimiser: muon}
+base: {steps: 3000, batch_size: 64, learning_rate: 0.005, optimiser: muon, weight_decay: 0.1}
+retrain: {steps: 1500, batch_size: 64, learning_rate: 0.002, optimiser: muon, weight_decay: 0.1}
 critic:
   fusion_widths: [256, 128]
   head_width: 128
-  vision_dropout: 0.1
-  schedule: {steps: 1000, batch_size: 240, learning_rate: 0.002, weight_decay: 0.1}
+  vision_dropout: 0.4
+  schedule: {steps: 2000, batch_size: 240, learning_rate: 0.002, weight_decay: 0.5}

@@ -27,8 +27,8 @@ def collect_demonstrations(workspace: Workspace, profile: Profile, count: int, n
 def collect_rollouts(workspace: Workspace, profile: Profile, count: int, number: int) -> None:
     """Roll out the previous round's bundle.
 
-    The scripted operator may take over in every second rollout; the others show the critic how mistakes end. Now and
-    then it also stops the robot for a cause that is not the policy's, as happens in a lab.
+    Half of the rollouts have a mishap. The scripted operator may take over in half of each kind; the others show the
+    critic how mistakes end. Now and then it also stops the robot for a cause that is not the policy's.
     """
     midway = profile.task(tabletop.NAME).step_limit // 3
     plans = [
@@ -36,8 +36,9 @@ def collect_rollouts(workspace: Workspace, profile: Profile, count: int, number:
             Kind.ROLLOUT,
             seed,
             number,
+            mishap=i % 4 >= 2,
             assisted=i % 2 == 1,
-            unrelated_stop_at=midway if i % _UNRELATED_STOP_EVERY == 3 else None,
+            unrelated_stop_at=midway if i % _UNRELATED_STOP_EVERY == 4 else None,
         )
         for i, seed in enumerate(training_seeds(number, True, count))
     ]

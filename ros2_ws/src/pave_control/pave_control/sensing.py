@@ -6,7 +6,7 @@ import struct
 
 import numpy as np
 
-from pave_core.alignment import Sample, Stream
+from pave_core.alignment import Sample, streams_of
 from pave_core.arrays import Floats
 from pave_core.errors import InvalidFrameError
 from pave_core.observation import Message, signal_values, stamp_ns
@@ -20,8 +20,7 @@ class JointSensor:
 
     def __init__(self, signals: tuple[Signal, ...]) -> None:
         self._signals = signals
-        strictest_last = sorted(signals, key=lambda signal: -signal.max_age_ms)
-        self._streams = {s.topic: Stream(s.topic, round(s.max_age_ms * 1e6), _KEEP) for s in strictest_last}
+        self._streams = streams_of(signals, _KEEP)
         self.topics = tuple(self._streams)
 
     def add(self, topic: str, message: Message, arrival_ns: int) -> None:
@@ -38,7 +37,7 @@ class CameraWatch:
     """Tells whether every camera is fresh, from the first bytes of its messages."""
 
     def __init__(self, profile: Profile) -> None:
-        self._streams = {c.topic: Stream(c.topic, round(c.max_age_ms * 1e6), _KEEP) for c in profile.cameras.values()}
+        self._streams = streams_of(profile.cameras.values(), _KEEP)
         self.topics = tuple(self._streams)
 
     def add(self, topic: str, cdr: bytes, arrival_ns: int) -> None:

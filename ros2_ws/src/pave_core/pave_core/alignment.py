@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from bisect import bisect_right
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from pave_core.errors import InvalidFrameError
+from pave_core.profile import Camera, Signal
 
 MAX_CLOCK_LEAD_NS = 50_000_000
 """How far a stamp may lie ahead of its arrival before the sender's clock is taken to be wrong."""
@@ -63,3 +65,9 @@ class Stream:
         if stamp_ns not in self._by_stamp:
             raise InvalidFrameError(f"{self.topic}: the message that the policy used was not recorded")
         return self._by_stamp[stamp_ns]
+
+
+def streams_of(sources: Iterable[Camera | Signal], keep: int | None) -> dict[str, Stream]:
+    """One stream for each topic. Where several sources share a topic, the strictest age limit holds."""
+    strictest_last = sorted(sources, key=lambda source: -source.max_age_ms)
+    return {source.topic: Stream(source.topic, round(source.max_age_ms * 1e6), keep) for source in strictest_last}

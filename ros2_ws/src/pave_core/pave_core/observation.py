@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from pave_core import s1
-from pave_core.alignment import Sample, Stream
+from pave_core.alignment import Sample, streams_of
 from pave_core.arrays import Floats
 from pave_core.errors import InvalidFrameError, PaveError
 from pave_core.images import encoded_image
@@ -81,10 +81,7 @@ class Observer:
         if profile.kinematics == "s1" and layout != (s1.STATE_JOINTS, s1.POSTURE_JOINTS):
             raise PaveError(f"profile {profile.name}: kinematics: s1 needs the state and posture of the profile s1")
         self._profile = profile
-        ages_ms = [(camera.topic, camera.max_age_ms) for camera in profile.cameras.values()]
-        ages_ms += [(signal.topic, signal.max_age_ms) for signal in profile.state + profile.posture]
-        strictest_last = sorted(ages_ms, key=lambda pair: -pair[1])
-        self._streams = {topic: Stream(topic, round(age_ms * 1e6), keep) for topic, age_ms in strictest_last}
+        self._streams = streams_of([*profile.cameras.values(), *profile.state, *profile.posture], keep)
 
     def add(self, topic: str, message: Message, arrival_ns: int) -> None:
         """Take a message of one of `profile.observation_topics`. A zero stamp falls back to the arrival time."""

@@ -8,6 +8,7 @@ from pave_core import s1
 from pave_core.arrays import Floats
 from pave_core.kinematics import joints_from_tools, tools_from_joints
 from pave_sim.model import TABLE_HEIGHT_M
+from pave_sim.tabletop import Scene
 from pave_sim.twin import Twin
 
 _START_BOX_M = (0.36, 0.15, 0.93), (0.52, 0.33, 1.0)
@@ -15,6 +16,9 @@ _READY_SHARE = 0.25
 _PUSHES_PER_S = {"reaching": 1.5, "otherwise": 0.3}
 _PUSH_M = 0.018
 _PUSH_NS = 100_000_000
+_MISHAP_NS = 400_000_000
+_LIFT_M = 0.045
+_SLIP_AFTER_S = 0.2, 1.4
 _LOWEST_PUSHED_M = TABLE_HEIGHT_M + 0.1
 """Below this height a pushed gripper would hit its block."""
 
@@ -43,6 +47,39 @@ def maybe_push(twin: Twin, state: Floats, rate_hz: float, rng: np.random.Generat
     chance = np.where(reaching, _PUSHES_PER_S["reaching"], _PUSHES_PER_S["otherwise"]) / rate_hz
     pushed = (rng.random(2) < chance) & (tools[:, 2] > _LOWEST_PUSHED_M)
     if pushed.any():
-        shift_m = rng.normal(0, _PUSH_M, (2, 3)) * [1, 1, 0] * pushed[:, None]
-        offset_rad = _joints_at(twin, tools[:, :3] + shift_m) - twin.joints()
-        twin.push(offset_rad.reshape(2, 8)[:, :7], _PUSH_NS)
+        _push(twin, tools, rng.normal(0, _PUSH_M, (2, 3)) * [1, 1, 0] * pushed[:, None], _PUSH_NS)
+
+
+def _push(twin: Twin, tools: Floats, shift_m: Floats, duration_ns: int) -> None:
+    offset_rad = _joints_at(twin, tools[:, :3] + shift_m) - twin.joints()
+    twin.push(offset_rad.reshape(2, 8)[:, :7], duration_ns)
+
+
+class Mishap:
+    """One accident in a rollout: an arm is held off its block as it grasps, or loses the block on its way.
+
+    A good policy seldom fails by itself. Without accidents, neither the critic nor the operator would get to show
+    what a mistake costs and how to recover from one.
+    """
+
+    def __init__(self, rate_hz: float, rng: np.random.Generator) -> None:
+        self._arm, self._at_grasp = int(rng.integers(2)), rng.random() < 0.5
+        self._ticks_held_left = round(rng.uniform(*_SLIP_AFTER_S) * rate_hz)
+        self._shift_m = np.zeros((2, 3))
+        self._shift_m[self._arm] = *rng.normal(0, _PUSH_M, 2), _LIFT_M
+        self._over = False
+
+    def tick(self, twin: Twin, scene: Scene, state: Floats) -> None:
+        """Let the accident happen if its moment has come. Call it once a tick."""
+        tools = state.reshape(2, 7)
+        if self._over:
+            return
+        if self._at_grasp:
+            if tools[self._arm, 6] > s1.GRIPPER_CLOSED / 20:
+                _push(twin, tools, self._shift_m, _MISHAP_NS)
+                self._over = True
+        elif scene.touching[scene.layout.named_block(s1.SIDES[self._arm])][self._arm] == 2:
+            self._ticks_held_left -= 1
+            if self._ticks_held_left <= 0:
+                twin.slip(self._arm, _MISHAP_NS)
+                self._over = True

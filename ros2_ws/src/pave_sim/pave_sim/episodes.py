@@ -16,7 +16,7 @@ from pave_core.files import key_of
 from pave_core.policy import Policy
 from pave_core.profile import Profile
 from pave_sim import tabletop
-from pave_sim.disturbances import maybe_push, scatter_arms
+from pave_sim.disturbances import Mishap, maybe_push, scatter_arms
 from pave_sim.lockstep import LockStep
 from pave_sim.operator import ScriptedOperator
 from pave_sim.supervisor import Supervisor, reason_to_stop
@@ -33,6 +33,8 @@ class Plan:
     round: int = 0
     disturbed: bool = False
     """Start the arms anywhere and push them now and then, so that the data holds recoveries."""
+    mishap: bool = False
+    """Spoil one grasp, or let one block slip."""
     assisted: bool = False
     """Let the scripted operator take over when the policy goes wrong."""
     unrelated_stop_at: int | None = None
@@ -86,6 +88,7 @@ class Runner:
         controller, rate_hz = rig.controller, self._profile.rate_hz
         correction_ticks = 2 * self._policy.interface.horizon if self._policy else 0
         supervisor = Supervisor(self._operator, rate_hz, correction_ticks)
+        mishap = Mishap(rate_hz, pushes) if plan.mishap else None
         judge = tabletop.Judge(rate_hz)
         actions: list[Floats] = []
         rescued = False
@@ -105,6 +108,8 @@ class Runner:
             self._act(rig, plan, scene, noise)
             if plan.disturbed:
                 maybe_push(self.twin, rig.state(), rate_hz, pushes)
+            if mishap is not None:
+                mishap.tick(self.twin, scene, rig.state())
             if not (step := rig.tick()).held:
                 actions.append(step.action_sent)
             if on_tick is not None:

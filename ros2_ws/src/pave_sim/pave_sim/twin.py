@@ -72,6 +72,12 @@ class Twin:
         self._push = np.pad(offset_rad, ((0, 0), (0, 1))).ravel()
         self._push_ns = duration_ns
 
+    def slip(self, arm: int, duration_ns: int) -> None:
+        """Disturb a gripper below the driver: for a while it opens, whatever its command."""
+        self._push = np.zeros(16)
+        self._push[_GRIPPERS[arm]] = -model.FINGER_SLIDE_M[-1]
+        self._push_ns = duration_ns
+
     def advance(self, dt_ns: int) -> None:
         """Let time pass. What does not fill a physics step is carried to the next call."""
         steps, self._owed_ns = divmod(self._owed_ns + dt_ns, model.TIMESTEP_NS)
@@ -115,7 +121,7 @@ class Twin:
     def onlooker_view(self, size_px: tuple[int, int]) -> Pixels:
         """The robot seen from across the table, as RGB [height, width, 3]. It is for films, not for models."""
         camera = mujoco.MjvCamera()
-        camera.lookat[:], camera.distance, camera.azimuth, camera.elevation = (0.33, 0, 1.06), 1.35, 205, -22
+        camera.lookat[:], camera.distance, camera.azimuth, camera.elevation = (0.33, 0, 1.08), 1.25, 200, -27
         return self._render(camera, size_px)
 
     def _render(self, camera: str | mujoco.MjvCamera, size_px: tuple[int, int]) -> Pixels:

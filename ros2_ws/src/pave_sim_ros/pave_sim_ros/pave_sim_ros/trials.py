@@ -11,6 +11,7 @@ from rclpy.utilities import remove_ros_args
 
 from pave_core.episode import Kind, Outcome
 from pave_core.observation import Message
+from pave_sim.seeds import Split, trial_seeds
 from pave_sim_ros.remote import Refused, Remote
 from pave_sim_ros.session import Interrupted, local_session
 
@@ -37,7 +38,8 @@ def main() -> None:
     """Run the command."""
     parser = argparse.ArgumentParser(prog="trials", description=__doc__)
     parser.add_argument("--count", type=int, default=10, help="episodes to run (default: 10)")
-    parser.add_argument("--first-seed", type=int, default=1_000_000, help="the first layout (default: 1000000)")
+    first_seed = trial_seeds(Split.EVALUATION, 1)[0]
+    parser.add_argument("--first-seed", type=int, default=first_seed, help="the first layout (default: `pave eval`'s)")
     parser.add_argument("--json", action="store_true", help="print one JSON value on standard output")
     options = parser.parse_args(remove_ros_args()[1:])
     if options.count < 1 or not 0 <= options.first_seed <= _MAX_SEED - options.count + 1:

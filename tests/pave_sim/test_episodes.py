@@ -1,0 +1,81 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from pave_core.episode import Kind, Outcome, Source
+from pave_core.policy import Policy
+from pave_core.profile import load_profile
+from pave_sim.episodes import Plan, Runner
+from pave_sim.tabletop import draw_layout
+from pave_train import open_dataset
+from pave_train.data.convert import convert
+from pave_train.data.masks import MaskSettings, episode_masks
+
+PROFILE = load_profile("s1_demo")
+
+
+@pytest.fixture(scope="module")
+def runner():
+    """With the quick demo's policy, which has learnt too little to do the task."""
+    return Runner(PROFILE, Policy(Path(os.environ["PAVE_TEST_BUNDLE"]), PROFILE))
+
+
+def recorded(runner, plan, tmp_path):
+    result = runner.run(plan, tmp_path / "bag")
+    convert([tmp_path / "bag"], None, tmp_path / "dataset").check()
+    return result, open_dataset(tmp_path / "dataset")[0]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_scripted_operator_gives_two_arrangements_for_two_instructions(runner, seed):
+    plain, swapped = (runner.run(Plan(Kind.DEMONSTRATION, seed, swapped=swap)) for swap in (False, True))
+    assert plain.facts.outcome == swapped.facts.outcome == Outcome.SUCCESS
+    assert plain.arrangement == draw_layout(seed).goals != swapped.arrangement
+
+
+def test_the_scripted_operator_also_works_at_the_robots_full_rate():
+    assert Runner(load_profile("s1")).run(Plan(Kind.DEMONSTRATION, 0)).facts.outcome == Outcome.SUCCESS
+
+
+def test_a_disturbed_demonstration_converts_to_the_actions_that_were_sent(runner, tmp_path):
+    result, episode = recorded(runner, Plan(Kind.DEMONSTRATION, 1, disturbed=True), tmp_path)
+    assert episode.valid.all()
+    assert np.array_equal(episode.action, result.actions)
+    assert np.array_equal(runner.run(result.plan).actions, result.actions)
+    assert not np.array_equal(runner.run(Plan(Kind.DEMONSTRATION, 1)).actions[:10], result.actions[:10])
+    assert episode_masks(episode, MaskSettings()).chunk.sum() == len(episode) - 19
+
+
+def test_the_operator_takes_over_from_a_poor_policy_for_two_horizons(runner, tmp_path):
+    result, episode = recorded(runner, Plan(Kind.ROLLOUT, 2, assisted=True), tmp_path)
+    assert result.rescued
+    assert episode.valid.all()
+    assert episode.source[episode.segment == 0].tolist() == [Source.POLICY] * (episode.segment == 0).sum()
+    assert episode.source[episode.segment == 1].tolist() == [Source.CORRECTION] * 20
+
+
+def test_an_unrelated_stop_leaves_the_outcome_unknown_and_trains_no_value(runner, tmp_path):
+    _, episode = recorded(runner, Plan(Kind.ROLLOUT, 2, unrelated_stop_at=12), tmp_path)
+    assert (episode.facts.outcome, episode.stopped, len(episode)) == (Outcome.UNKNOWN, True, 12)
+    assert not episode_masks(episode, MaskSettings(horizon=10)).value.any()
+
+
+def test_another_layouts_images_reach_the_policy_while_the_table_stays(runner, tmp_path):
+    first_images = []
+    for other in (False, True):
+        plan = Plan(Kind.EVALUATION, 4, other_images=other, unrelated_stop_at=1)
+        first_images.append(recorded(runner, plan, tmp_path / str(other))[1].image_bytes("head", 0))
+        assert runner.twin.layout == draw_layout(4)
+    assert first_images[0] != first_images[1]
+
+
+def test_a_mishap_makes_the_scripted_operator_grasp_again(runner):
+    def grasps(plan):
+        closed = runner.run(plan).actions[:, [6, 13]] > 10
+        return (closed[1:] & ~closed[:-1]).sum()
+
+    for seed in range(4):
+        assert grasps(Plan(Kind.DEMONSTRATION, seed)) == 2
+        assert grasps(Plan(Kind.DEMONSTRATION, seed, mishap=True)) > 2

@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+import torch
+
+from pave_train.labelling.label import rank_chunks
+from pave_train.labelling.returns import advantages, returns, rewards, top_share
+from pave_train.models.critic import two_hot
+
+
+def test_returns_follow_equation_9():
+    assert returns(rewards(4, True, 10, False)) == pytest.approx([-3 / 20, -2 / 20, -1 / 20, 0])
+    assert returns(rewards(4, False, 10, False)) == pytest.approx([-13 / 20, -12 / 20, -11 / 20, -10 / 20])
+
+
+def test_failing_early_is_worth_no_more_than_failing_at_the_limit():
+    early, late = (returns(rewards(length, False, 100, True)) for length in (10, 100))
+    assert early == pytest.approx(late[:10])
+    assert late == pytest.approx(returns(rewards(100, False, 100, False)))
+
+
+def test_advantages_follow_equation_11():
+    value = np.array([-0.5, -0.4, -0.45, -0.2, -0.1])
+    expected = [-0.1 - 0.45 + 0.5, -0.1 - 0.2 + 0.4, -0.1 - 0.1 + 0.45, -0.05 - 0.5 + 0.2, -0.5 + 0.1]
+    assert advantages(rewards(5, False, 10, False), value, 2) == pytest.approx(expected)
+
+
+def test_a_perfect_critic_finds_no_advantage():
+    reward = rewards(37, False, 50, True)
+    assert advantages(reward, returns(reward), 10) == pytest.approx(np.zeros(37), abs=1e-12)
+
+
+def test_two_hot_targets_keep_their_mean():
+    values = torch.tensor([-1, -0.7531, -0.0001, 0])
+    targets = two_hot(values)
+    torch.testing.assert_close(targets.sum(-1), torch.ones(4))
+    torch.testing.assert_close(targets @ torch.linspace(-1, 0, 201), values)
+    assert (targets > 0).sum(-1).tolist() == [1, 2, 2, 1]
+
+
+@pytest.mark.parametrize(("count", "positives"), [(0, 0), (1, 0), (2, 1), (5, 2), (10, 3), (15, 5)])
+def test_the_top_share_rounds_half_up_and_the_earlier_wins_a_tie(count, positives):
+    assert top_share(np.zeros(count), 0.3).tolist() == [True] * positives + [False] * (count - positives)
+
+
+def test_chunks_are_ranked_within_their_task_and_unscored_ones_get_no_label():
+    scores = [np.array([1.0, np.nan]), np.array([-9.0, -8, -7]), np.array([3.0, 2])]
+    assert [labels.tolist() for labels in rank_chunks(scores, ["a", "b", "a"], 0.3)] == [
+        ["negative", ""],
+        ["negative", "negative", "positive"],
+        ["positive", "negative"],
+    ]

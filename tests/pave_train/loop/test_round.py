@@ -1,0 +1,92 @@
+import json
+import math
+
+import numpy as np
+import pytest
+import torch
+from pyarrow import feather
+
+from pave_core.episode import Kind, Outcome, Source
+from pave_core.errors import PaveError
+from pave_train.demo import FULL, QUICK, run_demo
+from pave_train.features import episode_features
+from pave_train.labelling.store import read_labels
+from pave_train.training.actor import train_actor
+from pave_train.training.checkpoint import load_actor
+from pave_train.training.pool import Pool
+
+
+def test_the_demo_reports_every_round_on_layouts_that_it_never_trained_on(demo):
+    summary = json.loads((demo.path / "summary.json").read_text())
+    assert [(row["round"], row["trials"]) for row in summary["rounds"]] == [(0, QUICK.trials), (1, QUICK.trials)]
+    trained = {int(episode.facts.group.rsplit("-", 1)[1]) for episode in demo.training_episodes(1)[1]}
+    for row in summary["rounds"]:
+        trials = json.loads((demo.round(row["round"]).trials / "evaluation.json").read_text())["trials"]
+        assert row["successes"] == sum(trial["outcome"] == "success" for trial in trials)
+        assert trained.isdisjoint(trial["layout"] for trial in trials)
+    assert "data:image/gif" in (demo.path / "report.html").read_text()
+
+
+def test_only_policy_chunks_with_a_known_outcome_are_labelled_and_three_in_ten_are_positive(demo):
+    rollouts = {e.facts.id: e for e in demo.training_episodes(1)[1] if e.facts.kind == Kind.ROLLOUT}
+    assert any(e.rescued for e in rollouts.values())
+    assert any(e.stopped and e.facts.outcome == Outcome.UNKNOWN for e in rollouts.values())
+    rows = feather.read_table(demo.round(1).labels / "labels.arrow").to_pylist()
+    for row in rows:
+        episode = rollouts[row["episode_id"]]
+        for t in np.flatnonzero(np.array(row["condition"]) != ""):
+            assert episode.facts.outcome != Outcome.UNKNOWN
+            assert episode.source[t : t + 10].tolist() == [Source.POLICY] * 10
+    conditions, advantages = (np.concatenate([row[name] for row in rows]) for name in ("condition", "advantage"))
+    positive, negative = advantages[conditions == "positive"], advantages[conditions == "negative"]
+    assert len(positive) == math.floor(0.3 * (len(positive) + len(negative)) + 0.5)
+    assert positive.min() >= negative.max()
+
+
+def test_batches_mix_three_to_one_and_carry_each_chunks_label(demo):
+    checkpoint, episodes = load_actor(demo.round(1).actor), demo.training_episodes(1)[1]
+    preset, interface = checkpoint.record.preset, checkpoint.record.interface
+    labels = read_labels(demo.round(1).labels, episodes, preset).conditions
+    features = episode_features(demo.features, preset.encoder, interface.cameras, episodes)
+    pool, rng = Pool(episodes, features, labels, preset, interface, checkpoint.tokenizer), np.random.default_rng(0)
+    frames = pool.draw(2000, rng)
+    batch = pool.batch(frames, rng)
+    places = [(episode, t) for episode in episodes for t in range(len(episode))]
+    assert sum(places[frame][0].facts.kind == Kind.DEMONSTRATION for frame in frames) == 1500
+    nulls = 0
+    for i, frame in enumerate(frames):
+        episode, t = places[frame]
+        label = labels[episode.facts.id][t] if episode.source[t] == Source.POLICY else "positive"
+        text = checkpoint.tokenizer.decode(batch.token_ids[i].tolist())
+        nulls += "Advantage" not in text
+        if batch.action_mask[i]:
+            assert label
+            assert "Advantage" not in text or f"Advantage: {label}" in text
+            assert interface.action_normaliser.restore(batch.actions[i].numpy()) == pytest.approx(
+                episode.action[t : t + 10], abs=1e-4
+            )
+    assert nulls == pytest.approx(600, abs=80)
+
+
+def test_a_round_starts_from_the_base_and_trains_only_adapters_decoder_and_heads(demo):
+    base, later = (load_actor(demo.round(number).actor) for number in (0, 1))
+    assert later.record.lineage.parent_actor == base.record.digest
+    assert later.record.interface == base.record.interface
+    before = base.actor.state_dict()
+    changed = [name for name, value in later.actor.state_dict().items() if not torch.equal(value, before[name])]
+    parts = {"backbone", "decoder", "local_head", "relative_head", "horizon_embeddings"}
+    assert {name.split(".")[0] for name in changed} == parts
+    assert all("lora_" in name for name in changed if name.startswith("backbone"))
+
+
+def test_labels_made_with_other_settings_are_refused(copy):
+    with pytest.raises(PaveError, match="run `pave label` again"):
+        train_actor(copy, 1, copy.preset(None).model_copy(update={"positive_share": 0.5}))
+
+
+def test_a_demo_never_runs_over_other_work(demo, tmp_path):
+    (tmp_path / "bags").mkdir()
+    with pytest.raises(PaveError, match="not empty"):
+        run_demo(tmp_path, QUICK)
+    with pytest.raises(PaveError, match="preset quick"):
+        run_demo(demo.path, FULL)
