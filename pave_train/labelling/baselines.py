@@ -10,7 +10,7 @@ import torch
 
 from pave_core.arrays import Floats
 from pave_train.labelling.crossfit import complement, cross_fit, values
-from pave_train.labelling.inputs import TEXT_WIDTH, CriticFrames
+from pave_train.labelling.inputs import CriticFrames
 from pave_train.models.critic import Critic
 from pave_train.presets import Preset
 from pave_train.results import ReturnError
@@ -24,13 +24,17 @@ def return_errors(
     The state baseline is the same network on the same schedule, with neither images nor instruction. The time
     baseline is the mean return at each time step.
     """
-    blind = [replace(e, vision=torch.zeros(len(e.vision), 1), context=e.context[:, :-TEXT_WIDTH]) for e in episodes]
-    blind_critics = cross_fit(blind, folds, preset, "Fitting the state-only baseline")
+    blind = [replace(e, vision=torch.zeros(len(e.state), 1), text=torch.zeros(len(e.state), 1)) for e in episodes]
+    # The blank inputs get no noise, which would only hinder the baseline.
+    unblurred = preset.model_copy(update={"critic": preset.critic.model_copy(update={"input_noise": 0})})
+    blind_critics = cross_fit(blind, folds, unblurred, "Fitting the state-only baseline")
     by_step = [_mean_by_step(complement(episodes, folds, fold)) for fold in range(len(critics))]
     predictions: dict[str, list[Floats]] = {
         "critic": [values(critics[fold], e) for fold, e in zip(folds, episodes, strict=True)],
         "state only": [values(blind_critics[fold], e) for fold, e in zip(folds, blind, strict=True)],
-        "time only": [np.interp(e.time_step, *by_step[fold]) for fold, e in zip(folds, episodes, strict=True)],
+        "time only": [
+            np.asarray(np.interp(e.time_step, *by_step[fold])) for fold, e in zip(folds, episodes, strict=True)
+        ],
     }
     known = torch.cat([e.value_mask for e in episodes]).numpy()
     observed = torch.cat([e.returns for e in episodes]).numpy()

@@ -18,8 +18,8 @@ from pave_train.training.optimiser import Optimiser
 
 def new_critic(preset: Preset, like: CriticFrames) -> Critic:
     """A critic for such frames, with fresh weights."""
-    widths = like.vision.shape[1], like.context.shape[1]
-    return Critic(preset.critic, *widths, preset.masks.horizon, like.action.shape[1])
+    widths = like.vision.shape[1], like.text.shape[1], like.state.shape[1]
+    return Critic(preset.critic, widths, preset.masks.horizon, like.action.shape[1])
 
 
 def complement(episodes: Sequence[CriticFrames], folds: Sequence[int], fold: int) -> CriticFrames:
@@ -36,7 +36,8 @@ def fit_critic(frames: CriticFrames, preset: Preset, seed: int, title: str) -> C
     critic, schedule, horizon = new_critic(preset, frames), preset.critic.schedule, preset.masks.horizon
     usable = (frames.value_mask | frames.pair_mask).nonzero()[:, 0]
     critic.vision_scale.fit(frames.vision[usable])
-    critic.context_scale.fit(frames.context[usable])
+    critic.text_scale.fit(frames.text[usable])
+    critic.state_scale.fit(frames.state[usable])
     critic.action_scale.fit(frames.action[usable])
     optimiser = Optimiser(critic, schedule)
     for step in track(range(schedule.steps), title, schedule.steps):
@@ -44,7 +45,8 @@ def fit_critic(frames: CriticFrames, preset: Preset, seed: int, title: str) -> C
         paired = frames.pair_mask[t]
         batch = CriticBatch(
             vision=frames.vision[t],
-            context=frames.context[t],
+            text=frames.text[t],
+            state=frames.state[t],
             returns=frames.returns[t],
             value_mask=frames.value_mask[t].float(),
             actions=frames.action[t[:, None] + torch.arange(horizon) * paired[:, None]],
@@ -66,4 +68,4 @@ def cross_fit(episodes: Sequence[CriticFrames], folds: Sequence[int], preset: Pr
 @torch.no_grad()
 def values(critic: Critic, frames: CriticFrames) -> Floats:
     """V(s_t) [L]; NaN on invalid frames."""
-    return np.asarray(critic(frames.vision, frames.context).double().numpy())
+    return np.asarray(critic(frames.vision, frames.text, frames.state).double().numpy())

@@ -20,10 +20,11 @@ from pave_train.data.dataset import Episode
 from pave_train.data.masks import episode_masks
 from pave_train.features import episode_features
 from pave_train.labelling.returns import returns, rewards
+from pave_train.models.encoder import ColourMoments
 from pave_train.presets import Preset
 
 STATE_BINS = 256
-TEXT_WIDTH = 16
+TEXT_WIDTH = 4
 
 
 @dataclass(frozen=True)
@@ -31,9 +32,11 @@ class CriticFrames:
     """One row a frame, of one episode or of several in a row."""
 
     vision: Tensor
-    """[L, vision width]: the tokens of this frame and of a recent one. A mean over them would lose where things are."""
-    context: Tensor
-    """[L, state size + TEXT_WIDTH]: the state's bins in order, then the instruction's code."""
+    """[L, vision width]: the pooled tokens of a recent frame and of this one."""
+    text: Tensor
+    """[L, TEXT_WIDTH]: the instruction's code."""
+    state: Tensor
+    """[L, state size]: each number's bin, as a share of its range."""
     action: Tensor
     """[L, action size]."""
     returns: Tensor
@@ -73,13 +76,15 @@ def critic_frames(
     features = episode_features(cache_folder, preset.encoder, tuple(profile.cameras), episodes)
     for episode, tokens in zip(episodes, features, strict=True):
         masks, t = episode_masks(episode, preset.masks), np.arange(len(episode))
+        pooled = ColourMoments.pool(tokens)
         recent = np.maximum(t - preset.critic.history_offset, masks.segment_start)
         bins = np.floor((episode.state - low) / (high - low) * STATE_BINS).clip(0, STATE_BINS - 1) / STATE_BINS
         text = np.tile(_text_code(episode.facts.instruction), (len(episode), 1))
         rows.append(
             CriticFrames(
-                vision=torch.cat([tokens[recent], tokens], 1).flatten(1),
-                context=torch.tensor(np.hstack([bins, text])).float(),
+                vision=torch.cat([pooled[recent], pooled], 1),
+                text=torch.tensor(text).float(),
+                state=torch.tensor(bins).float(),
                 action=torch.tensor(episode.action).float(),
                 returns=torch.tensor(returns(episode_rewards(episode, preset))).float(),
                 value_mask=torch.tensor(masks.value),

@@ -17,7 +17,7 @@ def rewards(length: int, succeeded: bool, step_limit: int, charge_early_failure:
     """
     raw = np.full(length, -1.0)
     raw[-1] = 0 if succeeded else -step_limit - (step_limit - length) * charge_early_failure
-    return np.divide(raw, 2 * step_limit)
+    return np.asarray(raw / (2 * step_limit))
 
 
 def returns(reward: Floats) -> Floats:

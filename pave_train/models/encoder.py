@@ -10,6 +10,8 @@ from torch import Tensor, nn
 from pave_train.presets import EncoderSettings
 
 _MIN_CHROMA = 0.15
+_NEAR = 0.1
+"""In half widths of an image."""
 _FAINT_SHARE = 3e-4
 """A hue that fills this share of an image, about one pixel, counts as half present."""
 
@@ -51,6 +53,19 @@ class ColourMoments(nn.Module):
         total = share + _FAINT_SHARE
         features = torch.stack([share / total, total.sqrt(), x / total, y / total], -1)
         return features.reshape(batch, views, self.tokens, 4).transpose(1, 2).flatten(2)
+
+    @staticmethod
+    def pool(tokens: Tensor) -> Tensor:
+        """The critic's view [frames, 2 * hues * views] of tokens: each hue's amount, and how near other hues are to it.
+
+        A mean over tokens would not show what lies on what. Positions would, but they also name the layout, and a
+        critic with a few hundred episodes then learns each one's outcome by heart.
+        """
+        present, amount, x, y = tokens.unflatten(-1, (-1, 4)).unbind(-1)
+        centres = torch.stack([x, y], -1) / present[..., None].clamp(min=1e-3)
+        nearness = torch.exp(-0.5 * (centres[:, :, None] - centres[:, None]).square().sum(-1) / _NEAR**2)
+        crowding = present * ((nearness * present[:, None]).sum(2) - present)
+        return torch.cat([crowding, amount], 1).flatten(1)
 
     @staticmethod
     def pair(earlier: Tensor, later: Tensor) -> Tensor:

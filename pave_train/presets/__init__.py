@@ -94,7 +94,9 @@ class CriticSettings(Model):
     fusion_widths: tuple[PositiveInt, PositiveInt] = (1024, 512)
     head_width: PositiveInt = 512
     history_offset: PositiveInt = 4
-    vision_dropout: Share = 0
+    input_dropout: Share = 0
+    input_noise: NonNegativeFloat = 0
+    """In standard deviations. Both blur vision and text in training, whose exact values would name an episode."""
     folds: Annotated[int, Field(ge=2)] = 2
     prediction_weight: NonNegativeFloat = 0.3
     """Equation 10's lambda_J."""

@@ -31,5 +31,6 @@ retrain: {steps: 1500, batch_size: 64, learning_rate: 0.002, optimiser: muon, we
 critic:
   fusion_widths: [256, 128]
   head_width: 128
-  vision_dropout: 0.4
-  schedule: {steps: 2000, batch_size: 240, learning_rate: 0.002, weight_decay: 0.5}
+  input_dropout: 0.2
+  input_noise: 1
+  schedule: {steps: 1500, batch_size: 240, learning_rate: 0.002, weight_decay: 0.5}

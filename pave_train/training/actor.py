@@ -40,7 +40,8 @@ def train_actor(workspace: Workspace, number: int, preset: Preset) -> ActorRecor
     base = read_actor_record(workspace.round(0).actor) if number else None
     labels = read_labels(workspace.round(number).labels, episodes, preset) if number else None
     parent = base.digest if base else ""
-    settings = preset.model_dump(mode="json", exclude=None if number else {"retrain", "critic", "positive_share"})
+    unused = None if number else {"retrain", "critic", "positive_share"}
+    settings = preset.model_dump(mode="json", exclude=unused, exclude_defaults=True)
     key = key_of(settings, [episode.key for episode in episodes], parent, labels.record if labels else None)
     if (folder / ACTOR_RECORD).is_file() and (record := read_actor_record(folder)).lineage.inputs_key == key:
         console.print(f"Round {number}: the actor is up to date")

@@ -22,10 +22,10 @@ def facts(number, outcome="success", **others):
 def episode(seed, length=30):
     """Its images show whether it will succeed, and nothing else does."""
     generator, failed, t = torch.Generator().manual_seed(seed), seed % 2, torch.arange(length)
-    vision, context, action = (torch.randn(length, width, generator=generator) for width in (8, 4, 2))
+    vision, text, state, action = (torch.randn(length, width, generator=generator) for width in (8, 4, 3, 2))
     paired = t + PRESET.masks.horizon < length
     return CriticFrames(
-        vision + 3 * failed, context, action, torch.full((length,), -0.1 - 0.7 * failed), t >= 0, paired, t
+        vision + 3 * failed, text, state, action, torch.full((length,), -0.1 - 0.7 * failed), t >= 0, paired, t
     )
 
 

@@ -7,6 +7,7 @@ from pave_core.episode import Condition
 from pave_train.models.actor import Actor, ActorBatch
 from pave_train.models.vocabulary import word_tokenizer
 from pave_train.presets import load_preset
+from pave_train.training.optimiser import Optimiser
 
 PRESET = load_preset("tiny")
 TEXTS = ["put the red block down", "put the blue block down"]
@@ -99,11 +100,9 @@ def test_the_decoder_learns_to_sample_both_of_two_modes(actor):
     torch.manual_seed(0)
     decoder, memory, state = actor.decoder, torch.zeros(32, 1, PRESET.language.width), torch.zeros(32, 14)
     modes = torch.tensor([-1.0, 1]).repeat(16)[:, None, None].expand(-1, H, 14)
-    optimiser = torch.optim.Adam([p for p in decoder.parameters() if p.requires_grad], 2e-3)
-    for _ in range(200):
-        optimiser.zero_grad()
-        decoder.squared_error(modes, memory, state).mean().backward()
-        optimiser.step()
+    optimiser = Optimiser(decoder, PRESET.base.model_copy(update={"steps": 200}))
+    for step in range(200):
+        optimiser.update(decoder.squared_error(modes, memory, state).mean(), step)
     means = decoder.sample(torch.randn(32, H, 14), memory, state).mean((1, 2))
     assert (means > 0.5).sum() >= 6
     assert (means < -0.5).sum() >= 6

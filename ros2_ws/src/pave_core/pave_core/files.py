@@ -165,6 +165,9 @@ def file_digest(path: Path) -> str:
 
 
 def key_of(*parts: object) -> str:
-    """A short hash of JSON-like values and settings, to tell whether derived data is still current."""
-    text = json.dumps(parts, sort_keys=True, default=lambda value: value.model_dump(mode="json"))
+    """A short hash of JSON-like values and settings, to tell whether derived data is still current.
+
+    Settings at their defaults are left out, so that a release which adds a setting outdates nothing.
+    """
+    text = json.dumps(parts, sort_keys=True, default=lambda value: value.model_dump(mode="json", exclude_defaults=True))
     return hashlib.sha256(text.encode()).hexdigest()[:16]
