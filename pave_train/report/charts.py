@@ -49,6 +49,6 @@ def loss_chart(logs: Mapping[int, TrainingLog]) -> bytes:
         for number, log in logs.items():
             axes.plot(log.steps, log.losses[term], label=f"round {number}" if number else "base")
         axes.set_title(title, fontsize=10)
-        axes.set(xlabel="update", ylim=(0, None))
+        axes.set(xlabel="update", yscale="log")
     figure.axes[0].legend(frameon=False)
     return _svg(figure)
