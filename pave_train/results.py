@@ -11,6 +11,9 @@ from pave_core.errors import PaveError
 from pave_core.files import Model, Stored, key_of, read_json
 from pave_train.presets import Preset
 
+RECIPE_VERSION = 1
+"""Raise this when the same inputs would give other labels, actors or trials; stages then run again."""
+
 ACTOR_RECORD = "actor.json"
 LABEL_RECORD = "labels.json"
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from pave_core.profile import Profile
 from pave_train.data.convert import convert
 from pave_train.export import export_round
 from pave_train.labelling.label import label_round
@@ -14,11 +13,11 @@ from pave_train.training.actor import train_actor
 from pave_train.workspace import Workspace
 
 
-def run_round(workspace: Workspace, number: int, preset: Preset, profile: Profile | None = None) -> Path:
+def run_round(workspace: Workspace, number: int, preset: Preset) -> Path:
     """Convert, label, train and export. Round 0 trains the base actor, without labels. Returns the bundle."""
     if number:
         read_actor_record(workspace.round(0).actor)  # Say that the base is missing before the critics take their time.
-    convert([workspace.bags], profile, workspace.dataset).check()
+    convert([workspace.bags], None, workspace.dataset).check()
     if number:
         label_round(workspace, number, preset)
     train_actor(workspace, number, preset)

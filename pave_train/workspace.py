@@ -5,10 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
+from pave_core.bundle import read_manifest
 from pave_core.episode import Kind, Outcome
 from pave_core.errors import PaveError
 from pave_core.profile import Profile, load_profile
+from pave_train.bags.search import find_bags
+from pave_train.data.compatibility import check_compatible
 from pave_train.data.dataset import Dataset, Episode, open_dataset
+from pave_train.data.recording import Recording
 from pave_train.presets import Preset, load_preset
 from pave_train.results import read_actor_record
 
@@ -49,6 +53,13 @@ class Round:
     @property
     def film(self) -> Path:
         return self.path / "film.gif"
+
+    def exported_policy(self) -> str:
+        """The id of the round's bundle, which must be the export of its present actor."""
+        policy_id = read_manifest(self.bundle).policy_id
+        if self.actor.exists() and policy_id != read_actor_record(self.actor).policy_id:
+            raise PaveError(f"{self.bundle}: the actor has been trained again since; run `pave export`")
+        return policy_id
 
 
 @dataclass(frozen=True)
@@ -109,7 +120,15 @@ class Workspace:
         return load_preset(name or "tiny")
 
     def profile(self, name: str | None) -> Profile:
-        """The named profile; without a name the dataset's, or the demo's if there is no dataset yet."""
-        if name is None and self.dataset.exists():
-            return open_dataset(self.dataset).profile
-        return load_profile(name or DEMO_PROFILE)
+        """The named profile; without a name that of the episodes here, or the demo's if there are none yet."""
+        used = None
+        if self.dataset.exists():
+            used = open_dataset(self.dataset).profile
+        elif any(self.bags.glob("*/[!.]*")):
+            used = Recording(next(iter(find_bags(self.bags))), None).own_profile
+        if name is None:
+            return used or load_profile(DEMO_PROFILE)
+        profile = load_profile(name)
+        if used is not None:
+            check_compatible(profile, used, f"{self.path}'s")
+        return profile

@@ -19,7 +19,7 @@ def main(
     rollouts: Annotated[int, typer.Option(min=0, help="How many to run with the previous round's bundle.")] = 0,
     number: RoundNumber = 0,
     robot: Annotated[
-        str | None, typer.Option(metavar="PROFILE", help="Default: the dataset's profile, or else s1_demo.")
+        str | None, typer.Option(metavar="PROFILE", help="Default: that of the episodes there, or else s1_demo.")
     ] = None,
 ) -> None:
     """Record demonstrations or supervised rollouts on the twin, as bags.

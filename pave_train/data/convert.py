@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import uuid
 from collections.abc import Iterable, Sequence
-from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -82,11 +81,8 @@ def convert(
                     jobs.append(Job(bag, profile, tags, store.staging / uuid.uuid4().hex))
             except (PaveError, OSError) as error:
                 report.failed[str(bag.path)] = str(error)
-        try:
-            for result, job in zip(run_jobs(stage, jobs, "Converting bags"), jobs, strict=True):
-                _settle(job, result, store, report)
-        except BrokenProcessPool:
-            raise PaveError(f"{out}: a worker was killed, perhaps for lack of memory; run again to resume") from None
+        for result, job in zip(run_jobs(stage, jobs, "Converting bags"), jobs, strict=True):
+            _settle(job, result, store, report)
     return report
 
 

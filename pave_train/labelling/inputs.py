@@ -70,7 +70,10 @@ def critic_frames(
 ) -> list[CriticFrames]:
     """Each episode's rows. Nothing here is fitted, so no episode informs another's."""
     if not profile.state_range:
-        raise PaveError(f"profile {profile.name}: the critic needs state_range, which its state bins span")
+        raise PaveError(
+            f"profile {profile.name}: the critic needs state_range, which its state bins span; "
+            "add it to the profile, delete the dataset, and convert again with --robot"
+        )
     low, high = np.array(profile.state_range).T
     rows = []
     features = episode_features(cache_folder, preset.encoder, tuple(profile.cameras), episodes)

@@ -16,7 +16,7 @@ from pave_core.files import atomic, key_of, read_json, write_json
 from pave_train.data.dataset import Episode
 from pave_train.data.layout import Strings
 from pave_train.presets import Preset
-from pave_train.results import LABEL_RECORD, LabelRecord
+from pave_train.results import LABEL_RECORD, RECIPE_VERSION, LabelRecord
 
 TABLE = "labels.arrow"
 
@@ -38,7 +38,7 @@ def rollouts_of(episodes: Sequence[Episode]) -> list[Episode]:
 def labels_key(episodes: Sequence[Episode], preset: Preset) -> str:
     """The hash of all that labels depend on."""
     settings = preset.seed, preset.masks, preset.encoder, preset.critic, preset.positive_share
-    return key_of(settings, [episode.key for episode in rollouts_of(episodes)])
+    return key_of(RECIPE_VERSION, settings, [episode.key for episode in rollouts_of(episodes)])
 
 
 def write_labels(folder: Path, record: LabelRecord, table: pa.Table) -> None:

@@ -19,7 +19,7 @@ def word_tokenizer(settings: LanguageSettings, instructions: Iterable[str]) -> t
     """A tokenizer that knows the words of the instructions, the template and the conditions.
 
     A run of words that all occur in every instruction tells none of them apart, and so becomes one token. That
-    halves the cost of training, and an instruction of another form is refused instead of misread.
+    halves the cost of training.
     """
     texts = [text.lower().split() for text in instructions]
     shared = set.intersection(*map(set, texts))

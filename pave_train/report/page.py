@@ -97,6 +97,7 @@ def write_report(workspace: Workspace, split: Split = Split.EVALUATION) -> Path:
         split=split,
         rounds=rounds,
         last=rounds[last.number],
+        base_digest=rounds[0].actor.digest if 0 in rounds else "",
         checks=checks,
         inventory=_inventory(workspace),
         wilson=wilson_percent,

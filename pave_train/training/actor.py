@@ -22,7 +22,7 @@ from pave_train.labelling.store import read_labels
 from pave_train.models.actor import Actor, ActorLosses
 from pave_train.models.vocabulary import word_tokenizer
 from pave_train.presets import Preset, Schedule
-from pave_train.results import ACTOR_RECORD, ActorRecord, TrainingLog, read_actor_record
+from pave_train.results import ACTOR_RECORD, RECIPE_VERSION, ActorRecord, TrainingLog, read_actor_record
 from pave_train.training.checkpoint import load_actor, new_actor, save_actor
 from pave_train.training.optimiser import Optimiser
 from pave_train.training.pool import Pool
@@ -40,9 +40,11 @@ def train_actor(workspace: Workspace, number: int, preset: Preset) -> ActorRecor
     base = read_actor_record(workspace.round(0).actor) if number else None
     labels = read_labels(workspace.round(number).labels, episodes, preset) if number else None
     parent = base.digest if base else ""
-    unused = None if number else {"retrain", "critic", "positive_share"}
+    unused = {"name"} if number else {"name", "retrain", "critic", "positive_share"}
     settings = preset.model_dump(mode="json", exclude=unused, exclude_defaults=True)
-    key = key_of(settings, [episode.key for episode in episodes], parent, labels.record if labels else None)
+    key = key_of(
+        RECIPE_VERSION, settings, [episode.key for episode in episodes], parent, labels.record if labels else None
+    )
     if (folder / ACTOR_RECORD).is_file() and (record := read_actor_record(folder)).lineage.inputs_key == key:
         console.print(f"Round {number}: the actor is up to date")
         return record
@@ -53,8 +55,11 @@ def train_actor(workspace: Workspace, number: int, preset: Preset) -> ActorRecor
         actor = new_actor(preset, interface, tokenizer)
     else:
         _check_same_shape(base.preset, preset)
-        start = load_actor(workspace.round(0).actor)
-        interface, tokenizer, actor = base.interface, start.tokenizer, start.actor
+        with torch.random.fork_rng():  # Loading builds an actor, which draws numbers.
+            start = load_actor(workspace.round(0).actor)
+        interface, tokenizer = base.interface, start.tokenizer
+        actor = new_actor(preset, interface, tokenizer)  # With this round's loss weights, not the base's.
+        actor.load_state_dict(start.actor.state_dict())
         actor.projector.requires_grad_(False)
     features = episode_features(workspace.features, preset.encoder, interface.cameras, episodes)
     if base is None:

@@ -20,7 +20,7 @@ def run_checks(workspace: Workspace, number: int, profile: Profile, trials: int,
     """Check a round on `trials` layouts, unless exactly those results are stored."""
     folder = workspace.round(number)
     plain, other_images, swapped = (evaluate(folder, profile, trials, split, control=control) for control in Control)
-    key = key_of(plain.inputs_key, split)
+    key = key_of(plain.inputs_key, split, trials)
     if folder.checks.is_file() and (stored := read_json(Checks, folder.checks)).inputs_key == key:
         return stored
     errors: dict[str, ReturnError] = {}

@@ -30,6 +30,7 @@ def collect_rollouts(workspace: Workspace, profile: Profile, count: int, number:
     Half of the rollouts have a mishap. The scripted operator may take over in half of each kind; the others show the
     critic how mistakes end. Now and then it also stops the robot for a cause that is not the policy's.
     """
+    workspace.round(number - 1).exported_policy()
     midway = profile.task(tabletop.NAME).step_limit // 3
     plans = [
         Plan(

@@ -5,14 +5,13 @@ from __future__ import annotations
 import csv
 from pathlib import Path
 
-from pave_core.bundle import read_manifest
 from pave_core.episode import Condition, Kind, Outcome, Word
 from pave_core.files import atomic, key_of, read_json, write_json
 from pave_core.profile import Profile
 from pave_sim import tabletop
 from pave_sim.episodes import Plan, Result
 from pave_sim.seeds import Split, trial_seeds
-from pave_train.results import Evaluation, Trial, read_actor_record
+from pave_train.results import RECIPE_VERSION, Evaluation, Trial, read_actor_record
 from pave_train.twin.run import run_plans
 from pave_train.workspace import Round
 
@@ -33,13 +32,14 @@ def evaluate(
     condition: Condition = Condition.POSITIVE,
     control: Control = Control.NONE,
 ) -> Evaluation:
-    """Run a round's bundle on the first `trials` layouts of a split, unless exactly those results are stored."""
+    """Run a round's bundle on the first `trials` layouts of a split, unless those results are stored."""
     variant = [str(word) for word in (condition, control) if word not in (Condition.POSITIVE, Control.NONE)]
     path = folder.trials / f"{'-'.join([split, *variant])}.json"
-    policy_id = read_manifest(folder.bundle).policy_id
-    key = key_of(policy_id, profile, trials)
-    if path.is_file() and (stored := read_json(Evaluation, path)).inputs_key == key:
-        return stored
+    policy_id = folder.exported_policy()
+    key = key_of(RECIPE_VERSION, policy_id, profile)
+    stored = read_json(Evaluation, path) if path.is_file() else None
+    if stored and stored.inputs_key == key and len(stored.trials) >= trials:
+        return stored.model_copy(update={"trials": stored.trials[:trials]})
     swapped, other_images = control == Control.SWAPPED, control == Control.OTHER_IMAGES
     plans = [
         Plan(Kind.EVALUATION, seed, folder.number, condition=condition, swapped=swapped, other_images=other_images)

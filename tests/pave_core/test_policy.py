@@ -56,7 +56,12 @@ def test_case_and_spacing_do_not_change_an_instruction(bundle):
 
 @pytest.mark.parametrize(
     ("instruction", "cause"),
-    [(INSTRUCTION.replace("red", "pink"), "'pink'"), (" ", "empty"), (INSTRUCTION + " red" * 20, "the policy takes")],
+    [
+        (INSTRUCTION.replace("red", "pink"), "'pink'"),
+        (" ", "empty"),
+        (INSTRUCTION.replace("blue", "red"), "not trained on 'put"),
+        (INSTRUCTION + " red" * 20, "the policy takes"),
+    ],
 )
 def test_an_instruction_that_the_policy_cannot_know_is_refused(bundle, instruction, cause):
     with pytest.raises(PaveError, match=cause):

@@ -1,5 +1,6 @@
 import json
 import math
+import shutil
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from pave_train.labelling.store import read_labels
 from pave_train.training.actor import train_actor
 from pave_train.training.checkpoint import load_actor
 from pave_train.training.pool import Pool
+from pave_train.twin.evaluate import evaluate
 
 
 def test_the_demo_reports_every_round_on_layouts_that_it_never_trained_on(demo):
@@ -90,3 +92,25 @@ def test_a_demo_never_runs_over_other_work(demo, tmp_path):
         run_demo(tmp_path, QUICK)
     with pytest.raises(PaveError, match="preset quick"):
         run_demo(demo.path, FULL)
+
+
+def test_a_later_round_trains_with_its_own_loss_weights_and_must_then_be_exported_again(copy):
+    preset = copy.preset(None)
+    prediction = preset.prediction.model_copy(update={"local_weight": 0, "relative_weight": 0})
+    retrain = preset.retrain.model_copy(update={"steps": 3})
+    record = train_actor(copy, 1, preset.model_copy(update={"prediction": prediction, "retrain": retrain}))
+    assert record.log.losses["total"] == record.log.losses["flow"]
+    with pytest.raises(PaveError, match="run `pave export`"):
+        evaluate(copy.round(1), copy.profile(None), 1)
+
+
+def test_a_shorter_evaluation_keeps_the_longer_one(copy):
+    stored = (copy.round(1).trials / "evaluation.json").read_bytes()
+    assert len(evaluate(copy.round(1), copy.profile(None), 2).trials) == 2
+    assert (copy.round(1).trials / "evaluation.json").read_bytes() == stored
+
+
+def test_a_workspace_refuses_a_robot_that_its_bags_do_not_fit(copy):
+    shutil.rmtree(copy.dataset)
+    with pytest.raises(PaveError, match="rate_hz is 30"):
+        copy.profile("s1")

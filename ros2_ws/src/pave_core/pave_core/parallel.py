@@ -6,8 +6,10 @@ import multiprocessing
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 from typing import TypeVar
 
+from pave_core.errors import PaveError
 from pave_core.progress import track
 
 T = TypeVar("T")
@@ -34,5 +36,7 @@ def run_jobs(function: Callable[[T], R], jobs: Sequence[T], title: str) -> Itera
             for name in added:
                 del os.environ[name]
         yield from track(results, title, len(jobs))
+    except BrokenProcessPool:
+        raise PaveError(f"{title}: a worker was killed, perhaps for lack of memory; run again to resume") from None
     finally:
         pool.shutdown(cancel_futures=True)

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
-from tokenizers import Tokenizer
+from tokenizers import Tokenizer, models
 
 from pave_core import bundle
 from pave_core.arrays import Floats
 from pave_core.episode import Condition
-from pave_core.errors import InvalidFrameError, PaveError
+from pave_core.errors import InvalidFrameError, PaveError, choices_hint
 from pave_core.images import preprocess_image
 from pave_core.observation import Observation
 from pave_core.profile import Profile
@@ -62,7 +62,13 @@ class Policy:
 
     def prompt(self, instruction: str, condition: Condition = Condition.POSITIVE) -> Prompt:
         """Tokenise an instruction, or raise `PaveError` if this policy cannot take it."""
-        return self.interface.prompt.encode(self._tokenizer, instruction, condition)
+        prompt = self.interface.prompt.encode(self._tokenizer, instruction, condition)
+        # A vocabulary made from the training data brings no knowledge of language, so a new sentence is a guess.
+        if isinstance(self._tokenizer.model, models.WordLevel):
+            known = self.manifest.lineage.instructions
+            if instruction.lower().split() not in [text.lower().split() for text in known]:
+                raise PaveError(f"the policy was not trained on {instruction!r}; {choices_hint(instruction, known)}")
+        return prompt
 
     def act(
         self,

@@ -12,6 +12,7 @@ import numpy as np
 from pave_control.episode_state import new_episode
 from pave_core.arrays import Floats
 from pave_core.episode import Condition, EpisodeFacts, Kind, Outcome, Platform, Source
+from pave_core.errors import PaveError
 from pave_core.files import key_of
 from pave_core.policy import Policy
 from pave_core.profile import Profile
@@ -66,6 +67,8 @@ class Runner:
     """Runs episodes one after another on one twin."""
 
     def __init__(self, profile: Profile, policy: Policy | None = None) -> None:
+        if profile.space != "tool":
+            raise PaveError(f"profile {profile.name}: the scripted operator needs space: tool")
         self.twin = Twin(profile)
         self._profile, self._policy = profile, policy
         self._operator = ScriptedOperator(profile)

@@ -31,6 +31,8 @@ class Twin:
         if profile.kinematics != "s1" or not set(profile.cameras) <= set(model.CAMERAS):
             raise PaveError(f"profile {profile.name}: the twin is an S1, with the cameras {', '.join(model.CAMERAS)}")
         self._task = profile.task(tabletop.NAME)
+        if len(self._task.ready) != len(s1.STATE_JOINTS) or set(self._task.posture) != set(s1.POSTURE_JOINTS):
+            raise PaveError(f"profile {profile.name}: on the twin, a task needs 16 ready joints and all 6 of posture")
         self._image_size_px = image_size_px
         self.model = mujoco.MjModel.from_xml_string(model.scene_xml(tabletop.bodies_xml()))
         self.data = mujoco.MjData(self.model)
