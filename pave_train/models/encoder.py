@@ -61,7 +61,7 @@ class ColourMoments(nn.Module):
         A mean over tokens would not show what lies on what. Positions would, but they also name the layout, and a
         critic with a few hundred episodes then learns each one's outcome by heart.
         """
-        present, amount, x, y = tokens.unflatten(-1, (-1, 4)).unbind(-1)
+        present, amount, x, y = torch.unflatten(tokens, -1, (-1, 4)).unbind(-1)
         centres = torch.stack([x, y], -1) / present[..., None].clamp(min=1e-3)
         nearness = torch.exp(-0.5 * (centres[:, :, None] - centres[:, None]).square().sum(-1) / _NEAR**2)
         crowding = present * ((nearness * present[:, None]).sum(2) - present)
