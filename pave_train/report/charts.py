@@ -45,7 +45,7 @@ def loss_chart(logs: Mapping[int, TrainingLog]) -> bytes:
     """Each term of the actor's loss, for every round."""
     figure = Figure((9, 2.6), layout="constrained")
     titles = {"flow": "flow matching", "local": "local prediction", "relative": "trajectory-relative prediction"}
-    for axes, (term, title) in zip(figure.subplots(1, 3), titles.items(), strict=True):
+    for axes, (term, title) in zip(figure.subplots(1, 3, sharey=True), titles.items(), strict=True):
         for number, log in logs.items():
             axes.plot(log.steps, log.losses[term], label=f"round {number}" if number else "base")
         axes.set_title(title, fontsize=10)
