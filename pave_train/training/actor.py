@@ -55,11 +55,8 @@ def train_actor(workspace: Workspace, number: int, preset: Preset) -> ActorRecor
         actor = new_actor(preset, interface, tokenizer)
     else:
         _check_same_shape(base.preset, preset)
-        with torch.random.fork_rng():  # Loading builds an actor, which draws numbers.
-            start = load_actor(workspace.round(0).actor)
-        interface, tokenizer = base.interface, start.tokenizer
-        actor = new_actor(preset, interface, tokenizer)  # With this round's loss weights, not the base's.
-        actor.load_state_dict(start.actor.state_dict())
+        start = load_actor(workspace.round(0).actor, preset)
+        interface, tokenizer, actor = base.interface, start.tokenizer, start.actor
         actor.projector.requires_grad_(False)
     features = episode_features(workspace.features, preset.encoder, interface.cameras, episodes)
     if base is None:

@@ -53,14 +53,14 @@ def save_actor(
         write_json(partial / ACTOR_RECORD, record)
 
 
-def load_actor(folder: Path) -> Checkpoint:
-    """Load an actor strictly, in evaluation mode."""
+def load_actor(folder: Path, preset: Preset | None = None) -> Checkpoint:
+    """Load an actor strictly, in evaluation mode. A `preset` of the same shape gives it other loss weights."""
     record = read_actor_record(folder)
     for name, digest in record.sha256.items():
         if not (folder / name).is_file() or file_digest(folder / name) != digest:
             raise PaveError(f"{folder / name}: missing, or changed since it was trained")
     tokenizer = Tokenizer.from_file(str(folder / TOKENIZER))
-    actor = new_actor(record.preset, record.interface, tokenizer)
+    actor = new_actor(preset or record.preset, record.interface, tokenizer)
     try:
         actor.load_state_dict(load_file(folder / WEIGHTS))
     except (RuntimeError, SafetensorError) as error:
