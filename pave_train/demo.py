@@ -9,7 +9,7 @@ from pave_core.errors import PaveError
 from pave_core.files import Stored, read_json, write_json
 from pave_core.profile import load_profile
 from pave_core.progress import console
-from pave_sim.seeds import Split, trial_seeds
+from pave_core.seeds import Split, trial_seeds
 from pave_train.presets import load_preset
 from pave_train.report.page import write_report
 from pave_train.rounds import run_round

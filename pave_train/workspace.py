@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pave_core.bundle import read_manifest
-from pave_core.episode import Kind, Outcome
+from pave_core.episode import Kind
 from pave_core.errors import PaveError
 from pave_core.profile import Profile, load_profile
 from pave_train.bags.search import find_bags
@@ -109,7 +109,7 @@ class Workspace:
             for episode in dataset
             if episode.facts.round <= number
             and episode.facts.kind in kinds
-            and episode.facts.outcome != Outcome.INVALID
+            and not episode.facts.outcome.excluded
             and episode.valid.any()
         ]
 

@@ -66,9 +66,10 @@ def test_entry_points_agree_but_for_the_trainers():
     }
     in_colcon = {
         (group, point)
-        for package in SHARED_PACKAGES
+        for package in (*SHARED_PACKAGES, "pave_nodes")
         for group, points in setup_arguments(SOURCE / package / "setup.py").get("entry_points", {}).items()
         for point in points
+        if (package, group) != ("pave_nodes", "console_scripts")
     }
     assert in_wheel == in_colcon
 

@@ -10,14 +10,13 @@ from pathlib import Path
 import yaml
 import zstandard
 
+from pave_core.bag_layout import CHECKSUMS, DISCARD_MARK, METADATA, DiscardMark
 from pave_core.errors import PaveError
+from pave_core.files import read_json
 from pave_train.bags.mcap_file import read_mcap
 from pave_train.bags.records import Findings, Record
 from pave_train.bags.ros1_file import read_ros1
 from pave_train.bags.sqlite_file import read_sqlite
-
-METADATA = "metadata.yaml"
-CHECKSUMS = "checksums.json"
 
 _READERS = {".mcap": read_mcap, ".db3": read_sqlite, ".bag": read_ros1}
 _COMPRESSED = ".zstd"
@@ -50,6 +49,11 @@ class Bag:
         # Checksums tell more than the promised count does, and YAML takes as long to parse as a short episode.
         if not (self.path / CHECKSUMS).is_file() and count < (promised := self._promised_messages()):
             findings.losses.append(f"{METADATA} promises {promised} messages, but {count} are there")
+
+    def discard_mark(self) -> DiscardMark | None:
+        """What the operator said, if the episode was discarded after its bag had closed."""
+        path = (self.path if self.path.is_dir() else self.path.parent) / DISCARD_MARK
+        return read_json(DiscardMark, path) if path.is_file() else None
 
     def _promised_messages(self) -> int:
         """0 where the metadata is missing or unreadable; everything else in it is also in the files."""

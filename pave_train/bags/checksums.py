@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from pave_core.bag_layout import CHECKSUMS
 from pave_core.errors import PaveError
 from pave_core.files import Stored, file_digest, key_of, read_json
-from pave_train.bags.bag import CHECKSUMS, Bag, storage_suffix
+from pave_train.bags.bag import Bag, storage_suffix
 from pave_train.bags.records import Findings
 
 

@@ -13,6 +13,7 @@ from mcap.exceptions import McapError
 from mcap.stream_reader import StreamReader, breakup_chunk
 from zstandard import ZstdError
 
+from pave_core.bag_layout import RECOVERY_RECORD
 from pave_core.errors import PaveError
 from pave_train.bags.records import MAX_RECORD_BYTES, Findings, Record, Topic
 
@@ -36,6 +37,8 @@ def read_mcap(path: Path, findings: Findings) -> Iterator[Record]:
                 raise PaveError(f"{path.name} is damaged ({str(error) or 'a record passes its end'})") from None
         if not closed:
             findings.losses.append(f"{path.name} is cut short")
+        elif RECOVERY_RECORD in findings.metadata:
+            findings.losses.append(f"{path.name} was recovered from a cut recording")
 
 
 def _messages(file: BinaryIO, findings: Findings) -> Iterator[Record]:

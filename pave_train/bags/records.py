@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from pave_core.bag_layout import DROPS_RECORD
+
 MAX_RECORD_BYTES = 1 << 30
 """The most that one message or one MCAP chunk may hold."""
 
@@ -39,3 +41,8 @@ class Findings:
     """MCAP's metadata records, by name."""
     losses: list[str] = field(default_factory=list)
     """The signs that the bag is not all there; empty for a complete bag."""
+
+    @property
+    def dropped(self) -> dict[str, int]:
+        """By topic, the messages that PAVE's recorder knows it never received."""
+        return {topic: int(count) for topic, count in self.metadata.get(DROPS_RECORD, {}).items() if count.isdecimal()}

@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
 
+from pave_core.bag_layout import CHECKSUMS, METADATA
 from pave_core.errors import PaveError
-from pave_train.bags.bag import CHECKSUMS, METADATA, Bag, storage_suffix
+from pave_train.bags.bag import Bag, storage_suffix
 from pave_train.bags.records import Findings
 
 MAX_SPLIT_PAUSE_NS = 500_000_000

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections import Counter
 
+from pave_core.bag_layout import CHECKSUMS
 from pave_core.episode import EPISODE_TOPIC
 from pave_core.errors import PaveError
 from pave_core.files import Model
-from pave_train.bags.bag import CHECKSUMS, Bag
+from pave_train.bags.bag import Bag
 from pave_train.bags.checksums import verified_key
 from pave_train.bags.decoding import decode
 from pave_train.bags.records import Findings
@@ -23,6 +24,8 @@ class BagSummary(Model):
     duration_s: float
     losses: tuple[str, ...]
     """Why the bag is not complete."""
+    dropped: dict[str, int]
+    """By topic, the messages that PAVE's recorder knows it never received."""
 
 
 def summarise(bag: Bag) -> BagSummary:
@@ -49,4 +52,5 @@ def summarise(bag: Bag) -> BagSummary:
         types={name: findings.topics[name].type for name in names},
         duration_s=max(0, last_ns - first_ns) / 1e9,
         losses=tuple(findings.losses),
+        dropped=findings.dropped,
     )

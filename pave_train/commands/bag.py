@@ -1,4 +1,4 @@
-"""`pave bag`."""
+"""`pave bag info`."""
 
 from __future__ import annotations
 
@@ -9,12 +9,7 @@ import typer
 
 from pave_core.errors import PaveError
 
-app = typer.Typer(add_completion=False, no_args_is_help=True)
-
-
-@app.callback()
-def main() -> None:
-    """Look into a ROS bag."""
+app = typer.Typer(add_completion=False)
 
 
 @app.command()
@@ -37,4 +32,5 @@ def info(
     print(f"{bag.path}: {summary.messages} messages in {summary.duration_s:.1f} s, {state}")
     width = max(map(len, summary.topics), default=0)
     for topic, count in summary.topics.items():
-        print(f"  {topic:<{width}} {count:>8}  {summary.types[topic]}")
+        dropped = f", {summary.dropped[topic]} dropped" if topic in summary.dropped else ""
+        print(f"  {topic:<{width}} {count:>8}  {summary.types[topic]}{dropped}")

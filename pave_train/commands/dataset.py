@@ -12,7 +12,7 @@ app = typer.Typer(add_completion=False, no_args_is_help=True)
 _SECTIONS = {
     "outcomes": "Episodes by kind and outcome",
     "invalid_reasons": "Invalid frames by reason",
-    "excluded": "Excluded as hardware-invalid",
+    "excluded": "Excluded as hardware-invalid or discarded",
 }
 
 

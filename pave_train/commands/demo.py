@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from pave_sim.seeds import Split
+from pave_core.seeds import Split
 from pave_train.commands.options import Layouts
 
 app = typer.Typer(add_completion=False)

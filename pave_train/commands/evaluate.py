@@ -9,7 +9,7 @@ import typer
 
 from pave_core.episode import Condition
 from pave_core.errors import PaveError
-from pave_sim.seeds import Split
+from pave_core.seeds import Split
 from pave_train.commands.options import AsJson, LatestRound, Layouts, WorkspacePath
 
 app = typer.Typer(add_completion=False)

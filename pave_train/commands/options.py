@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from pave_sim.seeds import Split
+from pave_core.seeds import Split
 
 WorkspacePath = Annotated[Path, typer.Argument(metavar="WORKSPACE", help="The folder with the bags and the rounds.")]
 RoundNumber = Annotated[int, typer.Option("--round", min=0, help="The round; 0 is the base actor's.")]

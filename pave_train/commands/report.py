@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import typer
 
-from pave_sim.seeds import Split
+from pave_core.seeds import Split
 from pave_train.commands.options import Layouts, WorkspacePath
 
 app = typer.Typer(add_completion=False)

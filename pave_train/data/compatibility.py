@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from pave_core.errors import PaveError
 from pave_core.files import key_of
 from pave_core.profile import Profile, Signal
@@ -38,5 +40,8 @@ def check_compatible(profile: Profile, other: Profile, other_owner: str) -> None
 
 def conversion_key(profile: Profile) -> str:
     """A hash of all that conversion reads from a profile, so that a new limit or driver converts nothing again."""
-    unread = {"name", "state_range", "limits", "driver"}
+    unread: dict[str, Any] = dict.fromkeys(
+        ("name", "state_range", "limits", "driver", "grippers", "chassis", "chassis_tolerance"), True
+    )
+    unread["tasks"] = {"__all__": {"limits", "ready"}}
     return key_of(list(profile.cameras), profile.model_dump(mode="json", exclude=unread))

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from pave_core.episode import Outcome
 from pave_core.errors import PaveError
 from pave_core.files import key_of
 from pave_core.parallel import run_jobs
@@ -74,7 +75,8 @@ def convert(
         jobs = []
         for bag in found.values():
             try:
-                if current and claimed_key(bag) in current:
+                outcome = current.get(claimed_key(bag)) if current else None
+                if outcome == Outcome.DISCARDED or (outcome and not bag.discard_mark()):
                     report.known.append(str(bag.path))
                 else:
                     # Random, because the workers of a killed run may still be writing.
@@ -86,12 +88,12 @@ def convert(
     return report
 
 
-def _current_bags(headers: Iterable[Header], profile: Profile | None, tags: Tags | None) -> set[str]:
-    """The keys of the bags that converting again would not change."""
+def _current_bags(headers: Iterable[Header], profile: Profile | None, tags: Tags | None) -> dict[str, Outcome]:
+    """By key, the outcomes of the bags that only a discard could change."""
     profile_key, tags_key = profile and conversion_key(profile), tags and key_of(tags)
     return {
-        made.bag_key
-        for made in (header.provenance for header in headers)
+        made.bag_key: facts.outcome
+        for made, facts in ((header.provenance, header.facts) for header in headers)
         if made.converter_version == CONVERTER_VERSION
         and (made.profile_key == profile_key if profile else made.own_profile or made.tags_key)
         and (tags is None or made.tags_key in ("", tags_key))

@@ -10,7 +10,7 @@ from typing import overload
 import pyarrow as pa
 
 from pave_core.arrays import Bools, Floats, Ints, Pixels
-from pave_core.episode import EpisodeFacts, EventKind, Outcome, Source
+from pave_core.episode import EpisodeFacts, EventKind, Kind, Outcome, Source
 from pave_core.errors import InvalidFrameError, PaveError, choices_hint
 from pave_core.files import read_json
 from pave_core.images import decode_image
@@ -68,9 +68,9 @@ class Episode:
 
     @property
     def rescued(self) -> bool:
-        """Whether the operator took over, even for less than a frame."""
+        """Whether the operator took over from a policy, even for less than a frame."""
         taken_over = any(event.kind == EventKind.TAKEOVER for event in self.events)
-        return taken_over or bool((self.source == Source.CORRECTION).any())
+        return (taken_over and self.facts.kind != Kind.DEMONSTRATION) or bool((self.source == Source.CORRECTION).any())
 
     @property
     def stopped(self) -> bool:

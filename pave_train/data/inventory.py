@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from pave_core.episode import Outcome, Source
+from pave_core.episode import Source
 from pave_core.files import Model
 from pave_train.data.dataset import Episode
 from pave_train.data.masks import MaskSettings, episode_masks, segment_bounds
@@ -36,7 +36,7 @@ class Inventory(Model):
     invalid_reasons: dict[str, int]
     """Invalid frames by reason, the commonest first."""
     excluded: dict[str, str]
-    """The reason of each hardware-invalid episode, by id."""
+    """The reason of each hardware-invalid or discarded episode, by id."""
 
 
 def take_inventory(episodes: Iterable[Episode], settings: MaskSettings) -> Inventory:
@@ -68,7 +68,7 @@ def take_inventory(episodes: Iterable[Episode], settings: MaskSettings) -> Inven
         )
         outcomes[f"{facts.kind}/{facts.outcome}"] += 1
         reasons.update(episode.invalid_reason[~episode.valid].tolist())
-        if facts.outcome == Outcome.INVALID:
+        if facts.outcome.excluded:
             excluded[facts.id] = facts.reason
     return Inventory(
         **totals,

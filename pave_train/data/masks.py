@@ -65,7 +65,7 @@ def episode_masks(episode: Episode, settings: MaskSettings) -> Masks:
     """The masks of one episode. No chunk or pair leaves its segment."""
     facts, t, last = episode.facts, np.arange(len(episode)), len(episode) - 1
     start, end = segment_bounds(episode.segment)
-    usable = episode.valid & (facts.kind != Kind.EVALUATION and facts.outcome != Outcome.INVALID)
+    usable = episode.valid & (facts.kind != Kind.EVALUATION and not facts.outcome.excluded)
     rollout = facts.kind == Kind.ROLLOUT
     has_return = rollout and facts.outcome in (Outcome.SUCCESS, Outcome.FAILURE)
     exemplary = facts.outcome != Outcome.FAILURE and not episode.interrupted

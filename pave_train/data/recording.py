@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import NoReturn
 
+from pave_core.bag_layout import OWN_RECORD
 from pave_core.episode import BAG_FORMAT_VERSION, CHUNK_TOPIC, EPISODE_TOPIC, EVENT_TOPIC, STEP_TOPIC
 from pave_core.errors import InvalidFrameError, PaveError, choices_hint
 from pave_core.files import validate
@@ -18,7 +19,6 @@ from pave_train.bags.checksums import verified_key
 from pave_train.bags.decoding import decode
 from pave_train.bags.records import Findings, Record
 
-_METADATA_NAME = "pave"
 _PAVE_TOPICS = (STEP_TOPIC, CHUNK_TOPIC, EPISODE_TOPIC, EVENT_TOPIC)
 
 
@@ -43,7 +43,7 @@ class Recording:
         self._records: dict[str, list[Record]] = defaultdict(list)
         wanted = None if profile is None else _topics(profile)
         for record in bag.read(findings):
-            if wanted is None and _METADATA_NAME in findings.metadata and (own := _own_profile(findings)):
+            if wanted is None and OWN_RECORD in findings.metadata and (own := _own_profile(findings)):
                 wanted = _topics(own)
             if wanted is None or record.topic.name in wanted:
                 self._records[record.topic.name].append(record)
@@ -51,9 +51,10 @@ class Recording:
             records.sort(key=lambda record: record.arrival_ns)
         self.key = verified_key(bag, findings)
         self.losses = findings.losses
-        self.notes: list[str] = []
+        self.notes = [f"{topic}: the recorder missed {count} messages" for topic, count in findings.dropped.items()]
+        self.discard_mark = bag.discard_mark()
         self.own_profile = _own_profile(findings)
-        self.episode_id = findings.metadata.get(_METADATA_NAME, {}).get("episode_id", "")
+        self.episode_id = findings.metadata.get(OWN_RECORD, {}).get("episode_id", "")
         self.tagged = bool(self.episode_id or self._records[EPISODE_TOPIC])
         """Whether PAVE recorded it."""
         self._topic_names = findings.topics.keys()
@@ -105,7 +106,7 @@ def _topics(profile: Profile) -> set[str]:
 
 
 def _own_profile(findings: Findings) -> Profile | None:
-    metadata = findings.metadata.get(_METADATA_NAME, {})
+    metadata = findings.metadata.get(OWN_RECORD, {})
     check_bag_version(metadata.get("format_version", BAG_FORMAT_VERSION))
     return _parse_profile(metadata["profile"]) if "profile" in metadata else None
 

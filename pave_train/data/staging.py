@@ -8,7 +8,6 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from pave_core.episode import Outcome
 from pave_core.errors import PaveError
 from pave_core.files import key_of
 from pave_core.profile import Profile
@@ -78,7 +77,8 @@ def _stage(job: Job) -> Staged | None:
         raise PaveError(f"no frames: {facts.reason}")
 
     frames, images = build_frames(recording, profile, timeline)
-    if not frames.valid.any() and facts.outcome != Outcome.INVALID:
+    # The recording itself may say that every frame is at fault.
+    if not frames.valid.any() and not facts.outcome.excluded and not all(tick.fault for tick in timeline.ticks):
         # Nearly always a wrong profile or clock, which should not pass as a success.
         reason = Counter(frames.invalid_reason.tolist()).most_common(1)[0][0]
         raise PaveError(f"none of its {len(frames.valid)} frames is valid: {reason}")

@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
+from pave_core.episode import Outcome
 from pave_core.errors import PaveError
 from pave_core.files import read_json, write_json
 from pave_core.profile import Profile
@@ -68,6 +69,9 @@ class Store:
 
 
 def _supersedes(new: Header, old: Header) -> bool:
+    discarded = [header.facts.outcome == Outcome.DISCARDED for header in (new, old)]
+    if discarded[0] != discarded[1]:  # A copy that was made before the discard must not undo it.
+        return discarded[0]
     recipes = [(p.converter_version, p.profile_key, p.tags_key) for p in (new.provenance, old.provenance)]
     same_bag = new.provenance.bag_key == old.provenance.bag_key
     fullness = [(header.facts.ended, header.length, -header.provenance.lost_steps) for header in (new, old)]

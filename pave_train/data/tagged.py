@@ -2,9 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from bisect import bisect_left
 
-from pave_core.episode import CHUNK_TOPIC, EPISODE_TOPIC, EVENT_TOPIC, STEP_TOPIC, EpisodeFacts, EventKind, Source
+from pave_core.episode import (
+    CHUNK_TOPIC,
+    EPISODE_TOPIC,
+    EVENT_TOPIC,
+    STEP_TOPIC,
+    EpisodeFacts,
+    EventKind,
+    Outcome,
+    Source,
+)
 from pave_core.errors import PaveError
 from pave_core.files import validate
 from pave_core.observation import Message, stamp_ns
@@ -14,6 +24,7 @@ from pave_train.data.recording import Recording, check_bag_version
 from pave_train.data.timeline import Tick, Timeline, check_length, cut_short
 
 _IN_CONTROL = (Source.DEMONSTRATION, Source.POLICY, Source.CORRECTION)
+_NOTICED_LATE = ("robot", "driver")
 
 
 def tagged_timeline(recording: Recording, profile: Profile) -> Timeline:
@@ -42,7 +53,7 @@ def tagged_timeline(recording: Recording, profile: Profile) -> Timeline:
         broken = False
     check_length(facts, len(ticks))
 
-    events = []
+    events, stops = [], list[tuple[Message, int]]()
     for message in sorted(recording.messages(EVENT_TOPIC), key=lambda event: event.sequence):
         if message.episode_id == facts.id:
             frame = bisect_left(sequences, message.sequence)
@@ -50,7 +61,20 @@ def tagged_timeline(recording: Recording, profile: Profile) -> Timeline:
             events.append(validate(Event, fields, EVENT_TOPIC))
             if message.kind in (EventKind.STOP, EventKind.TAKEOVER) and frame < len(ticks):
                 ticks[frame].breaks = True
+            stops += [(message, frame)] * (message.kind == EventKind.STOP)
+    _distrust(ticks, stops, profile)
     return Timeline(facts, ticks, tuple(events), lost_steps)
+
+
+def _distrust(ticks: list[Tick], stops: list[tuple[Message, int]], profile: Profile) -> None:
+    """The controller goes on ticking until it learns that the robot or the driver has failed."""
+    first_ns = min((stamp_ns(stop) for stop, _ in stops), default=0)
+    for stop, frame in stops:
+        if stop.origin in _NOTICED_LATE:
+            since_ns = first_ns - profile.stop_margin_ms * 1e6 if stamp_ns(stop) == first_ns else math.inf
+            for t, tick in enumerate(ticks):
+                if t >= frame or tick.time_ns > since_ns:
+                    tick.fault = f"at a stop by the {stop.origin}, so perhaps not executed"
 
 
 def _facts(recording: Recording) -> EpisodeFacts:
@@ -63,6 +87,8 @@ def _facts(recording: Recording) -> EpisodeFacts:
         raise PaveError(f"no message on {EPISODE_TOPIC} is about its episode, {recording.episode_id}")
     check_bag_version(own[-1].format_version)
     facts = validate(EpisodeFacts, {name: getattr(own[-1], name) for name in EpisodeFacts.model_fields}, EPISODE_TOPIC)
+    if recording.discard_mark is not None:
+        facts = facts.model_copy(update={"outcome": Outcome.DISCARDED, "reason": recording.discard_mark.reason})
     if not facts.ended:
         # The operator gives the verdict on corrections at the end, so these were never verified.
         facts = cut_short(facts, "the episode's end was not recorded").model_copy(update={"corrections_kept": False})
@@ -79,7 +105,9 @@ def _tick(step: Message, chunk: Message | None) -> Tick:
         chunk_id=step.chunk_id,
         chunk_index=step.chunk_index,
     )
-    if step.source not in _IN_CONTROL:
+    if step.fault:
+        tick.fault = step.fault
+    elif step.source not in _IN_CONTROL:
         tick.fault = f"{STEP_TOPIC}: the source is {step.source!r}"
     elif step.chunk_id and step.chunk_index == 0:
         if chunk is None or len(chunk.topics) != len(chunk.stamps_ns):

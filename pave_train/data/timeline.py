@@ -57,6 +57,6 @@ def check_length(facts: EpisodeFacts, frames: int) -> None:
 
 def cut_short(facts: EpisodeFacts, cause: str) -> EpisodeFacts:
     """The facts of an episode whose recording is not all there."""
-    if facts.outcome == Outcome.INVALID:  # Losing part of the bag must not make faulty hardware trainable.
+    if facts.outcome.excluded:  # Losing part of the bag must not make the episode trainable.
         return facts.model_copy(update={"ended": False})
     return facts.model_copy(update={"ended": False, "outcome": Outcome.UNKNOWN, "reason": cause})

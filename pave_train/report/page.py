@@ -11,7 +11,7 @@ import jinja2
 
 from pave_core.episode import Outcome
 from pave_core.files import Model, Stored, atomic, read_json, write_json
-from pave_sim.seeds import Split
+from pave_core.seeds import Split
 from pave_train.data.dataset import open_dataset
 from pave_train.report.charts import loss_chart, success_chart, wilson_percent
 from pave_train.results import LABEL_RECORD, ActorRecord, Checks, Evaluation, LabelRecord, read_actor_record

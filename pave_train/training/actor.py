@@ -103,6 +103,8 @@ def _fit_interface(profile: Profile, demonstrations: Sequence[Episode], preset: 
         action_names=profile.action_names,
         tasks={name: task for name, task in profile.tasks.items() if name in tasks},
         horizon=preset.masks.horizon,
+        # A chunk that is later than its own length is dropped, and a longer hold is a gap in the data.
+        max_latency_ms=min(preset.masks.horizon * 1e3 / profile.rate_hz, profile.max_hold_ms),
         image_size_px=preset.encoder.image_size_px,
         prompt=prompt,
         state_normaliser=Normaliser.fit(np.concatenate([e.state[e.valid] for e in demonstrations])),

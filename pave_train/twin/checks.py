@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pave_core.files import key_of, read_json, write_json
 from pave_core.profile import Profile
-from pave_sim.seeds import Split, trial_seeds
+from pave_core.seeds import Split, trial_seeds
 from pave_train.labelling.baselines import return_errors
 from pave_train.labelling.folds import assign_folds
 from pave_train.labelling.inputs import critic_frames

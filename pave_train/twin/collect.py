@@ -9,9 +9,9 @@ from pathlib import Path
 from pave_core.episode import Kind
 from pave_core.profile import Profile
 from pave_core.progress import console
+from pave_core.seeds import training_seeds
 from pave_sim import tabletop
 from pave_sim.episodes import Plan
-from pave_sim.seeds import training_seeds
 from pave_train.twin.run import run_plans
 from pave_train.workspace import Workspace
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from pave_core.episode import Condition, Kind, Outcome, Word
 from pave_core.files import atomic, key_of, read_json, write_json
 from pave_core.profile import Profile
+from pave_core.seeds import Split, trial_seeds
 from pave_sim import tabletop
 from pave_sim.episodes import Plan, Result
-from pave_sim.seeds import Split, trial_seeds
 from pave_train.results import RECIPE_VERSION, Evaluation, Trial, read_actor_record
 from pave_train.twin.run import run_plans
 from pave_train.workspace import Round

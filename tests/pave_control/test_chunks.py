@@ -57,6 +57,7 @@ def test_nothing_of_one_episode_is_sent_in_the_next(rig):
         (lambda chunk: {"horizon": 0, "actions": np.empty(0)}, "0 numbers"),
         (lambda chunk: {"error": "no such word"}, "no such word"),
         (lambda chunk: {"policy_id": "another"}, "another"),
+        (lambda chunk: {"frame_id": "world"}, "in the frame 'world'"),
     ],
 )
 def test_a_bad_chunk_sends_nothing_and_stops(rig, damage, cause):

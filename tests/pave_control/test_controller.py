@@ -1,9 +1,13 @@
 """Arming, episodes and stops."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
 from pave_control.controller import Controller
+from pave_control.envelope import Envelope
+from pave_control.watching import Watcher
 from pave_core.episode import Kind, Outcome, Source
 from pave_core.errors import PaveError
 
@@ -28,7 +32,7 @@ def test_arming_starts_from_the_measured_state_and_needs_one(rig):
 
 
 def test_a_profile_without_limits_cannot_be_armed(rig):
-    bare = Controller(rig.profile.model_copy(update={"limits": None}), lambda: 0)
+    bare = Controller(rig.profile.model_copy(update={"limits": None}), rig.clocks)
     bare.sense(rig.joints, rig.posture)
     with pytest.raises(PaveError, match="has no limits"):
         bare.arm()
@@ -54,24 +58,64 @@ def test_the_last_allowed_frame_can_still_be_a_success(make_rig):
     assert rig.controller.end_episode(Outcome.SUCCESS).outcome == Outcome.SUCCESS
 
 
-def test_a_stop_latches_the_measured_arms_once_and_keeps_the_grip(rig):
+def squeeze_and_press(rig):
     target = rig.start(Kind.DEMONSTRATION, absolute=True).controller.last_action.copy()
     target[2] -= 0.02
     target[6] = 80
     rig.jammed = True  # It presses on the table, around a block.
     rig.joints[7] = 60
-    pressed = rig.joints.copy()
     rig.operate(target, 4)
+    return target
+
+
+def test_a_stop_latches_the_measured_arms_once_and_keeps_the_grip(rig):
+    target, pressed = squeeze_and_press(rig), rig.joints.copy()
     rig.controller.stop("a test")
+    rig.operate(target, 2)
     rig.joints = rig.joints + 0.01
-    step = rig.operate(target, 3)
-    assert step.held
-    np.testing.assert_array_equal(step.joint_target[:7], pressed[:7])
-    assert step.joint_target[7] == 80
+    assert rig.operate(target, 3).held
+    np.testing.assert_allclose(rig.follower.position[:8], [*pressed[:7], 80], atol=1e-6)
+    assert rig.commands[-1] is None
     for request in (rig.controller.resume, rig.controller.take_over, rig.controller.arm):
         with pytest.raises(PaveError, match=r"stopped \(a test\)"):
             request()
 
+    rig.controller.reset()
+    rig.arm()
+    rig.tick()
+    assert rig.commands[-10][7] == 80
+
+
+def test_a_release_also_ends_the_pressing(rig):
+    squeeze_and_press(rig)
+    rig.controller.release()
+    assert rig.tick(10).held
+    np.testing.assert_allclose(rig.follower.position[:8], [*rig.joints[:7], 80], atol=1e-6)
+
+
+def test_the_step_that_stops_does_not_wait_for_a_tick_and_every_cause_is_an_event(rig):
+    rig.start().tick()
+    rig.controller.stop("first")
+    step, event = rig.controller.drain()
+    assert (step.stopped, step.stamp_ns, step.sequence) == (True, rig.now_ns, event.sequence)
+    assert (event.in_control, event.policy_id) == (Source.POLICY, "a-policy")
+    for cause in ("second", "first", "second"):
+        rig.controller.stop(cause)
+    assert [event.cause for event in rig.controller.drain()] == ["second"]
+    assert rig.controller.stop_cause == "first"
+
+
+@pytest.mark.parametrize("stopped", [True, False])
+def test_a_restarted_controller_is_stopped_and_still_grips(rig, stopped):
+    squeeze_and_press(rig)
+    if stopped:
+        rig.controller.stop("a test")
+    latch, rig.controller = rig.controller.latch, Controller(rig.profile, rig.clocks)
+    rig.controller.restore(latch)
+    rig.sense()
+    with pytest.raises(PaveError, match="a test" if stopped else "ended while the robot was armed"):
+        rig.arm()
+    assert rig.events[-1].episode_id == latch.episode_id
     rig.controller.reset()
     rig.arm()
     assert rig.tick().joint_target[7] == 80
@@ -91,7 +135,7 @@ def test_reset_judges_the_episode_and_disarms(rig, at_fault, outcome):
     assert rig.tick().token == ""
     assert [(e.kind, e.sequence, e.episode_id) for e in rig.events[1:]] == [
         ("stop", 2, facts.id),
-        ("reset", 2, facts.id),
+        ("reset", 3, facts.id),
     ]
 
 
@@ -108,14 +152,15 @@ def test_a_wrong_posture_or_a_silent_camera_blocks_the_start_by_name(rig):
     assert not rig.announced
 
 
+@pytest.mark.parametrize("part", ["posture", "chassis"])
 @pytest.mark.parametrize(("kind", "stops"), [(Kind.ROLLOUT, True), (Kind.DEMONSTRATION, False)])
-def test_posture_drift_stops_only_a_policy(rig, kind, stops):
-    rig.start(kind).posture[5] += 0.1
-    rig.operate(rig.controller.last_action, 2)
+def test_drift_stops_a_policy_and_spoils_a_demonstrations_frames(rig, kind, stops, part):
+    getattr(rig.start(kind), part)[-1] += 0.1
+    assert bool(rig.operate(rig.controller.last_action, 2).fault) != stops
     assert ("drifted" in rig.controller.stop_cause) == stops
 
 
-@pytest.mark.parametrize("lost", ["state", "camera", "ticks"])
+@pytest.mark.parametrize("lost", ["state", "camera", "ticks", "clock"])
 def test_losing_a_stream_or_time_is_a_stop(rig, lost):
     rig.start().answer(rig.rising())
     rig.tick()
@@ -123,6 +168,8 @@ def test_losing_a_stream_or_time_is_a_stop(rig, lost):
         rig.controller.sense(rig.joints * np.nan, rig.posture)
     elif lost == "camera":
         rig.controller.sense(rig.joints, rig.posture, "camera too old")
+    elif lost == "clock":
+        rig.clock_error_ns = -3_000_000_000
     else:
         rig.now_ns += 1_000_000_000
     step = rig.tick()
@@ -139,10 +186,91 @@ def test_home_is_slow_and_leaves_the_grippers(rig):
     rig.operate(target, 5)
     rig.controller.end_episode(Outcome.SUCCESS)
     rig.controller.home("tabletop")
-    with pytest.raises(PaveError, match="going home"):
+    with pytest.raises(PaveError, match="homing"):
         rig.start()
     path = np.array([target] + [rig.tick().action_sent for _ in range(30)])
     assert np.linalg.norm(np.diff(path[:, :3], axis=0), axis=1).max() < 0.0105
     ready[[7, 15]] = 50
     np.testing.assert_allclose(rig.joints, ready, atol=1e-6)
-    assert not rig.controller.homing
+    assert rig.controller.activity == "idle"
+
+
+def test_home_gives_way_to_a_held_button(rig):
+    rig.joints = rig.joints + np.eye(16)[3] * 0.2
+    rig.arm()
+    rig.hold("", 4)
+    rig.controller.home("tabletop")
+    moved = rig.hold("", 2)
+    assert rig.controller.activity == "homing"
+    rig.operate(np.zeros(14), 3, form="rate", device="pad")
+    np.testing.assert_allclose(rig.hold("").action_sent, moved.action_sent, atol=1e-6)
+    assert rig.controller.activity == "idle"
+
+
+def test_sunken_arms_can_only_be_jogged_and_only_toward_the_limits(rig):
+    rig.joints = rig.joints + np.tile([0, 0, 0, -0.45, 0, 0.2, 0, 0], 2)
+    rig.arm()
+    assert rig.controller.activity == "outside_limits"
+    for request in (rig.start, rig.controller.take_over, lambda: rig.controller.home("tabletop")):
+        with pytest.raises(PaveError, match="jog"):
+            request()
+    assert rig.hold("jog", 3).held  # It was never seen released.
+    rig.hold("", 4)
+    assert not rig.hold("jog", 2).held
+    assert rig.hold("", 4).held
+    envelope = Envelope(rig.profile)
+    past = [envelope.excess(rig.hold("jog").joint_target, rig.posture).clip(0) for _ in range(120)]
+    assert past[0].max() > 0.03
+    assert np.diff(past, axis=0).max() <= 1e-4
+    assert (past[-1].max(), rig.controller.activity) == (0, "idle")
+    rig.hold("", 4)
+    with pytest.raises(PaveError, match="inside the limits"):
+        rig.hold("jog")
+    rig.controller.home("tabletop")
+    rig.tick(100)
+    np.testing.assert_allclose(rig.joints, rig.profile.task("tabletop").ready, atol=1e-5)
+
+
+def test_a_stopped_rollout_is_not_reset_without_an_answer_nor_ended_invalid_without_a_reason(rig):
+    rig.start().controller.stop("a test")
+    with pytest.raises(PaveError, match="whether the policy caused"):
+        rig.controller.reset()
+    with pytest.raises(PaveError, match="what was wrong"):
+        rig.controller.end_episode(Outcome.INVALID)
+    assert rig.controller.end_episode(Outcome.INVALID, "a loose camera").outcome == Outcome.INVALID
+    assert rig.controller.stop_cause
+
+
+def test_discard_marks_the_open_episode_or_else_the_last(rig):
+    with pytest.raises(PaveError, match="no episode"):
+        rig.controller.discard()
+    first = rig.start().controller.end_episode(Outcome.SUCCESS)
+    assert (rig.controller.discard("wrong block").id, rig.announced[-1].outcome) == (first.id, Outcome.DISCARDED)
+    assert rig.start().controller.discard().id != first.id
+    assert rig.controller.episode is None
+
+
+def test_a_dry_run_expects_no_motion_and_trains_nothing(make_rig):
+    rig = make_rig(make=partial(Controller, dry_run=True))
+    target = rig.start(Kind.DEMONSTRATION, absolute=True).controller.last_action + np.eye(14)[0] * 0.15
+    rig.jammed = True
+    np.testing.assert_allclose(rig.operate(target, 20).action_sent, target)
+    rig.controller.end_episode(Outcome.SUCCESS)
+    assert {facts.outcome for facts in rig.announced} == {Outcome.DISCARDED}
+
+
+def test_a_watcher_records_accepted_targets_and_never_the_state_in_their_place(make_rig):
+    rig = make_rig(make=Watcher, space="joint")
+    with pytest.raises(PaveError, match="only records"):
+        rig.arm()
+    with pytest.raises(PaveError, match="accepted targets"):
+        rig.controller.start_episode(rig.facts(Kind.DEMONSTRATION))
+    rig.controller.sense_action(rig.joints + 0.1)
+    rig.controller.start_episode(rig.facts(Kind.DEMONSTRATION))
+    step = rig.tick()
+    assert (step.token, step.held, step.source, step.fault) == ("", False, Source.DEMONSTRATION, "")
+    np.testing.assert_array_equal(step.action_sent, rig.joints + 0.1)
+    rig.controller.lose_action("/accepted: too old")
+    step = rig.tick()
+    assert (step.fault, step.action_sent.size) == ("/accepted: too old", 0)
+    assert set(rig.commands) == {None}

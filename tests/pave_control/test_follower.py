@@ -1,9 +1,11 @@
-"""Which steps the driver obeys, and what it commands between them."""
+"""Which steps the driver obeys, what it commands between them, and how it comes to rest."""
 
 from dataclasses import replace
 
 import numpy as np
 import pytest
+
+from pave_core.episode import Kind
 
 
 @pytest.fixture
@@ -11,43 +13,72 @@ def step(rig):
     """The next step, not yet given to the follower: 0.1 on every joint."""
     rig.arm()
     last = rig.tick()
-    return replace(rig.controller.tick(), joint_target=last.joint_target + 0.1, held=False)
+    step = rig.controller.tick()
+    rig.controller.drain()
+    return replace(step, joint_target=last.joint_target + 0.1, held=False)
 
 
-def test_the_target_is_reached_one_tick_after_the_step(rig, step):
+def test_a_step_is_spread_over_the_commands_of_a_tick_and_never_passed(rig, step):
+    start = rig.joints
     assert rig.follower.accept(step)
-    moved = []
-    for _ in range(4):
-        moved.append(rig.follower.command()[0] - rig.joints[0])
-        rig.now_ns += rig.profile.period_ns // 2
-    assert moved == pytest.approx([0, 0.05, 0.1, 0.1])
+    rig.drive(20)
+    moved = np.array(rig.commands[-20:]) - start
+    assert (np.diff(moved[:11, 0]) > 0).all()
+    assert moved[9, 0] > 0.07
+    assert moved[:, 0].max() == pytest.approx(0.1) == moved[-1, 0]
+    assert moved[[4, 9], 7] == pytest.approx([0.05, 0.1])
 
 
-@pytest.mark.parametrize(
-    "change",
-    [
-        {"token": "another"},
-        {"token": ""},
-        {"sequence": 1},
-        {"expiry_ns": 1},
-        {"joint_target": np.full(16, np.nan)},
-        {"joint_target": np.zeros(14)},
-    ],
-)
+@pytest.mark.parametrize("change", [{"token": "another"}, {"token": ""}, {"sequence": 1}, {"expiry_ns": 1}])
 def test_other_steps_move_nothing(rig, step, change):
+    start = rig.joints
     assert not rig.follower.accept(replace(step, **change))
-    rig.now_ns += rig.profile.period_ns
-    np.testing.assert_array_equal(rig.follower.command(), rig.joints)
+    rig.drive(10)
+    np.testing.assert_array_equal(rig.joints, start)
+    assert not rig.follower.fault
 
 
-def test_it_holds_where_the_arms_are_when_steps_cease_until_it_is_armed_again(rig, step):
+@pytest.mark.parametrize("target", [np.full(16, np.nan), np.zeros(14)])
+def test_a_damaged_step_is_a_fault(rig, step, target):
+    assert not rig.follower.accept(replace(step, joint_target=target))
+    assert "not 16 finite numbers" in rig.follower.fault
+    assert not rig.follower.accept(replace(step, sequence=99))
+
+
+def test_a_first_step_far_from_the_robot_is_refused(rig):
+    rig.arm()
+    rig.joints = rig.joints + 0.4
+    rig.tick()
+    assert "measured state" in rig.follower.fault
+    assert set(rig.commands) == {None}
+
+
+def test_it_holds_by_itself_when_steps_cease_even_if_the_clock_is_set_back(rig, step):
     rig.follower.accept(step)
-    rig.now_ns = step.expiry_ns + 1
-    held = rig.follower.command(rig.joints)
-    np.testing.assert_array_equal(held[:7], rig.joints[:7])
-    assert held[7] == step.joint_target[7]
+    rig.clock_error_ns = -(10**12)
+    rig.drive(31)
     assert "steps ceased" in rig.follower.fault
     assert not rig.follower.accept(replace(step, sequence=99, expiry_ns=2 * rig.now_ns))
-    np.testing.assert_array_equal(rig.follower.command(rig.joints + 1), held)
-    rig.follower.disarm()
-    assert rig.follower.command() is None
+    rig.drive(30)
+    assert rig.commands[-1] is None
+
+
+def test_it_brakes_from_full_speed_within_the_acceleration_limit(make_rig):
+    rig = make_rig(space="joint", limits={"tool_turn_rad_s": 99, "tool_speed_m_s": 9, "tool_step_m": 9, "table": None})
+    rig.arm()
+    rig.tick()
+    rig.start(Kind.DEMONSTRATION, absolute=True).operate(rig.joints + np.eye(16)[6] * 1.5, 3)
+    rig.controller.stop("a test")
+    rig.tick(5)
+    speeds = np.diff([command[6] for command in rig.commands if command is not None]) / 0.01
+    assert speeds.max() > 2
+    assert np.abs(np.diff(speeds)).max() <= 30 * 0.01 + 1e-9
+    assert np.flatnonzero(speeds)[-1] < 10 + 30 + 10
+
+
+def test_a_wild_measurement_is_not_latched(rig, step):
+    rig.follower.accept(step)
+    rig.drive(20)
+    rig.jammed, rig.joints = True, rig.joints + 1.5
+    rig.drive(60)
+    np.testing.assert_allclose(rig.follower.position, step.joint_target)

@@ -2,21 +2,24 @@
 
 import hashlib
 import json
+import os
+import shutil
+import threading
 from collections import defaultdict
 
 import numpy as np
 import pytest
-from mcap.exceptions import EndOfFile
 from mcap.reader import make_reader
-from mcap.records import Message
-from mcap.stream_reader import StreamReader
 from rosbags.highlevel import AnyReader
+from typer.testing import CliRunner
 
-from pave_control import wire
-from pave_control.bag_writer import BagWriter
-from pave_control.recorder import Recorder
+from pave_control import recovery, wire
+from pave_control.bag_writer import BagWriter, McapFile
+from pave_control.commands import recover
+from pave_control.drops import DropCounter
+from pave_control.recorder import DiskLimits, Recorder
+from pave_control.recording import Arrival
 from pave_control.records import Chunk, Step
-from pave_control.sensing import CameraWatch
 from pave_core.episode import Outcome
 from pave_core.errors import PaveError
 from pave_core.messages import typestore
@@ -26,10 +29,10 @@ SECOND_NS = 1_000_000_000
 IMAGE = "sensor_msgs/msg/CompressedImage"
 
 
-def image(time_ns, little_endian=True):
+def image(time_ns):
     store = typestore()
     message = store.types[IMAGE](wire.header(time_ns, store.types.get), "jpeg", np.zeros(9, np.uint8))
-    return bytes(store.serialize_cdr(message, IMAGE, little_endian=little_endian))
+    return bytes(store.serialize_cdr(message, IMAGE))
 
 
 def read(bag):
@@ -65,42 +68,45 @@ def test_a_bag_gives_back_its_records_profile_and_checksums(rig, tmp_path):
         BagWriter(bag, rig.profile, facts.id)
 
 
-def test_an_unclosed_bag_lacks_at_most_a_second(rig, tmp_path):
-    writer = BagWriter(tmp_path / "bag", rig.profile, "id")
-    for tenth in range(35):
-        writer.write("/camera", IMAGE, image(1), tenth * SECOND_NS // 10)
-    records = []
-    with (tmp_path / "bag/bag_0.mcap").open("rb") as file, pytest.raises(EndOfFile):
-        records.extend(StreamReader(file).records)
-    assert sum(isinstance(record, Message) for record in records) >= 25
-    writer.abandon()
+class Studio:
+    """A recorder beside a rig."""
+
+    def __init__(self, rig, folder, least_free_mb=1):
+        self.rig, self.folder = rig, folder
+        self.recorder = Recorder(folder, rig.profile, typestore(), rig.clocks.steady, DiskLimits(least_free_mb))
+
+    def record(self, ticks, lost=0, late_ns=0):
+        rig = self.rig
+        for _ in range(ticks):
+            self.recorder.add(Arrival("/camera", IMAGE, image(rig.now_ns), rig.now_ns, lost))
+            rig.records.clear()
+            rig.tick()
+            # Steps first, as when one topic overtakes another.
+            for entry in sorted(rig.records, key=lambda entry: not isinstance(entry, Step)):
+                self.recorder.add(Arrival(*wire.serialise(entry, typestore()), rig.now_ns + late_ns))
+            self.recorder.poll()
+
+    def bags(self):
+        self.recorder.close()
+        return sorted(self.folder.iterdir())
 
 
-def record(rig, recorder, ticks):
-    for _ in range(ticks):
-        recorder.add("/camera", IMAGE, image(rig.now_ns), rig.now_ns)
-        rig.records.clear()
-        rig.tick()
-        # Steps first, as when one topic overtakes another.
-        for entry in sorted(rig.records, key=lambda entry: not isinstance(entry, Step)):
-            recorder.add(*wire.serialise(entry, typestore()), rig.now_ns)
+@pytest.fixture
+def studio(make_rig, tmp_path):
+    return Studio(make_rig(limits={"inference_timeout_ms": 1e6}), tmp_path / "bags")
 
 
-def test_back_to_back_episodes_get_a_bag_each_with_sensors_from_before(rig, tmp_path):
-    recorder = Recorder(tmp_path, rig.profile, typestore())
-    record(rig, recorder, 30)
+def test_back_to_back_episodes_get_a_bag_each_with_sensors_from_before(studio):
+    studio.record(30)
     ids = []
     for _ in range(2):
-        rig.start()
-        record(rig, recorder, 4)
-        ids.append(rig.controller.end_episode(Outcome.SUCCESS).id)
-    record(rig, recorder, 10)
-    bags = recorder.poll(rig.now_ns)[0]
-    record(rig, recorder, 30)
-    bags += recorder.close()[0]
-
-    for bag, episode_id in zip(bags, ids, strict=True):
-        messages = read(bag)
+        studio.rig.start()
+        studio.record(4)
+        ids.append(studio.rig.controller.end_episode(Outcome.SUCCESS).id)
+    studio.record(40)
+    assert len(studio.bags()) == 2
+    for episode_id in ids:
+        messages = read(next(studio.folder.glob(f"*_{episode_id[:8]}")))
         assert [step.episode_id for step in messages["/pave/step"]] == [episode_id] * 4
         assert [(facts.id, facts.ended) for facts in messages["/pave/episode"]] == [
             (episode_id, False),
@@ -111,33 +117,110 @@ def test_back_to_back_episodes_get_a_bag_each_with_sensors_from_before(rig, tmp_
         assert len(messages["/camera"]) < 35
 
 
-def test_a_bag_that_cannot_be_written_is_a_fault_until_its_episode_is_over(rig, tmp_path):
-    recorder = Recorder(tmp_path / "bags", rig.profile, typestore())
-    (tmp_path / "bags").rmdir()
-    (tmp_path / "bags").touch()
-    record(rig.start(), recorder, 2)
-    assert "cannot be written" in recorder.fault
-    assert recorder.poll(rig.now_ns) == ([], [recorder.fault])
-    rig.controller.end_episode(Outcome.INVALID)
-    record(rig, recorder, 10)
-    recorder.poll(rig.now_ns)
-    assert not recorder.fault
+def test_a_bag_that_cannot_be_written_is_a_fault_until_its_episode_is_over(studio):
+    studio.folder.rmdir()
+    studio.folder.touch()
+    studio.rig.start()
+    studio.record(2)
+    assert "cannot be written" in studio.recorder.fault()
+    studio.rig.controller.end_episode(Outcome.INVALID, "no disk")
+    studio.record(10)
+    assert not studio.recorder.fault()
 
 
-def test_the_bag_of_a_lost_controller_is_closed_without_an_end(rig, tmp_path):
-    recorder = Recorder(tmp_path, rig.profile, typestore())
-    record(rig.start(), recorder, 2)
-    bags = recorder.poll(rig.now_ns + 11 * SECOND_NS)[0]
-    recorder.add("/camera", IMAGE, image(1), rig.now_ns + 12 * SECOND_NS)
-    (bag,) = bags + recorder.close()[0]
+def test_a_disk_that_does_not_sync_is_a_fault_within_a_second(studio, monkeypatch):
+    disk = threading.Event()
+    monkeypatch.setattr(os, "fsync", lambda _: disk.wait(60))
+    studio.rig.start()
+    studio.record(10)
+    assert not studio.recorder.fault()
+    studio.record(2)
+    assert "more than 1000 ms behind" in studio.recorder.fault()
+    disk.set()
+
+
+def test_too_little_disk_blocks_a_start(rig, tmp_path):
+    assert "the disk has less than" in Studio(rig, tmp_path, least_free_mb=1e12).recorder.fault()
+
+
+def test_the_bag_of_a_lost_controller_is_closed_without_an_end(studio):
+    studio.rig.start()
+    studio.record(2)
+    studio.rig.now_ns += 11 * SECOND_NS
+    studio.recorder.poll()
+    studio.record(1)
+    (bag,) = studio.bags()
     messages = read(bag)
     assert (len(messages["/camera"]), messages["/pave/episode"][-1].ended) == (2, False)
 
 
-@pytest.mark.parametrize("little_endian", [True, False])
-def test_a_camera_is_judged_by_the_stamp_in_its_bytes(rig, little_endian):
-    watch = CameraWatch(rig.profile)
-    for topic in watch.topics[:-1]:
-        watch.add(topic, image(rig.now_ns, little_endian), rig.now_ns)
-    watch.add(watch.topics[-1], image(rig.now_ns - SECOND_NS, little_endian), rig.now_ns)
-    assert watch.fault(rig.now_ns) == f"{watch.topics[-1]}: the newest message is older than 200 ms"
+def test_a_stop_that_waits_long_for_its_reset_does_not_fill_the_disk(studio):
+    studio.rig.start().controller.stop("a test")
+    studio.record(200)
+    studio.rig.controller.reset(True)
+    studio.record(1)
+    messages = read(*studio.bags())
+    assert (len(messages["/camera"]) < 60, messages["/pave/episode"][-1].outcome) == (True, "failure")
+
+
+def test_a_replayed_episode_is_not_recorded_again(studio):
+    studio.rig.start()
+    studio.record(3, late_ns=60 * SECOND_NS)
+    assert studio.bags() == []
+
+
+def test_discarding_a_closed_bag_marks_it_and_changes_none_of_its_files(studio):
+    studio.rig.start().controller.end_episode(Outcome.SUCCESS)
+    studio.record(10)
+    studio.rig.controller.discard("wrong block")
+    studio.record(1)
+    (bag,) = studio.bags()
+    assert json.loads((bag / "discarded.json").read_text())["reason"] == "wrong block"
+    assert read(bag)["/pave/episode"][-1].outcome == "success"
+
+
+@pytest.mark.parametrize("numbered", [True, False])
+def test_dropped_messages_are_counted_by_number_or_else_by_time(numbered):
+    counter, rng = DropCounter(), np.random.default_rng(0)
+    sent = [n for n in range(1, 500) if n not in (100, 200, 201, 202)]
+    assert sum(counter.lost_before(n if numbered else None, n * 2_000_000 + rng.integers(500_000)) for n in sent) == 4
+
+
+@pytest.fixture
+def killed(studio, tmp_path):
+    """A copy of a bag as it was on the disk after 3.5 s."""
+    studio.rig.start()
+    studio.record(35, lost=2)
+    (live,) = studio.folder.iterdir()
+    with pytest.raises(PaveError, match="still being written"):
+        recovery.recover(live)
+    return shutil.copytree(live, tmp_path / "killed" / live.name)
+
+
+@pytest.mark.parametrize("damage", [lambda b: b, lambda b: b[:-200], lambda b: b[:-200] + bytes(5000)])
+def test_recovery_makes_a_standard_bag_of_all_but_the_last_moment_and_loses_no_byte(killed, damage):
+    (file,) = killed.iterdir()
+    file.write_bytes(cut := damage(file.read_bytes()))
+    result = json.loads(CliRunner().invoke(recover.app, [str(killed.parent), "--json"]).stdout)
+    (done,) = result["recovered"]
+    assert done["cut"]
+    assert len(read(killed)["/camera"]) >= 35 - 5
+    tail = (killed / recovery.TAIL).read_bytes() if done["tail_bytes"] else b""
+    assert cut.endswith(tail)
+    with file.open("rb") as opened:
+        notes = {record.name: record.metadata for record in make_reader(opened).iter_metadata()}
+    assert int(notes["pave_dropped"]["/camera"]) >= 60
+    assert recovery.unclosed_bags(killed.parent) == []
+
+
+def test_the_next_start_recovers_its_own_bags_and_leaves_others_alone(rig, killed):
+    (foreign := killed.parent / "foreign").mkdir()
+    other = McapFile(foreign / "foreign_0.mcap")
+    other.add_topic("/camera", IMAGE, b"")
+    other.add_message("/camera", b"1234", 1)
+    other.flush()
+    other.release()
+    news, errors = Studio(rig, killed.parent).recorder.close()
+    assert (len(news), errors) == (1, [])
+    assert read(killed)["/pave/step"]
+    assert [file.name for file in foreign.iterdir()] == ["foreign_0.mcap"]

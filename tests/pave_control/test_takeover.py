@@ -5,6 +5,8 @@ from itertools import groupby
 import numpy as np
 import pytest
 
+from pave_control.presses import RepeatFilter
+from pave_control.takeover import Target
 from pave_core.episode import Kind, Outcome, Source
 from pave_core.errors import PaveError
 
@@ -87,3 +89,66 @@ def test_stale_input_is_a_stop(rig):
 def test_a_malformed_target_is_a_stop(rig, target):
     assert rig.start(Kind.DEMONSTRATION).operate(target).held
     assert "not 14 finite numbers" in rig.controller.stop_cause
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [({"frame_id": "world"}, "frame 'world'"), ({"form": "pose"}, "form 'pose'"), ({"idle_arm": "both"}, "'both'")],
+)
+def test_a_target_that_could_be_misread_is_a_stop(rig, fields, cause):
+    assert rig.start(Kind.DEMONSTRATION).operate(np.zeros(14), **fields).held
+    assert cause in rig.controller.stop_cause
+
+
+def test_targets_from_before_the_press_or_from_another_device_move_nothing(rig):
+    far = rig.start(Kind.DEMONSTRATION, absolute=True).rising(1, 0.03)[0]
+    rig.controller.operate(Target(far, device="another"))
+    assert rig.operate(far, stamp_ns=rig.now_ns - 1).held
+
+
+@pytest.mark.parametrize("space", ["tool", "joint"])
+def test_joints_half_a_radian_away_cause_no_jump(make_rig, space):
+    rig = make_rig(space=space).start(Kind.DEMONSTRATION)
+    at_press, leader = rig.joints, rig.joints + 0.5
+    np.testing.assert_allclose(rig.operate(leader, form="joint").joint_target[:7], at_press[:7])
+    step = rig.operate(leader + np.eye(16)[6] * 0.05, form="joint")
+    np.testing.assert_allclose(step.joint_target[:7], (at_press + np.eye(16)[6] * 0.05)[:7])
+    assert step.action_asked.shape == step.action_sent.shape == (rig.profile.action_size,)
+
+
+def test_an_arm_that_joins_later_moves_from_its_own_press(rig):
+    at_press = rig.start(Kind.DEMONSTRATION).controller.last_action
+    rig.operate(np.zeros(14), idle_arm="right")
+    hands = np.eye(14)[2] * 0.02 + np.eye(14)[9] * 0.3
+    rig.operate(hands, idle_arm="right")
+    step = rig.operate(hands)
+    np.testing.assert_allclose(step.action_asked, at_press + np.eye(14)[2] * 0.02, atol=1e-6)
+
+
+def test_a_held_button_takes_over_and_its_release_holds_and_its_silence_stops(make_rig):
+    rig = make_rig(limits={"inference_timeout_ms": 1e5}).start()
+    rig.hold("", 4)
+    start = rig.controller.last_action
+    step = rig.operate(np.eye(14)[2] * 0.25, 3, form="rate", device="pad")
+    assert (step.source, step.action_sent[2] - start[2]) == (Source.CORRECTION, pytest.approx(0.03))
+    assert rig.hold("").source == Source.NONE
+    assert rig.hold("take_over", 3).source == Source.NONE  # A double press.
+    rig.hold("", 4)
+    rig.controller.button("pad", "take_over")
+    rig.controller.operate(Target(np.zeros(14), "rate", device="pad"))
+    rig.tick(3)
+    assert "older than 100 ms" in rig.controller.stop_cause
+    rig.controller.reset(False)
+    rig.arm()
+    assert rig.hold("take_over", 5).source == Source.NONE
+
+
+def test_a_repeating_key_asks_once():
+    now_ns = 0
+    repeats = RepeatFilter(lambda: now_ns)
+    repeats.check("resume")
+    for now_ns in range(600_000_000, 3_000_000_000, 33_000_000):  # noqa: B007
+        with pytest.raises(PaveError, match="repeating key"):
+            repeats.check("resume")
+    now_ns += 700_000_000
+    repeats.check("resume")

@@ -3,21 +3,33 @@
 import itertools
 import json
 import os
+import pickle
 import runpy
 import signal
 import subprocess
+import sys
+import time
 from contextlib import ExitStack
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
+import rclpy
 import yaml
+from rclpy.signals import SignalHandlerOptions
+from sensor_msgs.msg import Joy
 
+from pave_control import safety_log
+from pave_core.episode import Kind
 from pave_core.profile import load_profile
-from pave_sim_ros.remote import Remote
-from pave_sim_ros.session import local_session
+from pave_nodes import graph
+from pave_nodes.client import connect
+from pave_nodes.trials import start_trial
 
 PATIENT_MS = 5000
 """These tests share their cores with other work, so a stall must not be taken for a fault."""
+PAVE = "-c", "from pave_core.cli import main; main()"
 
 # One for each test, since DDS remembers a killed node for a while.
 _DOMAINS = itertools.count(os.getpid())
@@ -36,33 +48,67 @@ def from_environment(name):
 
 
 class Stack:
-    def __init__(self, folder, node_list, session):
-        self.folder, self.bags, self.profile = folder, folder / "bags", folder / "robot.yaml"
-        self.node, self.remote = session.node, Remote(session)
-        self.processes = {}
-        self._node_list = node_list
+    def __init__(self, folder, node_list, client):
+        self.folder, self.bags, self.state = folder, folder / "bags", folder / "state"
+        self.profile, self.node, self.client = folder / "robot.yaml", client.node, client
+        self.processes, self.specs = {}, {}
+        self.extra_words, self.wrappers, self.environment = {}, {}, {}
+        """By node: more ROS arguments, and a command to run it under. For all: more variables."""
+        self.node_list, self.cleanup = node_list, ExitStack()
 
-    def launch(self, bundle="", step_limit=2000, limits=None, **parameters):
-        robot = json.loads((bundle / "bundle.json").read_text())["interface"]["robot"] if bundle else "s1_demo"
+    def launch(self, bundle="", robot="s1_demo", patience_ms=PATIENT_MS, step_limit=2000, limits=None, **options):
+        """`options` are launch arguments, or else parameters."""
         profile = load_profile(robot).model_dump(mode="json")
-        for stream in (*profile["cameras"].values(), *profile["state"], *profile["posture"]):
-            stream["max_age_ms"] = PATIENT_MS
-        profile["max_hold_ms"] = 4 * PATIENT_MS
-        profile["limits"] |= {"inference_timeout_ms": 2 * PATIENT_MS, "tracking_error_rad": 1.5, **(limits or {})}
-        profile["tasks"]["tabletop"]["step_limit"] = step_limit
+        streams = [*profile["cameras"].values(), *profile["state"], *profile["action"], *profile["posture"]]
+        for stream in filter(None, [*streams, profile["chassis"], *profile["driver"]["fault_topics"][:1]]):
+            stream["max_age_ms"] = patience_ms
+        profile["max_hold_ms"], profile["stop_margin_ms"] = 4 * PATIENT_MS, patience_ms + 200
+        waits = dict.fromkeys(("inference_timeout_ms", "camera_skew_ms", "clock_offset_ms"), 2 * patience_ms)
+        profile["limits"] |= {**waits, "tracking_error_rad": 1.5, **(limits or {})}
+        for task in profile["tasks"].values():
+            task["step_limit"] = step_limit
         self.profile.write_text(yaml.safe_dump(profile, sort_keys=False))
-        timeouts = dict.fromkeys(("operator_timeout_ms", "step_timeout_ms", "node_timeout_ms"), PATIENT_MS)
-        params = self.folder / "params.yaml"
-        params.write_text(yaml.safe_dump({"/**": {"ros__parameters": timeouts | parameters}}))
 
-        arguments = {"bundle": bundle, "robot": self.profile, "bags": self.bags, "params": params}
-        for spec in self._node_list["nodes"](sim="true", **{name: str(value) for name, value in arguments.items()}):
-            command = [installed(f"lib/{spec.package}/{spec.executable}"), "--ros-args"]
-            command += [word for name, value in spec.parameters.items() for word in ("-p", f"{name}:={value}")]
+        self.arguments = {"sim": "true", "joy": "false", "bundle": bundle, "bags": self.bags, "state": self.state}
+        self.arguments |= {name: options.pop(name) for name in list(options) if name in self.node_list["ARGUMENTS"]}
+        self.arguments |= {"robot": self.profile, "params": self.folder / "params.yaml"}
+        if not bundle:
+            self.arguments.setdefault("policy", "remote")
+        timeouts = dict.fromkeys(("operator_timeout_ms", "step_timeout_ms", "node_timeout_ms"), patience_ms)
+        parameters = {**timeouts, "max_unsynced_ms": 60_000, "least_free_mb": 10, "camera_rate_hz": 15, **options}
+        self.arguments["params"].write_text(yaml.safe_dump({"/**": {"ros__parameters": parameters}}))
+        self.add("nodes")
+        return self.client
+
+    def add(self, node_list, only=None, **arguments):
+        given = {name: str(value) for name, value in (self.arguments | arguments).items()}
+        specs = [spec for spec in self.node_list[node_list](**given) if only in (None, spec.executable)]
+        self.specs |= {spec.executable: spec for spec in specs}
+        self.start(*(spec.executable for spec in specs))
+
+    def start(self, *names):
+        for name in names:
+            spec = self.specs[name]
+            command = [*self.wrappers.get(name, ()), installed(f"lib/{spec.package}/{name}"), "--ros-args"]
             command += [word for file in spec.parameter_files for word in ("--params-file", file)]
-            self.processes[spec.executable] = subprocess.Popen(command, env=os.environ | spec.environment)
-        self.remote.wait_for_nodes(*self.processes.keys() - {"twin"})
-        return self.remote
+            command += [word for key, value in spec.parameters.items() for word in ("-p", f"{key}:={value}")]
+            command += ["-r", f"__ns:={spec.namespace}", *self.extra_words.get(name, ())]
+            self.processes[name] = subprocess.Popen(command, env=os.environ | spec.environment | self.environment)
+
+    def ready(self, *names):
+        """Wait for the heartbeats of the present processes."""
+        for name in names or self.processes.keys() - {"twin"}:
+            process = self.processes[name]
+
+            def heard(name=name, process=process):
+                assert process.poll() is None, f"the {name} has ended"
+                return getattr(self.client.statuses.get(name), "pid", 0) == process.pid
+
+            self.client.wait(f"the {name}", heard)
+        return self.client
+
+    def begin(self, kind="rollout", seed=0, **fields):
+        return start_trial(self.ready(), Kind(kind), seed, **fields)
 
     def interrupt(self):
         """Ctrl-C. Returns each process's exit status."""
@@ -70,20 +116,126 @@ class Stack:
             process.send_signal(signal.SIGINT)
         return {name: process.wait(60) for name, process in self.processes.items()}
 
-    def kill(self):
-        for process in self.processes.values():
-            process.kill()
-            process.wait()
+    def kill(self, *names):
+        for name in names or self.processes:
+            self.processes[name].kill()
+            self.processes[name].wait()
+
+    def restart(self, name):
+        """Kill a node, if that has not been done, and start it anew."""
+        self.kill(name)
+        # In Fast DDS, a process that inherits a killed one's shared-memory port is deaf to quiet publishers for half
+        # a minute. So something else inherits it.
+        rclpy.init(context=(context := rclpy.Context()), args=[], signal_handler_options=SignalHandlerOptions.NO)
+        self.cleanup.callback(context.shutdown)
+        self.cleanup.callback(rclpy.create_node(f"heir_of_{name}", context=context).destroy_node)
+        self.start(name)
+        self.ready(name)
 
     def closed_bags(self, count):
-        self.remote.wait(f"{count} closed bags", lambda: len(list(self.bags.glob("*/checksums.json"))) == count)
+        self.client.wait(f"{count} closed bags", lambda: len(list(self.bags.glob("*/checksums.json"))) == count)
         return sorted(self.bags.iterdir())
+
+    def log(self):
+        path, damage = self.state / "safety.jsonl", []
+        return list(safety_log.read(path, damage)) if path.exists() else []
+
+    def logged_stop(self, episode_id, words):
+        def found():
+            return [e for e in self.log() if (e.kind, e.episode_id) == ("stop", episode_id) and words in e.cause]
+
+        try:
+            self.client.wait("the stop", found, 30)
+        except Exception as error:
+            causes = [entry.cause for entry in self.log() if entry.episode_id == episode_id]
+            raise AssertionError(f"no {words!r} in the safety log, but {causes}") from error
+        return found()[0]
+
+    def joints(self):
+        return np.array(self.client.call("twin/judge").joints)
+
+    def is_at(self, joints):
+        assert np.delete(np.abs(self.joints() - joints), [7, 15]).max() < 0.01
+
+    def moves(self, by_rad=0.01):
+        start = self.joints()
+        self.client.wait("motion", lambda: np.delete(np.abs(self.joints() - start), [7, 15]).max() > by_rad)
+
+    def rests(self):
+        """Wait until the twin has not moved for half a second; fail if that takes long."""
+        deadline_s = time.monotonic() + 10
+        while True:
+            before = self.joints()
+            self.client.pause(0.5)
+            if np.delete(np.abs(self.joints() - before), [7, 15]).max() < 1e-3:
+                return before
+            assert time.monotonic() < deadline_s, "the twin is still moving"
+
+    def every(self, period_s, callback):
+        return self.node.create_timer(period_s, callback)
+
+    def pave(self, *arguments, answers=""):
+        """Run a command in the robot's environment, while this test's timers go on."""
+        with (self.folder / "out").open("w+") as out, (self.folder / "err").open("w+") as err:
+            process = subprocess.Popen(
+                [sys.executable, *PAVE, *map(str, arguments)], stdin=subprocess.PIPE, stdout=out, stderr=err, text=True
+            )
+            try:
+                process.stdin.write(answers)
+                process.stdin.close()
+                self.client.wait(f"pave {arguments[0]}", lambda: process.poll() is not None, 240)
+            finally:
+                process.kill()
+        stdout, stderr = ((self.folder / name).read_text() for name in ("out", "err"))
+        assert "Traceback" not in stderr, stderr
+        return SimpleNamespace(returncode=process.returncode, stdout=stdout, stderr=stderr)
+
+    def convert(self, horizon=3):
+        """Every bag's episode, by id, as the workstation reads it."""
+        python, dump = from_environment("PAVE_WORKSTATION_PYTHON"), self.folder / "episodes.pickle"
+        # A sourced ROS would put the robot's packages in front of the workstation's.
+        clean = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "LD_LIBRARY_PATH")}
+        for arguments in (
+            (*PAVE, "convert", self.bags, "--out", self.folder / "dataset"),
+            (Path(__file__).with_name("dump_episodes.py"), self.folder / "dataset", horizon, dump),
+        ):
+            subprocess.run([python, *map(str, arguments)], env=clean, check=True, timeout=120)
+        return {key: SimpleNamespace(**fields) for key, fields in pickle.loads(dump.read_bytes()).items()}
+
+
+class Pad:
+    """A gamepad, as game_controller_node publishes it."""
+
+    def __init__(self, stack):
+        self.down, self.axes, self.late_s, self._stack = set(), [0.0] * 6, 0, stack
+        self._publisher = stack.node.create_publisher(Joy, "joy", 10)
+        self.timer = stack.every(0.03, self._publish)
+
+    def _publish(self):
+        joy = Joy(axes=[float(axis) for axis in self.axes], buttons=[int(i in self.down) for i in range(21)])
+        joy.header = graph.header(time.time_ns() - self.late_s * 10**9)
+        self._publisher.publish(joy)
+
+    def hold(self, *buttons):
+        self.down = set()
+        self._stack.client.pause(0.4)
+        self.down = set(buttons)
+
+    def press_until(self, button, what, done):
+        for _ in range(20):
+            self.hold(button)
+            self._stack.client.pause(0.4)
+            if done():
+                self.down = set()
+                return
+        raise AssertionError(f"the button did not {what}")
 
 
 @pytest.fixture(autouse=True)
-def _own_domain(monkeypatch):
+def _own_domain(monkeypatch, tmp_path):
     monkeypatch.setenv("ROS_DOMAIN_ID", str(30 + next(_DOMAINS) % 70))
     monkeypatch.setenv("ROS_AUTOMATIC_DISCOVERY_RANGE", "LOCALHOST")
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "xdg"))
     if os.environ.get("ROS_DISTRO") == "humble":
         monkeypatch.setenv("ROS_LOCALHOST_ONLY", "1")
 
@@ -94,14 +246,27 @@ def node_list():
 
 
 @pytest.fixture
-def stack(tmp_path, node_list):
-    with ExitStack() as cleanup:
-        for number in (signal.SIGINT, signal.SIGTERM):
-            cleanup.callback(signal.signal, number, signal.getsignal(number))
-        stack = Stack(tmp_path, node_list, cleanup.enter_context(local_session("test")))
-        cleanup.callback(stack.kill)
-        yield stack
-        stack.interrupt()  # Killed processes would leave DDS's shared memory behind.
+def namespace():
+    return ""
+
+
+@pytest.fixture
+def stack(tmp_path, node_list, namespace):
+    with connect("test", namespace) as client:
+        stack = Stack(tmp_path, node_list, client)
+        try:
+            yield stack
+            for process in stack.processes.values():
+                process.send_signal(signal.SIGCONT)
+            stack.interrupt()  # Killed processes would leave DDS's shared memory behind.
+        finally:
+            stack.kill()
+            stack.cleanup.close()
+
+
+@pytest.fixture
+def pad(stack):
+    return Pad(stack)
 
 
 @pytest.fixture
@@ -110,22 +275,31 @@ def bundle():
 
 
 @pytest.fixture
+def copy_bundle(bundle, tmp_path):
+    def copy(policy_id, lineage=None, interface=None):
+        """The test bundle under another id, with other claims in its manifest."""
+        (folder := tmp_path / policy_id).mkdir()
+        manifest = json.loads((bundle / "bundle.json").read_text()) | {"policy_id": policy_id}
+        for name in manifest["sha256"]:
+            (folder / name).symlink_to(bundle / name)
+        manifest["lineage"] |= lineage or {}
+        manifest["interface"] |= interface or {}
+        (folder / "bundle.json").write_text(json.dumps(manifest))
+        return folder
+
+    return copy
+
+
+@pytest.fixture
+def crawl():
+    """So slow that no policy, however poor, reaches the table or the other arm and causes a stop of its own."""
+    return {"tool_speed_m_s": 0.015, "tool_turn_rad_s": 0.05}
+
+
+@pytest.fixture
 def run_installed():
     def run(package, executable, *arguments):
         command = [installed(f"lib/{package}/{executable}"), *map(str, arguments)]
         return subprocess.run(command, capture_output=True, text=True, timeout=120)
-
-    return run
-
-
-@pytest.fixture
-def run_on_workstation():
-    def run(*arguments):
-        python = from_environment("PAVE_WORKSTATION_PYTHON")
-        # A sourced ROS would put the robot's packages in front of the workstation's.
-        environment = {
-            name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "LD_LIBRARY_PATH")
-        }
-        subprocess.run([python, *map(str, arguments)], env=environment, check=True, timeout=120)
 
     return run

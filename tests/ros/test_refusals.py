@@ -1,24 +1,33 @@
 """What will not start, and what it says."""
 
-import json
-
 import pytest
 
 
-def test_the_node_list_takes_its_profile_from_the_bundle(node_list, bundle):
-    specs = node_list["nodes"](sim="true", bundle=str(bundle))
-    assert {spec.executable for spec in specs} == {"twin", "policy", "controller", "driver", "recorder"}
-    trained_for = json.loads((bundle / "bundle.json").read_text())["interface"]["robot"]
-    assert {spec.parameters["robot"] for spec in specs} == {trained_for}
+def programs(specs):
+    return {spec.executable for spec in specs}
+
+
+def test_the_node_list_follows_its_arguments(node_list, bundle):
+    nodes, always = node_list["nodes"], {"controller", "recorder"}
+    specs = nodes(sim="true", bundle=str(bundle))
+    assert programs(specs) == always | {"twin", "policy", "driver"}
+    assert {spec.parameters["robot"] for spec in specs} == {"s1_demo"}
+    assert programs(nodes(teleop="vendor")) == always
+    specs = nodes(policy="remote", teleop="gamepad", dry_run="True", namespace="left")
+    assert programs(specs) == always | {"driver", "operator", "game_controller_node"}
+    assert {(spec.namespace, spec.parameters["platform"]) for spec in specs} == {("/left", "hardware")}
+    assert {spec.executable for spec in specs if spec.parameters.get("mode") == "dry_run"} == {"controller", "driver"}
+    assert programs(node_list["policy_nodes"](bundle=str(bundle))) == {"policy"}
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({}, "drives only the twin"),
-        ({"sim": "yes"}, "true or false"),
-        ({"sim": "true", "bundle": "nowhere"}, "nowhere: not a policy bundle"),
-        ({"sim": "true", "params": "nowhere"}, "no such parameter file"),
+        ({"dry_run": "yes"}, "true or false"),
+        ({"bundle": "nowhere"}, "nowhere: not a policy bundle"),
+        ({"params": "nowhere"}, "no such parameter file"),
+        ({"use_sim_time": "true"}, "needs sim:=true"),
+        ({"namespace": "a b"}, "not a ROS namespace"),
     ],
 )
 def test_the_node_list_refuses(node_list, arguments, message):
@@ -33,17 +42,15 @@ def test_the_twin_is_not_listed_for_the_real_robots_domain(node_list, monkeypatc
 
 
 @pytest.mark.parametrize(
-    ("executable", "parameters", "message"),
+    ("executable", "parameter", "message"),
     [
-        ("controller", [], "drives only the twin"),
-        ("driver", [], "drives only the twin"),
-        ("policy", [], "trained only on the twin"),
-        ("controller", ["platform:=twin", "step_timeout_ms:=soon"], "step_timeout_ms is 'soon'"),
+        ("policy", "platform:=hardware", "trained only on the twin"),
+        ("driver", "use_sim_time:=true", "would stop the watchdogs"),
+        ("controller", "step_timeout_ms:=soon", "step_timeout_ms is 'soon'"),
     ],
 )
-def test_a_node_refuses_in_one_line(run_installed, bundle, executable, parameters, message):
-    robot = json.loads((bundle / "bundle.json").read_text())["interface"]["robot"]
-    words = [word for parameter in (f"robot:={robot}", f"bundle:={bundle}", *parameters) for word in ("-p", parameter)]
+def test_a_node_refuses_in_one_line(run_installed, bundle, executable, parameter, message):
+    words = [word for each in ("robot:=s1_demo", f"bundle:={bundle}", parameter) for word in ("-p", each)]
     done = run_installed("pave_nodes", executable, "--ros-args", *words)
     assert done.returncode == 1
     assert message in done.stderr

@@ -1,61 +1,45 @@
 """An exported policy drives the twin through the nodes, and what it saw comes back out of the bag."""
 
 import json
-import pickle
 from itertools import groupby
-from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from diagnostic_msgs.msg import DiagnosticArray
 
-from pave_core.observation import Observation
+from pave_core.observation import Observation, stamp_ns
 from pave_core.policy import Policy
 from pave_msgs.msg import Chunk, Step
-
-# So slow that no policy, however poor, reaches the table or the other arm and causes a stop of its own.
-CRAWL = {"tool_speed_m_s": 0.01, "tool_turn_rad_s": 0.05}
+from pave_nodes.client import Refused
 
 
-@pytest.fixture
-def convert(stack, run_on_workstation):
-    def convert(horizon):
-        dataset, dump = stack.folder / "dataset", stack.folder / "episode.pickle"
-        pave = ("-c", "from pave_core.cli import main; main()")
-        run_on_workstation(*pave, "convert", stack.bags, "--robot", stack.profile, "--out", dataset)
-        run_on_workstation(Path(__file__).with_name("dump_episode.py"), dataset, horizon, dump)
-        return SimpleNamespace(**pickle.loads(dump.read_bytes()))
-
-    return convert
-
-
-def test_a_rollout_with_slow_inference_a_takeover_and_a_stop(stack, bundle, convert):
+def test_a_rollout_with_slow_inference_a_takeover_and_a_stop(stack, bundle, crawl):
     policy = Policy(bundle)
     horizon = policy.interface.horizon
     steps, chunks = [], []
     stack.node.create_subscription(Step, "pave/step", steps.append, 1000)
     stack.node.create_subscription(Chunk, "pave/chunk", chunks.append, 1000)
-    remote = stack.launch(bundle, limits=CRAWL, inference_delay_ms=200, seed=7)
+    client = stack.launch(bundle, limits=crawl, inference_delay_ms=200, seed=7)
 
     def let_run(source, frames):
         first = len(steps)
-        remote.wait(source, lambda: sum(s.source == source and not s.held for s in steps[first:]) >= frames)
+        client.wait(source, lambda: sum(s.source == source and not s.held for s in steps[first:]) >= frames)
 
-    episode_id = remote.start("rollout", seed=3, round=1)
+    episode_id = stack.begin(seed=3, round=1)
     let_run("policy", 2 * horizon + 2)
-    remote.call("twin/scripted_operator", data=True)
-    remote.call("take_over", absolute=True)
+    client.call("twin/scripted_operator", data=True)
+    client.call("take_over", absolute=True)
     let_run("correction", horizon + 2)
-    remote.call("release")
-    remote.call("resume")
+    client.call("release")
+    client.call("resume")
     let_run("policy", horizon + 2)
-    remote.call("stop", cause="a test")
-    remote.let_pass(300_000_000)
-    remote.call("reset", policy_at_fault=True)
+    client.call("stop", cause="a test")
+    client.let_pass(300_000_000)
+    client.call("reset", caused_by="policy")
     stack.closed_bags(1)
     assert set(stack.interrupt().values()) == {0}
 
-    episode = convert(horizon)
+    episode = stack.convert(horizon)[episode_id]
     facts, length = episode.facts, len(episode.source)
     assert (facts["id"], facts["policy_id"], facts["platform"]) == (episode_id, policy.id, "twin")
     assert (facts["outcome"], facts["reason"]) == ("failure", "safety stop: a test")
@@ -66,7 +50,7 @@ def test_a_rollout_with_slow_inference_a_takeover_and_a_stop(stack, bundle, conv
     assert episode.action_asked == [list(step.action_asked) for step in own if not step.held]
     by_policy = [held for (source, held), _ in groupby((step.source, step.held) for step in own) if source == "policy"]
     assert by_policy[:6] == [True, False] * 3
-    assert min(chunk.inference_ns for chunk in chunks) >= 200_000_000
+    assert min(chunk.inference_ns for chunk in chunks if chunk.episode_id) >= 200_000_000
 
     # The masks break where the takeover starts and ends, and at the stop. Waiting for inference breaks nothing.
     taken = episode.source.index("correction")
@@ -87,7 +71,7 @@ def test_a_rollout_with_slow_inference_a_takeover_and_a_stop(stack, bundle, conv
     first_frames = {c: t for t, c in enumerate(episode.chunk_id) if c and episode.chunk_index[t] == 0}
     assert len(first_frames) >= 5
     rng = np.random.default_rng(7)
-    for chunk in chunks:
+    for chunk in (chunk for chunk in chunks if chunk.episode_id):
         if (t := first_frames.pop(chunk.chunk_id, None)) is None:
             rng.standard_normal(len(chunk.actions))  # A dropped chunk drew its noise too.
             continue
@@ -98,12 +82,58 @@ def test_a_rollout_with_slow_inference_a_takeover_and_a_stop(stack, bundle, conv
     assert not first_frames
 
 
-def test_trials_run_to_the_step_limit_and_are_counted(stack, bundle, run_installed):
-    stack.launch(bundle, step_limit=5, limits=CRAWL)
-    done = run_installed("pave_sim_ros", "trials", "--count", 2, "--first-seed", 11, "--json")
+@pytest.mark.parametrize("namespace", ["cell_2"])
+def test_trials_with_a_remote_policy_in_a_namespace_on_simulated_time(stack, bundle, crawl, namespace):
+    reports = {}
+    stack.node.create_subscription(
+        DiagnosticArray, "/diagnostics", lambda array: reports.update({s.name: s for s in array.status}), 10
+    )
+    client = stack.launch(step_limit=5, limits=crawl, namespace=namespace, use_sim_time="true", time_scale=0.5)
+    stack.add("policy_nodes", bundle=bundle)
+    done = stack.pave("trials", "--count", 2, "--first-seed", 11, "--namespace", namespace, "--json")
     assert done.returncode == 0, done.stderr
     summary = json.loads(done.stdout)
     assert (summary["successes"], summary["trials"]) == (0, 2)
     limit = "reached the step limit of 5"
     assert [(episode["seed"], episode["reason"]) for episode in summary["episodes"]] == [(11, limit), (12, limit)]
     assert {bag.name[-8:] for bag in stack.closed_bags(2)} == {episode["id"][:8] for episode in summary["episodes"]}
+    assert stamp_ns(client.step) < 10**12
+    assert all(all(episode.valid) for episode in stack.convert().values())
+    assert set(reports) == {f"cell_2/pave_{name}" for name in ("controller", "driver", "recorder", "policy")}
+    assert "free_mb" in {value.key for value in reports["cell_2/pave_recorder"].values}
+
+
+def test_bundles_are_swapped_between_episodes_and_one_that_does_not_fit_is_refused(stack, bundle, copy_bundle, crawl):
+    client = stack.launch(bundle, limits=crawl)
+    first = stack.begin()
+    with pytest.raises(Refused, match="an episode is open"):
+        client.call("load_bundle", path=str(bundle))
+    facts = {"kind": "rollout", "instruction": Policy(bundle).manifest.lineage.instructions[0]}
+    client.call("end_episode", outcome="success")
+    with pytest.raises(Refused, match="nowhere: not a policy bundle"):
+        client.call("load_bundle", path="nowhere")
+    with pytest.raises(Refused, match="pink"):
+        client.call("start_episode", kind="rollout", instruction="put the pink block down")
+
+    tasks = json.loads((bundle / "bundle.json").read_text())["interface"]["tasks"]
+    tasks["tabletop"]["posture"]["astribot_head_joint_2"] = 0.5
+    client.call("load_bundle", path=str(copy_bundle("looks-up", interface={"tasks": tasks})))
+    with pytest.raises(Refused, match=r"trained with astribot_head_joint_2 at 0\.5"):
+        client.call("start_episode", **facts)
+
+    client.call("load_bundle", path=str(copy_bundle("second")))
+    second = client.insist("start_episode", **facts).episode_id
+    stack.moves()
+    client.call("end_episode", outcome="success")
+    stack.closed_bags(2)
+    assert client.episodes[second].policy_id == "second" != client.episodes[first].policy_id
+    assert stack.convert()[second].facts["outcome"] == "success"
+    client.call("discard", reason="wrong block")
+    client.wait("the mark", lambda: any(stack.bags.glob("*/discarded.json")))
+    discarded = stack.convert()[second]
+    assert (discarded.facts["reason"], any(discarded.local_mask), any(discarded.value_mask)) == ("wrong block", 0, 0)
+
+    client.call("reset")
+    client.call("load_bundle", path=str(copy_bundle("impatient", interface={"max_latency_ms": 0.5})))
+    with pytest.raises(Refused, match=r"p99 latency is .* trained for 0\.5 ms"):
+        client.insist("arm", patience_s=6)

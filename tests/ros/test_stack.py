@@ -1,83 +1,248 @@
-"""The nodes without a policy: a demonstration, stops from outside the controller, and Ctrl-C."""
+"""The nodes without a policy: demonstrations, replays, stops in contact, an e-stop, and the other modes."""
+
+import json
 
 import numpy as np
 import pytest
-from astribot_msgs.msg import RobotJointState
-from rclpy.qos import qos_profile_sensor_data
+from geometry_msgs.msg import PoseStamped
 from rosbags.highlevel import AnyReader
-from std_msgs.msg import Int32MultiArray
 
+from pave_control import gamepad
+from pave_control.takeover import Form
+from pave_core import s1
 from pave_core.episode import Kind
+from pave_core.kinematics import tools_from_joints
 from pave_core.profile import load_profile
-from pave_msgs.msg import Step
-from pave_sim_ros.remote import Refused
-from pave_sim_ros.trials import run_trial
+from pave_nodes import graph
+from pave_nodes.client import Refused
+from pave_nodes.steering import Steering
+from pave_nodes.trials import run_trial
+
+PROFILE = load_profile("s1_demo")
+TORSO = np.array(list(PROFILE.task("tabletop").posture.values())[:4])
+COMMANDS = "/astribot_arm_left/joint_space_command"
 
 
-def test_the_scripted_operator_demonstrates_the_task_and_replaying_it_moves_nothing(stack):
-    steps, arm = [], []
-    stack.node.create_subscription(Step, "pave/step", steps.append, 1000)
-    states = "/astribot_arm_left/joint_space_states"
-    stack.node.create_subscription(RobotJointState, states, arm.append, qos_profile_sensor_data)
-    remote = stack.launch(step_limit=400)
-    remote.call("twin/scripted_operator", data=True)
-    facts = run_trial(remote, 0, Kind.DEMONSTRATION)
+def steer(stack, target):
+    """Take over, and keep asking for a tool-space target. Returns the timer that does."""
+    steering = Steering(stack.client, PROFILE)
+    timer = stack.every(0.03, lambda: steering.send(Form.TOOL, target))
+    stack.client.call("take_over", absolute=True)
+    return timer
+
+
+def activity(client):
+    return client.statuses["controller"].activity
+
+
+def test_a_demonstration_is_recorded_and_its_bag_moves_nothing_but_pave_replay_repeats_it(stack):
+    client = stack.launch(step_limit=400)
+    facts = run_trial(stack.ready(), 0, Kind.DEMONSTRATION)
     assert (facts.outcome, facts.reason) == ("success", "")
-    with AnyReader(stack.closed_bags(1)) as reader:
-        assert set(load_profile("s1").observation_topics) < set(reader.topics)
-        assert not [topic for topic in reader.topics if topic.endswith("joint_space_command")]
-        connection, _, cdr = next(reader.messages(reader.topics[states].connections))
-        assert reader.deserialize(cdr, connection.msgtype).position.shape == (7,)
+    client.call("twin/scripted_operator", data=False)
+    (bag,) = stack.closed_bags(1)
+    client.call("home")
+    client.pause(0.3)
+    client.wait("home", lambda: activity(client) == "idle")
+    at_rest = stack.rests()
 
-    ready = np.reshape(load_profile("s1").task("tabletop").ready, (2, 8))[:, :7]
-    remote.call("home")
-    remote.wait("home", lambda: np.allclose(np.reshape(remote.step.joint_target, (2, 8))[:, :7], ready, atol=1e-5))
+    # As `ros2 bag play` does, at five times the speed, and at a robot that still has the bag's own token.
+    with AnyReader([bag]) as reader:
+        assert {*PROFILE.observation_topics, f"/pave/recorded{COMMANDS}"} < set(reader.topics)
+        assert COMMANDS not in reader.topics
+        players = {
+            c.id: stack.node.create_publisher(graph.message_class(c.msgtype), c.topic, 10) for c in reader.connections
+        }
+        client.pause(2)
+        assert players[reader.topics["/pave/step"].connections[0].id].get_subscription_count() >= 3
+        for connection, _, cdr in reader.messages():
+            players[connection.id].publish(bytes(cdr))
+            if connection.topic == "/pave/step":
+                client.pause(0.02)
+                stack.is_at(at_rest)
+    for player in players.values():
+        stack.node.destroy_publisher(player)
 
-    recorded = [step for step in steps if step.episode_id == facts.id]
-    remote.call("reset")
-    remote.call("twin/reset", seed=0)
-    remote.let_pass(500_000_000)
-    remote.call("arm")
-    with pytest.raises(Refused, match="the policy has not been heard from"):
-        remote.call("start_episode", kind="rollout", instruction="tidy up")
-    player, first = stack.node.create_publisher(Step, "pave/step", 1000), len(arm)
-    remote.wait("the driver, the recorder and this test to listen", lambda: player.get_subscription_count() >= 4)
-    for step in recorded[: len(recorded) // 2]:
-        step.sequence, step.expiry_ns = step.sequence + 10**6, 2**62  # Only the token is left to tell.
-        player.publish(step)
-    remote.let_pass(1_000_000_000)
-    assert np.ptp([state.position for state in arm[first:]], axis=0).max() < 0.01
+    client.call("reset")
+    assert "must be armed and idle" in stack.pave("replay", bag).stderr
+    client.insist("twin/reset", seed=0)
+    client.let_pass(500_000_000)
+    client.insist("arm")
+    done = stack.pave("replay", facts.id, "--bags", stack.bags, "--speed", 0.8, "--json")
+    assert json.loads(done.stdout or "{}").get("episode_id") == facts.id, done.stderr
+    client.wait("the task to be done again", lambda: client.call("twin/judge").succeeded, 10)
+    assert list(stack.bags.iterdir()) == [bag]
 
 
-def test_a_fault_code_and_a_lost_driver_stop_the_robot_and_ctrl_c_closes_the_bag(stack):
-    codes = stack.node.create_publisher(Int32MultiArray, "/astribot_error_code/device_driver", 10)
-    remote = stack.launch()
-    remote.call("twin/scripted_operator", data=True)
-    with pytest.raises(Refused, match="did you mean rollout"):
-        remote.call("start_episode", kind="rolout", instruction="tidy up")
+def test_a_stop_ends_the_pressing_and_keeps_the_block_and_arms_sent_at_each_other_stop(stack):
+    client = stack.launch(limits={"table": None, "workspace_min_m": [0.28, -0.42, 0.7]})
+    episode_id = stack.begin("demonstration")
+    client.wait("two grasps", lambda: len(client.call("twin/judge").gripped) == 2)
+    client.wait("the lift", lambda: min(client.step.action_sent[2], client.step.action_sent[9]) > 0.865)
+    client.call("release")
+    client.call("twin/scripted_operator", data=False)
+    client.let_pass(200_000_000)
+    target = np.array(client.step.action_sent)
+    timer = steer(stack, target)
+    while (force_n := client.call("twin/judge").table_force_n) < 60:
+        target[2] -= 0.002 if force_n < 5 else 0.0005
+        assert target[2] > 0.8
+        client.let_pass(100_000_000)
+    stack.rests()
+    pressing = client.call("twin/judge")
+    client.call("stop", cause="pressing")
+    stack.rests()
+    stopped = client.call("twin/judge")
+    # What is left is the 20 N of the grip itself, in a finger that the table holds open.
+    assert stopped.table_force_n < 25 < 55 < pressing.table_force_n
+    assert len(stopped.gripped) == 2
+    assert stack.logged_stop(episode_id, "pressing").in_control == "demonstration"
+    timer.cancel()
 
-    pressed = remote.start("demonstration", seed=1, absolute=True)
-    button = stack.node.create_timer(0.2, lambda: codes.publish(Int32MultiArray(data=[12000000, 12000000, 12200100])))
-    remote.wait("the stop", lambda: pressed in remote.stops)
-    button.cancel()
-    assert (remote.stops[pressed].origin, remote.stops[pressed].cause) == (
-        "robot",
-        "the e-stop is pressed (code 12200100)",
-    )
+    # Through a restart of the controller, the stop stays and so does the grip.
+    stack.restart("controller")
+    client.pause(1)
+    with pytest.raises(Refused, match=r"stopped \(pressing\)"):
+        client.call("arm")
+    client.call("reset")
+    client.insist("arm")
+    client.let_pass(0)
+    target[[0, 2, 7, 9]] = 0.45, 0.95, 0.45, 0.95
+    steer(stack, target)
+    client.wait("the lift", lambda: abs(client.step.action_sent[2] - 0.95) < 1e-3)
+    stack.rests()
+    assert client.call("twin/judge").gripped == stopped.gripped
+
+    target[[1, 8]] = -0.2, 0.2
+    assert stack.logged_stop("", "clearance: the left").source == "guard"
+    tools = tools_from_joints(stack.rests(), TORSO)
+    assert 0.08 < tools[1] - tools[8] < 0.3
+
+
+def test_a_gamepad_runs_an_episode_and_recovers_from_an_e_stop_and_another_owner(stack, pad):
+    floor = {"workspace_min_m": [0.28, -0.42, 0.92]}
+    client = stack.launch(teleop="gamepad", operator="Operator 1", instruction="tidy up", limits=floor)
+    stack.ready()
+    pad.press_until(gamepad.UP, "arm", lambda: activity(client) == "idle")
+    pad.press_until(gamepad.START, "start", lambda: client.step.episode_id)
+    episode_id, start = client.step.episode_id, np.array(client.step.action_sent)
+    pad.hold(gamepad.RB)
+    pad.axes[1], pad.axes[5] = 0.6, -0.5
+    client.wait("the right hand to go forward", lambda: client.step.action_sent[7] > start[7] + 0.04)
+    np.testing.assert_allclose(client.step.action_sent[:7], start[:7], atol=1e-3)
+    pad.axes, pad.down = [0] * 6, set()
+    client.wait("the release", lambda: client.step.held)
+
+    client.call("twin/spoil", fault="e_stop")
+    stop = stack.logged_stop(episode_id, "the e-stop is pressed (code 12200100)")
+    assert (stop.source, stop.operator) == ("robot", "Operator 1")
+    client.call("reset")
     with pytest.raises(Refused, match="e-stop"):
-        remote.call("arm")
+        client.call("arm")
+    client.wait("the arms to sink", lambda: tools_from_joints(stack.joints(), TORSO)[2] < 0.88)
+    client.call("twin/spoil")
+    client.call("twin/spoil", fault="other_owner")
+    sunk = stack.rests()
+    with pytest.raises(Refused, match="/pave_twin holds the robot's control rights"):
+        client.insist("arm", patience_s=2)
+    client.call("twin/spoil")
+    client.insist("arm")
+    client.pause(0.5)
+    assert activity(client) == "outside_limits"
+    np.testing.assert_allclose(stack.joints(), sunk, atol=0.02)
+    with pytest.raises(Refused, match="jog"):
+        client.call("home")
+    pad.hold(gamepad.DOWN)
+    client.wait("the jog", lambda: activity(client) == "idle")
+    pad.press_until(gamepad.LEFT, "go home", lambda: activity(client) == "homing")
+    client.wait("home", lambda: activity(client) == "idle")
+    np.testing.assert_allclose(stack.rests()[:7], PROFILE.task("tabletop").ready[:7], atol=0.01)
 
-    orphaned = remote.start("demonstration", seed=2, absolute=True)
-    assert remote.episodes[pressed].outcome == "unknown"
-    driver = stack.processes.pop("driver")
-    driver.kill()
-    driver.wait()
-    remote.wait("the stop", lambda: orphaned in remote.stops)
-    assert remote.stops[orphaned].cause == "the driver has gone silent"
+    pad.press_until(gamepad.START, "start", lambda: client.step.episode_id)
+    second = client.step.episode_id
+    client.call("twin/spoil", fault="other_owner")
+    assert stack.logged_stop(second, "control rights").source == "driver"
+    client.call("twin/spoil")
+    pad.press_until(gamepad.RIGHT_STICK, "reset", lambda: activity(client) == "disarmed")
+    pad.press_until(gamepad.B, "stop", lambda: activity(client) == "stopped")
+    stack.logged_stop("", "the gamepad's stop button")
+    kinds = [entry["kind"] for entry in json.loads(stack.pave("safety-log", stack.state, "--json").stdout)]
+    assert {"arm", "takeover", "release", "stop", "reset", "jog", "home"} == set(kinds)
+
+
+def test_poses_move_the_arm_from_where_it_is_and_ctrl_c_stops_and_closes_the_bag(stack, pad):
+    hand, publisher = PoseStamped(), stack.node.create_publisher(PoseStamped, "pave/operator/left/pose", 1)
+    hand.header.frame_id, hand.pose.position.z = "chassis", 5.0
+    stack.every(0.03, lambda: publisher.publish(hand))
+    client = stack.launch(teleop="pose")
+    stack.ready()
+    with pytest.raises(Refused, match="did you mean rollout"):
+        client.call("start_episode", kind="rolout", instruction="tidy up")
+    rival = stack.node.create_publisher(graph.message_class("astribot_msgs/msg/RobotJointController"), COMMANDS, 1)
+    client.pause(1)
+    with pytest.raises(Refused, match=f"/test also publishes commands on {COMMANDS}"):
+        client.insist("arm", patience_s=3)
+    stack.node.destroy_publisher(rival)
+    client.insist("arm")
+    episode_id = client.insist("start_episode", kind="demonstration", instruction="tidy up").episode_id
+    start = tools_from_joints(stack.joints(), TORSO)
+    pad.hold(gamepad.LB)
+    client.wait("the takeover", lambda: not client.step.held)
+    hand.pose.position.z += 0.05
+    stack.moves()
+    np.testing.assert_allclose(tools_from_joints(stack.rests(), TORSO), start + np.eye(14)[2] * 0.05, atol=0.01)
 
     assert set(stack.interrupt().values()) == {0}
-    (bag,) = stack.bags.glob(f"*_{orphaned[:8]}")
-    assert (bag / "checksums.json").is_file()
-    with AnyReader([bag]) as reader:
-        episodes = reader.messages(reader.topics["/pave/episode"].connections)
-        assert {reader.deserialize(cdr, connection.msgtype).ended for connection, _, cdr in episodes} == {False}
+    assert "shut down" in stack.log()[-1].cause
+    episode = stack.convert()[episode_id]
+    assert (episode.facts["ended"], episode.events[-1][0], any(episode.chunk_mask)) == (False, "stop", False)
+    assert len(list(stack.bags.glob("*/checksums.json"))) == 1
+
+
+def test_a_dry_run_runs_a_policy_and_commands_nothing_and_a_second_controller_blocks_arming(stack, bundle, crawl):
+    client = stack.launch(bundle, dry_run="true", limits=crawl)
+    episode_id, start = stack.begin(), stack.joints()
+    client.let_pass(0)
+    client.wait("the policy's motion", lambda: np.abs(np.array(client.step.joint_target) - start)[:7].max() > 0.03)
+    assert not stack.node.count_publishers(COMMANDS)
+    np.testing.assert_allclose(stack.joints(), start, atol=1e-3)
+    client.call("end_episode", outcome="success")
+    client.call("reset")
+    assert client.episodes[episode_id].outcome == "discarded"
+
+    stack.processes["first"] = stack.processes["controller"]
+    stack.start("controller")
+    assert stack.processes["controller"].wait(60) == 1
+    stack.add("nodes", only="controller", state=stack.folder / "elsewhere")
+    stack.ready("controller")
+    client.pause(1)
+    with pytest.raises(Refused, match="a second controller is running"):
+        client.insist("arm", patience_s=3)
+
+
+def test_the_vendors_teleoperation_is_recorded_and_nothing_is_commanded(stack):
+    message = graph.message_class("astribot_msgs/msg/RobotJointController")
+    vendor, sent = stack.node.create_publisher(message, COMMANDS, 1), [np.array(PROFILE.task("tabletop").ready[:7])]
+    client = stack.launch(teleop="vendor")
+    stack.ready()
+    with pytest.raises(Refused, match="only records"):
+        client.call("arm")
+    episode_id = client.insist("start_episode", kind="demonstration", instruction="tidy up").episode_id
+
+    def drive():
+        sent.append(sent[-1] + np.eye(7)[3] * 0.002)
+        vendor.publish(message(mode=s1.POSITION_MODE, command=sent[-1].tolist()))
+
+    stack.every(0.02, drive)
+    stack.moves(0.1)
+    client.call("twin/spoil", fault="drift", amount=0.2)
+    client.wait("a spoilt frame", lambda: client.step.fault)
+    assert stack.node.count_publishers(COMMANDS) == 1
+    client.call("end_episode", outcome="success")
+    stack.closed_bags(1)
+    episode = stack.convert()[episode_id]
+    assert (episode.valid[0], episode.valid[-1], any(episode.chunk_mask)) == (True, False, True)
+    accepted = np.array([tools_from_joints(np.resize(np.append(arm, 0), 16), TORSO)[:3] for arm in sent])
+    actions = np.array(episode.action)[episode.valid, :3]
+    assert np.ptp(actions, axis=0).max() > 0.02
+    assert np.linalg.norm(actions[:, None] - accepted, axis=2).min(axis=1).max() < 2e-4

@@ -10,9 +10,11 @@
   <buildtool_depend>ament_cmake</buildtool_depend>
 
   <exec_depend>ament_index_python</exec_depend>
+  <exec_depend version_gte="3.2.0">joy</exec_depend>
   <exec_depend>launch</exec_depend>
   <exec_depend>launch_ros</exec_depend>
   <exec_depend>pave_nodes</exec_depend>
+  <exec_depend>python3-yaml</exec_depend>
   <exec_depend>ros2launch</exec_depend>
 
   <export>

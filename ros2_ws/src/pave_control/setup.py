@@ -11,4 +11,10 @@ setup(
         ("share/ament_index/resource_index/packages", ["resource/pave_control"]),
         ("share/pave_control", ["package.xml"]),
     ],
+    entry_points={
+        "pave.commands": [
+            "bag.recover = pave_control.commands.recover:app",
+            "safety-log = pave_control.commands.safety_log:app",
+        ],
+    },
 )

@@ -15,8 +15,15 @@ setup(
         "console_scripts": [
             "controller = pave_nodes.controller_node:main",
             "driver = pave_nodes.driver_node:main",
+            "operator = pave_nodes.operator_node:main",
             "policy = pave_nodes.policy_node:main",
             "recorder = pave_nodes.recorder_node:main",
+        ],
+        "pave.commands": [
+            "bench.control = pave_nodes.commands.bench:app",
+            "commission = pave_nodes.commands.commission:app",
+            "replay = pave_nodes.commands.replay:app",
+            "trials = pave_nodes.commands.trials:app",
         ],
     },
 )

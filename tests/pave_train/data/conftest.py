@@ -86,9 +86,8 @@ class Take(Sensors):
     def step(self, lost=False, **changes):
         sent = np.array([self.sequence + 0.5, 0.5])
         policy_id = "p1" * (changes.get("source", self.source) == Source.POLICY)
-        step = Step(
-            self.now_ns, "t", self.sequence, 0, self.facts.id, self.source, False, policy_id, 0, 0, sent * 4, sent, sent
-        )
+        control = self.facts.id, self.source, False, False, "", policy_id
+        step = Step(self.now_ns, "", "t", self.sequence, 0, *control, 0, 0, sent * 4, sent, sent)
         if not lost:
             self.writer.write_record(replace(step, **changes), self.now_ns)
         self.sequence += 1
@@ -116,7 +115,8 @@ class Take(Sensors):
 
     def event(self, kind, cause="", episode_id=None):
         episode_id = self.facts.id if episode_id is None else episode_id
-        self.writer.write_record(Event(self.now_ns, kind, cause, Origin.GUARD, episode_id, self.sequence), self.now_ns)
+        about = "", episode_id, "", self.sequence, self.source, *[np.empty(0)] * 3
+        self.writer.write_record(Event(self.now_ns, "id", kind, cause, Origin.GUARD, *about), self.now_ns)
         return self
 
     def end(self, outcome=Outcome.SUCCESS, **facts):

@@ -1,24 +1,50 @@
-"""The nodes of the S1's stack, as plain data. The launch file and the tests both start this list.
+"""The nodes of the S1's stack, as plain data. The launch files and the tests all start these lists.
 
 It imports only the standard library, for `ros2 launch` may run on another interpreter than the nodes.
 """
 
 import json
 import os
+import re
 from pathlib import Path
 from typing import NamedTuple
 
 S1_DOMAIN = 25
 
 ARGUMENTS = {
-    "sim": ("false", "true runs the twin. false, a real robot, is refused by this release"),
-    "bundle": ("", "the policy bundle. Without one, only demonstrations can be recorded"),
-    "robot": ("", "a built-in robot profile or the path of one. Default: the bundle's robot, or else s1"),
-    "bags": ("bags", "the folder that gets one bag for each episode"),
+    "sim": ("false", "true runs the twin instead of a real robot"),
+    "dry_run": ("false", "true runs everything, and commands nothing"),
+    "bundle": ("", "the policy bundle. Without one, record demonstrations, or call load_bundle later"),
+    "policy": ("local", "local, or remote to leave the policy to policy.launch.py on a workstation"),
     "runtime": ("onnx", "what executes the bundle's graph"),
+    "robot": ("", "a built-in robot profile or the path of one. Default: the bundle's robot, or else s1"),
+    "teleop": ("none", "what moves the arms in a takeover: gamepad, pose, joints or none. vendor only records"),
+    "joy": ("true", "false if something else publishes sensor_msgs/Joy for teleop"),
+    "operator": ("", "the operator's name, for the safety log"),
+    "bags": ("bags", "the folder that gets one bag for each episode"),
+    "state": (
+        "",
+        "the folder of the stop latch, safety log and commissioning record. Default: ~/.local/state/pave/...",
+    ),
+    "namespace": ("", "moves the nodes, and all topics and services under pave/"),
+    "use_sim_time": ("false", "true runs every node on the twin's /clock"),
     "params": ("", "a ROS parameter file for the nodes' other parameters"),
 }
-"""Each launch argument's default and description."""
+"""Each argument of s1.launch.py, with its default and description."""
+
+POLICY_ARGUMENTS = {
+    **{name: ARGUMENTS[name] for name in ("bundle", "runtime", "robot", "namespace", "use_sim_time", "params")},
+    "sim": ("false", "true if the stack runs the twin, which is then on this computer"),
+}
+"""Those of policy.launch.py."""
+
+_CHOICES = {
+    **dict.fromkeys(("sim", "dry_run", "joy", "use_sim_time"), ("true", "false")),
+    "policy": ("local", "remote"),
+    "teleop": ("none", "gamepad", "pose", "joints", "vendor"),
+}
+# The controller stops for input older than 100 ms. A dead zone here would let a trembling stick suppress the repeats.
+_JOY = {"autorepeat_rate": 100.0, "deadzone": 0.0}
 
 
 class BadArgument(Exception):
@@ -26,52 +52,91 @@ class BadArgument(Exception):
 
 
 class NodeSpec(NamedTuple):
-    """One process."""
+    """One process. None is ever respawned: a driver that came back unasked could take the robot."""
 
     package: str
     executable: str
-    parameters: dict[str, str]
+    namespace: str
+    parameters: dict[str, object]
     parameter_files: list[str]
     environment: dict[str, str]
 
 
 def nodes(**given: str) -> list[NodeSpec]:
-    """The processes for these launch arguments."""
-    arguments = {name: default for name, (default, _) in ARGUMENTS.items()} | given
-    if arguments["sim"].lower() not in ("true", "false"):
-        raise BadArgument(f"sim:={arguments['sim']} must be true or false")
-    if arguments["sim"].lower() == "false":
+    """The processes of s1.launch.py."""
+    arguments = _checked(given)
+    watching, local = arguments["teleop"] == "vendor", arguments["policy"] == "local"
+    if arguments["bundle"] and (watching or not local):
         raise BadArgument(
-            "this release drives only the twin: the safeguards that hardware needs are not all built. Pass sim:=true"
+            "bundle:= has no use here: with teleop:=vendor no policy runs, and a remote one loads its own"
         )
-    if os.environ.get("ROS_DOMAIN_ID", "").strip() == str(S1_DOMAIN):
+    if watching and arguments["dry_run"] == "true":
+        raise BadArgument("teleop:=vendor commands nothing as it is; leave out dry_run")
+    mode = {"mode": "watch" if watching else "dry_run" if arguments["dry_run"] == "true" else "command"}
+    state = {"state": _absolute(arguments["state"])}
+    processes: list[tuple[str, str, dict[str, object]]] = [
+        ("pave_nodes", "controller", {**mode, **state, "operator": arguments["operator"]}),
+        ("pave_nodes", "recorder", {"bags": _absolute(arguments["bags"])}),
+    ]
+    if not watching:
+        processes.append(("pave_nodes", "driver", {**mode, **state}))
+    if not watching and arguments["teleop"] != "none":
+        processes.append(("pave_nodes", "operator", {"teleop": arguments["teleop"]}))
+        if arguments["joy"] == "true":
+            processes.append(("joy", "game_controller_node", {**_JOY}))
+    if arguments["sim"] == "true":
+        processes.append(("pave_sim_ros", "twin", {}))
+    return [_spec(arguments, *process) for process in processes] + (
+        [_policy(arguments)] if local and not watching else []
+    )
+
+
+def policy_nodes(**given: str) -> list[NodeSpec]:
+    """The process of policy.launch.py."""
+    return [_policy(_checked(given))]
+
+
+def _checked(given: dict[str, str]) -> dict[str, str]:
+    arguments = {name: default for name, (default, _) in ARGUMENTS.items()} | given
+    for name, choices in _CHOICES.items():
+        if arguments[name].lower() not in choices:
+            raise BadArgument(f"{name}:={arguments[name]} must be {' or '.join(choices)}")
+        arguments[name] = arguments[name].lower()
+    if arguments["sim"] == "true" and os.environ.get("ROS_DOMAIN_ID", "").strip() == str(S1_DOMAIN):
         raise BadArgument(f"ROS domain {S1_DOMAIN} is the real S1's; set ROS_DOMAIN_ID to another for the twin")
+    if arguments["use_sim_time"] == "true" and arguments["sim"] == "false":
+        raise BadArgument("use_sim_time:=true needs sim:=true")
+    if not re.fullmatch(r"(/?[A-Za-z]\w*(/[A-Za-z]\w*)*)?", arguments["namespace"], re.ASCII):
+        raise BadArgument(f"namespace:={arguments['namespace']} is not a ROS namespace")
     if arguments["params"] and not Path(_absolute(arguments["params"])).is_file():
         raise BadArgument(f"{arguments['params']}: no such parameter file")
-
     trained_for = _robot_of(Path(_absolute(arguments["bundle"]))) if arguments["bundle"] else "s1"
-    robot = {"robot": str(Path(arguments["robot"] or trained_for).expanduser())}
-    on_twin = {**robot, "platform": "twin"}
-    processes = [
-        ("pave_sim_ros", "twin", robot),
-        ("pave_nodes", "controller", on_twin),
-        ("pave_nodes", "driver", on_twin),
-        ("pave_nodes", "recorder", {**robot, "bags": _absolute(arguments["bags"])}),
-    ]
-    if arguments["bundle"]:
-        policy = {"bundle": _absolute(arguments["bundle"]), "runtime": arguments["runtime"]}
-        processes.append(("pave_nodes", "policy", on_twin | policy))
+    return arguments | {"robot": str(Path(arguments["robot"] or trained_for).expanduser())}
 
-    # The twin's topics are the robot's own, so none of its traffic may leave this computer.
-    environment = {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST"}
-    if os.environ.get("ROS_DISTRO") == "humble":
-        environment["ROS_LOCALHOST_ONLY"] = "1"
+
+def _policy(arguments: dict[str, str]) -> NodeSpec:
+    parameters: dict[str, object] = {"bundle": _absolute(arguments["bundle"]), "runtime": arguments["runtime"]}
+    return _spec(arguments, "pave_nodes", "policy", parameters)
+
+
+def _spec(arguments: dict[str, str], package: str, executable: str, parameters: dict[str, object]) -> NodeSpec:
+    environment, twin = {}, arguments["sim"] == "true"
+    if twin:  # Its topics are the robot's own, so none of its traffic may leave this computer.
+        environment["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+        if os.environ.get("ROS_DISTRO") == "humble":
+            environment["ROS_LOCALHOST_ONLY"] = "1"
+    shared = {
+        "robot": arguments["robot"],
+        "platform": "twin" if twin else "hardware",
+        "use_sim_time": arguments["use_sim_time"] == "true",
+    }
+    given = {name: value for name, value in (shared | parameters).items() if value != ""}
     files = [_absolute(arguments["params"])] if arguments["params"] else []
-    return [NodeSpec(*process, files, environment) for process in processes]
+    return NodeSpec(package, executable, "/" + arguments["namespace"].lstrip("/"), given, files, environment)
 
 
 def _absolute(path: str) -> str:
-    return str(Path(path).expanduser().absolute())
+    return path and str(Path(path).expanduser().absolute())
 
 
 def _robot_of(bundle: Path) -> str:

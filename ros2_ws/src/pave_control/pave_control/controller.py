@@ -3,23 +3,29 @@
 from __future__ import annotations
 
 import secrets
+import uuid
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from pave_control.chunks import ChunkAction, ChunkExecutor
+from pave_control.clocks import Clocks
 from pave_control.episode_state import EpisodeState
 from pave_control.guard import Guard
-from pave_control.layout import gripper_mask
-from pave_control.records import Chunk, ChunkRequest, Clock, Episode, Event, Hazard, Origin, Step
-from pave_control.takeover import Takeover
+from pave_control.latch import Grip, Latch
+from pave_control.layout import Grippers
+from pave_control.motions import Home, Jog, Yield
+from pave_control.presses import Held, HeldButtons
+from pave_control.records import Activity, Chunk, ChunkRequest, Episode, Event, Hazard, Origin, Step, refuse
+from pave_control.takeover import Takeover, Target
 from pave_core.arrays import Floats
 from pave_core.episode import EpisodeFacts, EventKind, Kind, Outcome, Source
-from pave_core.errors import PaveError
 from pave_core.profile import Profile
 
-HOME_SPEED_SHARE = 0.25
-GRIPPER_UNMOVED = 2.0
+CLOCK_JUMP_NS = 100_000_000
+YIELD_AFTER_NS = 400_000_000
+"""The arms have come to rest this long after the last motion, so what then parts them from their command is contact."""
 _NOTHING: Floats = np.empty(0)
 
 
@@ -39,24 +45,38 @@ class Controller:
     `tick`, and publishes what `drain` returns. A request that cannot be granted raises `PaveError` and changes nothing.
     """
 
-    def __init__(self, profile: Profile, clock: Clock, timeouts: Timeouts | None = None) -> None:
-        self._profile, self._clock, self._timeouts = profile, clock, timeouts or Timeouts()
+    def __init__(
+        self, profile: Profile, clocks: Clocks, timeouts: Timeouts | None = None, dry_run: bool = False
+    ) -> None:
+        """In a `dry_run` the robot is not expected to follow, and every episode is discarded."""
+        self._profile, self._clocks, self._timeouts, self._dry_run = profile, clocks, timeouts or Timeouts(), dry_run
         self.token = ""
         """Empty while disarmed."""
-        self.stop_cause = ""
-        """Why the robot is stopped; empty if it is not."""
         self.source = Source.NONE
+        self.operator = ""
+        self.watchdog: Callable[[], None] = lambda: None
+        """Called on each tick on which the robot could move. It raises `Hazard` for what only the caller can see."""
+        self._stop_causes: list[str] = []
         self._guard: Guard | None = None
         self._episode: EpisodeState | None = None
-        self._takeover: Takeover | None = None
-        self._home: Floats | None = None
-        self._chunks = ChunkExecutor(profile)
-        self._joints = self._posture = _NOTHING
+        self._last_episode: EpisodeState | None = None
+        self._motion: Takeover | Home | Jog | Yield | None = None
+        self._yield_at_ns: int | None = None
+        self._buttons = HeldButtons(self._timeouts.operator_ns)
+        self._holder: tuple[str, str] | None = None
+        self._chunks = ChunkExecutor(profile, clocks)
+        self._grippers = Grippers.of(profile)
+        self._grip = Grip()
+        self._joints = self._posture = self._chassis = _NOTHING
         self._state_fault, self._camera_fault = "the robot's state has not arrived", ""
-        self._left_at: tuple[Floats, Floats] | None = None
         self._sequence = 1
-        self._expiry_ns: int | None = None
+        self._ticked_ns: tuple[int, int] | None = None
         self._outbox: list[Step | Event | Episode] = []
+
+    @property
+    def stop_cause(self) -> str:
+        """Why the robot was first stopped; empty if it is not."""
+        return self._stop_causes[0] if self._stop_causes else ""
 
     @property
     def episode(self) -> EpisodeFacts | None:
@@ -69,174 +89,221 @@ class Controller:
         return self._episode.frames if self._episode else 0
 
     @property
-    def homing(self) -> bool:
-        """Whether the arms are on their way to a task's `ready` joints."""
-        return self._home is not None
+    def sensing_fault(self) -> str:
+        """What is wrong with the robot's state or cameras, or nothing."""
+        return self._state_fault or self._camera_fault
 
     @property
     def last_action(self) -> Floats:
         """The action that the robot was last told; empty while disarmed."""
-        return self._guard.command.action if self._guard else _NOTHING
+        return self._guard.action if self._guard else _NOTHING
 
-    def sense(self, joints: Floats, posture: Floats, camera_fault: str = "") -> None:
-        """Take the measured state and posture joints, and what is wrong with the cameras, if anything."""
-        if not (np.isfinite(joints).all() and np.isfinite(posture).all()):
+    @property
+    def activity(self) -> Activity:
+        """What the robot is doing, in one word."""
+        if self.stop_cause:
+            return Activity.STOPPED
+        if self._episode:
+            return Activity.EPISODE
+        if self._guard is None:
+            return Activity.DISARMED
+        still = Activity.OUTSIDE_LIMITS if self._guard.outside else Activity.IDLE
+        return _MOTIONS.get(type(self._motion), still)
+
+    @property
+    def latch(self) -> Latch:
+        """What a restarted controller must know."""
+        episode_id = self._episode.facts.id if self._episode else ""
+        return Latch(armed=bool(self.token), stop_cause=self.stop_cause, episode_id=episode_id, grip=self._grip)
+
+    def restore(self, latch: Latch) -> None:
+        """Take up where an earlier controller ended: stopped, if it was stopped or still armed."""
+        self._grip = latch.grip
+        if latch.stop_cause:
+            self._stop_causes.append(latch.stop_cause)
+        elif latch.armed:
+            self._stop_causes.append("the controller ended while the robot was armed")
+            self._event(EventKind.STOP, self.stop_cause, Origin.CONTROLLER, latch.episode_id)
+
+    def sense(self, joints: Floats, posture: Floats, camera_fault: str = "", chassis: Floats = _NOTHING) -> None:
+        """Take the measured joints, and what is wrong with the cameras, if anything."""
+        if not all(np.isfinite(values).all() for values in (joints, posture, chassis)):
             self.lose_state("the robot's state is not finite")
             return
-        self._joints, self._posture = np.array(joints, np.float64), np.array(posture, np.float64)
+        self._joints, self._posture, self._chassis = (np.array(v, np.float64) for v in (joints, posture, chassis))
         self._state_fault, self._camera_fault = "", camera_fault
 
     def lose_state(self, cause: str) -> None:
         """Say that the robot's state is not known."""
         self._state_fault = cause
 
-    def arm(self, operator: str = "") -> str:
-        """Take command of the robot where it stands. Returns the token that the driver must be given."""
-        self._refuse("arm", self._stopped(), "already armed" * bool(self.token), self._state_fault)
-        joints = self._joints
-        if self._left_at is not None:
-            # A gripper that has not moved may still hold something, and its measured position would not squeeze.
-            commanded, measured = self._left_at
-            unmoved = gripper_mask(self._profile) & (np.abs(joints - measured) < GRIPPER_UNMOVED)
-            joints = np.where(unmoved, commanded, joints)
-        self._guard = Guard(self._profile, joints, self._posture)
-        self.token, self._expiry_ns = secrets.token_hex(8), None
-        self._event(EventKind.ARM, f"armed by {operator}" if operator else "")
+    def check_arm(self) -> None:
+        """Raise `PaveError` if `arm` would."""
+        refuse("arm", self._stopped(), "already armed" * bool(self.token), self._state_fault)
+
+    def arm(self, token: str = "") -> str:
+        """Take command of the robot where it stands. Returns the token, which the driver must have too."""
+        self.check_arm()
+        self._guard = Guard(self._profile, self._grip.keeping(self._joints, self._grippers), self._posture)
+        self.token, self._ticked_ns = token or new_token(), None
+        self._event(EventKind.ARM, "a dry run" * self._dry_run)
         return self.token
 
     def home(self, task: str) -> None:
         """Move the arms slowly to a task's `ready` joints. The grippers are left alone."""
-        guard = self._idle_guard("go home")
-        ready = self._profile.task(task).ready
-        self._refuse("go home", f"the task {task} has no ready joints" * (len(ready) != len(self._joints)))
-        self._home = np.where(gripper_mask(self._profile), guard.command.joints, ready)
+        self.check_idle("go home")
+        settings = self._profile.task(task)
+        refuse("go home", f"the task {task} has no ready joints" * (not settings.ready))
+        self._event(EventKind.HOME, task)
+        self._hand_over(Source.NONE, Home(self._armed("go home"), np.array(settings.ready)))
+        self._armed("go home").use(settings)
 
-    def start_episode(self, facts: EpisodeFacts, absolute: bool = False) -> None:
-        """Hand the robot to the policy, or for a demonstration to the operator; `Takeover` explains `absolute`."""
-        guard = self._idle_guard("start")
-        episode = EpisodeState(self._profile, facts)
-        self._refuse("start", self._state_fault, self._camera_fault)
-        self._refuse("start", episode.posture_fault(self._posture))
+    def check_idle(self, verb: str) -> None:
+        """Raise `PaveError` unless the robot is armed, inside its limits and doing nothing."""
+        self._inside_limits(verb)
+        refuse(verb, "an episode is open" * bool(self._episode), self._moving())
+
+    def start_episode(self, facts: EpisodeFacts) -> None:
+        """Hand the robot to the policy. In a demonstration it holds until the operator takes over."""
+        self.check_idle("start")
+        if self._dry_run:
+            facts = facts.model_copy(update={"outcome": Outcome.DISCARDED, "reason": "a dry run"})
+        episode = EpisodeState(self._profile, facts, self._chassis)
+        refuse("start", self.sensing_fault)
+        refuse("start", episode.posture_fault(self._posture, self._chassis))
         self._episode = episode
-        if len(episode.task.ready) == len(self._joints):
-            guard.rest = np.array(episode.task.ready)
-        self._outbox += episode.announcement(self._clock())
-        if facts.kind == Kind.DEMONSTRATION:
-            self._hand_over(Source.DEMONSTRATION, absolute)
-        else:
-            self._hand_over(Source.POLICY)
+        if self._guard is not None:
+            self._guard.use(episode.task)
+        self._outbox += episode.announcement(self._clocks.stamp())
+        self._hand_over(Source.NONE if facts.kind == Kind.DEMONSTRATION else Source.POLICY)
 
     def end_episode(self, outcome: Outcome, reason: str = "", corrections_kept: bool = True) -> EpisodeFacts:
-        """End the episode and hold. After a stop only `INVALID` can be given here; `reset` gives the others."""
-        self._refuse("end", "no episode is open" * (not self._episode), self._stopped() * (outcome != Outcome.INVALID))
+        """End the episode and hold. After a stop it can only be excluded here; `reset` gives the other outcomes."""
+        refuse("end", "no episode is open" * (not self._episode), self._stopped() * (not outcome.excluded))
+        refuse("end", "say what was wrong with the hardware" * (outcome == Outcome.INVALID and not reason.strip()))
         return self._end(outcome, reason, corrections_kept)
 
-    def take_over(self, absolute: bool = False) -> None:
-        """Give the operator control, from the next call of `operate` on; `Takeover` explains `absolute`."""
-        facts = self._running("take over")
-        self._refuse("take over", "the operator is already in control" * bool(self._takeover))
-        self._hand_over(Source.DEMONSTRATION if facts.kind == Kind.DEMONSTRATION else Source.CORRECTION, absolute)
-        self._event(EventKind.TAKEOVER)
+    def discard(self, reason: str = "") -> EpisodeFacts:
+        """Mark the open episode, or else the last, as never to be used."""
+        if self._episode:
+            return self._end(Outcome.DISCARDED, reason, False)
+        refuse("discard", "there has been no episode" * (not self._last_episode))
+        assert self._last_episode is not None
+        ending = self._last_episode.ending(self._clocks.stamp(), Outcome.DISCARDED, reason, False)
+        self._outbox.append(ending)
+        return ending.facts
 
-    def operate(self, target: Floats, time_ns: int | None = None) -> None:
-        """Take the operator's target [action size], made at `time_ns` or now. It counts only during a takeover."""
-        if self._takeover is not None:
-            now_ns = self._clock()
+    def button(self, device: str, held: str, stamp_ns: int = 0) -> None:
+        """Take what a device says is held. A fresh press takes over or jogs, until the device lets go."""
+        pressed = self._buttons.pressed(device, bool(held), self._clocks.steady_at(stamp_ns))
+        if self._holder is not None and self._holder[0] == device and self._holder[1] != held:
+            self.release()
+        if not pressed or held not in (Held.TAKE_OVER, Held.JOG):
+            return
+        refuse(held.replace("_", " "), "another device is held" * bool(self._holder))
+        if held == Held.JOG:
+            guard = self._armed("jog")
+            refuse("jog", "the arms are inside the limits" * (not guard.outside), self._moving())
+            refuse("jog", "an episode is open" * bool(self._episode))
+            self._event(EventKind.JOG, guard.outside)
+            self._hand_over(Source.NONE, Jog(guard))
+        else:
+            self._take_over(False, device)
+        self._holder = device, held
+
+    def take_over(self, absolute: bool = False) -> None:
+        """Give control to a program's targets; `Takeover` explains `absolute`."""
+        refuse("take over", "the operator is already in control" * isinstance(self._motion, Takeover))
+        self._take_over(absolute, "")
+
+    def operate(self, target: Target) -> None:
+        """Take the operator's target. It counts only during a takeover."""
+        if isinstance(self._motion, Takeover):
             try:
-                self._takeover.update(np.array(target, np.float64), min(time_ns or now_ns, now_ns))
+                self._motion.update(target)
             except Hazard as hazard:
                 self.stop(str(hazard), hazard.origin)
 
     def release(self) -> None:
-        """End a takeover. The robot holds until `resume` or another takeover."""
-        self._refuse("release", "the operator is not in control" * (not self._takeover))
-        self._hand_over(Source.NONE)
+        """End a takeover, a jog or the way home. The robot holds."""
+        refuse("release", "the operator is not in control" * (not self._moving()))
         self._event(EventKind.RELEASE)
+        self._hold()
 
     def resume(self) -> None:
         """Give control back to the policy, which starts from a fresh observation."""
-        facts = self._running("resume")
-        self._refuse(
+        refuse("resume", self._stopped(), "no episode is open" * (not self._episode))
+        refuse(
             "resume",
-            "a demonstration has no policy" * (facts.kind == Kind.DEMONSTRATION),
-            "release the takeover first" * bool(self._takeover),
+            "a demonstration has no policy" * bool(self.episode and self.episode.kind == Kind.DEMONSTRATION),
+            "release the takeover first" * isinstance(self._motion, Takeover),
             "the policy is already in control" * (self.source == Source.POLICY),
         )
-        self._hand_over(Source.POLICY)
         self._event(EventKind.RESUME)
+        self._hand_over(Source.POLICY)
 
     def stop(self, cause: str, origin: Origin = Origin.OPERATOR) -> None:
-        """Hold the robot until `reset`. Never refused; a stopped robot keeps its first cause."""
-        if self.stop_cause:
-            return
-        self.stop_cause = cause or "no cause given"
-        self._hand_over(Source.NONE)
-        if self._guard is not None and not self._state_fault:
-            self._guard.hold(self._joints, self._posture)
-        self._event(EventKind.STOP, self.stop_cause, origin)
+        """Hold the robot until `reset`. Never refused. The step that says so is made now, not at the next tick."""
+        cause, first = cause or "no cause given", not self._stop_causes
+        if cause not in self._stop_causes:
+            self._stop_causes.append(cause)
+            self._event(EventKind.STOP, cause, origin)
+            self._hand_over(Source.NONE)
+        if first:
+            self._outbox.insert(len(self._outbox) - 1, self._step(None))
 
-    def reset(self, policy_at_fault: bool = False, corrections_kept: bool = True) -> EpisodeFacts | None:
+    def reset(self, policy_at_fault: bool | None = None, corrections_kept: bool = True) -> EpisodeFacts | None:
         """Clear a stop and disarm. Returns the stopped episode: a failure if `policy_at_fault`, else unknown."""
-        self._refuse("reset", "an episode is running; end it or stop" * bool(self._episode and not self.stop_cause))
-        self._event(EventKind.RESET, "the policy caused the stop" * bool(policy_at_fault and self.stop_cause))
-        outcome = Outcome.FAILURE if policy_at_fault else Outcome.UNKNOWN
-        facts = self._end(outcome, f"safety stop: {self.stop_cause}", corrections_kept) if self._episode else None
-        if self._guard is not None:
-            self._left_at = self._guard.command.joints, self._joints
+        facts = self.episode
+        by_policy = bool(facts and facts.kind != Kind.DEMONSTRATION)
+        refuse(
+            "reset",
+            "an episode is running; end it or stop" * bool(facts and not self.stop_cause),
+            "say whether the policy caused the stop" * (by_policy and policy_at_fault is None),
+        )
+        blamed = by_policy and bool(policy_at_fault)
+        self._event(EventKind.RESET, f"the policy {'caused' if blamed else 'did not cause'} the stop" * by_policy)
+        if facts:
+            outcome = Outcome.FAILURE if blamed else Outcome.UNKNOWN
+            facts = self._end(outcome, f"safety stop: {self.stop_cause}", corrections_kept)
         self._hand_over(Source.NONE)
-        self._guard, self.token, self.stop_cause = None, "", ""
+        self._guard, self.token, self._stop_causes = None, "", []
         return facts
 
     def chunk_request(self) -> ChunkRequest | None:
         """The request that awaits the policy. Answered before the next `tick`, it costs no held tick."""
         if self.source != Source.POLICY or self._episode is None or self._episode.at_limit:
             return None
-        return self._chunks.request(self._episode.facts, self._clock())
+        return self._chunks.request(self._episode.facts)
 
     def deliver(self, chunk: Chunk) -> str:
         """Take the policy's answer. Returns why it will not be executed, or nothing."""
         policy_id = self._episode.facts.policy_id if self._episode else ""
         try:
-            return self._chunks.deliver(chunk, policy_id, self._clock(), scene_at_rest=self.frames == 0)
+            return self._chunks.deliver(chunk, policy_id, scene_at_rest=self.frames == 0)
         except Hazard as hazard:
             self.stop(str(hazard), hazard.origin)
             return str(hazard)
 
     def tick(self) -> Step:
         """Decide one tick. An episode at its step limit ends here, so its last frame can still be judged a success."""
-        now_ns = self._clock()
         if self._episode and self._episode.at_limit and not self.stop_cause:
             self._end(Outcome.FAILURE, f"reached the step limit of {self._episode.facts.step_limit}", True)
-        moved = None
-        if self._guard is not None and not self.stop_cause:
+        stamp_ns, moved, fault = self._clocks.stamp(), None, ""
+        if (self._guard or self._episode) and not self.stop_cause:
             try:
-                self._check(self._guard, now_ns)
-                moved = self._move(self._guard, now_ns)
+                fault = self._check()
+                moved = self._move()
             except Hazard as hazard:
                 self.stop(str(hazard), hazard.origin)
-        facts = self.episode
+        else:
+            self._ticked_ns = None
+        if self._guard is not None and not self._state_fault:
+            self._grip = Grip.of(self._guard.command.joints, self._joints, self._grippers)
         if self._episode is not None:
             self._episode.frames += moved is not None
-            self._outbox += self._episode.announcement(now_ns)
-        self._expiry_ns = now_ns + self._profile.period_ns + self._timeouts.step_ns
-        asked, chunk_id, chunk_index = moved or (self.last_action, 0, 0)
-        step = Step(
-            stamp_ns=now_ns,
-            token=self.token,
-            sequence=self._sequence,
-            expiry_ns=self._expiry_ns,
-            episode_id=facts.id if facts else "",
-            source=self.source,
-            held=moved is None,
-            policy_id=facts.policy_id if facts and self.source == Source.POLICY else "",
-            chunk_id=chunk_id,
-            chunk_index=chunk_index,
-            action_asked=asked,
-            action_sent=self.last_action,
-            joint_target=self._guard.command.joints if self._guard else _NOTHING,
-        )
-        self._sequence += 1
-        self._outbox.append(step)
+            self._outbox += self._episode.announcement(stamp_ns)
+        self._outbox.append(step := self._step(moved, fault, stamp_ns))
         return step
 
     def drain(self) -> list[Step | Event | Episode]:
@@ -244,74 +311,132 @@ class Controller:
         records, self._outbox = self._outbox, []
         return records
 
-    def _check(self, guard: Guard, now_ns: int) -> None:
-        if self._expiry_ns is not None and now_ns > self._expiry_ns:
+    def _check(self) -> str:
+        """Raise `Hazard` if the robot must stop. Returns why this tick's frame must not be learnt, or nothing."""
+        last, steady_ns = self._ticked_ns, self._clocks.steady()
+        self._ticked_ns = steady_ns, self._clocks.stamp()
+        if last is not None and steady_ns - last[0] > self._profile.period_ns + self._timeouts.step_ns:
             raise Hazard("the controller missed its ticks until its last step had expired", Origin.CONTROLLER)
-        if self._state_fault:
-            raise Hazard(self._state_fault, Origin.ROBOT)
-        guard.check_tracking(self._joints)
-        if self._episode is not None:
-            if self._camera_fault:
-                raise Hazard(self._camera_fault, Origin.ROBOT)
-            if self._episode.facts.kind != Kind.DEMONSTRATION and (drift := self._episode.posture_fault(self._posture)):
-                raise Hazard(f"the posture drifted: {drift}")
+        if last is not None and abs(jump_ns := self._ticked_ns[1] - last[1] - (steady_ns - last[0])) > CLOCK_JUMP_NS:
+            raise Hazard(f"this computer's clock jumped by {jump_ns / 1e9:.1f} s", Origin.CONTROLLER)
+        if fault := self._state_fault or (self._camera_fault if self._episode else ""):
+            raise Hazard(fault, Origin.ROBOT)
+        self.watchdog()
+        if self._holder is not None and self._buttons.silent(self._holder[0], steady_ns):
+            raise Hazard(f"the held button is older than {self._timeouts.operator_ns / 1e6:g} ms", Origin.OPERATOR)
+        if self._guard is not None:
+            self._guard.sense(self._guard.command.joints if self._dry_run else self._joints, self._posture)
+            self._guard.check_tracking()
+        drift = self._episode.posture_fault(self._posture, self._chassis) if self._episode else ""
+        if drift and self.episode and self.episode.kind != Kind.DEMONSTRATION:
+            raise Hazard(f"the posture drifted: {drift}")
+        return drift and "the posture is not the task's"
 
-    def _move(self, guard: Guard, now_ns: int) -> ChunkAction | None:
+    def _move(self) -> ChunkAction | None:
         """Advance the guard's command. Returns what was asked, or None if the robot only holds."""
-        if self._home is not None:
-            before = guard.command.joints
-            guard.move_joints(self._home, self._posture, HOME_SPEED_SHARE)
-            if np.allclose(guard.command.joints, self._home, rtol=0, atol=1e-6):
-                self._home = None
-            elif np.allclose(guard.command.joints, before, rtol=0, atol=1e-6):
-                raise Hazard("the way home leaves the workspace or a joint's range")
-            return ChunkAction(guard.command.action, 0, 0)
-        asked = None
-        if self._takeover is not None:
-            action = self._takeover.action(now_ns)
-            asked = None if action is None else ChunkAction(action, 0, 0)
-        elif self.source == Source.POLICY and self._episode is not None:
-            asked = self._chunks.next_action(self._episode.facts, now_ns)
-        if asked is not None:
-            guard.move(asked.action, self._posture)
-        return asked
+        guard = self._armed("move")
+        if self._yield_at_ns is not None and self._clocks.steady() >= self._yield_at_ns:
+            self._hand_over(Source.NONE, Yield(guard, self._joints))
+        motion = self._motion
+        if isinstance(motion, Takeover):
+            asked = motion.advance()
+            return None if asked is None else ChunkAction(asked, 0, 0)
+        if motion is not None:
+            if motion.advance():
+                self._hand_over(Source.NONE)
+            return None if isinstance(motion, Yield) else ChunkAction(guard.action, 0, 0)
+        if self.source == Source.POLICY and self._episode and (row := self._chunks.next_action(self._episode.facts)):
+            (guard.move_tools if self._profile.space == "tool" else guard.move_joints)(row.action)
+            return row
+        return None
 
-    def _hand_over(self, source: Source, absolute: bool = False) -> None:
+    def _step(self, moved: ChunkAction | None, fault: str = "", stamp_ns: int | None = None) -> Step:
+        stamp_ns, facts = self._clocks.stamp() if stamp_ns is None else stamp_ns, self.episode
+        asked, chunk_id, chunk_index = moved or (self.last_action, 0, 0)
+        self._sequence += 1
+        return Step(
+            stamp_ns=stamp_ns,
+            frame_id=self._profile.frame,
+            token=self.token,
+            sequence=self._sequence - 1,
+            expiry_ns=stamp_ns + self._profile.period_ns + self._timeouts.step_ns,
+            episode_id=facts.id if facts else "",
+            source=self.source,
+            held=moved is None,
+            stopped=bool(self.stop_cause),
+            fault=fault,
+            policy_id=facts.policy_id if facts and self.source == Source.POLICY else "",
+            chunk_id=chunk_id,
+            chunk_index=chunk_index,
+            action_asked=asked,
+            action_sent=self.last_action,
+            joint_target=self._guard.command.joints if self._guard else _NOTHING,
+        )
+
+    def _take_over(self, absolute: bool, device: str) -> None:
+        guard, facts = self._armed("take over") if self._episode else self._inside_limits("take over"), self.episode
+        self._event(EventKind.TAKEOVER, device)
+        source = Source.CORRECTION if facts and facts.kind != Kind.DEMONSTRATION else Source.DEMONSTRATION
+        timeout_ns = self._timeouts.operator_ns
+        self._hand_over(source, Takeover(self._profile, guard, self._clocks, timeout_ns, absolute, device))
+
+    def _hand_over(self, source: Source, motion: Takeover | Home | Jog | Yield | None = None) -> None:
         """Every change of control passes here, so nothing from before it can be executed after it."""
         self._chunks.clear()
-        self.source, self._takeover, self._home = source, None, None
-        if source in (Source.DEMONSTRATION, Source.CORRECTION):
-            timeout_ns = self._timeouts.operator_ns
-            self._takeover = Takeover(self._profile, self.last_action, self._clock(), timeout_ns, absolute)
+        self.source, self._motion, self._holder, self._yield_at_ns = source, motion, None, None
+
+    def _hold(self) -> None:
+        self._hand_over(Source.NONE)
+        self._yield_at_ns = self._clocks.steady() + self._profile.period_ns + YIELD_AFTER_NS
 
     def _end(self, outcome: Outcome, reason: str, corrections_kept: bool) -> EpisodeFacts:
         assert self._episode is not None
-        ending = self._episode.ending(self._clock(), outcome, reason, corrections_kept)
+        ending = self._episode.ending(self._clocks.stamp(), outcome, reason, corrections_kept)
         self._outbox.append(ending)
-        self._episode = None
-        self._hand_over(Source.NONE)
+        self._episode, self._last_episode = None, self._episode
+        self._hold()
         return ending.facts
 
-    def _event(self, kind: EventKind, cause: str = "", origin: Origin = Origin.OPERATOR) -> None:
-        episode_id = self._episode.facts.id if self._episode else ""
-        self._outbox.append(Event(self._clock(), kind, cause, origin, episode_id, self._sequence))
+    def _event(self, kind: EventKind, cause: str = "", origin: Origin = Origin.OPERATOR, episode_id: str = "") -> None:
+        facts = self.episode
+        event = Event(
+            stamp_ns=self._clocks.stamp(),
+            id=str(uuid.uuid4()),
+            kind=kind,
+            cause=cause,
+            origin=origin,
+            operator_name=self.operator,
+            episode_id=facts.id if facts else episode_id,
+            policy_id=facts.policy_id if facts else "",
+            sequence=self._sequence,
+            in_control=self.source,
+            joints=self._joints,
+            posture=self._posture,
+            command=self._guard.command.joints if self._guard else _NOTHING,
+        )
+        self._outbox.append(event)
 
     def _stopped(self) -> str:
         return f"the robot is stopped ({self.stop_cause}); reset it" if self.stop_cause else ""
 
-    def _idle_guard(self, verb: str) -> Guard:
-        busy = "an episode is open" if self._episode else "the robot is going home" * self.homing
-        self._refuse(verb, self._stopped(), "the robot is not armed" * (not self._guard), busy)
+    def _moving(self) -> str:
+        activity = _MOTIONS.get(type(self._motion))
+        return f"the robot is busy ({activity})" if activity else ""
+
+    def _armed(self, verb: str) -> Guard:
+        refuse(verb, self._stopped(), "the robot is not armed" * (not self._guard))
         assert self._guard is not None
         return self._guard
 
-    def _running(self, verb: str) -> EpisodeFacts:
-        self._refuse(verb, self._stopped(), "no episode is open" * (not self._episode))
-        assert self._episode is not None
-        return self._episode.facts
+    def _inside_limits(self, verb: str) -> Guard:
+        guard = self._armed(verb)
+        refuse(verb, f"{guard.outside}; hold the jog button to bring it back" * bool(guard.outside))
+        return guard
 
-    @staticmethod
-    def _refuse(verb: str, *objections: str) -> None:
-        for objection in objections:
-            if objection:
-                raise PaveError(f"cannot {verb}: {objection}")
+
+_MOTIONS: dict[type, Activity] = {Takeover: Activity.TAKEOVER, Home: Activity.HOMING, Jog: Activity.JOGGING}
+
+
+def new_token() -> str:
+    """A token that no earlier arming had."""
+    return secrets.token_hex(8)

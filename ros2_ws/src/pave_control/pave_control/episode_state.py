@@ -42,8 +42,10 @@ def new_episode(
 class EpisodeState:
     """Lives from an episode's start to its end."""
 
-    def __init__(self, profile: Profile, facts: EpisodeFacts) -> None:
+    def __init__(self, profile: Profile, facts: EpisodeFacts, chassis: Floats) -> None:
+        """`chassis` is the odometry at the start."""
         self.facts = facts
+        self._chassis, self._chassis_tolerance = chassis, profile.chassis_tolerance
         self.task = profile.task(facts.task)
         if not facts.instruction.strip():
             raise PaveError("the instruction is empty")
@@ -62,21 +64,26 @@ class EpisodeState:
         """Whether the episode has all the frames that it may have."""
         return self.frames >= self.facts.step_limit
 
-    def posture_fault(self, posture_rad: Floats) -> str:
+    def posture_fault(self, posture_rad: Floats, chassis: Floats) -> str:
         """How the measured posture differs from the task's, or nothing."""
         for name, index, angle_rad in self._fixed:
             if np.abs(posture_rad[index] - angle_rad) > self.task.posture_tolerance_rad:
                 return f"{name} is at {posture_rad[index]:.3f} rad, but the task {self.facts.task} needs {angle_rad:g}"
+        # An angle of odometry may wrap; a length that seems to has long since been noticed.
+        if (np.abs((chassis - self._chassis + np.pi) % (2 * np.pi) - np.pi) > self._chassis_tolerance).any():
+            return f"the chassis has moved by more than {self._chassis_tolerance:g}"
         return ""
 
     def announcement(self, now_ns: int) -> list[Episode]:
         """The facts, if they are due: at the start, and then once a second."""
-        if self._announced_ns is not None and now_ns - self._announced_ns < REPEAT_NS:
+        if self._announced_ns is not None and 0 <= now_ns - self._announced_ns < REPEAT_NS:
             return []
         self._announced_ns = now_ns
         return [Episode(now_ns, self.facts)]
 
     def ending(self, now_ns: int, outcome: Outcome, reason: str, corrections_kept: bool) -> Episode:
-        """The last word on the episode."""
+        """The last word on the episode. One that was discarded from its start stays so."""
+        if self.facts.outcome == Outcome.DISCARDED:
+            outcome, reason = self.facts.outcome, self.facts.reason
         verdict = {"ended": True, "outcome": outcome, "reason": reason, "corrections_kept": corrections_kept}
         return Episode(now_ns, self.facts.model_copy(update=verdict))

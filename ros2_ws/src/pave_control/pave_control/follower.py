@@ -1,68 +1,164 @@
-"""The driver's logic: which steps to obey, and what to command between them."""
+"""The driver's logic: which steps to obey, what to command between them, and how to come to rest."""
 
 from __future__ import annotations
 
+from collections import deque
+from collections.abc import Callable
+from enum import Enum, auto
+
 import numpy as np
 
-from pave_control.layout import gripper_mask, hold_pose
-from pave_control.records import Clock, Step
+from pave_control.clocks import Clocks
+from pave_control.layout import Grippers, Stride, limits_of
+from pave_control.records import Step
 from pave_core.arrays import Floats
 from pave_core.profile import Profile
 
+SETTLE_NS = 100_000_000
+"""After braking, the arms get this long to catch up with their command. The latched pose is then sent for as long."""
+_STALL_NS = 50_000_000
+"""After a longer pause between commands, the robot has come to rest at the last."""
+_RECENT_S = 2
+
+
+class _Phase(Enum):
+    IDLE = auto()
+    FOLLOWING = auto()
+    BRAKING = auto()
+    LATCHED = auto()
+
 
 class Follower:
-    """Ramps to each step's joint target over one tick, and holds the robot by itself when steps cease."""
+    """Follows each step's joint target within the acceleration limit, never faster than it could stop at that target.
 
-    def __init__(self, profile: Profile, clock: Clock) -> None:
-        self._clock = clock
-        self._period_ns = profile.period_ns
-        self._grippers = gripper_mask(profile)
+    A hold brakes, latches the measured arm pose once, and keeps the grippers' command. Then commands cease: after an
+    e-stop, a command that was still being sent would snatch the sunken arms back.
+    """
+
+    def __init__(self, profile: Profile, clocks: Clocks, measure: Callable[[], Floats | None]) -> None:
+        """`measure` gives the state joints now, or None if they are not known."""
+        self._clocks, self._measure, self._limits = clocks, measure, limits_of(profile)
+        self._period_s, self._grippers = profile.period_ns / 1e9, Grippers.of(profile).mask
+        self._top_speed_rad_s = Stride.of(profile).joint_rad / self._period_s
+        self._phase = _Phase.IDLE
+        self._recent: deque[Floats] = deque(maxlen=round(_RECENT_S * profile.rate_hz) + 1)
         self.token = ""
         self.fault = ""
-        """Why it no longer obeys its token. Only arming clears this."""
-        self._last: Step | None = None
-        self._start: Floats = np.empty(0)
-        self._target: Floats = np.empty(0)
-        self._start_ns = 0
+        """Why it has held the robot by itself. Disarming clears this."""
+        self.last_step: Step | None = None
+        self.position: Floats = np.empty(0)
+        """The state joints as last commanded."""
+        self._speed: Floats = np.empty(0)
+        self._target = self._cruise = self._speed
+        self._deadline_ns = self._commanded_ns = self._moved_ns = 0
 
-    def arm(self, token: str, measured: Floats) -> None:
-        """Obey steps with this token, starting from the measured state joints."""
-        self.token, self.fault, self._last = token, "", None
-        self._start = self._target = np.array(measured, np.float64)
+    @property
+    def at_rest(self) -> bool:
+        """Whether it commands nothing."""
+        return self._phase == _Phase.IDLE
+
+    @property
+    def obeying(self) -> bool:
+        """Whether it is armed, and has not begun to hold."""
+        return self._phase == _Phase.FOLLOWING or bool(self.token and self.last_step is None and not self.fault)
+
+    def arm(self, token: str) -> None:
+        """Obey steps with this token. Only while `at_rest`."""
+        assert self.at_rest
+        self.token, self.fault, self.last_step = token, "", None
 
     def disarm(self) -> None:
-        """Command nothing."""
-        self.token, self.fault, self._last = "", "", None
+        """Hold, and obey no step."""
+        self.hold()
+        self.token = self.fault = ""
+
+    def hold(self, fault: str = "") -> None:
+        """Come to rest, and obey no step until the next arming."""
+        if self.obeying:
+            self.fault = fault
+        if self._phase == _Phase.FOLLOWING:
+            self._phase, self._moved_ns = _Phase.BRAKING, self._clocks.steady()
 
     def accept(self, step: Step) -> bool:
         """Follow a step if it has the token, is newer than the last and has not expired. Returns whether it did."""
-        now_ns, last = self._clock(), self._last
-        if not self.token or step.token != self.token or self.fault or now_ns > step.expiry_ns:
+        self._watch()  # After a lapse the controller may be far ahead, and catching up would be a jump.
+        last, left_ns = self.last_step, step.expiry_ns - max(self._clocks.stamp(), step.stamp_ns)
+        if not self.obeying or step.token != self.token or (last is not None and step.sequence <= last.sequence):
             return False
-        # After a lapse the controller may be far ahead, and catching up would be a jump.
-        if last is not None and (step.sequence <= last.sequence or now_ns > last.expiry_ns):
+        if step.stopped:
+            self.hold()
+        elif left_ns < 0:
             return False
-        if step.joint_target.shape != self._grippers.shape or not np.isfinite(step.joint_target).all():
+        elif step.joint_target.shape != self._grippers.shape or not np.isfinite(step.joint_target).all():
+            self.hold(f"a step's target is not {self._grippers.size} finite numbers")
             return False
-        # A first step that holds may squeeze harder than the measured grippers show; a ramp would loosen the grip.
-        self._start = step.joint_target if last is None and step.held else self._ramp(now_ns)
-        self._target, self._start_ns, self._last = step.joint_target, now_ns, step
+        elif last is not None or self._begin(step.joint_target):
+            self._aim(step.joint_target)
+            self._deadline_ns = self._clocks.steady() + left_ns
+        self.last_step = step
+        return not self.fault
+
+    def command(self) -> Floats | None:
+        """The state joints to command now, or None if nothing is to be sent."""
+        self._watch()
+        if self.at_rest:
+            return None
+        now_ns = self._clocks.steady()
+        dt_ns, self._commanded_ns = now_ns - self._commanded_ns, now_ns
+        if dt_ns > max(_STALL_NS, self._period_s * 1e9):
+            dt_ns, self._speed = 0, np.zeros_like(self._speed)
+        if dt_ns > 0:
+            self._advance(dt_ns / 1e9)
+        if self._speed.any():
+            self._moved_ns = now_ns
+        elif self._phase != _Phase.FOLLOWING and now_ns - self._moved_ns >= SETTLE_NS:
+            self._moved_ns = now_ns
+            self._phase = self._latch() if self._phase == _Phase.BRAKING else _Phase.IDLE
+        return self.position
+
+    def _watch(self) -> None:
+        if self._phase == _Phase.FOLLOWING and self._clocks.steady() > self._deadline_ns:
+            self.hold("steps ceased, so the robot is held")
+
+    def _begin(self, target: Floats) -> bool:
+        measured = self._measure()
+        if measured is None or (np.abs(target - measured) > self._limits.tracking_error_rad)[~self._grippers].any():
+            self.hold("the first step does not start from the measured state")
+            return False
+        # The grippers may be told to squeeze harder than they show; a ramp from there would loosen the grip.
+        self.position, self._speed = np.where(self._grippers, target, measured), np.zeros(len(target))
+        self._phase, self._commanded_ns = _Phase.FOLLOWING, self._clocks.steady()
+        self._recent.clear()
         return True
 
-    def command(self, measured: Floats | None = None) -> Floats | None:
-        """The state joints to command now, or None before the first step.
+    def _aim(self, target: Floats) -> None:
+        distance = np.abs(target - self.position)
+        arms = np.minimum(self._safe_speed(distance, self._period_s), self._top_speed_rad_s)
+        self._target, self._cruise = target, np.where(self._grippers, distance / self._period_s, arms)
+        self._recent.append(target)
 
-        When the last step expires it latches `measured`, or its own last target if the state is not known.
-        """
-        if self._last is None:
-            return None
-        now_ns = self._clock()
-        if not self.fault and now_ns > self._last.expiry_ns:
-            self.fault = "steps ceased, so the robot is held"
-            if measured is not None:
-                self._start = self._target = hold_pose(measured, self._target, self._grippers)
-        return self._ramp(now_ns)
+    def _safe_speed(self, distance_rad: Floats, for_s: float) -> Floats:
+        """The speed that a joint can keep for a while, and then still stop within a distance."""
+        acceleration = self._limits.joint_acceleration_rad_s2
+        return np.asarray(np.sqrt((acceleration * for_s) ** 2 + 2 * acceleration * distance_rad) - acceleration * for_s)
 
-    def _ramp(self, now_ns: int) -> Floats:
-        share = max(now_ns - self._start_ns, 0) / self._period_ns
-        return self._target if share >= 1 else self._start + share * (self._target - self._start)
+    def _advance(self, dt_s: float) -> None:
+        left, change = self._target - self.position, self._limits.joint_acceleration_rad_s2 * dt_s
+        reach = np.where(self._grippers, np.abs(left) / dt_s, self._safe_speed(np.abs(left), dt_s))
+        wanted = np.sign(left) * np.minimum(self._cruise, reach) * (np.abs(left) > 1e-9)
+        wanted *= self._phase != _Phase.BRAKING
+        self._speed = np.where(self._grippers, wanted, wanted.clip(self._speed - change, self._speed + change))
+        self.position = self.position + self._speed * dt_s
+
+    def _latch(self) -> _Phase:
+        measured, margin_rad = self._measure(), 2 * self._limits.tracking_error_rad
+        if measured is None:
+            return _Phase.IDLE
+        # A state far from all that was lately commanded is more likely false than true, and must not be obeyed.
+        plausible = (measured > np.min(self._recent, 0) - margin_rad) & (
+            measured < np.max(self._recent, 0) + margin_rad
+        )
+        if not plausible[~self._grippers].all():
+            return _Phase.IDLE
+        self._aim(np.where(self._grippers, self.position, measured))
+        return _Phase.LATCHED

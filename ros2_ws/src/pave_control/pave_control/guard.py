@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pave_control.layout import gripper_mask, hold_pose
+from pave_control.envelope import Bound, Envelope
+from pave_control.layout import Grippers, Stride, limits_of
 from pave_control.records import Hazard
 from pave_core import s1
 from pave_core.arrays import Floats
 from pave_core.errors import PaveError
 from pave_core.kinematics import joints_from_tools, rotation_matrix, rotation_vector, tools_from_joints
-from pave_core.observation import in_space
-from pave_core.profile import Profile, joint_names
+from pave_core.profile import Profile, Task, joint_names
 
 REACHED_M, REACHED_RAD = 0.002, 0.02
 """Inverse kinematics that misses by less has reached its target."""
@@ -22,161 +22,195 @@ UNREACHABLE_M = 0.15
 """An arm that can get no nearer than this to a target inside the workspace stops the robot."""
 TRACKING_TICKS = 3
 """A tracking error must last this long, so that one late state message is no stop."""
-_SHORTER_STEPS = ((0.5, 0.5), (0.5, 0.0), (0.2, 0.0), (0.0, 0.0))
-"""Shares of a step's shift and turn, tried in order when the whole step is too much for the joints."""
+OUTSIDE = 0.008
+"""An arm that is further than this past a limit, in m or rad, may only be jogged back. Less is sag or noise."""
+_SLACK = 1e-4
+_SHORTER_STEPS = ((1.0, 1.0), (0.5, 0.5), (0.5, 0.0), (0.2, 0.0))
+"""Shares of a step's shift and turn, tried in order when the whole step is too much."""
 
 
 class Command(NamedTuple):
-    """One target, as an action in the profile's space and as state joints."""
+    """One target, as state joints and, with kinematics, as a tool-space vector."""
 
-    action: Floats
     joints: Floats
+    tools: Floats
 
 
 class Guard:
-    """Turns asked actions into commands within the profile's limits. Each command is judged against the one before."""
+    """Turns what is asked into commands within the profile's limits. Each command is judged against the one before.
+
+    A robot that is armed past a limit may go no further past it, and not back out once it has come in.
+    """
 
     def __init__(self, profile: Profile, joints: Floats, posture: Floats) -> None:
         """Start from the state joints at which the robot is armed."""
-        if profile.limits is None:
-            raise PaveError(f"profile {profile.name} has no limits, so its robot cannot be armed")
-        self._names = joint_names(profile.state)
+        self._profile, self._names = profile, joint_names(profile.state)
         if profile.space == "joint" and profile.action_names != self._names:
             raise PaveError(f"profile {profile.name}: to be armed, its action must name the same joints as its state")
-        self._profile, self._limits = profile, profile.limits
-        self._grippers = gripper_mask(profile)
-        self._box = np.array(self._limits.workspace_min_m), np.array(self._limits.workspace_max_m)
-        self._tick_s = profile.period_ns / 1e9
-        self._joint_step_rad = self._limits.joint_speed_rad_s * self._tick_s
+        self._tracking_error_rad = limits_of(profile).tracking_error_rad
+        self.grippers, self.envelope, self.stride = Grippers.of(profile), Envelope(profile), Stride.of(profile)
+        self._is_workspace = self.envelope.bounds == Bound.WORKSPACE.value
         self._ticks_astray = 0
-        self.rest = joints
-        """The state joints toward which the arms' spare degree of freedom drifts."""
-        self.command = Command(in_space(profile, joints, posture), joints)
+        self._measured = self._rest = joints
+        self._posture = posture
+        self.place(joints)
 
-    def hold(self, measured: Floats, posture: Floats) -> None:
-        """Latch the measured arm pose, and keep the grippers' command."""
-        joints = hold_pose(measured, self.command.joints, self._grippers)
-        self.command = Command(in_space(self._profile, joints, posture), joints)
+    @property
+    def action(self) -> Floats:
+        """The command in the profile's space."""
+        return self.command.tools if self._profile.space == "tool" else self.command.joints
 
-    def check_tracking(self, measured: Floats) -> None:
+    @property
+    def outside(self) -> str:
+        """The limit that the command is furthest past, or nothing."""
+        worst = int(self._allowance.argmax())
+        return self.envelope.names[worst] if self._allowance[worst] > OUTSIDE else ""
+
+    def use(self, task: Task | None) -> None:
+        """Keep to a task's limits as well as the robot's, and let the elbows drift toward its ready joints."""
+        self.stride = Stride.of(self._profile, task.limits if task else None)
+        if task and task.ready:
+            self._rest = np.array(task.ready)
+
+    def sense(self, measured: Floats, posture: Floats) -> None:
+        """Take this tick's state and posture joints."""
+        self._measured, self._posture = measured, posture
+
+    def check_tracking(self) -> None:
         """Raise `Hazard` if the arms do not follow their command. Call it once a tick."""
-        errors_rad = np.abs(measured - self.command.joints) * ~self._grippers
+        errors_rad = np.abs(self._measured - self.command.joints) * ~self.grippers.mask
         worst = int(errors_rad.argmax())
-        self._ticks_astray = self._ticks_astray + 1 if errors_rad[worst] > self._limits.tracking_error_rad else 0
+        self._ticks_astray = self._ticks_astray + 1 if errors_rad[worst] > self._tracking_error_rad else 0
         if self._ticks_astray >= TRACKING_TICKS:
             raise Hazard(f"tracking error: {self._names[worst]} is {errors_rad[worst]:.2f} rad from its command")
 
-    def move(self, asked: Floats, posture: Floats) -> None:
-        """Advance `command` one tick toward an action, or raise `Hazard` and leave it as it was."""
-        if not np.isfinite(asked).all():
-            raise Hazard("an action is not finite")
-        if self._profile.space == "joint":
-            self.move_joints(asked, posture)
+    def excess(self, joints: Floats) -> Floats:
+        """`Envelope.excess` in the present posture."""
+        return self.envelope.excess(joints, self._posture)
+
+    def tools_of(self, joints: Floats) -> Floats:
+        """The tool-space vector of state joints in the present posture; empty without kinematics."""
+        return tools_from_joints(joints, self._torso_rad) if self._profile.kinematics else np.empty(0)
+
+    def joints_of(self, tools: Floats) -> Floats:
+        """The state joints that come nearest to a tool-space vector, whatever the limits."""
+        return joints_from_tools(tools, self._torso_rad, self.command.joints, self._rest, iterations=20)[0]
+
+    def place(self, joints: Floats) -> None:
+        """Command state joints without any check. Only for where the robot has been measured to be."""
+        self.command = Command(joints, self.tools_of(joints))
+        self._allowance = self.excess(joints).clip(0)
+
+    def move_joints(self, asked: Floats, speed_share: float = 1.0) -> None:
+        """Advance `command` one tick toward state joints, or raise `Hazard` and leave it as it was."""
+        _check_finite(asked)
+        stride, mask, last = self.stride.slowed(speed_share), self.grippers.mask, self.command.joints
+        goal = asked.clip(np.minimum(self.envelope.low, last), np.maximum(self.envelope.high, last))
+        goal[mask] = self.grippers.toward(goal[mask], last[mask], self.stride.gripper)
+        step = (goal - last) * ~mask
+        share = _share(np.abs(step).max(), stride.joint_rad)
+        for _ in range(10):
+            joints = np.where(mask | (share == 1), goal, last + share * step)
+            command = Command(joints, self.tools_of(joints))
+            too_fast = _overspeed(self.command.tools, command.tools, stride)
+            if too_fast <= 1 and self._admit(command, solved=False):
+                return
+            share *= 0.98 / too_fast if too_fast > 1 else 0.5
+        self._move_grippers(goal[mask])
+
+    def move_tools(self, asked: Floats, speed_share: float = 1.0) -> None:
+        """Advance `command` one tick toward a tool-space vector, or raise `Hazard` and leave it as it was."""
+        _check_finite(asked)
+        stride, before = self.stride.slowed(speed_share), (self.command, self._allowance)
+        goal, last = asked.reshape(2, 7).copy(), self.command.tools.reshape(2, 7)
+        goal[:, :3] = goal[:, :3].clip(*self.envelope.box)
+        goal[:, 6] = self.grippers.toward(goal[:, 6], last[:, 6], self.stride.gripper)
+        tools = np.array([_tool_step(last[arm], goal[arm], stride) for arm in range(2)])
+        if (command := self._solve(tools, self._measured, stride, self.command)) and self._admit(command):
             return
-        command = self._toward_tools(asked.reshape(2, 7), posture[: s1.PARTS["torso"]])
-        self._check_clearance(self.command.action, command.action)
-        self.command = command
+        try:  # One at a time, so that a blocked arm does not hinder the other.
+            for arm in range(2):
+                self._move_arm(arm, goal[arm], stride, before[0])
+        except Hazard:
+            self.command, self._allowance = before
+            raise
+        self._move_grippers(goal[:, 6])
 
-    def move_joints(self, asked: Floats, posture: Floats, speed_share: float = 1.0) -> None:
-        """Advance `command` one tick toward state joints, at a share of the speed limits."""
-        last = self.command.joints
-        goal = asked.copy()
-        if self._profile.kinematics == "s1":
-            for side, arm, last_arm in zip(s1.SIDES, goal.reshape(2, 8), last.reshape(2, 8), strict=True):
-                arm[:7], arm[7] = arm[:7].clip(*s1.ARM_RANGE[side].T), self._gripper(arm[7], last_arm[7])
-        step = (goal - last) * ~self._grippers
-        step *= _share(np.abs(step).max(), self._joint_step_rad * speed_share)
-        joints = np.where(self._grippers, goal, last + step)
-        if self._profile.kinematics == "s1":
-            torso = posture[: s1.PARTS["torso"]]
-            before = tools_from_joints(last, torso)
-            for _ in range(8):
-                after = tools_from_joints(joints, torso)
-                if self._tools_allow(before, after, speed_share):
-                    break
-                joints = np.where(self._grippers, goal, (last + joints) / 2)
-            else:
-                joints, after = np.where(self._grippers, goal, last), before
-            self._check_clearance(before, after)
-        self.command = Command(in_space(self._profile, joints, posture), joints)
+    @property
+    def _torso_rad(self) -> Floats:
+        return self._posture[: s1.PARTS["torso"]]
 
-    def _toward_tools(self, asked: Floats, torso_rad: Floats) -> Command:
-        last = self.command.action.reshape(2, 7)
-        tools = np.array([self._tool_step(last[arm], asked[arm]) for arm in range(2)])
-        # The search starts from the last command, which the tracking check keeps near the measured joints. Starting
-        # from those would feed their noise and sag into the spare degree of freedom.
-        joints, miss_m, miss_rad = joints_from_tools(tools.ravel(), torso_rad, self.command.joints, self.rest)
-        if self._feasible(joints, miss_m, miss_rad):
-            return Command(tools.ravel(), joints)
-        command = self.command
-        for arm in range(2):
-            command = self._one_arm(command, arm, asked[arm], torso_rad)
-        return command
-
-    def _one_arm(self, command: Command, arm: int, asked: Floats, torso_rad: Floats) -> Command:
-        """Move one arm as much of its step as its joints allow, so that a blocked arm does not hinder the other."""
-        last = command.action.reshape(2, 7)
-        tools = last.copy()
-        for shares in ((1.0, 1.0), *_SHORTER_STEPS):
-            tools[arm] = self._tool_step(last[arm], asked, *shares)
-            if not any(shares):
-                break
-            joints, miss_m, miss_rad = joints_from_tools(tools.ravel(), torso_rad, command.joints, self.rest)
-            if self._feasible(joints, miss_m, miss_rad):
-                return Command(tools.ravel(), joints)
-        goal = tools.copy()
-        goal[arm, :3] = asked[:3].clip(*self._box)
-        miss_m = joints_from_tools(goal.ravel(), torso_rad, command.joints, self.rest, iterations=20)[1]
+    def _move_arm(self, arm: int, goal: Floats, stride: Stride, before: Command) -> None:
+        tools, last = self.command.tools.reshape(2, 7).copy(), before.tools.reshape(2, 7)[arm]
+        for shares in _SHORTER_STEPS:
+            tools[arm] = _tool_step(last, goal, stride, *shares)
+            # The measured joints lag, and a solution from there can be too far from the last command.
+            if not (command := self._solve(tools, self.command.joints, stride, before)):
+                continue
+            if self._admit(command):
+                return
+            over_m = (self.excess(command.joints) - self._allowance)[self.envelope.bounds == Bound.TABLE.value]
+            if over_m.size and over_m.max() > 0:  # Slide along the table instead of sticking to it.
+                tools[arm, 2] += over_m.max() + 2e-4
+                tools[arm] = _tool_step(last, tools[arm], stride)
+                if (command := self._solve(tools, self.command.joints, stride, before)) and self._admit(command):
+                    return
+        tools[arm] = *goal[:3], *last[3:]
+        miss_m = joints_from_tools(tools.ravel(), self._torso_rad, self.command.joints, self._rest, iterations=20)[1]
         if miss_m > UNREACHABLE_M:
             raise Hazard(f"the {s1.SIDES[arm]} tool's target is {miss_m:.2f} m out of reach")
-        joints = command.joints.copy()
-        joints[self._grippers] = tools[:, 6]
-        return Command(tools.ravel(), joints)
 
-    def _tool_step(self, last: Floats, asked: Floats, shift_share: float = 1.0, turn_share: float = 1.0) -> Floats:
-        """One arm's next tool vector [7]. What is within the limits passes unchanged, to the last bit."""
-        tool = asked.copy()
-        tool[:3] = asked[:3].clip(*self._box)
-        shift = tool[:3] - last[:3]
-        if (share := shift_share * _share(math.hypot(*shift), self._limits.tool_speed_m_s * self._tick_s)) < 1:
-            tool[:3] = last[:3] + share * shift
-        start = rotation_matrix(last[3:6])
-        turn = rotation_vector(rotation_matrix(asked[3:6].clip(-1e3, 1e3)) @ start.T)
-        share = turn_share * _share(math.hypot(*turn), self._limits.tool_turn_rad_s * self._tick_s)
-        if share < 1 or math.hypot(*asked[3:6]) > math.pi:
-            tool[3:6] = rotation_vector(rotation_matrix(share * turn) @ start)
-        tool[6] = self._gripper(asked[6], last[6])
-        return tool
+    def _solve(self, tools: Floats, start: Floats, stride: Stride, before: Command) -> Command | None:
+        """None if the joints cannot get there in a tick, which also rules out a jump to another branch."""
+        joints, miss_m, miss_rad = joints_from_tools(tools.ravel(), self._torso_rad, start, self._rest)
+        step_rad = np.abs(joints - before.joints)[~self.grippers.mask].max()
+        reached = miss_m <= REACHED_M and miss_rad <= REACHED_RAD and step_rad <= stride.joint_rad
+        return Command(joints, tools.flatten()) if reached else None
 
-    def _gripper(self, asked: float, last: float) -> float:
-        step = self._limits.gripper_speed_per_s * self._tick_s
-        return min(max(min(max(asked, s1.GRIPPER_OPEN), s1.GRIPPER_CLOSED), last - step), last + step)
+    def _admit(self, command: Command, solved: bool = True) -> bool:
+        """Make it the command, unless it passes a limit. Raises `Hazard` if the robot would come too near itself."""
+        excess = self.excess(command.joints)
+        # Inverse kinematics may miss a target on the workspace's edge by a little.
+        over = excess - self._allowance - np.where(self._is_workspace & solved, REACHED_M, _SLACK)
+        if over.max() <= 0:
+            self.command, self._allowance = command, np.minimum(self._allowance, excess.clip(0))
+            return True
+        over[self.envelope.bounds != Bound.CLEARANCE.value] = 0
+        if over.max() > 0:
+            raise Hazard(f"clearance: {self.envelope.names[int(over.argmax())]}")
+        return False
 
-    def _feasible(self, joints: Floats, miss_m: float, miss_rad: float) -> bool:
-        step_rad = np.abs(joints - self.command.joints)[~self._grippers].max()
-        return bool(miss_m <= REACHED_M and miss_rad <= REACHED_RAD and step_rad <= self._joint_step_rad)
+    def _move_grippers(self, values: Floats) -> None:
+        joints, tools = (vector.copy() for vector in self.command)
+        joints[self.grippers.mask] = values
+        if tools.size:
+            tools[6::7] = values
+        self.command = Command(joints, tools)
 
-    def _tools_allow(self, before: Floats, after: Floats, speed_share: float) -> bool:
-        """Whether a step keeps both tools slow enough, and inside the workspace or at least no further outside."""
-        tick_s = self._tick_s * speed_share
-        for old, new in zip(before.reshape(2, 7), after.reshape(2, 7), strict=True):
-            turn = rotation_vector(rotation_matrix(new[3:6]) @ rotation_matrix(old[3:6]).T)
-            if (
-                math.dist(old[:3], new[:3]) > self._limits.tool_speed_m_s * tick_s
-                or math.hypot(*turn) > self._limits.tool_turn_rad_s * tick_s
-                or self._outside_m(new[:3]) > self._outside_m(old[:3]) + 1e-9
-            ):
-                return False
-        return True
 
-    def _outside_m(self, position_m: Floats) -> float:
-        return math.dist(position_m, position_m.clip(*self._box))
+def _check_finite(asked: Floats) -> None:
+    if not np.isfinite(asked).all():
+        raise Hazard("an action is not finite")
 
-    def _check_clearance(self, before: Floats, after: Floats) -> None:
-        # Tools that are already too near may still part, or nothing could free them.
-        gap_m = math.dist(after[:3], after[7:10])
-        if gap_m < min(self._limits.tool_clearance_m, math.dist(before[:3], before[7:10]) - 1e-9):
-            raise Hazard(f"the tools would be {gap_m:.3f} m apart; the clearance is {self._limits.tool_clearance_m} m")
+
+def _tool_step(last: Floats, goal: Floats, stride: Stride, shift_share: float = 1, turn_share: float = 1) -> Floats:
+    """One arm's next tool vector [7], turning by slerp. What is within the stride passes unchanged, to the last bit."""
+    tool, shift, start = goal.copy(), goal[:3] - last[:3], rotation_matrix(last[3:6])
+    if (share := shift_share * _share(math.hypot(*shift), stride.tool_m)) < 1:
+        tool[:3] = last[:3] + share * shift
+    turn = rotation_vector(rotation_matrix(goal[3:6].clip(-1e3, 1e3)) @ start.T)
+    if (share := turn_share * _share(math.hypot(*turn), stride.turn_rad)) < 1 or math.hypot(*goal[3:6]) > math.pi:
+        tool[3:6] = rotation_vector(rotation_matrix(share * turn) @ start)
+    return tool
+
+
+def _overspeed(before: Floats, after: Floats, stride: Stride) -> float:
+    """The faster tool's step between two tool-space vectors, as a share of the stride."""
+    worst = 0.0
+    for old, new in zip(before.reshape(-1, 7), after.reshape(-1, 7), strict=True):
+        turn = rotation_vector(rotation_matrix(new[3:6]) @ rotation_matrix(old[3:6]).T)
+        worst = max(worst, math.dist(old[:3], new[:3]) / stride.tool_m, math.hypot(*turn) / stride.turn_rad)
+    return worst
 
 
 def _share(size: float, limit: float) -> float:

@@ -2,19 +2,27 @@
 
 from __future__ import annotations
 
+import shutil
 from collections import deque
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
 from datetime import datetime, timezone
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from rosbags.serde import SerdeError
 from rosbags.typesys.store import Typestore
 
+from pave_control import recovery
 from pave_control.bag_writer import BagWriter
+from pave_control.clocks import Clock
+from pave_control.recording import Arrival, Recording
 from pave_control.wire import TOPICS
-from pave_core.episode import EPISODE_TOPIC, STEP_TOPIC
-from pave_core.errors import PaveError
+from pave_core.bag_layout import DISCARD_MARK, DiscardMark
+from pave_core.episode import EPISODE_TOPIC, EVENT_TOPIC, STEP_TOPIC, EventKind, Outcome
+from pave_core.errors import PaveError, reason
+from pave_core.files import write_json
 from pave_core.observation import Message, stamp_ns
 from pave_core.profile import Profile
 
@@ -22,122 +30,175 @@ LINGER_NS = 500_000_000
 """Topics overtake each other, so a bag stays open this long after its episode's end."""
 ABANDONED_NS = 10_000_000_000
 """An episode of which nothing is heard for this long has lost its controller, and its bag is closed as it is."""
+AFTER_STOP_NS = 5_000_000_000
+"""A stopped episode may wait long for its reset, so the robot's messages are kept only for this long after the stop."""
+REPLAYED_NS = 5_000_000_000
+"""An episode whose news is this far from the present comes from a bag that is being played."""
+LOW_WATER_SHARE = 0.1
+"""Of the free space that a start needs. With less, the robot stops while its bag can still be closed."""
+_OWN_TOPICS = frozenset(TOPICS.values())
 
 
-class _Arrival(NamedTuple):
-    topic: str
-    msgtype: str
-    cdr: bytes
-    arrival_ns: int
+class DiskLimits(NamedTuple):
+    """What the bags' disk must offer."""
 
-
-@dataclass
-class _Recording:
-    writer: BagWriter | None
-    """None once writing has failed."""
-    heard_ns: int
-    ended_stamp_ns: int | None = None
+    least_free_mb: float = 2000
+    max_unsynced_ms: float = 1000
+    """The most that a power cut may lose. A disk that is further behind is a stop."""
 
 
 class Recorder:
     """A bag holds its episode's own messages, and the robot's from shortly before its start to just after its end."""
 
-    def __init__(self, folder: Path, profile: Profile, store: Typestore) -> None:
+    def __init__(self, folder: Path, profile: Profile, store: Typestore, steady: Clock, disk: DiskLimits) -> None:
+        """Also starts to recover the bags that an earlier recorder left open."""
         try:
             folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
-            raise PaveError(f"{folder}: cannot hold bags: {error.strerror}") from None
+            raise PaveError(f"{folder}: cannot hold bags: {reason(error)}") from None
         self._folder, self._profile, self._store = folder, profile, store
+        self._steady, self._disk = steady, disk
         ages_ms = [camera.max_age_ms for camera in profile.cameras.values()]
         ages_ms += [signal.max_age_ms for signal in profile.state + profile.posture]
         self._pre_roll_ns = 1_000_000_000 + round(max(ages_ms) * 1e6)
-        self._recent: deque[tuple[str | None, _Arrival]] = deque()
-        self._open: dict[str, _Recording] = {}
-        self._finished: set[str] = set()
+        self._recent: deque[tuple[str | None, Arrival]] = deque()
+        self._open: dict[str, Recording] = {}
+        self._finished: deque[str] = deque(maxlen=100)
         self._step_stamp_ns = 0
-        # Checksums take long enough to delay the next episode's arrival times.
-        self._closer = ThreadPoolExecutor(1)
-        self._closing: list[tuple[Path, Future[None]]] = []
-        self._errors: list[str] = []
-        self.fault = ""
-        """Why an open episode is not being recorded."""
+        # Checksums and recovery take long enough to hold up both the messages and the syncing.
+        self._closer, self._syncer = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
+        self._jobs: deque[Future[str]] = deque()
+        for bag in recovery.unclosed_bags(folder):
+            self._later(partial(_recover, bag))
 
-    def add(self, topic: str, msgtype: str, cdr: bytes, arrival_ns: int) -> None:
-        """Take a serialised message."""
-        arrival, episode_id = _Arrival(topic, msgtype, cdr, arrival_ns), None
-        if topic in TOPICS.values():
-            message: Message = self._store.deserialize_cdr(cdr, msgtype)
-            episode_id = message.id if topic == EPISODE_TOPIC else message.episode_id
-            if topic == STEP_TOPIC:
-                self._step_stamp_ns = stamp_ns(message)
-            if topic == EPISODE_TOPIC and episode_id not in self._open and episode_id not in self._finished:
-                self._begin(episode_id, arrival_ns)
-            if episode_id in self._open:
-                self._open[episode_id].heard_ns = arrival_ns
-                if topic == EPISODE_TOPIC and message.ended:
-                    self._open[episode_id].ended_stamp_ns = stamp_ns(message)
+    @property
+    def episode_id(self) -> str:
+        """The newest episode whose bag is open."""
+        return next(reversed(self._open), "")
+
+    @property
+    def free_mb(self) -> float:
+        """On the bags' disk."""
+        try:
+            return shutil.disk_usage(self._folder).free / 1e6
+        except OSError:
+            return 0.0
+
+    def fault(self) -> str:
+        """Why the running episode is not safely recorded, or else why none may start, or nothing."""
+        running = [recording for recording in self._open.values() if recording.ended_stamp_ns is None]
+        if running and (fault := running[-1].fault(self._steady(), self._disk.max_unsynced_ms)):
+            return fault
+        least_mb = self._disk.least_free_mb * (LOW_WATER_SHARE if running else 1)
+        return f"{self._folder}: the disk has less than {least_mb:g} MB free" * (self.free_mb < least_mb)
+
+    def add(self, arrival: Arrival) -> None:
+        """Take a message."""
+        episode_id = self._own_news(arrival) if arrival.topic in _OWN_TOPICS else None
         for open_id, recording in self._open.items():
-            if episode_id in (None, open_id):
-                self._write(recording, arrival)
+            if episode_id == open_id or (episode_id is None and not self._long_stopped(recording)):
+                recording.write(arrival)
         self._recent.append((episode_id, arrival))
-        while self._recent[0][1].arrival_ns < arrival_ns - self._pre_roll_ns:
+        while abs(arrival.arrival_ns - self._recent[0][1].arrival_ns) > self._pre_roll_ns:
             self._recent.popleft()
 
-    def poll(self, now_ns: int) -> tuple[list[Path], list[str]]:
-        """Close the bags that are done. Returns those finished, and the errors met, since the last call."""
+    def poll(self) -> tuple[list[str], list[str]]:
+        """Keep the open bags on the disk, and close those that are done. Returns the news, and the errors, so far."""
+        now_ns = self._steady()
         for episode_id, recording in list(self._open.items()):
+            recording.keep(now_ns)
             # Steps come in order, so one from after the end shows that the episode's own have all come.
             complete = recording.ended_stamp_ns is not None and self._step_stamp_ns > recording.ended_stamp_ns
             if now_ns - recording.heard_ns > (LINGER_NS if complete else ABANDONED_NS):
                 self._finish(episode_id)
         return self._collect()
 
-    def close(self) -> tuple[list[Path], list[str]]:
+    def close(self) -> tuple[list[str], list[str]]:
         """Close every bag, ended or not, and wait for them. Returns what `poll` does."""
         for episode_id in list(self._open):
             self._finish(episode_id)
+        self._syncer.shutdown()
         self._closer.shutdown()
         return self._collect()
 
-    def _begin(self, episode_id: str, now_ns: int) -> None:
-        started = datetime.fromtimestamp(now_ns // 1_000_000_000, timezone.utc)
-        name = f"{started:%Y%m%dT%H%M%SZ}_{''.join(filter(str.isalnum, episode_id))[:8]}"
-        recording = self._open[episode_id] = _Recording(None, now_ns)
+    def _own_news(self, arrival: Arrival) -> str:
+        """Follow what one of PAVE's messages says of its episode, and return that episode's id."""
         try:
-            recording.writer = BagWriter(self._folder / name, self._profile, episode_id, self._store)
+            message: Message = self._store.deserialize_cdr(arrival.cdr, arrival.msgtype)
+        except SerdeError:
+            return ""
+        episode_id = str(message.id if arrival.topic == EPISODE_TOPIC else message.episode_id)
+        live = abs(arrival.arrival_ns - stamp_ns(message)) < REPLAYED_NS
+        if arrival.topic == STEP_TOPIC and live:
+            self._step_stamp_ns = stamp_ns(message)
+        if arrival.topic == EPISODE_TOPIC and live:
+            if episode_id not in self._open and episode_id not in self._finished and not message.ended:
+                self._begin(episode_id)
+            if message.ended and message.outcome == Outcome.DISCARDED and episode_id not in self._open:
+                self._later(partial(_mark_discarded, self._folder, episode_id, message.reason))
+        if (recording := self._open.get(episode_id)) is not None:
+            recording.heard_ns = self._steady()
+            if arrival.topic == EPISODE_TOPIC and message.ended:
+                recording.ended_stamp_ns = stamp_ns(message)
+            if arrival.topic == EVENT_TOPIC and message.kind == EventKind.STOP and recording.stopped_ns is None:
+                recording.stopped_ns = self._steady()
+        return episode_id
+
+    def _long_stopped(self, recording: Recording) -> bool:
+        return recording.stopped_ns is not None and self._steady() - recording.stopped_ns > AFTER_STOP_NS
+
+    def _begin(self, episode_id: str) -> None:
+        name = f"{datetime.now(timezone.utc):%Y%m%dT%H%M%SZ}_{_short(episode_id)}"
+        writer: BagWriter | PaveError
+        try:
+            writer = BagWriter(self._folder / name, self._profile, episode_id, self._store)
         except PaveError as error:
-            self._fail(error)
+            writer = error
+        recording = self._open[episode_id] = Recording(writer, self._syncer, self._steady())
         for owner, arrival in self._recent:
             if owner in (None, episode_id):
-                self._write(recording, arrival)
-
-    def _write(self, recording: _Recording, arrival: _Arrival) -> None:
-        if recording.writer is not None:
-            try:
-                recording.writer.write(*arrival)
-            except PaveError as error:
-                recording.writer.abandon()
-                recording.writer = None
-                self._fail(error)
-
-    def _fail(self, error: PaveError) -> None:
-        self.fault = str(error)
-        self._errors.append(self.fault)
+                recording.write(arrival)
 
     def _finish(self, episode_id: str) -> None:
-        writer = self._open.pop(episode_id).writer
-        self._finished.add(episode_id)
-        if writer is not None:
-            self._closing.append((writer.folder, self._closer.submit(writer.close)))
-        if all(recording.writer for recording in self._open.values()):
-            self.fault = ""
+        recording = self._open.pop(episode_id)
+        recording.keep(self._steady(), closing=True)
+        self._finished.append(episode_id)
+        self._later(partial(_close, recording))
 
-    def _collect(self) -> tuple[list[Path], list[str]]:
-        bags, errors, self._errors = [], self._errors, []
-        while self._closing and self._closing[0][1].done():
-            folder, closed = self._closing.pop(0)
-            if error := closed.exception():
+    def _later(self, job: Callable[[], str]) -> None:
+        self._jobs.append(self._closer.submit(job))
+
+    def _collect(self) -> tuple[list[str], list[str]]:
+        news, errors = [], []
+        while self._jobs and self._jobs[0].done():
+            if error := (job := self._jobs.popleft()).exception():
                 errors.append(str(error))
-            else:
-                bags.append(folder)
-        return bags, errors
+            elif job.result():
+                news.append(job.result())
+        return news, errors
+
+
+def _short(episode_id: str) -> str:
+    return "".join(filter(str.isalnum, episode_id))[:8]
+
+
+def _close(recording: Recording) -> str:
+    if recording.writer is None:
+        raise PaveError(recording.error)
+    recording.writer.close()
+    return f"wrote {recording.writer.folder}"
+
+
+def _recover(bag: Path) -> str:
+    try:
+        return f"recovered {recovery.recover(bag).messages} messages of {bag}"
+    except recovery.NotRecoverable:
+        return ""
+
+
+def _mark_discarded(folder: Path, episode_id: str, why: str) -> str:
+    if not (bags := sorted(folder.glob(f"*Z_{_short(episode_id)}"))):
+        raise PaveError(f"{folder}: holds no bag of episode {episode_id}, so it is not marked as discarded")
+    for bag in bags:
+        write_json(bag / DISCARD_MARK, DiscardMark(reason=why), durable=True)
+    return f"marked {bags[0]} as discarded"

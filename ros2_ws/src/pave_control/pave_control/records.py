@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from pave_core.arrays import Floats, Ints
 from pave_core.episode import EpisodeFacts, EventKind, Source, Word
+from pave_core.errors import PaveError
 from pave_core.observation import Observation
-
-Clock = Callable[[], int]
-"""Gives the time in nanoseconds."""
 
 
 class Origin(Word):
@@ -25,6 +22,26 @@ class Origin(Word):
     DRIVER = "driver"
     RECORDER = "recorder"
     ROBOT = "robot"
+
+
+class Activity(Word):
+    """What the controller is doing."""
+
+    DISARMED = "disarmed"
+    IDLE = "idle"
+    OUTSIDE_LIMITS = "outside_limits"
+    HOMING = "homing"
+    JOGGING = "jogging"
+    TAKEOVER = "takeover"
+    EPISODE = "episode"
+    STOPPED = "stopped"
+
+
+def refuse(verb: str, *objections: str) -> None:
+    """Raise `PaveError` with the first objection that is not empty."""
+    for objection in objections:
+        if objection:
+            raise PaveError(f"cannot {verb}: {objection}")
 
 
 class Hazard(Exception):
@@ -40,12 +57,15 @@ class Step:
     """One control tick. Its arrays are empty while the robot is disarmed."""
 
     stamp_ns: int
+    frame_id: str
     token: str
     sequence: int
     expiry_ns: int
     episode_id: str
     source: Source
     held: bool
+    stopped: bool
+    fault: str
     policy_id: str
     chunk_id: int
     chunk_index: int
@@ -59,11 +79,18 @@ class Event:
     """A change of control."""
 
     stamp_ns: int
+    id: str
     kind: EventKind
     cause: str
     origin: Origin
+    operator_name: str
     episode_id: str
+    policy_id: str
     sequence: int
+    in_control: Source
+    joints: Floats
+    posture: Floats
+    command: Floats
 
 
 @dataclass(frozen=True)
@@ -79,6 +106,7 @@ class Chunk:
     """The policy's answer to one request."""
 
     stamp_ns: int
+    frame_id: str
     episode_id: str
     chunk_id: int
     policy_id: str
@@ -107,6 +135,7 @@ class ChunkRequest:
         """The chunk of `actions` [horizon, action size], made from the observation at `observed_ns`."""
         return Chunk(
             stamp_ns=observed_ns,
+            frame_id=observation.frame,
             episode_id=self.episode_id,
             chunk_id=self.chunk_id,
             policy_id=policy_id,
@@ -121,8 +150,8 @@ class ChunkRequest:
 
     def refuse(self, policy_id: str, now_ns: int, error: str) -> Chunk:
         """The answer that says why there are no actions."""
-        no_stamps = np.empty(0, np.int64)
-        return Chunk(now_ns, self.episode_id, self.chunk_id, policy_id, [], no_stamps, "", 0, np.empty(0), 0, error)
+        no_stamps, answers = np.empty(0, np.int64), (self.episode_id, self.chunk_id)
+        return Chunk(now_ns, "", *answers, policy_id, [], no_stamps, "", 0, np.empty(0), 0, error)
 
 
 Record = Step | Event | Episode | Chunk

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import struct
+import math
 
 import numpy as np
 
 from pave_core.alignment import Sample, streams_of
 from pave_core.arrays import Floats
 from pave_core.errors import InvalidFrameError
+from pave_core.images import check_whole
 from pave_core.observation import Message, signal_values, stamp_ns
 from pave_core.profile import Profile, Signal
 
@@ -34,22 +35,33 @@ class JointSensor:
 
 
 class CameraWatch:
-    """Tells whether every camera is fresh, from the first bytes of its messages."""
+    """Tells whether every camera is fresh, whole and in step with the others. One damaged image is passed over."""
 
     def __init__(self, profile: Profile) -> None:
         self._streams = streams_of(profile.cameras.values(), _KEEP)
+        self._skew_ms = profile.limits.camera_skew_ms if profile.limits else math.inf
+        self._damage: dict[str, str] = {}
         self.topics = tuple(self._streams)
 
-    def add(self, topic: str, cdr: bytes, arrival_ns: int) -> None:
-        """Take a serialised image. Its header's stamp follows the four bytes that give the byte order."""
-        seconds, nanoseconds = struct.unpack_from("<iI" if cdr[1] & 1 else ">iI", cdr, 4)
-        self._streams[topic].add(Sample(seconds * 1_000_000_000 + nanoseconds or arrival_ns, arrival_ns, None))
+    def add(self, topic: str, message: Message, arrival_ns: int) -> None:
+        """Take an image."""
+        try:
+            check_whole(topic, message)
+        except InvalidFrameError as error:
+            self._damage[topic] = str(error)
+        else:
+            self._damage.pop(topic, None)
+            self._streams[topic].add(Sample(stamp_ns(message) or arrival_ns, arrival_ns, None))
 
     def fault(self, time_ns: int) -> str:
-        """What is wrong with the first camera that is not fresh, or nothing."""
-        try:
-            for stream in self._streams.values():
-                stream.at(time_ns)
-        except InvalidFrameError as error:
-            return str(error)
+        """What is wrong with the cameras, or nothing."""
+        stamps_ns = {}
+        for topic, stream in self._streams.items():
+            try:
+                stamps_ns[topic] = stream.at(time_ns).stamp_ns
+            except InvalidFrameError as error:
+                return self._damage.get(topic, str(error))
+        oldest = min(stamps_ns, key=stamps_ns.__getitem__)
+        if max(stamps_ns.values()) - stamps_ns[oldest] > self._skew_ms * 1e6:
+            return self._damage.get(oldest, f"{oldest}: more than {self._skew_ms:g} ms behind another camera")
         return ""

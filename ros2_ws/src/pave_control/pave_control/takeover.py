@@ -1,59 +1,130 @@
-"""An operator's targets as actions, from one press to its release."""
+"""An operator's targets as commands, from one press to its release."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from pave_control.layout import gripper_mask
+from pave_control.clocks import Clocks
+from pave_control.guard import Guard
 from pave_control.records import Hazard, Origin
-from pave_core.arrays import Floats
-from pave_core.kinematics import rotation_matrix, rotation_vector
+from pave_core import s1
+from pave_core.arrays import Bools, Floats
+from pave_core.episode import Word
+from pave_core.kinematics import ROTATIONS, rotation_matrix, rotation_vector
 from pave_core.profile import Profile
 
-GRIPPER_PICKUP = 2.0
-"""A trigger this near to the gripper's command has met it."""
+
+class Form(Word):
+    """What the numbers of a target are."""
+
+    JOINT = "joint"
+    TOOL = "tool"
+    RATE = "rate"
+
+
+@dataclass(frozen=True)
+class Target:
+    """The fields of `pave_msgs/OperatorTarget`, which documents them."""
+
+    values: Floats
+    form: str = ""
+    idle_arm: str = ""
+    device: str = ""
+    frame_id: str = s1.FRAME
+    stamp_ns: int = 0
 
 
 class Takeover:
     """Moves the robot as the target has moved since the press, so that it never jumps to the operator's hand.
 
-    With `absolute`, targets are taken as they are and the guard ramps toward them. That suits an operator who works
-    in the robot's own frame, as the twin's scripted one does.
+    With `absolute`, targets are taken as they are and the guard ramps toward them. That suits a program that works in
+    the robot's own frame.
     """
 
-    def __init__(self, profile: Profile, command: Floats, now_ns: int, timeout_ns: int, absolute: bool) -> None:
-        """`command` is the action that the robot holds at the press."""
-        self._at_press = command
-        self._rotations = (slice(3, 6), slice(10, 13)) if profile.space == "tool" else ()
-        self._grippers = gripper_mask(profile, profile.action_names)
-        self._crossed = np.zeros_like(self._grippers)
-        self._absolute = absolute
-        self._timeout_ns = timeout_ns
-        self._input_ns = now_ns
-        self._first_target: Floats | None = None
-        self._action: Floats | None = None
+    def __init__(
+        self, profile: Profile, guard: Guard, clocks: Clocks, timeout_ns: int, absolute: bool, device: str
+    ) -> None:
+        self._profile, self._guard, self._clocks = profile, guard, clocks
+        self._timeout_ns, self._absolute, self._device = timeout_ns, absolute, device
+        self._pressed_stamp_ns, self._input_ns = clocks.stamp(), clocks.steady()
+        self._form: Form | None = None
 
-    def update(self, target: Floats, time_ns: int) -> None:
-        """Take the operator's target [action size] of that moment, or raise `Hazard`."""
-        if target.shape != self._at_press.shape or not np.isfinite(target).all():
-            raise Hazard(f"the operator's target is not {self._at_press.size} finite numbers", Origin.OPERATOR)
-        self._input_ns = time_ns
-        self._action = target if self._absolute else self._relative(target)
-
-    def action(self, now_ns: int) -> Floats | None:
-        """This tick's action, or None before the first target. Raises `Hazard` when the input is stale."""
-        if now_ns - self._input_ns > self._timeout_ns:
-            raise Hazard(f"the operator's input is older than {self._timeout_ns / 1e6:g} ms", Origin.OPERATOR)
-        return self._action
-
-    def _relative(self, target: Floats) -> Floats:
-        if self._first_target is None:
-            self._first_target = target
-        first, at_press = self._first_target, self._at_press
-        action = at_press + (target - first)
-        for part in self._rotations:
-            turn = rotation_matrix(target[part]) @ rotation_matrix(first[part]).T
-            action[part] = rotation_vector(turn @ rotation_matrix(at_press[part]))
+    def update(self, target: Target) -> None:
+        """Take a target, or raise `Hazard`. One from another device, or from before the press, is passed over."""
+        if target.device != self._device or 0 < target.stamp_ns < self._pressed_stamp_ns:
+            return
+        form, values = self._checked_form(target), target.values
+        if self._form is None:
+            self._form, self._following = form, np.zeros(len(values), bool)
+            self._first, self._at_press, self._crossed = values, values, self._following
+        grippers, following = self._grippers, self._arms_but(target.idle_arm)
+        pressed = following & ~self._following
+        self._first = np.where(pressed, values, self._first)
+        self._at_press = np.where(pressed, self._command, self._at_press)
         # A trigger is absolute. It gets the gripper only once it has met its command, or a press would drop the load.
-        self._crossed |= (target - at_press) * np.sign(first - at_press) <= GRIPPER_PICKUP
-        return np.where(self._grippers, np.where(self._crossed, target, at_press), action)
+        beyond = ((values - self._at_press) * np.sign(self._first - self._at_press))[grippers]
+        self._crossed = self._crossed & ~pressed
+        self._crossed[grippers] |= beyond <= self._guard.grippers.near
+        self._values, self._following = values, following
+        self._input_ns = self._clocks.steady_at(target.stamp_ns)
+
+    def advance(self) -> Floats | None:
+        """Move the guard's command one tick. Returns the action asked, or None before the first target."""
+        if self._clocks.steady() - self._input_ns > self._timeout_ns:
+            raise Hazard(f"the operator's input is older than {self._timeout_ns / 1e6:g} ms", Origin.OPERATOR)
+        if self._form is None:
+            return None
+        guard, in_tools = self._guard, self._profile.space == "tool"
+        asked = np.where(self._following, self._asked(), self._command)
+        if self._form == Form.JOINT:
+            guard.move_joints(asked)
+            return guard.tools_of(asked) if in_tools else asked
+        guard.move_tools(asked)
+        return asked if in_tools else guard.joints_of(asked)
+
+    @property
+    def _command(self) -> Floats:
+        return self._guard.command.joints if self._form == Form.JOINT else self._guard.command.tools
+
+    @property
+    def _grippers(self) -> Bools:
+        return self._guard.grippers.mask if self._form == Form.JOINT else np.arange(14) % 7 == 6
+
+    def _arms_but(self, idle_arm: str) -> Bools:
+        half = len(self._command) // 2
+        return np.repeat([side != idle_arm for side in s1.SIDES], [half, len(self._command) - half])
+
+    def _checked_form(self, target: Target) -> Form:
+        has_arms, form = bool(self._profile.kinematics), target.form or self._profile.space
+        size = len(self._guard.command.joints if form == Form.JOINT else self._guard.command.tools)
+        if form not in (tuple(Form) if has_arms else (Form.JOINT,)):
+            objection = f"has the form {form!r}, which this robot cannot follow"
+        elif self._form not in (None, form):
+            objection = f"changed from the form {self._form} to {form}"
+        elif target.values.shape != (size,) or not (np.abs(target.values) < 1e6).all():
+            objection = f"is not {size} finite numbers"
+        elif form != Form.JOINT and target.frame_id != s1.FRAME:
+            objection = f"is in the frame {target.frame_id!r}, not {s1.FRAME}"
+        elif target.idle_arm not in ("", *s1.SIDES * has_arms):
+            objection = f"names the arm {target.idle_arm!r}, which this robot does not have"
+        else:
+            return Form(form)
+        raise Hazard(f"the operator's target {objection}", Origin.OPERATOR)
+
+    def _asked(self) -> Floats:
+        values, stride = self._values, self._guard.stride
+        if self._form == Form.RATE:
+            # From the present command, so that a stick held against a limit stores up no motion.
+            start, first = self._command, np.zeros_like(values)
+            moved = values.clip(-1, 1) * np.tile(np.repeat([stride.tool_m, stride.turn_rad, 0], [3, 3, 1]), 2)
+        elif self._absolute:
+            return values
+        else:
+            start, first, moved = self._at_press, self._first, values
+        asked = start + (moved - first)
+        for part in ROTATIONS if self._form != Form.JOINT else ():
+            turn = rotation_matrix(moved[part]) @ rotation_matrix(first[part]).T
+            asked[part] = rotation_vector(turn @ rotation_matrix(start[part]))
+        return np.where(self._grippers, np.where(self._crossed, values, self._at_press), asked)

@@ -29,10 +29,10 @@ def message_type(record_type: type) -> str:
     return f"pave_msgs/msg/{record_type.__name__}"
 
 
-def header(time_ns: int, classes: Classes) -> Message:
+def header(time_ns: int, classes: Classes, frame_id: str = "") -> Message:
     """A header with this stamp."""
     stamp = classes("builtin_interfaces/msg/Time")(sec=time_ns // 1_000_000_000, nanosec=time_ns % 1_000_000_000)
-    return classes("std_msgs/msg/Header")(stamp=stamp, frame_id="")
+    return classes("std_msgs/msg/Header")(stamp=stamp, frame_id=frame_id)
 
 
 def to_message(record: Record | ChunkRequest, classes: Classes, arrays_as_lists: bool = False) -> Message:
@@ -46,12 +46,15 @@ def to_message(record: Record | ChunkRequest, classes: Classes, arrays_as_lists:
             values[name] = value.value
         elif arrays_as_lists and isinstance(value, np.ndarray):
             values[name] = value.tolist()
-    return classes(message_type(type(record)))(header=header(record.stamp_ns, classes), **values)
+    stamped = header(record.stamp_ns, classes, values.pop("frame_id", ""))
+    return classes(message_type(type(record)))(header=stamped, **values)
 
 
 def from_message(record_type: type[R], message: Message) -> R:
     """The record that a message carries."""
     values = {name: convert(getattr(message, name)) for name, convert in _CONVERTERS[record_type].items()}
+    if "frame_id" in record_type.__dataclass_fields__:
+        values["frame_id"] = message.header.frame_id
     return record_type(stamp_ns=stamp_ns(message), **values)
 
 
@@ -73,7 +76,7 @@ def _converters(record_type: type) -> dict[str, Callable[[Any], Any]]:
         Ints: lambda values: np.array(values, np.int64),
     }
     hints = get_type_hints(record_type)
-    names = [field.name for field in fields(record_type) if field.name != "stamp_ns"]
+    names = [field.name for field in fields(record_type) if field.name not in ("stamp_ns", "frame_id")]
     return {name: arrays.get(hints[name], hints[name]) for name in names}
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from pathlib import Path
 
 from pydantic import PositiveFloat, PositiveInt
@@ -29,6 +30,8 @@ class Interface(Model):
     action_names: tuple[str, ...]
     tasks: dict[str, Task]
     horizon: PositiveInt
+    max_latency_ms: PositiveFloat
+    """The longest wait for a chunk that it was trained for."""
     image_size_px: PositiveInt
     prompt: PromptFormat
     state_normaliser: Normaliser
@@ -47,6 +50,23 @@ class Interface(Model):
                     f"{origin}: trained for the profile {self.robot} with {what} {trained}, "
                     f"but the profile {profile.name} has {given}"
                 )
+
+    def posture_mismatch(self, name: str, task: Task) -> str:
+        """Why a robot in this task's posture would not see what the actor was trained on, or nothing."""
+        if name not in self.tasks:
+            # Without any task of a profile, the training episodes had free text for a task, and no posture.
+            return f"it was trained on the task {' and '.join(self.tasks)}, not {name}" if self.tasks else ""
+        trained = self.tasks[name]
+        for joint, angle_rad in trained.posture.items():
+            if joint not in task.posture or not math.isclose(task.posture[joint], angle_rad, abs_tol=1e-3):
+                return (
+                    f"it was trained with {joint} at {angle_rad:g} rad, but the profile has {task.posture.get(joint)}"
+                )
+        if trained.posture and task.posture_tolerance_rad > trained.posture_tolerance_rad:
+            return (
+                f"it was trained within {trained.posture_tolerance_rad:g} rad of the posture; the profile allows more"
+            )
+        return ""
 
 
 class Lineage(Model):

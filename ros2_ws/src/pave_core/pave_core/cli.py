@@ -1,4 +1,7 @@
-"""The `pave` command. Subcommands register under the entry point group `pave.commands` and load on first use."""
+"""The `pave` command. Subcommands register under the entry point group `pave.commands` and load on first use.
+
+An entry point named `bag.info` is the command `pave bag info`, so that several packages can add to one group.
+"""
 
 from __future__ import annotations
 
@@ -10,14 +13,22 @@ import typer
 
 from pave_core.errors import PaveError, choices_hint
 
+_ON_THE_ROBOT = "run it in the robot's environment (make robot; source scripts/robot-env)"
+_ON_THE_WORKSTATION = "run it on the workstation (make setup)"
+
 
 def _load(command: EntryPoint) -> typer.Typer:
     try:
         app: typer.Typer = command.load()
     except ModuleNotFoundError as error:
-        raise PaveError(f"`pave {command.name}` needs {error.name}; run it on the workstation (make setup)") from None
+        needs, remedy = ("ROS", _ON_THE_ROBOT) if _needs_ros(command) else (error.name, _ON_THE_WORKSTATION)
+        raise PaveError(f"`pave {command.name.replace('.', ' ')}` needs {needs}; {remedy}") from None
     app.pretty_exceptions_enable = False
     return app
+
+
+def _needs_ros(command: EntryPoint) -> bool:
+    return command.module.startswith("pave_nodes.")
 
 
 def _overview(commands: dict[str, EntryPoint]) -> str:
@@ -26,22 +37,29 @@ def _overview(commands: dict[str, EntryPoint]) -> str:
         try:
             summary = (typer.main.get_command(_load(command)).help or "").strip().splitlines()[0]
         except PaveError:
-            summary = "(not installed here)"
-        lines.append(f"  {name:<9} {summary}")
+            summary = "(in the robot's environment)" if _needs_ros(command) else "(not installed here)"
+        lines.append(f"  {name.replace('.', ' '):<14} {summary}")
     return "\n".join(lines)
 
 
+def _run(commands: dict[str, EntryPoint], words: list[str], prefix: str = "") -> None:
+    word, *arguments = words or ["--help"]
+    within = {name: command for name, command in commands.items() if name.startswith(prefix)}
+    choices = {name.removeprefix(prefix).split(".")[0] for name in within}
+    if word in ("--help", "-h"):
+        print(_overview(within))
+    elif word not in choices:
+        raise PaveError(f"no command {(prefix.replace('.', ' ') + word)!r}; {choices_hint(word, choices)}")
+    elif (name := prefix + word) in commands:
+        _load(commands[name])(arguments, prog_name=f"pave {name.replace('.', ' ')}")
+    else:
+        _run(commands, arguments, f"{name}.")
+
+
 def main() -> None:
-    """Run the subcommand that the first argument names."""
-    commands = {command.name: command for command in entry_points(group="pave.commands")}
-    name, *arguments = sys.argv[1:] or ["--help"]
+    """Run the subcommand that the first arguments name."""
     try:
-        if name in ("--help", "-h"):
-            print(_overview(commands))
-        elif name not in commands:
-            raise PaveError(f"no command {name!r}; {choices_hint(name, commands)}")
-        else:
-            _load(commands[name])(arguments, prog_name=f"pave {name}")
+        _run({command.name: command for command in entry_points(group="pave.commands")}, sys.argv[1:])
     except (PaveError, OSError) as error:
         if os.environ.get("PAVE_DEBUG"):
             raise

@@ -12,6 +12,8 @@ STEP_TOPIC = "/pave/step"
 CHUNK_TOPIC = "/pave/chunk"
 EPISODE_TOPIC = "/pave/episode"
 EVENT_TOPIC = "/pave/event"
+RECORDED_PREFIX = "/pave/recorded"
+"""A bag keeps the robot's command topics under this, so that playing it commands nothing."""
 
 
 class Word(str, Enum):
@@ -45,6 +47,12 @@ class Outcome(Word):
     FAILURE = "failure"
     UNKNOWN = "unknown"
     INVALID = "invalid"
+    DISCARDED = "discarded"
+
+    @property
+    def excluded(self) -> bool:
+        """Whether the episode trains nothing and counts in no evaluation."""
+        return self in (Outcome.INVALID, Outcome.DISCARDED)
 
 
 class Platform(Word):
@@ -63,6 +71,8 @@ class EventKind(Word):
     RESUME = "resume"
     STOP = "stop"
     RESET = "reset"
+    HOME = "home"
+    JOG = "jog"
 
 
 class Condition(Word):

@@ -14,6 +14,11 @@ class InvalidFrameError(PaveError):
     """No sound observation exists for this moment. The message names the topic and the cause."""
 
 
+def reason(error: OSError) -> str:
+    """What the system says went wrong, without the path."""
+    return error.strerror or str(error)
+
+
 def choices_hint(given: str, choices: Iterable[str]) -> str:
     """Suggest the nearest of `choices`, or list them all when none is near."""
     names = sorted(choices)

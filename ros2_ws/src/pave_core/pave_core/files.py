@@ -67,10 +67,28 @@ def read_json(model: type[M], path: Path) -> M:
     return validate(model, data, path)
 
 
-def write_json(path: Path, value: BaseModel) -> None:
-    """Write `value` atomically."""
+def write_json(path: Path, value: BaseModel, durable: bool = False) -> None:
+    """Write `value` atomically; if `durable`, so that it also outlasts a power cut."""
+    write_text(path, value.model_dump_json(indent=1) + "\n", durable)
+
+
+def write_text(path: Path, text: str, durable: bool = False) -> None:
+    """As `write_json`, for any text."""
     with atomic(path) as partial:
-        partial.write_text(value.model_dump_json(indent=1) + "\n", encoding="utf-8")
+        partial.write_text(text, encoding="utf-8")
+        if durable:
+            sync(partial)
+    if durable:
+        sync(path.parent)
+
+
+def sync(path: Path) -> None:
+    """Wait until a file's bytes, or a folder's names, are on the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 class _Loader(yaml.SafeLoader):

@@ -23,23 +23,33 @@ _RAW = {
 Message = Any
 
 
-def encoded_image(topic: str, message: Message) -> bytes:
-    """The bytes of a `CompressedImage` as they are, or an `Image` as a lossless PNG."""
+def check_whole(topic: str, message: Message) -> None:
+    """Raise `InvalidFrameError` unless a message holds a whole image. It decodes nothing."""
     if not hasattr(message, "data") or not (hasattr(message, "format") or hasattr(message, "encoding")):
         raise InvalidFrameError(f"{topic}: its messages are not images")
-    data = bytes(message.data)
     if hasattr(message, "format"):
+        data = bytes(message.data)
         # A decoder fills in the missing part of a cut JPEG with grey, so look for the end marker here.
         whole_jpeg = data.startswith(_JPEG_START) and data.rstrip(b"\0").endswith(_JPEG_END)
         if not (whole_jpeg or (data.startswith(_PNG_START) and _PNG_END in data[-12:])):
             raise InvalidFrameError(f"{topic}: the image is not a whole JPEG or PNG")
-        return data
-    if message.encoding not in _RAW:
+    elif message.encoding not in _RAW:
         raise InvalidFrameError(f"{topic}: the encoding {message.encoding!r} is none of {', '.join(_RAW)}")
+    elif not (
+        0 < message.width * _RAW[message.encoding][0] <= message.step
+        and 0 < len(message.data) == message.height * message.step
+    ):
+        raise InvalidFrameError(f"{topic}: the image's size contradicts its bytes")
+
+
+def encoded_image(topic: str, message: Message) -> bytes:
+    """The bytes of a `CompressedImage` as they are, or an `Image` as a lossless PNG."""
+    check_whole(topic, message)
+    data = bytes(message.data)
+    if hasattr(message, "format"):
+        return data
     channels, to_bgr = _RAW[message.encoding]
     height, width, step = message.height, message.width, message.step
-    if not 0 < width * channels <= step or not 0 < len(data) == height * step:
-        raise InvalidFrameError(f"{topic}: the image's size contradicts its bytes")
     pixels = np.frombuffer(data, np.uint8).reshape(height, step)[:, : width * channels].reshape(height, width, channels)
     return cv2.imencode(".png", pixels if to_bgr is None else cv2.cvtColor(pixels, to_bgr))[1].tobytes()
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 
 import cv2
 import numpy as np
@@ -16,6 +17,9 @@ from scipy.spatial.transform import Rotation
 
 from pave_core import s1
 from pave_core.arrays import Floats
+
+ROTATIONS = (slice(3, 6), slice(10, 13))
+"""Where the rotation vectors lie in a tool-space vector."""
 
 
 def rotation_matrix(rotation_vector: Floats) -> Floats:
@@ -54,9 +58,24 @@ _TORSO = Chain(s1.TORSO)
 _ARMS = {side: Chain(links) for side, links in s1.ARMS.items()}
 
 
+@lru_cache(4)
+def _torso_poses(torso_rad: tuple[float, ...]) -> Floats:
+    return _TORSO.poses(np.array(torso_rad))
+
+
+def torso_poses(torso_rad: Floats) -> Floats:
+    """The poses [links, 4, 4] of `s1.TORSO` in frame `chassis`. A tick asks many times, so do not write to them."""
+    return _torso_poses(tuple(torso_rad.tolist()))
+
+
+def arm_poses(side: str, torso_rad: Floats, arm_rad: Floats) -> Floats:
+    """The poses [links, 4, 4] of an arm's links in frame `chassis`."""
+    return _ARMS[side].poses(arm_rad, torso_poses(torso_rad)[-1])
+
+
 def tool_pose(side: str, torso_rad: Floats, arm_rad: Floats) -> Floats:
     """A tool's pose [4, 4] in frame `chassis`, from the torso's joints [4] and the arm's [7]."""
-    return np.asarray(_ARMS[side].poses(arm_rad, _TORSO.poses(torso_rad)[-1])[-1])
+    return np.asarray(arm_poses(side, torso_rad, arm_rad)[-1])
 
 
 HOME_ROTATION = {side: tool_pose(side, s1.TORSO_HOME, s1.ARM_HOME[side])[:3, :3] for side in s1.SIDES}
@@ -64,12 +83,21 @@ HOME_ROTATION = {side: tool_pose(side, s1.TORSO_HOME, s1.ARM_HOME[side])[:3, :3]
 
 def tools_from_joints(joints: Floats, torso_rad: Floats) -> Floats:
     """The tool-space vector [14] of the state joints [16]."""
-    chest = _TORSO.poses(torso_rad)[-1]
     tools = np.empty((2, 7))
     for side, arm, tool in zip(s1.SIDES, joints.reshape(2, 8), tools, strict=True):
-        pose = _ARMS[side].poses(arm[:7], chest)[-1]
+        pose = tool_pose(side, torso_rad, arm[:7])
         tool[:3], tool[3:6], tool[6] = pose[:3, 3], rotation_vector(pose[:3, :3] @ HOME_ROTATION[side].T), arm[7]
     return tools.ravel()
+
+
+def tools_between(start: Floats, end: Floats, share: float) -> Floats:
+    """The tool-space vector [14] a share of the way from one to another. Rotations take the shortest arc (slerp)."""
+    tools = start + share * (end - start)
+    for part in ROTATIONS:
+        first = rotation_matrix(start[part])
+        turn = rotation_vector(rotation_matrix(end[part]) @ first.T)
+        tools[part] = rotation_vector(rotation_matrix(share * turn) @ first)
+    return tools
 
 
 def _damped_step(jacobian: Floats, error: Floats, drift: Floats) -> Floats:
@@ -91,7 +119,7 @@ def joints_from_tools(
     Returns:
         The state joints [16], and the larger of the two arms' misses in m and in rad.
     """
-    chest = _TORSO.poses(torso_rad)[-1]
+    chest = torso_poses(torso_rad)[-1]
     joints = np.empty((2, 8))
     miss_m = miss_rad = 0.0
     for i, (side, tool) in enumerate(zip(s1.SIDES, tools.reshape(2, 7), strict=True)):

@@ -35,6 +35,8 @@ class Observation:
     """What the models see: `joints`, or their tool-space vector."""
     stamps_ns: dict[str, int]
     """The stamp of the message that each topic gave."""
+    frame: str = ""
+    """Of the poses in `state`, and so of the actions that answer it; empty in joint space."""
 
     def digest(self) -> str:
         """A hash of what was sensed. It leaves out `state`, whose last bits can differ between computers."""
@@ -109,4 +111,5 @@ class Observer:
             posture=posture,
             state=in_space(profile, joints, posture),
             stamps_ns={topic: sample.stamp_ns for topic, sample in samples.items()},
+            frame=profile.frame,
         )

@@ -5,15 +5,16 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
+from pave_core import s1
 from pave_core.errors import PaveError, choices_hint
 from pave_core.files import Model, Stored, read_settings, validate
+from pave_core.limits import NEED_KINEMATICS, Limits, Pace, Range
 
 BUILT_IN = Path(__file__).parent / "profiles"
 
 Name = Annotated[str, Field(min_length=1)]
-Range = tuple[float, float]
 
 
 class Camera(Model):
@@ -42,28 +43,45 @@ class Task(Model):
     posture_tolerance_rad: PositiveFloat = 0.03
     ready: tuple[float, ...] = ()
     """Where the state joints are when an episode starts."""
+    limits: Pace = Pace()
 
 
-class Limits(Model):
-    """What the guard enforces. A robot without them cannot be armed."""
+class CommandTopic(Model):
+    """A topic that commands these joints, in this order."""
 
-    workspace_min_m: tuple[float, float, float]
-    workspace_max_m: tuple[float, float, float]
-    tool_speed_m_s: PositiveFloat
-    tool_turn_rad_s: PositiveFloat
-    gripper_speed_per_s: PositiveFloat
-    joint_speed_rad_s: PositiveFloat
-    tool_clearance_m: PositiveFloat
-    tracking_error_rad: PositiveFloat
-    inference_timeout_ms: PositiveFloat
+    topic: Name
+    names: Annotated[tuple[Name, ...], Field(min_length=1)]
+
+
+class FaultTopic(Model):
+    """A topic of the S1's fault codes."""
+
+    topic: Name
+    max_age_ms: PositiveFloat | None = None
+    """For a topic that comes steadily: its silence is a stop, since it could hide an e-stop."""
 
 
 class Driver(Model):
     """How commands reach the robot."""
 
-    kind: Literal["s1_topics"]
-    rate_hz: PositiveFloat = 100
-    fault_topics: tuple[str, ...] = ()
+    kind: Literal["astribot_sdk", "s1_topics", "joint_state", "position_controller"]
+    rate_hz: Annotated[float, Field(gt=0, le=1000)] = 100
+    commands: tuple[CommandTopic, ...] = ()
+    """For the last two kinds."""
+    fault_topics: tuple[FaultTopic, ...] = ()
+    trusted_publishers: tuple[Name, ...] = ()
+    """The robot's own nodes, by full name, that publish on a command topic. Any other blocks arming."""
+
+    @property
+    def is_s1(self) -> bool:
+        return self.kind in ("astribot_sdk", "s1_topics")
+
+    @property
+    def command_topics(self) -> tuple[str, ...]:
+        """Every topic on which a message could move the state joints."""
+        if self.is_s1:
+            return tuple(s1.part_topic(part, "joint_space_command") for part in s1.COMMANDED_PARTS)
+        return tuple(command.topic for command in self.commands)
 
 
 class Profile(Stored):
@@ -75,10 +93,18 @@ class Profile(Stored):
     state: Annotated[tuple[Signal, ...], Field(min_length=1)]
     action: Annotated[tuple[Signal, ...], Field(min_length=1)]
     posture: tuple[Signal, ...] = ()
+    chassis: Signal | None = None
+    """A mobile base's odometry. It has no fixed place, but must not move during an episode."""
+    chassis_tolerance: PositiveFloat = 0.02
+    """In m and rad."""
+    grippers: dict[Name, tuple[float, float]] = Field(default_factory=dict)
+    """The state joints that are grippers, each with its open and its closed value."""
     kinematics: Literal["s1"] | None = None
     space: Literal["joint", "tool"] = "joint"
     state_range: tuple[Range, ...] = ()
     max_hold_ms: PositiveFloat = 1500
+    stop_margin_ms: NonNegativeFloat = 600
+    """A fault of the robot or the driver is noticed late, so the frames this long before its stop are invalid."""
     tasks: dict[Name, Task] = Field(default_factory=dict)
     limits: Limits | None = None
     driver: Driver | None = None
@@ -97,10 +123,48 @@ class Profile(Stored):
             raise ValueError("state_range: each row must be [lowest, highest]")
         return self
 
+    @model_validator(mode="after")
+    def _enforceable(self) -> Profile:
+        names, limits = joint_names(self.state), self.limits
+        for key, named in (("grippers", self.grippers), ("limits.joint_range", limits.joint_range if limits else {})):
+            if unknown := [name for name in named if name not in names]:
+                raise ValueError(f"{key}: {unknown[0]} is no state joint; {choices_hint(unknown[0], names)}")
+        if same := [name for name, (opened, closed) in self.grippers.items() if opened == closed]:
+            raise ValueError(f"grippers: {same[0]} has one value for open and closed")
+        for name, task in self.tasks.items():
+            if task.ready and len(task.ready) != len(names):
+                raise ValueError(f"tasks.{name}.ready: has {len(task.ready)} values for {len(names)} state joints")
+        if limits is None:
+            return self
+        if self.grippers and limits.gripper_speed_per_s is None:
+            raise ValueError("limits: gripper_speed_per_s is needed")
+        if self.kinematics:
+            if missing := [key for key in NEED_KINEMATICS if getattr(limits, key) is None]:
+                raise ValueError(f"limits: {missing[0]} is needed")
+        elif missing := [name for name in names if name not in limits.joint_range and name not in self.grippers]:
+            raise ValueError(f"limits.joint_range: {missing[0]} needs its [lowest, highest]")
+        # A limit that nothing enforces would be worse than none.
+        unenforceable = [] if self.kinematics else [*NEED_KINEMATICS, "tool_step_m", "table"]
+        for pace in (limits, *(task.limits for task in self.tasks.values())):
+            if given := [key for key in unenforceable if getattr(pace, key, None) is not None]:
+                raise ValueError(f"limits: {given[0]} cannot be enforced without kinematics")
+            if pace.gripper_force_n and self.driver and not self.driver.is_s1:
+                raise ValueError(f"limits: the driver {self.driver.kind} cannot set gripper_force_n; leave it out")
+        if self.driver and not self.driver.is_s1:
+            commanded = [name for command in self.driver.commands for name in command.names]
+            if sorted(commanded) != sorted(names):
+                raise ValueError(f"driver.commands: must name each state joint once: {', '.join(names)}")
+        return self
+
     @property
     def period_ns(self) -> int:
         """The length of a tick."""
         return round(1e9 / self.rate_hz)
+
+    @property
+    def frame(self) -> str:
+        """The frame of the poses in a state or an action; empty in joint space."""
+        return s1.FRAME if self.space == "tool" else ""
 
     @property
     def state_names(self) -> tuple[str, ...]:

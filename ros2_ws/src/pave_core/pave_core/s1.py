@@ -11,6 +11,13 @@ H = pi / 2
 SIDES = ("left", "right")
 GRIPPER_OPEN = 0.0
 GRIPPER_CLOSED = 100.0
+FRAME = "chassis"
+"""Of every tool pose: on the floor, x forward, z up."""
+DOMAIN = 25
+"""The ROS domain of a real S1."""
+CAMERA_SERVICE = "/astribot_camera_control"
+CONTROL_RIGHTS_SERVICE = "/astribot/control_rights"
+"""Served by whoever controls the robot. Any call makes that owner stop and let go, so only look whether it exists."""
 
 
 class Link(NamedTuple):
@@ -62,6 +69,15 @@ ARM_HOME = {"left": _LEFT_HOME, "right": _LEFT_HOME * MIRROR}
 
 PARTS = {"torso": 4, "arm_left": 7, "gripper_left": 1, "arm_right": 7, "gripper_right": 1, "head": 2}
 """The parts above the chassis, in the vendor's order, with their joint counts."""
+COMMANDED_PARTS = {
+    "arm_left": slice(0, 7),
+    "gripper_left": slice(7, 8),
+    "arm_right": slice(8, 15),
+    "gripper_right": slice(15, 16),
+}
+"""Where each part lies in the state joints."""
+POSITION_MODE = 1
+"""Of `astribot_msgs/RobotJointController`."""
 
 
 def part_joints(part: str) -> tuple[str, ...]:
@@ -74,6 +90,11 @@ def part_topic(part: str, leaf: str) -> str:
     return f"/astribot_{part}/{leaf}"
 
 
-STATE_JOINTS = tuple(name for side in SIDES for p in ("arm", "gripper") for name in part_joints(f"{p}_{side}"))
+def force_service(side: str) -> str:
+    """The service that takes `{"gripper_max_force": N}`."""
+    return f"/gripper_{side}_max_force"
+
+
+STATE_JOINTS = tuple(name for part in COMMANDED_PARTS for name in part_joints(part))
 """The 16 commanded joints: left arm, left gripper, right arm, right gripper."""
 POSTURE_JOINTS = part_joints("torso") + part_joints("head")

@@ -1,6 +1,6 @@
 # The policy's answer to one request.
 
-std_msgs/Header header     # stamp: the time at which the observation was built
+std_msgs/Header header     # stamp: when the observation was built. frame_id: the frame of tool-space actions
 
 string episode_id
 uint64 chunk_id            # the request's id; rises from 1

@@ -2,6 +2,6 @@
 
 std_msgs/Header header   # stamp: the time of the request
 
-string episode_id
+string episode_id        # empty for a probe, which only measures latency and clocks
 uint64 chunk_id          # the answer repeats it; rises from 1
 string instruction

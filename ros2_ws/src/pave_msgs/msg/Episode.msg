@@ -14,6 +14,6 @@ string policy_id
 uint32 step_limit        # the task's limit M, in frames
 
 bool ended               # false in every message of a recording that was cut
-string outcome           # success, failure, unknown or invalid
+string outcome           # success, failure, unknown, invalid or discarded
 string reason
 bool corrections_kept    # the operator's verdict on the episode's takeovers

@@ -1,8 +1,16 @@
-# A node's heartbeat, five times a second.
+# A node's heartbeat, ten times a second.
 
 std_msgs/Header header
 
-string node        # controller, driver, policy or recorder
-string fault       # why it cannot do its job, or for the controller why the robot is stopped; empty otherwise
-string token       # controller and driver: the token of the present arming; empty while disarmed
-string policy_id   # policy: the loaded bundle. recorder: the policy that it has heard, and so can record
+string node           # controller, driver, policy, recorder or operator
+string instance       # made at the node's start, so that a restart or a second copy shows
+string setup          # a hash of its robot profile, platform and mode; nodes that differ cannot work together
+string host
+uint32 pid
+
+string fault          # why it cannot do its job, or for the controller why the robot is stopped; empty otherwise
+string activity       # controller: disarmed, idle, outside_limits, homing, jogging, takeover, episode or stopped
+string token          # controller and driver: the token of the present arming; empty while disarmed
+string episode_id     # controller: the open episode. recorder: the newest that it is writing
+string policy_id      # policy: the loaded bundle. recorder: the policy that it has heard, and so can record
+int64 max_latency_ns  # policy: the longest wait for a chunk that its bundle was trained for

@@ -4,22 +4,21 @@ from __future__ import annotations
 
 from functools import partial
 
-import numpy as np
 from rclpy.node import Node
-from std_msgs.msg import Int32MultiArray
 
 from pave_control.controller import Controller, Timeouts
-from pave_control.faults import vendor_fault
-from pave_control.records import Chunk, ChunkRequest, Episode, Event, Origin, Step
-from pave_control.sensing import CameraWatch, JointSensor
+from pave_control.journal import Journal
+from pave_control.latency import Latency
+from pave_control.layout import limits_of
+from pave_control.records import Chunk, ChunkRequest, Episode, Event, Hazard, Origin, Step
+from pave_control.watching import Watcher
 from pave_core.episode import EventKind
-from pave_core.errors import InvalidFrameError
-from pave_core.observation import stamp_ns
-from pave_msgs.msg import OperatorTarget
-from pave_nodes import graph, running
+from pave_nodes import graph, parameters, running, timing
+from pave_nodes.heartbeat import Heartbeat
+from pave_nodes.parameters import Mode
 from pave_nodes.peers import Peers
-from pave_nodes.robot_topics import NewestMessages
-from pave_nodes.services import Services
+from pave_nodes.senses import Senses
+from pave_nodes.services import Parts, Services
 
 
 class ControllerNode:
@@ -27,87 +26,108 @@ class ControllerNode:
 
     def __init__(self, node: Node) -> None:
         self._node = node
-        profile, platform = running.profile_parameter(node), running.twin_only(running.platform_parameter(node))
-        number, usual = partial(running.number_parameter, node), Timeouts()
+        setup, clocks = parameters.setup(node), timing.clocks(node)
+        limits_of(setup.profile)
+        number, usual = partial(parameters.number, node), Timeouts()
         operator_ms = number("operator_timeout_ms", usual.operator_ns / 1e6, "older operator input is a stop")
         step_ms = number("step_timeout_ms", usual.step_ns / 1e6, "how long a step outlives its own tick")
-        node_ms = number("node_timeout_ms", 1500, "a driver or recorder that is silent for this long is a stop")
+        node_ms = number("node_timeout_ms", 500, "a node that is silent for this long is a stop", lowest=200)
         timeouts = Timeouts(round(operator_ms * 1e6), round(step_ms * 1e6))
-        self._controller = Controller(profile, partial(graph.now_ns, node), timeouts)
+        self._controller = controller = (
+            Watcher(setup.profile, clocks, timeouts)
+            if setup.mode == Mode.WATCH
+            else Controller(setup.profile, clocks, timeouts, dry_run=setup.mode == Mode.DRY_RUN)
+        )
+        controller.operator = parameters.text(node, "operator", "", "the name in the safety log, until `arm` gives one")
+        controller.watchdog = self._watchdog
+        state = parameters.state_folder(node, setup.platform)
+        state.claim()
+        self._journal = Journal(state, setup.platform)
+        controller.restore(self._journal.read_latch())
+
+        self._senses, self._peers = Senses(node, setup.profile, controller), Peers(node, setup, node_ms / 1e3)
+        self._latency = Latency(clocks)
         self._requested: ChunkRequest | None = None
-
-        self._state_size = sum(len(signal.names) for signal in profile.state)
-        self._joints, self._cameras = JointSensor(profile.state + profile.posture), CameraWatch(profile)
-        self._joint_topics = NewestMessages(node, self._joints.topics, self._joints.add)
-        self._camera_topics = NewestMessages(node, self._cameras.topics, self._cameras.add, raw=True)
-        for topic in profile.driver.fault_topics if profile.driver else ():
-            node.create_subscription(Int32MultiArray, topic, self._on_codes, graph.EVERY_SENSED)
-        node.create_subscription(OperatorTarget, graph.OPERATOR_TOPIC, self._on_target, graph.NEWEST)
-        graph.subscribe_records(node, Chunk, self._on_chunk)
-
         self._publisher = graph.RecordPublisher(node, Step, Event, Episode, ChunkRequest)
-        self._peers = Peers(node, node_ms / 1e3)
-        Services(node, self._controller, profile, platform, self._peers, self._sense)
-        graph.Heartbeat(node, "controller", self._status)
-        # The executor runs timers before the messages that are waiting. Through a guard condition the tick comes
-        # after them, so it does not hold beside a chunk, or stop beside a target, that has already arrived.
-        node.create_timer(profile.period_ns / 1e9, node.create_guard_condition(self._tick).trigger)
+        graph.subscribe_records(node, Chunk, self._on_chunk)
+        parts = Parts(setup, controller, self._senses, self._peers, self._latency, self._journal, state)
+        self._services = Services(node, parts, self._flush)
+        self._heartbeat = Heartbeat(node, "controller", setup, self._status, self._figures)
+        timing.robot_timer(node, setup.profile.period_ns / 1e9, self._tick)
+        node.get_logger().info(f"{setup.platform}, mode {setup.mode}; the safety log is {state.log}")
+        if controller.stop_cause:
+            node.get_logger().warning(f"still stopped: {controller.stop_cause}")
 
     def close(self) -> None:
-        """Stop an armed robot, with one last step."""
-        if self._controller.token:
-            self._sense()
-            self._controller.stop("the controller was shut down", Origin.CONTROLLER)
-            self._tick()
-
-    def _status(self) -> dict[str, str]:
-        return {"token": self._controller.token, "fault": self._controller.stop_cause}
-
-    def _sense(self) -> None:
-        self._camera_topics.poll()
-        now_ns = self._joint_topics.poll()
+        """Stop an armed robot, and get that onto the disk."""
         try:
-            state, posture = np.split(self._joints.at(now_ns), [self._state_size])
-        except InvalidFrameError as error:
-            self._controller.lose_state(str(error))
-        else:
-            self._controller.sense(state, posture, self._cameras.fault(now_ns))
+            if self._controller.token or self._controller.episode:
+                self._controller.stop("the controller was shut down", Origin.CONTROLLER)
+            self._flush()
+            self._heartbeat.farewell()
+        finally:
+            for line in self._journal.close():
+                self._node.get_logger().error(f"not in the safety log: {line}")
+
+    def _status(self) -> dict[str, object]:
+        controller = self._controller
+        episode_id = controller.episode.id if controller.episode else ""
+        activity, fault = controller.activity.value, controller.stop_cause
+        return {"token": controller.token, "fault": fault, "activity": activity, "episode_id": episode_id}
+
+    def _figures(self) -> dict[str, object]:
+        warning = self._journal.fault or self._senses.faults.fault() or self._controller.sensing_fault
+        return {"warning": warning, "policy_p99_ms": f"{self._latency.p99_ms:.1f}"}
+
+    def _watchdog(self) -> None:
+        if fault := self._senses.faults.fault():
+            raise Hazard(fault, Origin.ROBOT)
+        if fault := self._journal.fault:
+            raise Hazard(fault, Origin.CONTROLLER)
+        facts = self._controller.episode
+        excused = Origin.POLICY if self._services.loading else None
+        self._peers.check(self._controller.token, facts.id if facts else "", facts.policy_id if facts else "", excused)
 
     def _tick(self) -> None:
-        controller = self._controller
-        self._sense()
-        for peer, needed in ((Origin.DRIVER, self._peers.driver_token), (Origin.RECORDER, controller.episode)):
-            if needed and (fault := self._peers.fault(peer)):
-                controller.stop(fault, peer)
-        step = controller.tick()
-        records = controller.drain()
+        self._peers.poll()
+        self._senses.robot()
+        self._senses.operator()
+        step = self._controller.tick()
+        self._flush()
+        self._ask_policy(step.held)
+
+    def _flush(self) -> None:
+        """Publish first: the driver must hear of a stop before anything else is done about it."""
+        records = self._controller.drain()
         for record in records:
             self._publisher.publish(record)
-        self._request_chunk(step)
         for record in records:
-            self._log(record)
+            if isinstance(record, Event):
+                self._journal.log(record)
+            self._tell(record)
+        self._journal.keep(self._services.latch())
 
-    def _request_chunk(self, step: Step) -> None:
-        # Only once the robot holds: before that the policy would see it short of the last action.
-        if step.held:
+    def _ask_policy(self, held: bool) -> None:
+        policy, request = self._peers.status(Origin.POLICY), None
+        if self._controller.episode is None and policy is not None and policy.policy_id:
+            self._latency.watch(f"{policy.instance} {policy.policy_id}", policy.max_latency_ns)
+            request = self._latency.probe()
+        elif held:  # Before that, the policy would see the robot short of the last action.
             request = self._controller.chunk_request()
-            if request is not None and request is not self._requested:
-                self._publisher.publish(request)
-                self._requested = request
+        if request is not None and request is not self._requested:
+            self._publisher.publish(request)
+            self._latency.asked(request)
+            self._requested = request
 
     def _on_chunk(self, chunk: Chunk) -> None:
-        if dropped := self._controller.deliver(chunk):
-            self._node.get_logger().warning(f"dropped chunk {chunk.chunk_id}: {dropped}")
+        self._latency.answered(chunk)
+        if not chunk.episode_id:
+            self._ask_policy(held=False)
+        elif dropped := self._controller.deliver(chunk):
+            self._flush()
+            self._node.get_logger().warning(f"dropped chunk {chunk.chunk_id}: {dropped}", throttle_duration_sec=1)
 
-    def _on_target(self, message: OperatorTarget) -> None:
-        self._controller.operate(np.array(message.target), stamp_ns(message))
-
-    def _on_codes(self, message: Int32MultiArray) -> None:
-        if fault := vendor_fault(message.data):
-            self._sense()
-            self._controller.stop(fault, Origin.ROBOT)
-
-    def _log(self, record: Step | Event | Episode) -> None:
+    def _tell(self, record: Step | Event | Episode) -> None:
         logger = self._node.get_logger()
         if isinstance(record, Event) and record.kind == EventKind.STOP:
             logger.warning(f"stopped by the {record.origin}: {record.cause}")

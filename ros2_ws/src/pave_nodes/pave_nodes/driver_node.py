@@ -2,84 +2,142 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
-from functools import partial
+import time
+import uuid
 
+import numpy as np
+from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.node import Node
 
 from pave_control.follower import Follower
-from pave_control.records import Step
+from pave_control.journal import Journal
+from pave_control.records import Event, Origin, Step
 from pave_control.sensing import JointSensor
 from pave_core.arrays import Floats
+from pave_core.episode import EventKind, Source
 from pave_core.errors import InvalidFrameError, PaveError
 from pave_msgs.srv import ArmDriver
-from pave_nodes import graph, running
-from pave_nodes.drivers import DRIVERS
-from pave_nodes.robot_topics import NewestMessages
+from pave_nodes import graph, parameters, running, timing
+from pave_nodes.drivers import build_driver
+from pave_nodes.heartbeat import Heartbeat
+from pave_nodes.polling import NewestMessages
 
-MEASURE_NS = 40_000_000
-"""How often the state is read. It serves only to hold the robot, which is at rest by the time a step expires."""
+_REST_S = 3
+"""The longest that braking and latching may take."""
 
 
 class DriverNode:
-    """It commands nothing until the controller arms it."""
+    """It commands nothing until the controller arms it. A stop that it makes by itself, it also logs by itself."""
 
     def __init__(self, node: Node) -> None:
-        self._node = node
-        profile = running.profile_parameter(node)
-        running.twin_only(running.platform_parameter(node))
-        if profile.driver is None:
-            raise PaveError(f"profile {profile.name} has no driver")
-        self._driver = DRIVERS[profile.driver.kind](node, profile)
-        self._follower = Follower(profile, partial(graph.now_ns, node))
-        self._state = JointSensor(profile.state)
-        self._measured: Floats | None = None
-        self._measured_ns = 0
+        self._node, setup = node, parameters.setup(node)
+        self._waiter = timing.Waiter(node)
+        self._driver = build_driver(node, setup, self._waiter)
+        assert setup.profile.driver is not None
+        self._period_s = 1 / setup.profile.driver.rate_hz
+        self._follower = Follower(setup.profile, timing.clocks(node), self._measure)
+        self._journal = Journal(parameters.state_folder(node, setup.platform), setup.platform)
+        self._state = JointSensor(setup.profile.state)
         self._robot = NewestMessages(node, self._state.topics, self._state.add)
+        self._operator, self._reported, self._requests = "", "", 0
+        self._events = graph.RecordPublisher(node, Event)
         graph.subscribe_records(node, Step, self._on_step)
-        node.create_service(ArmDriver, graph.ARM_DRIVER_SERVICE, self._on_arm)
-        node.create_timer(1 / profile.driver.rate_hz, self._command)
-        self._heartbeat = graph.Heartbeat(node, "driver", self._status)
+        node.create_service(ArmDriver, graph.ARM_DRIVER_SERVICE, self._on_arm, callback_group=ReentrantCallbackGroup())
+        self._timer = timing.robot_timer(node, self._period_s, self._command)
+        timing.steady_timer(node, 0.1, self._watch)
+        self._heartbeat = Heartbeat(node, "driver", setup, self._status)
 
     def close(self) -> None:
-        """Tell the controller at once. The robot's servos keep their last target."""
-        self._follower.fault = "it was shut down"
-        self._heartbeat.beat()
+        """Bring the robot to rest first. Its servos then keep their last target."""
+        try:
+            self._follower.hold("the driver was shut down")
+            deadline_s = time.monotonic() + _REST_S * (not timing.simulated(self._node))
+            self._command()
+            self._heartbeat.farewell()
+            while not self._follower.at_rest and time.monotonic() < deadline_s:
+                time.sleep(self._period_s)
+                self._command()
+        finally:
+            self._driver.close()
+            for line in self._journal.close():
+                self._node.get_logger().error(f"not in the safety log: {line}")
 
-    def _status(self) -> dict[str, str]:
-        return {"token": self._follower.token, "fault": self._follower.fault}
+    def _status(self) -> dict[str, object]:
+        return {"token": self._follower.token, "fault": self._follower.fault or self._journal.fault}
+
+    def _measure(self) -> Floats | None:
+        try:
+            return self._state.at(self._robot.poll())
+        except InvalidFrameError:
+            return None
 
     def _on_step(self, step: Step) -> None:
-        self._follower.accept(step)
+        was_at_rest = self._follower.at_rest
+        if self._follower.accept(step) and (was_at_rest or step.stopped):
+            self._timer.reset()
+            self._command()
+        self._report()
 
-    def _on_arm(self, request: ArmDriver.Request, response: ArmDriver.Response) -> ArmDriver.Response:
+    async def _on_arm(self, request: ArmDriver.Request, _: ArmDriver.Response) -> ArmDriver.Response:
+        follower = self._follower
         try:
+            if request.token and request.token == follower.token:
+                await self._driver.limit_force(request.gripper_force_n)
+                return ArmDriver.Response(success=True)
+            self._requests = mine = self._requests + 1
+            follower.disarm()
+            if not await self._waiter.until(lambda: follower.at_rest, _REST_S):
+                raise PaveError("the robot has not come to rest")
             if request.token:
-                measured = self._state.at(self._robot.poll())
-                self._driver.engage()
-                self._follower.arm(request.token, measured)
-            else:
-                self._follower.disarm()
-            response.success = True
+                await self._driver.engage(self._state.at(self._robot.poll()))
+                await self._driver.limit_force(request.gripper_force_n)
+                if mine != self._requests:
+                    raise PaveError("a later request came meanwhile")
+                follower.arm(request.token)
+                self._operator, self._reported = request.operator_name, ""
         except PaveError as error:
-            response.message = str(error)
-        return response
+            return ArmDriver.Response(message=str(error))
+        finally:
+            self._heartbeat.beat()
+        return ArmDriver.Response(success=True)
 
     def _command(self) -> None:
-        if not self._follower.token:
-            return
-        now_ns = graph.now_ns(self._node)
-        if abs(now_ns - self._measured_ns) > MEASURE_NS:
-            self._measured, self._measured_ns = None, now_ns
-            with suppress(InvalidFrameError):  # The controller stops for this.
-                self._measured = self._state.at(self._robot.poll())
-        sound = not self._follower.fault
-        joints = self._follower.command(self._measured)
-        if joints is not None:
+        joints = self._follower.command()
+        if joints is None:
+            self._timer.cancel()
+        else:
             self._driver.send(joints)
-        if sound and self._follower.fault:
-            self._node.get_logger().warning(self._follower.fault)
-            self._heartbeat.beat()
+        self._report()
+
+    def _watch(self) -> None:
+        if self._follower.obeying and (fault := self._driver.fault()):
+            self._follower.hold(fault)
+            self._command()
+
+    def _report(self) -> None:
+        follower, step = self._follower, self._follower.last_step
+        if not follower.fault or follower.fault == self._reported:
+            return
+        self._reported, measured = follower.fault, self._measure()
+        event = Event(
+            stamp_ns=graph.now_ns(self._node),
+            id=str(uuid.uuid4()),
+            kind=EventKind.STOP,
+            cause=follower.fault,
+            origin=Origin.DRIVER,
+            operator_name=self._operator,
+            episode_id=step.episode_id if step else "",
+            policy_id=step.policy_id if step else "",
+            sequence=step.sequence + 1 if step else 0,
+            in_control=step.source if step else Source.NONE,
+            joints=np.empty(0) if measured is None else measured,
+            posture=np.empty(0),
+            command=follower.position,
+        )
+        self._heartbeat.beat()
+        self._events.publish(event)
+        self._journal.log(event)
+        self._node.get_logger().warning(follower.fault)
 
 
 def main() -> None:

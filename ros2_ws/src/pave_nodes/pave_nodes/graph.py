@@ -4,22 +4,26 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from typing import Any, cast
 
-from rclpy.node import Node
+from rclpy.node import Node, NodeNameNonExistentError
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 
 from pave_control import wire
 from pave_control.records import ChunkRequest, Record
 from pave_core.errors import PaveError
-from pave_msgs.msg import Status
+from pave_core.observation import Message
 
 # Relative, so that a namespace moves them all.
 REQUEST_TOPIC = "pave/chunk_request"
 STATUS_TOPIC = "pave/status"
-OPERATOR_TOPIC = "pave/operator/target"
+TARGET_TOPIC = "pave/operator/target"
+BUTTON_TOPIC = "pave/operator/button"
 ARM_DRIVER_SERVICE = "pave/driver/arm"
+CHECK_POLICY_SERVICE = "pave/policy/check"
+LOAD_POLICY_SERVICE = "pave/policy/load"
 
 RELIABLE = QoSProfile(depth=500)
 NEWEST = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
@@ -27,22 +31,36 @@ NEWEST = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
 EVERY_SENSED = QoSProfile(depth=500, reliability=ReliabilityPolicy.BEST_EFFORT)
 """It matches every publisher, and keeps a backlog."""
 
-STATUS_PERIOD_S = 0.2
-
 
 @cache
 def message_class(msgtype: str) -> type[Any]:
-    """The class of a type such as `sensor_msgs/msg/Image`."""
-    package, _, name = msgtype.split("/")
+    """The class of a type such as `sensor_msgs/msg/Image` or `std_srvs/srv/Trigger`."""
+    package, kind, name = msgtype.split("/")
     try:
-        return cast("type[Any]", getattr(importlib.import_module(f"{package}.msg"), name))
+        return cast("type[Any]", getattr(importlib.import_module(f"{package}.{kind}"), name))
     except (ImportError, AttributeError):
-        raise PaveError(f"the message type {msgtype} is not installed; source the workspace of {package}") from None
+        raise PaveError(f"the type {msgtype} is not installed; source the workspace of {package}") from None
 
 
 def now_ns(node: Node) -> int:
     """The node's ROS time."""
     return int(node.get_clock().now().nanoseconds)
+
+
+def header(time_ns: int, frame_id: str = "") -> Message:
+    """A `std_msgs/Header`."""
+    return wire.header(time_ns, message_class, frame_id)
+
+
+def servers(node: Node, service: str) -> list[str]:
+    """The full names of the nodes that serve a service, from the graph alone."""
+    found = []
+    # The graph's own list of services also has those that only a client names.
+    for name, namespace in node.get_node_names_and_namespaces() * (service in dict(node.get_service_names_and_types())):
+        with suppress(NodeNameNonExistentError):
+            if service in dict(node.get_service_names_and_types_by_node(name, namespace)):
+                found.append(f"{namespace.rstrip('/')}/{name}")
+    return found
 
 
 def record_topic(record_type: type) -> str:
@@ -72,17 +90,3 @@ class RecordPublisher:
     def publish(self, record: Record | ChunkRequest) -> None:
         """Send one record."""
         self._publishers[type(record)].publish(wire.to_message(record, message_class, arrays_as_lists=True))
-
-
-class Heartbeat:
-    """Publishes a node's `Status` steadily. `fields` gives the values beside its name."""
-
-    def __init__(self, node: Node, name: str, fields: Callable[[], dict[str, str]]) -> None:
-        self._node, self._name, self._fields = node, name, fields
-        self._publisher = node.create_publisher(Status, STATUS_TOPIC, RELIABLE)
-        node.create_timer(STATUS_PERIOD_S, self.beat)
-
-    def beat(self) -> None:
-        """Publish now."""
-        header = wire.header(now_ns(self._node), message_class)
-        self._publisher.publish(Status(header=header, node=self._name, **self._fields()))

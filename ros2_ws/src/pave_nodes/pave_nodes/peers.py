@@ -1,72 +1,108 @@
-"""What the controller knows of the other nodes."""
+"""What the controller knows of the other nodes, from their heartbeats. It is all timed on the monotonic clock."""
 
 from __future__ import annotations
 
 import time
+from collections import deque
+from dataclasses import dataclass, field
 
-from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.node import Node
-from rclpy.task import Future
 
-from pave_control.records import Origin
+from pave_control.layout import limits_of
+from pave_control.records import Hazard, Origin
+from pave_core.observation import stamp_ns
 from pave_msgs.msg import Status
-from pave_msgs.srv import ArmDriver
 from pave_nodes import graph
+from pave_nodes.heartbeat import SHUT_DOWN
+from pave_nodes.parameters import Setup
+from pave_nodes.polling import Polled
+
+_FORGET_S = 60
+_RELIED_ON: tuple[Origin, ...] = (Origin.DRIVER, Origin.RECORDER, Origin.POLICY, Origin.OPERATOR)
+
+
+@dataclass
+class _Peer:
+    status: Status
+    heard_s: float = 0
+    lags_ns: deque[int] = field(default_factory=lambda: deque(maxlen=10))
 
 
 class Peers:
-    """Watches heartbeats on the monotonic clock, and carries the token to the driver."""
+    """A node that the robot relies on is pinned by its instance, so one that restarts quickly is still a lost one."""
 
-    def __init__(self, node: Node, timeout_s: float) -> None:
-        self._timeout_s = timeout_s
-        self._heard: dict[str, tuple[float, Status]] = {}
-        self.driver_token = ""
-        """The token that the driver has accepted."""
-        self._calls: list[tuple[float, Future]] = []
-        self._driver = node.create_client(ArmDriver, graph.ARM_DRIVER_SERVICE, callback_group=ReentrantCallbackGroup())
-        node.create_subscription(Status, graph.STATUS_TOPIC, self._on_status, graph.RELIABLE)
-        node.create_timer(graph.STATUS_PERIOD_S, self._give_up)
+    def __init__(self, node: Node, setup: Setup, timeout_s: float) -> None:
+        self._setup, self._timeout_s = setup, timeout_s
+        self._keys = {origin.value: setup.key(origin.value) for origin in Origin}
+        self._statuses = Polled(node, Status, graph.STATUS_TOPIC, graph.RELIABLE)
+        self._peers: dict[str, _Peer] = {}
+        self._pinned: dict[Origin, _Peer] = {}
+        self._agreed_s: dict[Origin, float] = {}
 
-    @property
-    def driver_present(self) -> bool:
-        """Whether the driver can be called."""
-        return bool(self._driver.service_is_ready())
+    def poll(self) -> None:
+        """Take the heartbeats that have come."""
+        now_s = time.monotonic()
+        for status, arrival_ns, _, _ in self._statuses.take():
+            peer = self._peers.setdefault(status.instance, _Peer(status))
+            peer.status, peer.heard_s = status, now_s
+            peer.lags_ns.append(arrival_ns - stamp_ns(status))
+        self._peers = {instance: peer for instance, peer in self._peers.items() if now_s - peer.heard_s < _FORGET_S}
 
-    def policy_id(self, peer: Origin) -> str:
-        """The policy that a node last named."""
-        return str(self._heard[peer][1].policy_id) if peer in self._heard else ""
+    def status(self, name: Origin) -> Status | None:
+        """The last word of a node that is running."""
+        return next((peer.status for peer in self._running(name)), None)
 
-    def fault(self, peer: Origin) -> str:
-        """Why a node cannot be relied on, or nothing."""
-        if peer not in self._heard:
-            return f"the {peer} has not been heard from"
-        heard_s, status = self._heard[peer]
-        if status.fault:
-            return f"the {peer} says: {status.fault}"
-        return f"the {peer} has gone silent" if time.monotonic() - heard_s > self._timeout_s else ""
+    def rival(self, name: Origin) -> str:
+        """Says so if a node runs twice."""
+        return f"a second {name} is running" * (len(self._running(name)) > 1)
 
-    async def tell_driver(self, token: str) -> str:
-        """Arm the driver, or with no token disarm it. Returns why that failed, or nothing. Ticks go on meanwhile."""
-        self.driver_token = ""
-        if not self.driver_present:
-            return "the driver is not running"
-        call = self._driver.call_async(ArmDriver.Request(token=token))
-        self._calls.append((time.monotonic(), call))
-        response = await call
-        if not response.success:
-            return f"the driver: {response.message}"
-        self.driver_token = token
-        self._heard[Origin.DRIVER] = time.monotonic(), Status()
-        return ""
+    def objection(self, name: Origin) -> str:
+        """Why a node cannot be relied on from now on, or nothing."""
+        if not (running := self._running(name)):
+            return f"the {name} is not running"
+        status = running[0].status
+        # The quickest of the last heartbeats spent almost no time on its way, so what is left is the clocks.
+        offset_ms, limit_ms = abs(min(running[0].lags_ns)) / 1e6, limits_of(self._setup.profile).clock_offset_ms
+        objections = (
+            self.rival(name),
+            f"the {name} was started with another robot profile, platform or mode" * (status.setup != self._keys[name]),
+            f"the {name}'s clock is {offset_ms:.0f} ms off, and the limit is {limit_ms:g}" * (offset_ms > limit_ms),
+            f"the {name} says: {status.fault}" * bool(status.fault and not status.token),
+        )
+        return next(filter(None, objections), "")
 
-    def _on_status(self, status: Status) -> None:
-        # A driver with another token is a restarted one, or is speaking of an earlier arming.
-        if status.node != Origin.DRIVER or status.token == self.driver_token:
-            self._heard[status.node] = time.monotonic(), status
+    def pin(self, keep: bool = False) -> None:
+        """Rely on the nodes that are running now; with `keep`, beside those already pinned."""
+        running = {name: peer for name in _RELIED_ON for peer in self._running(name)}
+        self._pinned = running | self._pinned if keep else running
+        self._agreed_s = dict.fromkeys(self._pinned, time.monotonic())
 
-    def _give_up(self) -> None:
-        for called_s, call in self._calls:
-            if not call.done() and time.monotonic() - called_s > self._timeout_s:
-                self._driver.remove_pending_request(call)
-                call.set_result(ArmDriver.Response(message="it did not answer"))
-        self._calls = [(called_s, call) for called_s, call in self._calls if not call.done()]
+    def check(self, token: str, episode_id: str, policy_id: str, excused: Origin | None) -> None:
+        """Raise `Hazard` if a pinned node is lost, or cannot do its part in this arming and episode."""
+        now_s = time.monotonic()
+        if rival := self.rival(Origin.CONTROLLER):
+            raise Hazard(rival, Origin.CONTROLLER)
+        parts = {
+            Origin.DRIVER: ("token", token, "is no longer armed"),
+            Origin.RECORDER: ("episode_id", episode_id, "is not recording this episode"),
+            Origin.POLICY: ("policy_id", policy_id, "has loaded another bundle"),
+        }
+        for name, peer in self._pinned.items():
+            status, (key, wanted, complaint) = peer.status, parts.get(name, ("node", name.value, ""))
+            agrees = getattr(status, key) == wanted
+            if status.fault == SHUT_DOWN or (status.fault and wanted and agrees):
+                raise Hazard(f"the {name} says: {status.fault}", name)
+            if now_s - peer.heard_s > self._timeout_s and name != excused:
+                raise Hazard(f"the {name} has gone silent", name)
+            if agrees or not wanted:
+                self._agreed_s[name] = now_s
+            elif now_s - self._agreed_s[name] > 2 * self._timeout_s:
+                raise Hazard(f"the {name} {complaint}", name)
+
+    def _running(self, name: Origin) -> list[_Peer]:
+        now_s = time.monotonic()
+        return [
+            peer
+            for peer in self._peers.values()
+            if peer.status.node == name and now_s - peer.heard_s <= self._timeout_s and peer.status.fault != SHUT_DOWN
+        ]

@@ -3,87 +3,122 @@
 from __future__ import annotations
 
 import time
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.node import Node
 
 from pave_control.records import Chunk, ChunkRequest
 from pave_core.episode import Platform
 from pave_core.errors import InvalidFrameError, PaveError
-from pave_core.observation import Observer
+from pave_core.observation import Observation, Observer
 from pave_core.policy import Policy
-from pave_nodes import graph, running
-from pave_nodes.robot_topics import NewestMessages
+from pave_msgs.srv import CheckPolicy, LoadBundle
+from pave_nodes import graph, parameters, running, timing
+from pave_nodes.heartbeat import Heartbeat
+from pave_nodes.polling import NewestMessages
 
 PATIENCE_NS = 200_000_000
 """How long a request waits for a sound observation. One late or cut message is no reason to stop."""
+_NO_BUNDLE = "no bundle is loaded; call load_bundle"
 
 
 class PolicyNode:
-    """Inference blocks this process alone; the controller holds the robot meanwhile."""
+    """Inference and loading run on a second thread, so that the heartbeat goes on."""
 
     def __init__(self, node: Node) -> None:
-        self._node = node
-        profile, platform = running.profile_parameter(node), running.platform_parameter(node)
-        bundle = Path(running.text_parameter(node, "bundle", "", "the folder that `pave export` wrote"))
-        runtime = running.text_parameter(node, "runtime", "onnx", "what executes the bundle's graph")
-        delay_ms = running.number_parameter(node, "inference_delay_ms", 0, "added to each inference, for trials", 0)
-        self._delay_s = delay_ms / 1e3
-        self._rng = np.random.default_rng(int(running.number_parameter(node, "seed", 0, "of the flow's noise", 0)))
+        self._node, self._setup, self._clocks = node, parameters.setup(node), timing.clocks(node)
+        bundle = parameters.text(node, "bundle", "", "the folder that `pave export` wrote; load_bundle swaps it")
+        self._runtime = parameters.text(node, "runtime", "onnx", "what executes the bundle's graph")
+        self._delay_s = parameters.number(node, "inference_delay_ms", 0, "added to each inference, for trials", 0) / 1e3
+        self._rng = np.random.default_rng(int(parameters.number(node, "seed", 0, "of the flow's noise", 0)))
         self._publisher = graph.RecordPublisher(node, Chunk)
-        self._policy = Policy(bundle, profile, runtime)
-        if platform == Platform.HARDWARE and Platform.HARDWARE not in self._policy.manifest.lineage.platforms:
-            raise PaveError(f"{bundle}: trained only on the twin, so it may not drive hardware")
-
-        self._observer = Observer(profile, keep=4)
-        self._has_observed = False
+        self._policy = self._load(bundle) if bundle else None
+        self._worker, self._waiter = ThreadPoolExecutor(1), timing.Waiter(node)
+        self._work: Future[None] | None = None
+        self._observer = Observer(self._setup.profile, keep=4)
         self._waiting: tuple[ChunkRequest, int] | None = None
-        self._retry = node.create_timer(0.01, self._answer)
+        self._retry = timing.steady_timer(node, 0.005, self._answer)
         self._retry.cancel()
-        self._robot = NewestMessages(node, profile.observation_topics, self._observer.add)
+        self._robot = NewestMessages(node, self._setup.profile.observation_topics, self._observer.add)
         graph.subscribe_records(node, ChunkRequest, self._on_request)
-        graph.Heartbeat(node, "policy", self._status)
-        node.get_logger().info(f"loaded the policy {self._policy.id} into the {runtime} runtime")
+        node.create_service(CheckPolicy, graph.CHECK_POLICY_SERVICE, self._on_check)
+        node.create_service(
+            LoadBundle, graph.LOAD_POLICY_SERVICE, self._on_load, callback_group=ReentrantCallbackGroup()
+        )
+        self._heartbeat = Heartbeat(node, "policy", self._setup, self._status)
 
     def close(self) -> None:
-        """Tell the controller at once that its open request will not be answered."""
-        if self._waiting is not None:
-            self._publisher.publish(
-                self._waiting[0].refuse(self._policy.id, graph.now_ns(self._node), "it was shut down")
-            )
+        """Tell the controller at once."""
+        self._heartbeat.farewell()
+        self._worker.shutdown(cancel_futures=True)
 
-    def _status(self) -> dict[str, str]:
-        fault = ""
-        if not self._has_observed:
-            try:
-                self._observer.at(self._robot.poll())
-                self._has_observed = True
-            except InvalidFrameError as error:
-                fault = str(error)
-        return {"policy_id": self._policy.id, "fault": fault}
+    def _status(self) -> dict[str, object]:
+        if self._policy is None:
+            return {}
+        return {"policy_id": self._policy.id, "max_latency_ns": round(self._policy.interface.max_latency_ms * 1e6)}
+
+    def _load(self, path: str) -> Policy:
+        policy = Policy(Path(path).expanduser(), self._setup.profile, self._runtime)
+        if self._setup.platform == Platform.HARDWARE and Platform.HARDWARE not in policy.manifest.lineage.platforms:
+            raise PaveError(f"{path}: trained only on the twin, so it may not drive hardware")
+        self._node.get_logger().info(f"loaded the policy {policy.id} into the {self._runtime} runtime")
+        return policy
+
+    async def _on_load(self, request: LoadBundle.Request, _: LoadBundle.Response) -> LoadBundle.Response:
+        loading = self._worker.submit(self._load, request.path)
+        await self._waiter.until(loading.done, float("inf"))
+        if error := loading.exception():
+            return LoadBundle.Response(
+                message=str(error) if isinstance(error, PaveError) else f"{request.path}: {error}"
+            )
+        self._policy = loading.result()
+        self._heartbeat.beat()
+        return LoadBundle.Response(success=True, policy_id=self._policy.id)
+
+    def _on_check(self, request: CheckPolicy.Request, _: CheckPolicy.Response) -> CheckPolicy.Response:
+        if (policy := self._policy) is None:
+            return CheckPolicy.Response(message=_NO_BUNDLE)
+        try:
+            policy.prompt(request.instruction)
+            mismatch = policy.interface.posture_mismatch(request.task, self._setup.profile.task(request.task))
+        except PaveError as error:
+            mismatch = str(error)
+        return CheckPolicy.Response(success=not mismatch, message=mismatch, policy_id=policy.id)
 
     def _on_request(self, request: ChunkRequest) -> None:
-        self._waiting = request, graph.now_ns(self._node)
+        self._waiting = request, self._clocks.steady()
         self._retry.reset()
         self._answer()
 
     def _answer(self) -> None:
-        if self._waiting is None:
+        if self._waiting is None or (self._work is not None and not self._work.done()):
             return
-        (request, received_ns), now_ns = self._waiting, self._robot.poll()
-        started_ns = time.monotonic_ns()
+        (request, received_ns), now_ns, policy = self._waiting, self._robot.poll(), self._policy
         try:
-            observation = self._observer.at(now_ns)
-            actions = self._policy.act(observation, request.instruction, self._rng)
-            time.sleep(self._delay_s)
-            chunk = request.answer(self._policy.id, now_ns, observation, actions, time.monotonic_ns() - started_ns)
+            if policy is None:
+                raise PaveError(_NO_BUNDLE)
+            self._work = self._worker.submit(self._infer, policy, request, self._observer.at(now_ns), now_ns)
         except PaveError as error:
-            if isinstance(error, InvalidFrameError) and now_ns - received_ns < PATIENCE_NS:
+            if isinstance(error, InvalidFrameError) and self._clocks.steady() - received_ns < PATIENCE_NS:
                 return
-            chunk = request.refuse(self._policy.id, now_ns, str(error))
+            self._publisher.publish(request.refuse(policy.id if policy else "", now_ns, str(error)))
         self._waiting = None
         self._retry.cancel()
+
+    def _infer(self, policy: Policy, request: ChunkRequest, observation: Observation, observed_ns: int) -> None:
+        started_ns = time.monotonic_ns()
+        instruction, rng = request.instruction, self._rng
+        try:
+            if not request.episode_id:  # A probe must not use up the episodes' noise.
+                instruction, rng = policy.manifest.lineage.instructions[0], np.random.default_rng(0)
+            actions = policy.act(observation, instruction, rng)
+            time.sleep(self._delay_s)
+            chunk = request.answer(policy.id, observed_ns, observation, actions, time.monotonic_ns() - started_ns)
+        except Exception as error:  # Whatever a runtime raises is a stop with a cause, not a silent thread.
+            chunk = request.refuse(policy.id, observed_ns, str(error) or type(error).__name__)
         self._publisher.publish(chunk)
 
 

@@ -2,83 +2,129 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable
+import time
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from rclpy.node import Node
-from rosbags.typesys import get_types_from_msg
+from rclpy.qos import ReliabilityPolicy
+from rclpy.topic_endpoint_info import TopicEndpointInfo
 
 from pave_control import wire
-from pave_control.recorder import Recorder
-from pave_core.episode import STEP_TOPIC
-from pave_core.errors import PaveError
+from pave_control.drops import DropCounter
+from pave_control.recorder import DiskLimits, Recorder
+from pave_control.recording import Arrival
+from pave_core.episode import RECORDED_PREFIX, STEP_TOPIC
 from pave_core.messages import typestore
+from pave_core.profile import Camera, Signal
 from pave_msgs.msg import Status
-from pave_nodes import graph, running
-from pave_nodes.robot_topics import subscribe_to_every_message
+from pave_nodes import definitions, graph, parameters, running, timing
+from pave_nodes.heartbeat import Heartbeat
+from pave_nodes.polling import Discovery, Polled
+
+POLL_S = 0.02
+_LINGER_S = 0.5
+"""Ctrl-C reaches every node at once, and the controller's last stop belongs in the bag."""
+
+
+@dataclass
+class _Topic:
+    name_in_bag: str
+    msgtype: str
+    polled: Polled
+    drops: DropCounter | None = field(default_factory=DropCounter)
+    """None where several publishers share the topic, whose counts cannot be told apart."""
 
 
 class RecorderNode:
-    """It records no topic that commands the robot, so playing one of its bags moves nothing."""
+    """Command topics are stored under another name, so playing one of its bags moves nothing."""
 
     def __init__(self, node: Node) -> None:
-        self._node = node
-        profile = running.profile_parameter(node)
-        folder = Path(running.text_parameter(node, "bags", "bags", "the folder that gets one bag for each episode"))
+        self._node, setup, self._steady = node, parameters.setup(node), timing.clocks(node).steady
+        profile, driver = setup.profile, setup.profile.driver
+        folder = Path(parameters.text(node, "bags", "bags", "the folder that gets one bag for each episode"))
+        number, usual = partial(parameters.number, node), DiskLimits()
+        disk = DiskLimits(
+            number("least_free_mb", usual.least_free_mb, "no episode starts with less; a tenth of it is a stop", 0),
+            number("max_unsynced_ms", usual.max_unsynced_ms, "a disk that is further behind is a stop", 400),
+        )
         self._store = typestore()
-        self._recorder = Recorder(folder.expanduser().absolute(), profile, self._store)
-        self._unheard = dict.fromkeys((STEP_TOPIC, *profile.observation_topics))
-        fault_topics = profile.driver.fault_topics if profile.driver else ()
-        subscribe_to_every_message(node, (*profile.observation_topics, *fault_topics), self._receiver)
+        self._recorder = Recorder(folder.expanduser().absolute(), profile, self._store, time.monotonic_ns, disk)
+        self._topics: list[_Topic] = []
         for record_type, topic in wire.TOPICS.items():
             msgtype = wire.message_type(record_type)
-            message, receiver = graph.message_class(msgtype), self._receiver(topic, msgtype)
-            node.create_subscription(message, graph.record_topic(record_type), receiver, graph.RELIABLE, raw=True)
+            polled = Polled(node, graph.message_class(msgtype), graph.record_topic(record_type), graph.RELIABLE, True)
+            self._topics.append(_Topic(topic, msgtype, polled, None))
+
+        sensed: list[Camera | Signal] = [*profile.cameras.values(), *profile.state, *profile.posture]
+        self._quiet_ns = {each.topic: round(1e9 + each.max_age_ms * 1e6) for each in sensed}
+        self._quiet_ns[STEP_TOPIC] = max(self._quiet_ns.values()) + profile.period_ns
+        self._heard_ns: dict[str, int] = {}
+        self._sensed = {each.topic for each in sensed} | {each.topic for each in filter(None, [profile.chassis])}
+        self._sensed |= {each.topic for each in (driver.fault_topics if driver else ())}
+        commands = [*(signal.topic for signal in profile.action), *(driver.command_topics if driver else ())]
+        Discovery(node, [*sorted(self._sensed), *commands], self._subscribe)
+        self._dropped: Counter[str] = Counter()
         self._policy_id = ""
-        node.create_subscription(Status, graph.STATUS_TOPIC, self._on_status, graph.RELIABLE)
-        graph.Heartbeat(node, "recorder", self._status)
-        node.create_timer(0.1, lambda: self._report(*self._recorder.poll(graph.now_ns(node))))
+        self._statuses = Polled(node, Status, graph.STATUS_TOPIC, graph.RELIABLE)
+        self._heartbeat = Heartbeat(node, "recorder", setup, self._status, self._figures)
+        timing.steady_timer(node, POLL_S, self._poll)
 
     def close(self) -> None:
         """Close the open bag. Its episode has no outcome, and says so."""
-        self._report(*self._recorder.close())
+        try:
+            self._heartbeat.farewell()
+            time.sleep(_LINGER_S * bool(self._recorder.episode_id))
+            self._poll()
+        finally:
+            self._report(*self._recorder.close())
 
-    def _status(self) -> dict[str, str]:
-        silent = f"{next(iter(self._unheard))}: no message has arrived" if self._unheard else ""
-        return {"fault": self._recorder.fault or silent, "policy_id": self._policy_id}
+    def _status(self) -> dict[str, object]:
+        fault = self._recorder.fault() or self._silence()
+        return {"fault": fault, "episode_id": self._recorder.episode_id, "policy_id": self._policy_id}
 
-    def _on_status(self, status: Status) -> None:
-        if status.node == "policy":
-            self._policy_id = status.policy_id
+    def _figures(self) -> dict[str, object]:
+        by_topic = {f"dropped {topic}": count for topic, count in self._dropped.items()}
+        return {"free_mb": round(self._recorder.free_mb), "dropped": self._dropped.total(), **by_topic}
 
-    def _receiver(self, topic: str, msgtype: str) -> Callable[[bytes], None]:
-        def receive(cdr: bytes) -> None:
-            self._unheard.pop(topic, None)
-            self._recorder.add(topic, msgtype, cdr, graph.now_ns(self._node))
+    def _silence(self) -> str:
+        for topic, quiet_ns in self._quiet_ns.items():
+            if topic not in self._heard_ns or self._steady() - self._heard_ns[topic] > quiet_ns:
+                return f"{topic}: no messages are arriving"
+        return ""
 
-        self._learn(msgtype)
-        return receive
+    def _subscribe(self, topic: str, publishers: list[TopicEndpointInfo]) -> None:
+        msgtype = publishers[0].topic_type
+        definitions.learn(self._store, msgtype)
+        reliable = all(each.qos_profile.reliability == ReliabilityPolicy.RELIABLE for each in publishers)
+        # A reliable subscription would not match a best-effort publisher.
+        qos = graph.RELIABLE if reliable else graph.EVERY_SENSED
+        polled = Polled(self._node, graph.message_class(msgtype), topic, qos, raw=True)
+        name = topic if topic in self._sensed else f"{RECORDED_PREFIX}/{topic.lstrip('/')}"
+        self._topics.append(_Topic(name, msgtype, polled, DropCounter() if len(publishers) == 1 else None))
 
-    def _learn(self, msgtype: str) -> None:
-        """Read a type's definition, and those that it uses, from the installed package: on a robot, the vendor's."""
-        if msgtype in self._store.types:
-            return
-        prefixes = os.environ.get("AMENT_PREFIX_PATH", "").split(os.pathsep)
-        paths = [path for prefix in prefixes if (path := Path(prefix, "share", f"{msgtype}.msg")).is_file()]
-        if not paths:
-            raise PaveError(f"no share/{msgtype}.msg under AMENT_PREFIX_PATH, and a bag must carry its definition")
-        types = get_types_from_msg(paths[0].read_text(encoding="utf-8"), msgtype)
-        for _, (_, detail) in types[msgtype][1]:
-            # A field is a type's name, or a sequence that wraps one.
-            inner = detail[0][1] if isinstance(detail[0], tuple) else detail
-            if isinstance(inner, str):
-                self._learn(inner)
-        self._store.register(types)
+    def _poll(self) -> None:
+        arrivals: list[Arrival] = []
+        for topic in self._topics:
+            count = len(arrivals)
+            for cdr, arrival_ns, sent_ns, sequence in topic.polled.take():
+                if lost := topic.drops.lost_before(sequence, sent_ns) if topic.drops else 0:
+                    self._dropped[topic.name_in_bag] += lost
+                arrivals.append(Arrival(topic.name_in_bag, topic.msgtype, cdr, arrival_ns, lost))
+            if len(arrivals) > count:
+                self._heard_ns[topic.name_in_bag] = self._steady()
+        for arrival in sorted(arrivals, key=lambda arrival: arrival.arrival_ns):
+            self._recorder.add(arrival)
+        for status, *_ in self._statuses.take():
+            if status.node == "policy":
+                self._policy_id = status.policy_id
+        self._report(*self._recorder.poll())
 
-    def _report(self, bags: list[Path], errors: list[str]) -> None:
-        for bag in bags:
-            self._node.get_logger().info(f"wrote {bag}")
+    def _report(self, news: list[str], errors: list[str]) -> None:
+        for line in news:
+            self._node.get_logger().info(line)
         for error in errors:
             self._node.get_logger().error(error)
 

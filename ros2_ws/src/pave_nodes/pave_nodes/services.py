@@ -1,115 +1,238 @@
-"""The operator's services, each a thin call into the controller."""
+"""The operator's services: the checks that involve other nodes, and then a call into the controller."""
 
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
-from typing import Any
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple
 
-from rclpy.callback_groups import CallbackGroup, MutuallyExclusiveCallbackGroup
+from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.node import Node
 from std_srvs.srv import Trigger
 
-from pave_control.controller import Controller
+from pave_control import commissioning
+from pave_control.controller import Controller, new_token
 from pave_control.episode_state import new_episode
-from pave_control.records import Origin
+from pave_control.journal import STUCK_S, Journal
+from pave_control.latch import Latch
+from pave_control.latency import Latency
+from pave_control.layout import gripper_force_n
+from pave_control.presses import RepeatFilter
+from pave_control.records import Origin, refuse
+from pave_control.state_folder import StateFolder
 from pave_core.episode import Kind, Outcome, Platform
 from pave_core.errors import PaveError
 from pave_core.observation import Message
-from pave_core.profile import Profile
 from pave_msgs import srv
-from pave_nodes import graph
+from pave_nodes import graph, timing
+from pave_nodes.parameters import Mode, Setup, word
 from pave_nodes.peers import Peers
-from pave_nodes.running import word
+from pave_nodes.senses import Senses
+
+STARTS_MOTION = ("arm", "home", "start_episode", "resume", "take_over")
+"""The services that refuse a repeat."""
+ENGAGE_S = 40
+"""How long the driver may take to arm. The SDK is slow to start."""
+LOAD_S = 600
+_ANSWER_S = 5
+_CAUSES = {"": None, "policy": True, "other": False}
+
+
+class Parts(NamedTuple):
+    """What the services work on."""
+
+    setup: Setup
+    controller: Controller
+    senses: Senses
+    peers: Peers
+    latency: Latency
+    journal: Journal
+    state: StateFolder
 
 
 class Services:
-    """Serves `pave/NAME`. A refusal comes back as `success: false` with its cause."""
+    """Serves `pave/NAME`. A refusal comes back as `success: false` with its cause.
 
-    def __init__(
-        self,
-        node: Node,
-        controller: Controller,
-        profile: Profile,
-        platform: Platform,
-        peers: Peers,
-        sense: Callable[[], None],
-    ) -> None:
-        """`sense` gives the controller the robot's newest state."""
-        self._node, self._controller, self._profile, self._platform = node, controller, profile, platform
-        self._peers, self._sense = peers, sense
-        # These two wait for the driver. In a group of their own they block each other, but never a tick or a stop.
-        waiting = MutuallyExclusiveCallbackGroup()
-        self._serve("arm", srv.Arm, self._arm, waiting)
-        self._serve("reset", srv.Reset, self._reset, waiting)
-        self._serve("home", srv.Home, self._home)
+    Some wait for another node. Ticks and stops go on meanwhile, so they check again before they act.
+    """
+
+    def __init__(self, node: Node, parts: Parts, flush: Callable[[], None]) -> None:
+        """`flush` publishes what the controller has to say."""
+        self._node, self._flush, self._group = node, flush, ReentrantCallbackGroup()
+        self._setup, self._controller, self._senses, self._peers, self._latency, self._journal, self._state = parts
+        self._waiter, self._repeats = timing.Waiter(node), RepeatFilter(time.monotonic_ns)
+        self._busy, self._holds, self._force_n = "", 0, gripper_force_n(self._setup.profile)
+        self._driver = node.create_client(srv.ArmDriver, graph.ARM_DRIVER_SERVICE, callback_group=self._group)
+        self._checker = node.create_client(srv.CheckPolicy, graph.CHECK_POLICY_SERVICE, callback_group=self._group)
+        self._loader = node.create_client(srv.LoadBundle, graph.LOAD_POLICY_SERVICE, callback_group=self._group)
+        self._serve("stop", srv.Stop, self._stop)
+        self._serve("arm", srv.Arm, self._arm)
+        self._serve("reset", srv.Reset, self._reset)
+        self._serve("home", srv.Home, lambda request: parts.controller.home(self._task(request.task)))
         self._serve("start_episode", srv.StartEpisode, self._start)
         self._serve("end_episode", srv.EndEpisode, self._end)
-        self._serve("take_over", srv.TakeOver, lambda request: controller.take_over(request.absolute))
-        self._serve("release", Trigger, lambda _: controller.release())
-        self._serve("resume", Trigger, lambda _: controller.resume())
-        self._serve("stop", srv.Stop, lambda request: controller.stop(request.cause or "the operator asked for a stop"))
+        self._serve("discard", srv.Discard, self._discard)
+        self._serve("take_over", srv.TakeOver, lambda request: parts.controller.take_over(request.absolute))
+        self._serve("release", Trigger, lambda _: parts.controller.release())
+        self._serve("resume", Trigger, lambda _: parts.controller.resume())
+        self._serve("load_bundle", srv.LoadBundle, self._load)
+        node.create_service(srv.Describe, "pave/describe", self._describe)
 
-    def _serve(
-        self, name: str, service: type[Any], handler: Callable[[Message], Any], group: CallbackGroup | None = None
-    ) -> None:
+    @property
+    def loading(self) -> bool:
+        """Whether the policy is loading a bundle, which can silence it."""
+        return self._busy == "load a bundle"
+
+    def latch(self) -> Latch:
+        """The controller's, but armed already while the driver is being armed."""
+        latch = self._controller.latch
+        return latch.model_copy(update={"armed": True}) if self._busy == "arm" else latch
+
+    def _serve(self, name: str, service: type[Any], handler: Callable[[Message], Any]) -> None:
         async def callback(request: Message, response: Message) -> Message:
-            self._sense()
             try:
+                if name in STARTS_MOTION:
+                    self._repeats.check(name)
+                    self._senses.robot()
                 fields = handler(request)
                 fields = await fields if inspect.isawaitable(fields) else fields
+                return service.Response(success=True, **(fields or {}))
             except PaveError as error:
                 response.message = str(error)
                 return response
-            return service.Response(success=True, **(fields or {}))
+            finally:
+                self._flush()
 
-        self._node.create_service(service, f"pave/{name}", callback, callback_group=group)
+        self._node.create_service(service, f"pave/{name}", callback, callback_group=self._group)
+
+    @contextmanager
+    def _alone(self, verb: str) -> Iterator[None]:
+        refuse(verb, f"an earlier request to {self._busy} is not done" * bool(self._busy))
+        self._busy = verb
+        try:
+            yield
+        except PaveError as error:
+            raise PaveError(f"cannot {verb}: {str(error).removeprefix(f'cannot {verb}: ')}") from None
+        finally:
+            self._busy = ""
+
+    def _stop(self, request: srv.Stop.Request) -> dict[str, str]:
+        self._controller.stop(request.cause or "the operator asked for a stop")
+        watching = self._setup.mode == Mode.WATCH
+        return {"message": "logged; but PAVE is not commanding the robot, and cannot hold it" * watching}
 
     async def _arm(self, request: srv.Arm.Request) -> None:
-        if self._node.count_publishers(graph.REQUEST_TOPIC) > 1:
-            raise PaveError("cannot arm: another controller is running")
-        if not self._peers.driver_present:
-            raise PaveError("cannot arm: the driver is not running")
-        if failure := await self._peers.tell_driver(self._controller.arm(request.operator_name)):
-            self._controller.stop(failure, Origin.DRIVER)
-            raise PaveError(f"cannot arm: {failure}; reset before trying again")
+        controller, peers, token, holds = self._controller, self._peers, new_token(), self._holds
+        with self._alone("arm"):
+            controller.check_arm()
+            others = [name for name in (Origin.OPERATOR, Origin.POLICY) if peers.status(name)]
+            self._need("arm", Origin.DRIVER, *others)
+            refuse("arm", peers.rival(Origin.CONTROLLER), self._twin_as_hardware(), self._too_slow())
+            operator = request.operator_name or controller.operator
+            try:
+                await self._tell_driver(token, self._force_n, operator)
+                await self._waiter.until(lambda: self._journal.saved and self._journal.saved.armed, STUCK_S)
+                self._senses.robot()
+                refuse("arm", self._journal.fault, "it was reset meanwhile" * (holds != self._holds))
+                controller.operator = operator
+                controller.arm(token)
+            except PaveError:
+                await self._disarm_driver()
+                raise
+            peers.pin()
 
     async def _reset(self, request: srv.Reset.Request) -> None:
-        self._controller.reset(request.policy_at_fault, not request.reject_corrections)
-        # A driver that misses this holds the robot, for no step has its token any more.
-        await self._peers.tell_driver("")
+        if request.caused_by not in _CAUSES:
+            raise PaveError(f"cannot reset: caused_by is {request.caused_by!r}, and must be policy or other")
+        self._controller.reset(_CAUSES[request.caused_by], not request.reject_corrections)
+        self._holds += 1
+        self._flush()
+        await self._disarm_driver()
 
-    def _home(self, request: srv.Home.Request) -> None:
-        self._need("go home")
-        self._controller.home(self._task(request.task))
-
-    def _start(self, request: srv.StartEpisode.Request) -> dict[str, str]:
-        kind = word(Kind, "kind of episode", request.kind)
-        by_policy = kind != Kind.DEMONSTRATION
-        self._need("start", Origin.RECORDER, *[Origin.POLICY] * by_policy)
-        policy_id = self._peers.policy_id(Origin.POLICY) if by_policy else ""
-        # Nodes find each other pair by pair, and a chunk that the recorder missed would cost its frame.
-        if policy_id and policy_id != self._peers.policy_id(Origin.RECORDER):
-            raise PaveError("cannot start: the recorder has not heard from the policy")
-        task, instruction = self._task(request.task), request.instruction
-        facts = new_episode(
-            self._profile, kind, task, instruction, self._platform, policy_id, request.round, request.group
-        )
-        self._controller.start_episode(facts, request.absolute)
+    async def _start(self, request: srv.StartEpisode.Request) -> dict[str, str]:
+        controller, (profile, platform, mode) = self._controller, self._setup
+        kind, task, policy_id = word(Kind, "kind of episode", request.kind), self._task(request.task), ""
+        with self._alone("start"):
+            force_n, token = gripper_force_n(profile, task), controller.token
+            controller.check_idle("start")
+            self._need("start", Origin.RECORDER)
+            if kind != Kind.DEMONSTRATION and mode != Mode.WATCH:
+                policy_id = await self._ready_policy(task, request.instruction)
+            if token and force_n != self._force_n:
+                await self._tell_driver(token, force_n, controller.operator)
+                self._force_n = force_n
+            self._senses.robot()
+            facts = new_episode(
+                profile, kind, task, request.instruction, platform, policy_id, request.round, request.group
+            )
+            self._need("start", Origin.RECORDER, *[Origin.POLICY] * bool(policy_id))
+            controller.start_episode(facts)
+            self._peers.pin(keep=bool(token))
         return {"episode_id": facts.id}
+
+    async def _ready_policy(self, task: str, instruction: str) -> str:
+        profile, platform, mode = self._setup
+        if platform == Platform.HARDWARE and mode == Mode.COMMAND:
+            refuse("start", commissioning.objection(self._state.commissioning, profile))
+        self._need("start", Origin.POLICY)
+        request = srv.CheckPolicy.Request(task=task, instruction=instruction)
+        policy_id = str((await self._waiter.call(self._checker, request, _ANSWER_S, "the policy")).policy_id)
+        # Nodes find each other pair by pair, and a chunk that the recorder missed would cost its frame.
+        heard = [getattr(self._peers.status(name), "policy_id", "") for name in (Origin.POLICY, Origin.RECORDER)]
+        refuse("start", "the recorder has not heard from the policy" * (heard != [policy_id] * 2), self._too_slow())
+        return policy_id
 
     def _end(self, request: srv.EndEpisode.Request) -> None:
         outcome = word(Outcome, "outcome", request.outcome)
         self._controller.end_episode(outcome, request.reason, not request.reject_corrections)
 
+    def _discard(self, request: srv.Discard.Request) -> dict[str, str]:
+        if self._controller.episode is None:
+            refuse("discard", "the recorder is not running" * (self._peers.status(Origin.RECORDER) is None))
+        return {"episode_id": self._controller.discard(request.reason).id}
+
+    async def _load(self, request: srv.LoadBundle.Request) -> dict[str, str]:
+        with self._alone("load a bundle"):
+            refuse("load a bundle", "an episode is open" * bool(self._controller.episode))
+            policy_id = (await self._waiter.call(self._loader, request, LOAD_S, "the policy")).policy_id
+            await self._waiter.until(
+                lambda: getattr(self._peers.status(Origin.POLICY), "policy_id", "") == policy_id, 2
+            )
+        return {"policy_id": policy_id}
+
+    def _describe(self, _: srv.Describe.Request, response: srv.Describe.Response) -> srv.Describe.Response:
+        profile, platform, mode = self._setup
+        response.profile, response.state_folder = profile.model_dump_json(), str(self._state.path)
+        response.platform, response.mode = platform.value, mode.value
+        return response
+
+    async def _tell_driver(self, token: str, force_n: float, operator: str) -> None:
+        request = srv.ArmDriver.Request(token=token, gripper_force_n=force_n, operator_name=operator)
+        await self._waiter.call(self._driver, request, ENGAGE_S, "the driver")
+
+    async def _disarm_driver(self) -> None:
+        # A driver that misses this holds the robot, for no step has its token any more.
+        if self._peers.status(Origin.DRIVER):
+            with suppress(PaveError):
+                await self._waiter.call(self._driver, srv.ArmDriver.Request(), _ANSWER_S, "the driver")
+
     def _task(self, name: str) -> str:
-        return next(iter(self._profile.tasks)) if not name and len(self._profile.tasks) == 1 else name
+        tasks = self._setup.profile.tasks
+        return next(iter(tasks)) if not name and len(tasks) == 1 else name
 
     def _need(self, verb: str, *peers: Origin) -> None:
-        if not self._controller.token or self._controller.stop_cause:
-            return  # The controller's own refusal says more.
-        if self._peers.driver_token != self._controller.token:
-            raise PaveError(f"cannot {verb}: the driver is not armed yet")
-        for peer in (Origin.DRIVER, *peers):
-            if fault := self._peers.fault(peer):
-                raise PaveError(f"cannot {verb}: {fault}")
+        refuse(verb, self._journal.fault, self._senses.faults.fault(), *map(self._peers.objection, peers))
+
+    def _too_slow(self) -> str:
+        policy = self._peers.status(Origin.POLICY)
+        if policy is None or not policy.policy_id:
+            return ""
+        self._latency.watch(f"{policy.instance} {policy.policy_id}", policy.max_latency_ns)
+        return self._latency.fault()
+
+    def _twin_as_hardware(self) -> str:
+        judge = self._node.get_namespace().rstrip("/") + "/pave/twin/judge"
+        mistaken = self._setup.platform == Platform.HARDWARE and bool(graph.servers(self._node, judge))
+        return "the twin is running, but the platform is hardware; its bags would pass for the robot's" * mistaken

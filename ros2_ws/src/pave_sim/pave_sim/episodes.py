@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from pave_control.episode_state import new_episode
+from pave_control.takeover import Target
 from pave_core.arrays import Floats
 from pave_core.episode import Condition, EpisodeFacts, Kind, Outcome, Platform, Source
 from pave_core.errors import PaveError
@@ -132,9 +133,9 @@ class Runner:
     def _act(self, rig: LockStep, plan: Plan, scene: tabletop.Scene, noise: np.random.Generator) -> None:
         controller = rig.controller
         if plan.script:
-            controller.operate(np.array(plan.script[controller.frames]))
+            controller.operate(Target(np.array(plan.script[controller.frames])))
         elif controller.source != Source.POLICY:
-            controller.operate(self._operator.action(scene, rig.state()))
+            controller.operate(Target(self._operator.action(scene, rig.state())))
         elif self._policy is not None and (request := controller.chunk_request()):
             observation = rig.observation()
             chunk = self._policy.act(observation, request.instruction, noise, plan.condition)

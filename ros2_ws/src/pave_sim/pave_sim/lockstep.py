@@ -7,13 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from pave_control.bag_writer import BagWriter
+from pave_control.clocks import Clocks
 from pave_control.controller import Controller
 from pave_control.follower import Follower
 from pave_control.records import Chunk, Step
 from pave_control.wire import header
 from pave_core import s1
 from pave_core.arrays import Floats
-from pave_core.episode import EpisodeFacts
+from pave_core.episode import EpisodeFacts, Kind
 from pave_core.errors import PaveError
 from pave_core.messages import typestore
 from pave_core.observation import Message, Observation, Observer, in_space
@@ -42,17 +43,20 @@ class LockStep:
         if profile.driver is None:
             raise PaveError(f"profile {profile.name} has no driver, so the twin cannot be commanded")
         self.now_ns = _START_NS
-        self.controller = Controller(profile, lambda: self.now_ns)
+        clocks = Clocks(lambda: self.now_ns, lambda: self.now_ns)
+        self.controller = Controller(profile, clocks)
         self._profile, self._twin, self._shown = profile, twin, shown
         self._commands_per_tick = max(1, round(profile.driver.rate_hz / profile.rate_hz))
-        self._follower = Follower(profile, lambda: self.now_ns)
+        self._follower = Follower(profile, clocks, twin.joints)
         self._observer = Observer(profile, keep=2)
         self._store = typestore(DEFINITIONS)
         self._writer = None if bag is None else BagWriter(bag, profile, facts.id, self._store)
         self._published_ns = 0
         self.controller.sense(twin.joints(), twin.posture())
-        self._follower.arm(self.controller.arm(), twin.joints())
-        self.controller.start_episode(facts, absolute=True)
+        self._follower.arm(self.controller.arm())
+        self.controller.start_episode(facts)
+        if facts.kind == Kind.DEMONSTRATION:
+            self.controller.take_over(absolute=True)
 
     def state(self) -> Floats:
         """The measured state, in the profile's space."""

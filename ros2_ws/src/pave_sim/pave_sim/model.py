@@ -50,6 +50,7 @@ _COVERS = {
 _ARM_TORQUE_NM = (265, 265, 132, 142, 71, 20, 20)
 # Stiffer than the vendor's simulator, because real arms lag their commands by only 12 to 30 ms.
 _ARM_KP = (4000, 4000, 3000, 3000, 1500, 1000, 1000)
+_TORSO_KP = 200_000  # In the vendor's simulator too, the torso is 20 to 100 times as stiff as the arms.
 _LAG_S = 0.025
 _GRIP_FORCE_N = 20
 
@@ -92,7 +93,7 @@ def _gripper(side: str) -> str:
         xml += f"""
         <body name="{name}" pos="{sign * 0.052} -0.021 0" gravcomp="1">
           <joint name="{name}" type="slide" axis="{-sign} {-_FINGER_REACH} 0" range="0 {FINGER_SLIDE_M[-1]}"
-                 armature="0.3" damping="5"/>
+                 armature="0.3" damping="5" solreflimit="0.01 1" solimplimit="0.999 0.999"/>
           <geom name="{name}" class="robot" type="box" size="0.005 0.03 0.0135" mass="0.03" material="dark"
                 friction="1.2 0.02" condim="4"/>
         </body>"""
@@ -106,7 +107,7 @@ def _servo(joint: str, kp: float, limit: float) -> str:
 def scene_xml(task_bodies: str) -> str:
     """The whole model, with a task's bodies on the table."""
     upper = _chain(s1.HEAD, "", "head", s1.HEAD_RANGE, "")
-    servos = "".join(_servo(joint, 20_000, 100) for joint in s1.part_joints("torso"))
+    servos = "".join(_servo(joint, _TORSO_KP, 100) for joint in s1.part_joints("torso"))
     servos += "".join(_servo(joint, 500, 100) for joint in s1.part_joints("head"))
     couplings = ""
     for side in s1.SIDES:
@@ -139,7 +140,9 @@ def scene_xml(task_bodies: str) -> str:
     <light pos="0.8 0.3 3" dir="-0.15 -0.1 -1" directional="true" diffuse="0.4 0.4 0.4" specular="0 0 0"
            castshadow="false"/>
     <geom name="floor" type="plane" size="20 20 1" rgba="0.42 0.44 0.47 1"/>
-    <geom name="table" type="box" size="0.3 0.6 0.015" pos="0.56 0 {TABLE_HEIGHT_M - 0.015}" rgba="0.62 0.6 0.57 1"/>
+    <!-- Hard, or a light block or finger would sink into it under the arm's force. -->
+    <geom name="table" type="box" size="0.3 0.6 0.015" pos="0.56 0 {TABLE_HEIGHT_M - 0.015}" rgba="0.62 0.6 0.57 1"
+          priority="1" solimp="0.999 0.999"/>
     <geom class="cover" type="box" size="0.04 0.4 0.375" pos="0.68 0 0.375"/>
     {_chain(s1.TORSO, "", "torso", s1.TORSO_RANGE, upper)}
     {task_bodies}

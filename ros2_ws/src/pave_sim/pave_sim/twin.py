@@ -41,6 +41,8 @@ class Twin:
         self._qpos = np.array([self.model.joint(name).qposadr[0] for name in driven])
         self._servos = np.array([self.model.actuator(name).id for name in driven])
         self._fingers = [{self.model.geom(f"{side}_finger_{i}").id for i in range(2)} for side in s1.SIDES]
+        self._arm_bodies = [self.model.body(f"{side}_a{i}").id for side in s1.SIDES for i in range(1, 8)]
+        self._limp = False
         self._renderers: dict[tuple[int, int], mujoco.Renderer] = {}
         self.reset(tabletop.draw_layout(0))
 
@@ -80,8 +82,24 @@ class Twin:
         self._push[_GRIPPERS[arm]] = -model.FINGER_SLIDE_M[-1]
         self._push_ns = duration_ns
 
+    def go_limp(self, limp: bool) -> None:
+        """As after an e-stop: the arms ignore their target and sink slowly. Powered again, they stay where they are."""
+        self._limp = limp
+        self.model.body_gravcomp[self._arm_bodies] = not limp
+
+    def limit_grip(self, side: str, force_n: float) -> None:
+        """Set the force with which each of a gripper's fingers can press."""
+        self.model.actuator(f"{side}_finger_0").forcerange[:] = -2 * force_n, 2 * force_n
+
+    def turn_head(self, offset_rad: float) -> None:
+        """Turn the head away from the task's posture."""
+        joint = s1.part_joints("head")[0]
+        self.data.actuator(joint).ctrl = self._task.posture[joint] + offset_rad
+
     def advance(self, dt_ns: int) -> None:
         """Let time pass. What does not fill a physics step is carried to the next call."""
+        if self._limp:
+            self.command(np.where(np.isin(np.arange(16), _GRIPPERS), self.target, self.joints()))
         steps, self._owed_ns = divmod(self._owed_ns + dt_ns, model.TIMESTEP_NS)
         self.data.ctrl[self._servos[:16]] = self._servo_target + self._push if self._push_ns > 0 else self._servo_target
         self._push_ns -= dt_ns
@@ -104,6 +122,20 @@ class Twin:
         ordered = np.concatenate([posture[:4], joints, posture[4:]])
         ends = np.cumsum(list(s1.PARTS.values()))
         return {part: ordered[end - size : end] for (part, size), end in zip(s1.PARTS.items(), ends, strict=True)}
+
+    def arm_speed_rad_s(self) -> float:
+        """Of the fastest arm joint."""
+        arms = np.delete(self._servos[:16], _GRIPPERS)
+        return float(np.abs(self.data.actuator_velocity[arms]).max())
+
+    def table_force_n(self) -> float:
+        """With which the table is pressed, the blocks' weight included."""
+        table, force, total_n = self.model.geom("table").id, np.zeros(6), 0.0
+        for i, pair in enumerate(self.data.contact.geom.tolist()):
+            if table in pair:
+                mujoco.mj_contactForce(self.model, self.data, i, force)
+                total_n += float(force[0])
+        return total_n
 
     def scene(self) -> tabletop.Scene:
         """The true state of the table."""

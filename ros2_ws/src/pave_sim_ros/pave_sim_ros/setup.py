@@ -12,6 +12,6 @@ setup(
         ("share/pave_sim_ros", ["package.xml"]),
     ],
     entry_points={
-        "console_scripts": ["twin = pave_sim_ros.twin_node:main", "trials = pave_sim_ros.trials:main"],
+        "console_scripts": ["twin = pave_sim_ros.twin_node:main"],
     },
 )

@@ -32,6 +32,12 @@ posture:                      # measured, never commanded
     names: [astribot_torso_joint_1, astribot_torso_joint_2, astribot_torso_joint_3, astribot_torso_joint_4]
   - topic: /astribot_head/joint_space_states
     names: [astribot_head_joint_1, astribot_head_joint_2]
+chassis:
+  topic: /astribot_chassis/joint_space_states
+  names: [astribot_chassis_joint_1, astribot_chassis_joint_2, astribot_chassis_joint_3]
+grippers:                     # open, closed
+  astribot_gripper_left_joint_1: [0, 100]
+  astribot_gripper_right_joint_1: [0, 100]
 state_range:                  # what the critic's state bins span
   [[0.1, 0.8], [-0.3, 0.6], [0.7, 1.3], [-2, 2], [-2, 2], [-2, 2], [0, 100],
    [0.1, 0.8], [-0.6, 0.3], [0.7, 1.3], [-2, 2], [-2, 2], [-2, 2], [0, 100]]
@@ -45,14 +51,20 @@ tasks:
 limits:                       # set for the twin's table; measure your own before a real robot moves
   workspace_min_m: [0.28, -0.42, 0.84]
   workspace_max_m: [0.6, 0.42, 1.1]
+  table: {height_m: 0.78, x_m: [0.26, 0.86], y_m: [-0.6, 0.6]}
+  clearance_m: 0.01
   tool_speed_m_s: 0.4
+  tool_step_m: 0.04
   tool_turn_rad_s: 1.5
   gripper_speed_per_s: 300
+  gripper_force_n: 20
   joint_speed_rad_s: 3
-  tool_clearance_m: 0.1
+  joint_acceleration_rad_s2: 30
   tracking_error_rad: 0.3
   inference_timeout_ms: 1000
 driver:
-  kind: s1_topics
+  kind: astribot_sdk          # the twin has no SDK, and gets s1_topics instead
   rate_hz: 100
-  fault_topics: [/astribot_error_code/control_driver, /astribot_error_code/device_driver]
+  fault_topics:
+    - {topic: /astribot_error_code/control_driver, max_age_ms: 800}    # the SDK's own limit
+    - {topic: /astribot_error_code/device_driver}

@@ -5,66 +5,42 @@ from __future__ import annotations
 import os
 import signal
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable
 
 import rclpy
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
+from pave_core import s1
 from pave_core.errors import PaveError
 
-S1_DOMAIN = 25
+_LINGER_S = 0.7
+"""Ctrl-C reaches every node at once, but a robot does not vanish while its driver brakes."""
 
 
-class Interrupted(Exception):
-    """Ctrl-C or SIGTERM came."""
-
-
-class Session:
-    """One node on one thread."""
-
-    def __init__(self, name: str) -> None:
-        self._interrupted = False
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: setattr(self, "_interrupted", True))
-        self.node = Node(name)
-        self._executor = SingleThreadedExecutor()
-        self._executor.add_node(self.node)
-        self.node.create_timer(0.05, lambda: None)  # So that `spin_once` always returns soon.
-
-    def spin_once(self) -> None:
-        """Run the next callback. Each signal raises `Interrupted` once, so that the caller can still tidy up."""
-        if self._interrupted:
-            self._interrupted = False
-            raise Interrupted
-        self._executor.spin_once()
-
-    def close(self) -> None:
-        """Leave the ROS graph."""
-        self._executor.shutdown()
-        self.node.destroy_node()
-
-
-@contextmanager
-def local_session(name: str) -> Iterator[Session]:
-    """A session on this computer alone, and never on the S1's domain: the twin's topics are the robot's own."""
+def run_locally(name: str, build: Callable[[Node], object]) -> None:
+    """Run a node on this computer alone, and never on the S1's domain: the twin's topics are the robot's own."""
     os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
     if os.environ.get("ROS_DISTRO") == "humble":
         os.environ["ROS_LOCALHOST_ONLY"] = "1"
+    ends_s = [float("inf")]
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: ends_s.append(time.monotonic() + _LINGER_S))
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
-    session = None
     try:
-        if rclpy.get_default_context().get_domain_id() == S1_DOMAIN:
-            raise PaveError(f"ROS domain {S1_DOMAIN} is the real S1's; set ROS_DOMAIN_ID to another for the twin")
-        session = Session(name)
-        yield session
-    except Interrupted:
-        pass
+        if rclpy.get_default_context().get_domain_id() == s1.DOMAIN:
+            raise PaveError(f"ROS domain {s1.DOMAIN} is the real S1's; set ROS_DOMAIN_ID to another for the twin")
+        executor = SingleThreadedExecutor()
+        executor.add_node(node := Node(name))
+        try:
+            build(node)
+            while time.monotonic() < min(ends_s):
+                executor.spin_once()
+        finally:
+            node.destroy_node()
     except PaveError as error:
         sys.exit(f"{name}: {error}")
     finally:
-        if session is not None:
-            session.close()
         rclpy.shutdown()

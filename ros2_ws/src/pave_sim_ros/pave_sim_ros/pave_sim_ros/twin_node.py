@@ -1,43 +1,45 @@
-"""The twin's node: the S1's own topics in real time, and a few services that only a simulation can offer."""
+"""The twin's node: the S1's own topics and services in real time, and a few that only a simulation can offer."""
 
 from __future__ import annotations
 
+import json
+import time
 from array import array
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
 from astribot_msgs.msg import RobotJointController, RobotJointState
+from astribot_msgs.srv import RawRequest
 from rcl_interfaces.msg import ParameterDescriptor
-from rclpy.callback_groups import ReentrantCallbackGroup
+from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
-from rclpy.qos import QoSProfile, ReliabilityPolicy
+from rosgraph_msgs.msg import Clock as ClockMessage
 from sensor_msgs.msg import CompressedImage
 from std_msgs.msg import Header, Int32MultiArray
 from std_srvs.srv import SetBool
 
 from pave_core import s1
 from pave_core.errors import PaveError
-from pave_core.observation import in_space, stamp_ns
+from pave_core.observation import in_space
 from pave_core.profile import load_profile
 from pave_msgs.msg import OperatorTarget
-from pave_msgs.srv import JudgeTwin, ResetTwin
+from pave_msgs.srv import JudgeTwin, ResetTwin, SpoilTwin
 from pave_sim import tabletop
 from pave_sim.operator import ScriptedOperator
 from pave_sim.supervisor import reason_to_stop
 from pave_sim.twin import Twin
-from pave_sim_ros.session import local_session
+from pave_sim_ros.link import BEST_EFFORT, Link
+from pave_sim_ros.session import run_locally
 
-_COMMANDED = {
-    "arm_left": slice(0, 7),
-    "gripper_left": slice(7, 8),
-    "arm_right": slice(8, 15),
-    "gripper_right": slice(15, 16),
-}
-_NORMAL_CODES = {"/astribot_error_code/control_driver": 13000000, "/astribot_error_code/device_driver": 12000000}
-_POSITION_MODE = 1
+_CONTROL_CODES, _DEVICE_CODES = "/astribot_error_code/control_driver", "/astribot_error_code/device_driver"
+_CONTROL_NORMAL, _DEVICE_NORMAL, _E_STOP = 13000000, 12000000, 12200100
+_OTHER_ARM = {"arm_left": "arm_right", "arm_right": "arm_left"}
 _MAX_CATCH_UP_NS = 500_000_000
-_BEST_EFFORT = QoSProfile(depth=15, reliability=ReliabilityPolicy.BEST_EFFORT)
-_NEWEST = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
+_QUIET_NS = 150_000_000
+"""No command for this long means that the driver is at rest."""
+_CLOCK_RATE_HZ = 100
 
 
 class TwinNode:
@@ -45,117 +47,177 @@ class TwinNode:
 
     def __init__(self, node: Node) -> None:
         self._node = node
-        robot = self._parameter("robot", "s1", "a built-in robot profile, or the path of one")
-        joint_rate_hz = self._rate("joint_rate_hz", 50, "of the joint topics; a real S1's is 250")
-        camera_rate_hz = self._rate("camera_rate_hz", 30, "of the cameras")
-        self._profile = profile = load_profile(str(robot))
+        self._profile = profile = load_profile(
+            str(self._parameter("robot", "s1", "a built-in robot profile, or a path"))
+        )
+        joint_rate_hz = self._number("joint_rate_hz", 50, "of the joint topics; a real S1's is 250")
+        camera_rate_hz = self._number("camera_rate_hz", 30, "of the cameras")
+        self._simulated = bool(node.get_parameter("use_sim_time").value)
+        time_scale = self._number("time_scale", 1, "with use_sim_time: simulated seconds in a real one", 0.01)
+        self._time_scale, self._started_ns = time_scale if self._simulated else 1, time.monotonic_ns()
         self._twin = Twin(profile)
         # The operator steps from the measured pose, which here is older than in lock step. Its steps make up for that.
         lag_s = 1 / joint_rate_hz + (1 / profile.driver.rate_hz if profile.driver else 0)
         self._operator = ScriptedOperator(profile.model_copy(update={"rate_hz": 1 / (1 / profile.rate_hz + lag_s)}))
         self._twin.jpeg(next(iter(profile.cameras)))  # The first image starts OpenGL, which is slow and may fail.
         self._judge, self._succeeded = tabletop.Judge(profile.rate_hz), False
-        self._operating = False
-        self._time_ns = self._reset_ns = self._now_ns()
+        self._operating = self._e_stopped = self._swapped = False
+        self._owner, self._rolled_m = None, 0.0
+        self._time_ns, self._commanded_ns = self._now_ns(), -_QUIET_NS
 
-        # Each wake of the executor costs more for all that it watches. It need not watch these: commands are polled.
-        idle = ReentrantCallbackGroup()
-        idle.can_execute = lambda _: False
-        publisher, topic = partial(node.create_publisher, callback_group=idle), s1.part_topic
-        self._cameras = {name: publisher(CompressedImage, c.topic, 10) for name, c in profile.cameras.items()}
-        self._states = {p: publisher(RobotJointState, topic(p, "joint_space_states"), _BEST_EFFORT) for p in s1.PARTS}
-        self._accepted = {p: publisher(RobotJointState, topic(p, "joint_space_command_recv"), 10) for p in _COMMANDED}
-        self._codes = {code: publisher(Int32MultiArray, name, 10) for name, code in _NORMAL_CODES.items()}
-        self._targets = publisher(OperatorTarget, "pave/operator/target", 1)
-        subscription = partial(
-            node.create_subscription, callback=lambda _: None, qos_profile=_NEWEST, callback_group=idle
-        )
-        self._commands = {p: subscription(RobotJointController, topic(p, "joint_space_command")) for p in _COMMANDED}
+        self._link = link = Link(node, self._now_ns)
+        for camera in profile.cameras.values():
+            link.offer(CompressedImage, camera.topic)
+        for part in ("chassis", *s1.PARTS):
+            link.offer(RobotJointState, s1.part_topic(part, "joint_space_states"), BEST_EFFORT)
+        for part in s1.COMMANDED_PARTS:
+            link.offer(RobotJointState, s1.part_topic(part, "joint_space_command_recv"))
+            link.listen(RobotJointController, s1.part_topic(part, "joint_space_command"), partial(self._obey, part))
+        for topic in (_CONTROL_CODES, _DEVICE_CODES):
+            link.offer(Int32MultiArray, topic)
+        self._targets = node.create_publisher(OperatorTarget, "pave/operator/target", 1)
+        for side in s1.SIDES:
+            node.create_service(RawRequest, s1.force_service(side), partial(self._on_force, side))
         node.create_service(ResetTwin, "pave/twin/reset", self._on_reset)
         node.create_service(JudgeTwin, "pave/twin/judge", self._on_judge)
+        node.create_service(SpoilTwin, "pave/twin/spoil", self._on_spoil)
         node.create_service(SetBool, "pave/twin/scripted_operator", self._on_scripted_operator)
-        node.create_timer(1 / joint_rate_hz, self._publish_joints)
-        node.create_timer(1 / camera_rate_hz, self._publish_images)
-        node.create_timer(1 / profile.rate_hz, self._watch_table)
-        node.create_timer(0.2, self._publish_codes)
+        if self._simulated:
+            clock = node.create_publisher(ClockMessage, "/clock", 1)
+            self._every(_CLOCK_RATE_HZ, lambda: clock.publish(ClockMessage(clock=_header(self._now_ns()).stamp)))
+        self._every(joint_rate_hz, self._publish_joints)
+        self._every(camera_rate_hz, self._publish_images)
+        self._every(profile.rate_hz, self._watch_table)
+        self._every(10, self._publish_codes)
 
     def _parameter(self, name: str, default: object, description: str) -> object:
         descriptor = ParameterDescriptor(description=description, read_only=True, dynamic_typing=True)
         return self._node.declare_parameter(name, default, descriptor).value
 
-    def _rate(self, name: str, default: float, description: str) -> float:
+    def _number(self, name: str, default: float, description: str, lowest: float = 1) -> float:
         value = self._parameter(name, default, description)
-        if not isinstance(value, int | float) or not 1 <= value <= 1000:
-            raise PaveError(f"the parameter {name} is {value!r}, not a number from 1 to 1000")
+        if not isinstance(value, int | float) or not lowest <= value <= 1000:
+            raise PaveError(f"the parameter {name} is {value!r}, not a number from {lowest} to 1000")
         return float(value)
 
+    def _every(self, rate_hz: float, callback: Callable[[], object]) -> None:
+        self._node.create_timer(1 / rate_hz / self._time_scale, callback, clock=Clock(clock_type=ClockType.STEADY_TIME))
+
     def _now_ns(self) -> int:
-        return int(self._node.get_clock().now().nanoseconds)
+        return round((time.monotonic_ns() - self._started_ns) * self._time_scale) if self._simulated else time.time_ns()
 
     def _advance(self) -> None:
-        for part, subscription in self._commands.items():
-            with subscription.handle:
-                taken = subscription.handle.take_message(RobotJointController, False)
-            if taken is not None:
-                self._obey(part, taken[0])
+        self._link.poll()
         now_ns = self._now_ns()
         self._twin.advance(min(max(now_ns - self._time_ns, 0), _MAX_CATCH_UP_NS))
         self._time_ns = now_ns
 
-    def _header(self) -> Header:
-        header = Header()
-        header.stamp.sec, header.stamp.nanosec = divmod(self._time_ns, 1_000_000_000)
-        return header
+    def _wired(self, part: str) -> str:
+        return _OTHER_ARM.get(part, part) if self._swapped else part
 
     def _obey(self, part: str, message: RobotJointController) -> None:
-        size = s1.PARTS[part]
+        size, self._commanded_ns = s1.PARTS[part], self._now_ns()
         positions = np.array(message.command[:size])
         # Velocities and torques may follow the positions.
         sound = len(message.command) in (size, 2 * size, 3 * size) and np.isfinite(positions).all()
-        if message.mode != _POSITION_MODE or not sound:
-            warning = f"{part}: ignored a command that is not {size} finite positions in mode {_POSITION_MODE}"
+        if message.mode != s1.POSITION_MODE or not sound:
+            warning = f"{part}: ignored a command that is not {size} finite positions in mode {s1.POSITION_MODE}"
             self._node.get_logger().warning(warning, throttle_duration_sec=1)
-        elif not 0 < stamp_ns(message) < self._reset_ns:
+        else:
             target = self._twin.target.copy()
-            target[_COMMANDED[part]] = positions
+            target[s1.COMMANDED_PARTS[self._wired(part)]] = positions
             self._twin.command(target)
 
     def _publish_joints(self) -> None:
         self._advance()
-        header = self._header()
-        for part, position in self._twin.part_positions().items():
-            self._states[part].publish(RobotJointState(header=header, position=position.tolist()))
-        for part, joints in _COMMANDED.items():
-            if (publisher := self._accepted[part]).get_subscription_count():
-                publisher.publish(RobotJointState(header=header, position=self._twin.target[joints].tolist()))
+        header, link = _header(self._time_ns), self._link
+        positions = {"chassis": np.array([self._rolled_m, 0, 0]), **self._twin.part_positions()}
+        for part in positions:
+            state = RobotJointState(header=header, position=positions[self._wired(part)].tolist())
+            link.publish(s1.part_topic(part, "joint_space_states"), state)
+        for part, joints in s1.COMMANDED_PARTS.items():
+            if link.wanted(topic := s1.part_topic(part, "joint_space_command_recv")):
+                link.publish(topic, RobotJointState(header=header, position=self._twin.target[joints].tolist()))
         if self._operating:
             state = in_space(self._profile, self._twin.joints(), self._twin.posture())
             target = self._operator.action(self._twin.scene(), state)
-            self._targets.publish(OperatorTarget(header=header, target=target.tolist()))
+            self._targets.publish(OperatorTarget(header=_header(self._time_ns, s1.FRAME), target=target.tolist()))
 
     def _publish_images(self) -> None:
         self._advance()
-        header = self._header()
-        for name, publisher in self._cameras.items():
-            publisher.publish(CompressedImage(header=header, format="jpeg", data=array("B", self._twin.jpeg(name))))
+        for name, camera in self._profile.cameras.items():
+            image = CompressedImage(
+                header=_header(self._time_ns), format="jpeg", data=array("B", self._twin.jpeg(name))
+            )
+            self._link.publish(camera.topic, image)
 
     def _publish_codes(self) -> None:
-        for code, publisher in self._codes.items():
-            publisher.publish(Int32MultiArray(data=[code, code]))
+        self._link.publish(_CONTROL_CODES, Int32MultiArray(data=[_CONTROL_NORMAL] * 2))
+        device = _E_STOP if self._e_stopped else _DEVICE_NORMAL
+        self._link.publish(_DEVICE_CODES, Int32MultiArray(data=[_DEVICE_NORMAL, device]))
 
     def _watch_table(self) -> None:
         self._succeeded = self._judge.succeeded(self._twin.scene())
 
+    def _on_force(self, side: str, request: RawRequest.Request, _: RawRequest.Response) -> RawRequest.Response:
+        with suppress(ValueError, LookupError, TypeError):
+            self._twin.limit_grip(side, min(max(10.0, float(json.loads(request.request)["gripper_max_force"])), 80))
+            return RawRequest.Response(response="ok")
+        return RawRequest.Response(response="expected JSON with gripper_max_force")
+
     def _on_reset(self, request: ResetTwin.Request, _: ResetTwin.Response) -> ResetTwin.Response:
+        self._advance()
+        if self._time_ns - self._commanded_ns < _QUIET_NS:
+            return ResetTwin.Response(message="commands are still coming; reset the controller first")
         layout = tabletop.draw_layout(request.seed)
         self._twin.reset(layout)
         self._judge, self._succeeded = tabletop.Judge(self._profile.rate_hz), False
-        self._time_ns = self._reset_ns = self._now_ns()
         return ResetTwin.Response(success=True, task=tabletop.NAME, instruction=layout.instruction)
 
     def _on_judge(self, _: JudgeTwin.Request, response: JudgeTwin.Response) -> JudgeTwin.Response:
-        response.succeeded, response.hopeless = bool(self._succeeded), reason_to_stop(self._twin.scene())
+        twin, scene = self._twin, self._twin.scene()
+        response.succeeded, response.hopeless = bool(self._succeeded), reason_to_stop(scene)
+        response.gripped = [block for block, fingers in scene.touching.items() if 2 in fingers]
+        response.table_force_n, response.arm_speed_rad_s = twin.table_force_n(), twin.arm_speed_rad_s()
+        response.joints = twin.joints().tolist()
         return response
+
+    def _on_spoil(self, request: SpoilTwin.Request, _: SpoilTwin.Response) -> SpoilTwin.Response:
+        fault, refusal = request.fault, ""
+        if not abs(request.amount) <= 60:
+            refusal = "amount must be from -60 to 60"
+        elif not fault:
+            self._mend()
+        elif fault == "e_stop":
+            self._e_stopped = True
+            self._twin.go_limp(True)
+            self._publish_codes()
+        elif fault == "other_owner":
+            self._owner = self._owner or self._node.create_service(RawRequest, s1.CONTROL_RIGHTS_SERVICE, self._let_go)
+        elif fault == "lost_link":
+            self._link.lost = True
+        elif fault == "drift":
+            self._twin.turn_head(request.amount)
+        elif fault == "roll":
+            self._rolled_m += request.amount
+        elif fault == "swapped_arms":
+            self._swapped = True
+        else:
+            refusal = self._link.spoil(fault, request.topic, request.amount)
+        return SpoilTwin.Response(success=not refusal, message=refusal)
+
+    def _let_go(self, _: RawRequest.Request, response: RawRequest.Response) -> RawRequest.Response:
+        self._node.get_logger().error(f"{s1.CONTROL_RIGHTS_SERVICE} was called; a real owner would have lost the robot")
+        return response
+
+    def _mend(self) -> None:
+        self._link.mend()
+        self._e_stopped = self._swapped = False
+        self._twin.go_limp(False)
+        self._twin.turn_head(0)
+        if self._owner is not None:
+            self._node.destroy_service(self._owner)
+        self._owner = None
 
     def _on_scripted_operator(self, request: SetBool.Request, _: SetBool.Response) -> SetBool.Response:
         if request.data and self._profile.space != "tool":
@@ -164,9 +226,12 @@ class TwinNode:
         return SetBool.Response(success=True)
 
 
+def _header(time_ns: int, frame_id: str = "") -> Header:
+    header = Header(frame_id=frame_id)
+    header.stamp.sec, header.stamp.nanosec = divmod(time_ns, 1_000_000_000)
+    return header
+
+
 def main() -> None:
     """Run the node."""
-    with local_session("pave_twin") as session:
-        TwinNode(session.node)
-        while True:
-            session.spin_once()
+    run_locally("pave_twin", TwinNode)

@@ -1,0 +1,1 @@
+"""The `pave` commands that need neither ROS nor the trainer."""

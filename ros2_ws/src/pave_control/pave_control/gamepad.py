@@ -1,0 +1,82 @@
+"""The two-arm gamepad mapping, for the layout of ROS's `game_controller_node`. `docs/robot.md` has its table."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pave_control.presses import Held
+from pave_core import s1
+from pave_core.arrays import Floats
+from pave_core.errors import PaveError
+
+A, B, X, Y, BACK, _GUIDE, START, LEFT_STICK, RIGHT_STICK, LB, RB, UP, DOWN, LEFT, RIGHT = range(15)
+AXES, BUTTONS = 6, 15
+DEAD_ZONE = 0.12
+
+_REQUESTS: dict[int, tuple[str, dict[str, str]]] = {
+    B: ("stop", {"cause": "the gamepad's stop button"}),
+    A: ("resume", {}),
+    Y: ("end_episode", {"outcome": "success"}),
+    X: ("end_episode", {"outcome": "failure"}),
+    START: ("start_episode", {}),
+    BACK: ("discard", {}),
+    UP: ("arm", {}),
+    LEFT: ("home", {}),
+    LEFT_STICK: ("reset", {"caused_by": "policy"}),
+    RIGHT_STICK: ("reset", {"caused_by": "other"}),
+}
+
+
+class Gamepad:
+    """One reading. Sticks are positive to the left and up, and triggers run from 0 to -1."""
+
+    def __init__(self, axes: Sequence[float], buttons: Sequence[int]) -> None:
+        if len(axes) != AXES or len(buttons) < BUTTONS:
+            raise PaveError(
+                f"{len(axes)} axes and {len(buttons)} buttons are not the layout of game_controller_node, "
+                f"which has {AXES} and at least {BUTTONS}"
+            )
+        self._axes = np.array(axes, np.float64)
+        if not (np.abs(self._axes) <= 1.001).all():
+            raise PaveError("an axis is not between -1 and 1")
+        self._down = {button for button in range(BUTTONS) if buttons[button]}
+
+    @property
+    def held(self) -> str:
+        """What the held buttons ask for, or nothing."""
+        if self._down & {LB, RB}:
+            return Held.TAKE_OVER.value
+        return Held.JOG.value if DOWN in self._down else Held.ENABLE.value if RIGHT in self._down else ""
+
+    @property
+    def idle_arm(self) -> str:
+        """The arm whose shoulder button is up while the other's is held."""
+        return {frozenset({LB}): "right", frozenset({RB}): "left"}.get(frozenset(self._down & {LB, RB}), "")
+
+    @property
+    def grippers(self) -> Floats:
+        """The left and the right trigger, as the S1's gripper values."""
+        return np.asarray(s1.GRIPPER_OPEN - self._axes[4:].clip(-1, 0) * (s1.GRIPPER_CLOSED - s1.GRIPPER_OPEN))
+
+    def requests(self, before: Gamepad | None) -> list[tuple[str, dict[str, str]]]:
+        """The services that fresh presses ask for. With no reading before, only a stop counts; a stop comes alone."""
+        pressed = self._down - before._down if before else self._down & {B}
+        if B in self._down:
+            pressed &= {B}
+        if self.held == Held.TAKE_OVER:  # Thumbs are on the sticks, and a click must not reset.
+            pressed &= {B, X, Y}
+        return [request for button, request in _REQUESTS.items() if button in pressed]
+
+    def rates(self, speed_share: float) -> Floats:
+        """A target [14] of the form `rate`."""
+        sticks = self._axes[:4]
+        left_x, left_y, right_x, right_y = np.sign(sticks) * (np.abs(sticks) - DEAD_ZONE).clip(0) / (1 - DEAD_ZONE)
+        rise = (UP in self._down) - (DOWN in self._down)
+        if not self.idle_arm:
+            arms = [(left_y, left_x, rise, 0, 0, 0), (right_y, right_x, rise, 0, 0, 0)]
+        else:
+            roll = (RIGHT in self._down) - (LEFT in self._down)
+            arms = [(left_y, left_x, right_y, roll, -rise, right_x)] * 2
+        return np.column_stack([speed_share * np.array(arms, np.float64), self.grippers]).ravel()

@@ -1,0 +1,8 @@
+"""The `pave` commands that talk to a running stack."""
+
+from typing import Annotated
+
+import typer
+
+Namespace = Annotated[str, typer.Option(help="The stack's ROS namespace.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]

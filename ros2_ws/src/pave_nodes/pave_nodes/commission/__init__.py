@@ -1,0 +1,1 @@
+"""`pave commission`: small motions under a held button, and what they show."""

@@ -1,0 +1,114 @@
+"""One small motion, made only while the operator holds the enable button."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from pave_control.presses import BOUNCE_NS, Held
+from pave_control.takeover import Form
+from pave_core.arrays import Floats
+from pave_core.episode import Source
+from pave_core.errors import PaveError
+from pave_core.observation import stamp_ns
+from pave_core.profile import Profile
+from pave_msgs.msg import Button
+from pave_nodes import graph
+from pave_nodes.client import Client
+from pave_nodes.steering import Steering
+
+DEVICE = "commission"
+PATIENCE_S = 600
+"""How long to wait for the operator."""
+
+
+@dataclass
+class Trace:
+    """The state joints as commanded and as measured, each with its time in s."""
+
+    commanded: list[tuple[float, Floats]] = field(default_factory=list)
+    measured: list[tuple[float, Floats]] = field(default_factory=list)
+
+
+class HeldMotion:
+    """It answers each message of the operator's device with its own, under the same stamp.
+
+    So the controller judges the freshness of the real button, and this program cannot move the robot without it.
+    """
+
+    def __init__(self, client: Client, profile: Profile, say: Callable[[str], None]) -> None:
+        self._client, self._say = client, say
+        self.steering = Steering(client, profile, DEVICE)
+        self._buttons = client.node.create_publisher(Button, graph.BUTTON_TOPIC, 10)
+        client.node.create_subscription(Button, graph.BUTTON_TOPIC, self._on_button, graph.EVERY_SENSED)
+        self._seen_up = self._enabled = False
+        self._up_ns: list[int] = []
+        self._target: Callable[[], tuple[Form, Floats]] | None = None
+
+    def need_new_press(self) -> None:
+        """After the operator has been busy with something else, a button that is still down does not count."""
+        self._client.pause(0.2)
+        self._seen_up = self._enabled = False
+
+    def run(
+        self, form: Form, path: Callable[[float], Floats], duration_s: float, midway: Callable[[], object] | None = None
+    ) -> Trace:
+        """Follow `path`, a target by time in s. Letting go holds the robot, and the next press starts over.
+
+        With `midway`, that is called when the time is up, while the robot still moves.
+        """
+        client = self._client
+        while True:
+            if not self._enabled:
+                self._say("Hold the enable button (d-pad right).")
+            client.wait("the enable button", self._may_press, PATIENCE_S)
+            try:
+                if trace := self._attempt(form, path, duration_s):
+                    if midway is not None:
+                        midway()
+                    return trace
+            finally:
+                self._target = None
+
+    def _attempt(self, form: Form, path: Callable[[float], Floats], duration_s: float) -> Trace | None:
+        client, trace, started_s = self._client, Trace(), float("inf")
+        self._target = lambda: (form, path(max(self._now_s() - started_s, 0)))
+        client.wait("the takeover", lambda: self._moving() or not self._enabled, 5)
+        started_s, seen = self._now_s(), None
+        while self._now_s() - started_s < duration_s:
+            if not (self._moving() and self._enabled):
+                return None
+            if client.step is not seen:
+                seen = client.step
+                trace.commanded.append((stamp_ns(seen) / 1e9, np.array(seen.joint_target)))
+            if measured := self.steering.measured():
+                trace.measured.append((self._now_s(), measured[0]))
+            client.pause(0.005)
+        return trace
+
+    def _now_s(self) -> float:
+        return graph.now_ns(self._client.node) / 1e9
+
+    def _moving(self) -> bool:
+        step = self._client.step
+        if step.stopped or not step.token:
+            raise PaveError(f"the robot was stopped: {self._client.last_stop_cause}; reset, arm and run this again")
+        return bool(step.source != Source.NONE and not step.held)
+
+    def _may_press(self) -> bool:
+        up_for_long = bool(self._up_ns) and self._up_ns[-1] - self._up_ns[0] > 1.2 * BOUNCE_NS
+        return not self._moving() and self._enabled and up_for_long
+
+    def _on_button(self, button: Button) -> None:
+        if button.device == DEVICE:
+            return
+        self._seen_up |= not button.held
+        self._enabled = self._seen_up and button.held == Held.ENABLE
+        target = self._target if self._enabled else None
+        read_ns = stamp_ns(button) or graph.now_ns(self._client.node)
+        self._up_ns = [] if target else [*self._up_ns[:1], read_ns]
+        self._buttons.publish(Button(header=button.header, device=DEVICE, held=Held.TAKE_OVER.value * bool(target)))
+        if target is not None:
+            self.steering.send(*target(), read_ns)

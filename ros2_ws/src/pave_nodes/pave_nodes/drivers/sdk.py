@@ -1,0 +1,135 @@
+"""The Astribot SDK, in a process of its own: it can end its process without warning, and cannot be made to let go."""
+
+from __future__ import annotations
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from rclpy.node import Node
+
+from pave_control.layout import Grippers
+from pave_core import s1
+from pave_core.arrays import Floats
+from pave_core.errors import PaveError
+from pave_core.profile import Profile
+from pave_nodes.drivers.base import SDK_NODE
+from pave_nodes.drivers.s1 import S1Driver
+from pave_nodes.timing import Waiter
+
+START_S = 30
+SILENT_S = 0.5
+COMMAND_LASTS_S = 0.1
+STALE_TARGET_RAD = 0.05
+"""If the SDK's own target is further than this from the arms, they have sunk, and its filter would snatch them back."""
+
+
+class _Process:
+    """One construction of the SDK. `sdk_process.py` is the other end."""
+
+    def __init__(self, rate_hz: float) -> None:
+        self._socket, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        self._socket.setblocking(False)
+        settings = json.dumps({"socket": theirs.fileno(), "rate_hz": rate_hz, "node_name": SDK_NODE})
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, Path(__file__).with_name("sdk_process.py"), settings],
+                pass_fds=[theirs.fileno()],
+                stdin=subprocess.PIPE,  # Never closed: the SDK takes the end of its input for "yes, seize control".
+                env={"ROBOT_TYPE": "S1", **os.environ},
+                start_new_session=True,  # Ctrl-C must leave it alive while the driver brakes.
+            )
+        self.status: dict[str, Any] = {}
+
+    def tell(self, **message: object) -> None:
+        with suppress(OSError):  # `fault` finds out why.
+            self._socket.send(json.dumps(message).encode())
+
+    def listen(self) -> None:
+        with suppress(OSError):
+            while data := self._socket.recv(1 << 16):
+                self.status |= json.loads(data)
+
+    def ask(self) -> None:
+        """Have a status sent. Each ask is answered after the commands before it."""
+        self.tell(asked_s=time.monotonic())
+
+    def failure(self) -> str:
+        ended = self._process.poll()
+        self.listen()
+        if "error" in self.status:
+            return str(self.status["error"])
+        return (
+            "" if ended is None else f"the SDK ended by itself with status {ended}, as it does when it loses the robot"
+        )
+
+    def end(self) -> None:
+        self._socket.close()
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(0.05)
+        self._process.kill()
+        self._process.communicate()
+
+
+class AstribotSdk(S1Driver):
+    """The SDK's constructor takes control and undoes a stop, so nothing but `engage` ever calls it."""
+
+    def __init__(self, node: Node, profile: Profile, waiter: Waiter) -> None:
+        super().__init__(node, profile, waiter)
+        self._sdk: _Process | None = None
+
+    async def engage(self, measured: Floats) -> None:
+        if objection := S1Driver.fault(self):
+            raise PaveError(objection)
+        if not (self._sdk and await self._answers(self._sdk, SILENT_S) and self._starts_from(self._sdk, measured)):
+            self.close()
+            self._sdk = _Process(self._settings.rate_hz)
+        sdk = self._sdk
+        sdk.tell(restart=True)
+        if not await self._answers(sdk, START_S):
+            failure = sdk.failure() or f"the SDK did not start within {START_S} s"
+            self.close()
+            raise PaveError(failure)
+
+    def send(self, joints: Floats) -> None:
+        if self._sdk is not None:
+            parts = {f"astribot_{part}": joints[where].tolist() for part, where in s1.COMMANDED_PARTS.items()}
+            self._sdk.tell(parts=parts, until_s=time.monotonic() + COMMAND_LASTS_S)
+
+    def fault(self) -> str:
+        if self._sdk is None:
+            return "the SDK is not running"
+        failure = self._sdk.failure()
+        if not failure and time.monotonic() - self._sdk.status["asked_s"] > SILENT_S:
+            failure = f"the SDK has not answered for {SILENT_S} s"
+        if failure:
+            self.close()
+            return failure
+        self._sdk.ask()
+        return super().fault()
+
+    def close(self) -> None:
+        if self._sdk is not None:
+            self._sdk.end()
+        self._sdk = None
+
+    async def _answers(self, sdk: _Process, timeout_s: float) -> bool:
+        """Twice, since the first answer may have waited long for the constructor."""
+        for _ in range(2):
+            before_s = time.monotonic()
+            sdk.ask()
+            answered = lambda: sdk.failure() or sdk.status.get("asked_s", 0) >= before_s  # noqa: B023, E731
+            if not await self._waiter.until(answered, timeout_s) or sdk.failure():
+                return False
+        return True
+
+    def _starts_from(self, sdk: _Process, measured: Floats) -> bool:
+        apart_rad = np.abs(np.concatenate(sdk.status["desired"]) - measured)[~Grippers.of(self._profile).mask]
+        return bool(apart_rad.max() <= STALE_TARGET_RAD)

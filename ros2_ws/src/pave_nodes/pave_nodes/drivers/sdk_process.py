@@ -1,0 +1,71 @@
+"""The only program that touches the Astribot SDK. It is run as a script, and ends when its socket closes."""
+
+from __future__ import annotations
+
+import io
+import json
+import os
+import socket
+import sys
+import time
+from contextlib import suppress
+from typing import Any, NoReturn
+
+PARTS = ["astribot_arm_left", "astribot_gripper_left", "astribot_arm_right", "astribot_gripper_right"]
+
+
+def _end(driver: socket.socket, error: str) -> NoReturn:
+    with suppress(OSError):
+        driver.send(json.dumps({"error": error[:2000]}).encode())
+    os._exit(1)  # The SDK's threads would keep the process, and with it the control rights.
+
+
+class _NoAnswer(io.TextIOBase):
+    """Stands in for the keyboard. The SDK asks only whether to seize the robot, and takes an error for a yes."""
+
+    def __init__(self, driver: socket.socket) -> None:
+        self._driver = driver
+
+    def readline(self, _: int | None = -1, /) -> NoReturn:
+        _end(self._driver, "another program holds the robot's control rights")
+
+    read = readline
+
+
+def _serve(driver: socket.socket, robot: Any) -> None:  # noqa: ANN401
+    while data := driver.recv(1 << 16):
+        request = json.loads(data)
+        # Without the rights, the SDK drops commands and says nothing.
+        if not robot.get_control_rights_status():
+            _end(driver, "the SDK does not have the robot's control rights")
+        if "restart" in request:
+            robot.restart_robot()
+        elif "asked_s" in request:
+            desired = [[float(value) for value in part] for part in robot.get_desired_joints_position(PARTS)]
+            driver.send(json.dumps({"asked_s": request["asked_s"], "desired": desired}).encode())
+        elif time.monotonic() < request["until_s"]:
+            position = [request["parts"][part] for part in PARTS]
+            # By default it would also send the torso home.
+            robot.set_joints_position(PARTS, position, control_way="filter", use_wbc=False, add_default_torso=False)
+
+
+def main() -> None:
+    """Construct the SDK, which takes control of the robot, and pass commands to it."""
+    settings = json.loads(sys.argv.pop())
+    driver = socket.socket(fileno=settings["socket"])
+    sys.path.pop(0)  # This folder's modules must not shadow the SDK's.
+    sys.stdin = _NoAnswer(driver)
+    try:
+        from astribot_sdk.core.astribot_api.astribot_client import Astribot
+
+        # With high_control_rights it would seize the robot unasked.
+        _serve(driver, Astribot(freq=settings["rate_hz"], high_control_rights=False, node_name=settings["node_name"]))
+    except ImportError as error:
+        _end(driver, f"the Astribot SDK cannot be imported ({error}); source its env.sh before the launch")
+    except BaseException as error:
+        _end(driver, f"the SDK failed: {type(error).__name__}: {error}")
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,236 @@
+"""The stack as it is launched for hardware: the SDK's driver against a fake, commissioning, and other robots."""
+
+import json
+import os
+import signal
+from array import array
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+from astribot_msgs.srv import RawRequest
+from sensor_msgs.msg import CompressedImage, JointState
+from std_msgs.msg import Float64MultiArray
+
+from pave_control import gamepad
+from pave_control.takeover import Form
+from pave_core import s1
+from pave_core.images import encode_jpeg
+from pave_core.policy import Policy
+from pave_core.profile import load_profile
+from pave_msgs import srv
+from pave_nodes.client import Refused
+from pave_nodes.steering import Steering
+
+EXAMPLE = Path(__file__).resolve().parents[2] / "examples/generic_robot.yaml"
+SERVICES = {"judge": srv.JudgeTwin, "spoil": srv.SpoilTwin}
+
+
+@pytest.fixture
+def hardware(stack):
+    """Launches for hardware, with the twin behind the fake SDK. The twin hides, or the controller would refuse it."""
+
+    def launch(bundle="", **options):
+        stack.environment = {
+            "PYTHONPATH": os.pathsep.join([str(Path(__file__).with_name("fake_sdk")), os.environ["PYTHONPATH"]]),
+            "FAKE_SDK_CALLS": str(stack.folder / "calls"),
+            "FAKE_SDK_OWNER": str(stack.folder / "late owner"),
+        }
+        (stack.folder / "calls").touch()
+        stack.launch(bundle, sim="false", **options)
+        stack.add("nodes", only="twin", sim="true", namespace="robot")
+        for name, service in SERVICES.items():
+            stack.client.clients[f"twin/{name}"] = stack.node.create_client(service, f"/robot/pave/twin/{name}")
+        return stack.ready()
+
+    return launch
+
+
+def sdk_calls(stack):
+    return [line.split(" ", 1) for line in (stack.folder / "calls").read_text().splitlines()]
+
+
+def nudge(stack):
+    """Turn the left wrist a little, and wait until the twin has."""
+    steering, target = Steering(stack.client, load_profile("s1")), stack.joints() + np.eye(16)[6] * 0.05
+    timer = stack.every(0.03, lambda: steering.send(Form.JOINT, target))
+    stack.client.call("take_over", absolute=True)
+    stack.moves(0.04)
+    stack.client.call("release")
+    timer.cancel()
+
+
+def test_the_sdk_is_made_only_on_an_arm_request_and_none_of_its_hazards_gets_through(stack, hardware):
+    client = hardware(patience_ms=2500)
+
+    def made():
+        return [int(pid) for pid, call in sdk_calls(stack) if call == "constructed S1 False"]
+
+    def rearm():
+        count = len(made())
+        client.pause(0.5)
+        assert len(made()) == count
+        client.call("reset")
+        client.insist("arm")
+        nudge(stack)
+        assert len(made()) == count + 1
+
+    client.call("twin/spoil", fault="other_owner")
+    client.pause(1)
+    with pytest.raises(Refused, match="pave_twin holds the robot's control rights"):
+        client.insist("arm", patience_s=3)
+    assert not sdk_calls(stack)
+    client.call("twin/spoil")
+    client.pause(1)
+    (stack.folder / "late owner").touch()  # One that appears after the driver has looked.
+    with pytest.raises(Refused, match="another program holds"):
+        client.call("arm")
+    assert [call for _, call in sdk_calls(stack)] == ["constructed S1 False"]
+    (stack.folder / "late owner").unlink()
+    rearm()
+    client.call("reset")
+    client.call("arm")
+    assert len(made()) == 2
+
+    rival = stack.node.create_client(RawRequest, s1.CONTROL_RIGHTS_SERVICE)
+    client.wait("the SDK's service", rival.service_is_ready)
+    client.pause(0.5)
+    rival.call_async(RawRequest.Request())
+    stack.logged_stop("", "the SDK does not have the robot's control rights")
+    stack.node.destroy_client(rival)
+    rearm()
+
+    client.call("twin/spoil", fault="drop", topic="/astribot_error_code/control_driver")
+    stack.logged_stop("", "the SDK ended by itself with status 0")
+    client.call("twin/spoil")
+    rearm()
+
+    os.kill(made()[-1], signal.SIGSTOP)
+    stack.logged_stop("", "the SDK has not answered")
+    rearm()
+
+    client.call("twin/spoil", fault="e_stop")
+    stack.moves(0.1)
+    client.call("twin/spoil")
+    sunk = stack.rests()
+    client.call("reset")
+    client.insist("arm")
+    np.testing.assert_allclose(stack.rests(), sunk, atol=0.02)
+    assert len(made()) == 6
+
+    assert set(stack.interrupt().values()) == {0}
+    assert not [pid for pid in made() if Path(f"/proc/{pid}").exists()]
+    assert [call for _, call in sdk_calls(stack) if call.startswith(("HAZARD", "let go"))] == ["let go"]
+
+
+def test_a_policy_drives_hardware_only_after_commissioning(stack, hardware, bundle, copy_bundle, pad):
+    client = hardware(copy_bundle("real", lineage={"platforms": ["hardware"]}), teleop="gamepad", patience_ms=2500)
+    facts = {"kind": "rollout", "instruction": Policy(bundle).manifest.lineage.instructions[0]}
+    client.insist("arm")
+    with pytest.raises(Refused, match="no commissioning record"):
+        client.insist("start_episode", patience_s=1, **facts)
+
+    unpressed = []
+
+    def operator():
+        """Does what the command last asked for."""
+        words = (stack.folder / "err").read_text().strip().rpartition("\n")[2]
+        if words.startswith("Hold") and not pad.down:
+            unpressed.append(stack.client.step.held)
+        pad.down = {gamepad.RIGHT} if words.startswith("Hold") and len(unpressed) % 5 == 0 else pad.down
+        if words.startswith(("Did", "Is that", "What did", "Reset and", "An arm will move, and the")):
+            pad.down = set()
+        if words.startswith(("Unplug", "The link is lost")):
+            client.clients["twin/spoil"].call_async(srv.SpoilTwin.Request(fault="lost_link" * ("Unplug" in words)))
+
+    (stack.folder / "err").touch()
+    stack.every(0.1, operator)
+    done = stack.pave("commission", answers="n\n")
+    assert "astribot_gripper_left_joint_1: its polarity" in done.stderr
+    assert all(unpressed)
+    with pytest.raises(Refused, match="'astribot_gripper_left_joint_1' has not passed"):
+        client.call("start_episode", **facts)
+
+    pad.down = set()
+    ways_of_stopping = "They stayed.\ny\n" + "y\nThey stayed.\ny\n" + "y\ny\nThey stayed.\ny\n"
+    done = stack.pave("commission", "--operator", "Operator 1", "--json", answers="y\n" * 4 + ways_of_stopping)
+    assert done.returncode == 0, done.stderr
+    assert "astribot_arm_left_joint_1" not in done.stderr
+    checks = json.loads(done.stdout)["checks"]
+    assert checks["astribot_arm_right_joint_4"]["measured"]["gain"] == pytest.approx(1, abs=0.15)
+    assert checks["killed driver"]["measured"]["speed_rad_s"] > 0.02
+    assert (checks["lost link"]["note"], checks["stop"]["operator"]) == ("They stayed.", "Operator 1")
+
+    assert stack.processes["driver"].wait(10) == -signal.SIGKILL
+    stack.logged_stop("", "the driver has gone silent")
+    stack.restart("driver")
+    client.call("reset")
+    client.insist("arm")
+    episode_id = client.insist("start_episode", **facts).episode_id
+    stack.moves()
+    assert client.episodes[episode_id].platform == "hardware"
+
+
+def test_commissioning_finds_a_deaf_arm_and_the_twin_does_not_pass_for_hardware(stack, pad):
+    client = stack.launch(teleop="gamepad")
+    stack.ready().insist("arm")
+    client.call("twin/spoil", fault="drop", topic="/astribot_arm_left/joint_space_command")
+    stack.every(2.5, lambda: setattr(pad, "down", {gamepad.RIGHT} if (stack.folder / "err").read_text() else set()))
+    (stack.folder / "err").touch()
+    assert "astribot_arm_left_joint_1: it moved" in stack.pave("commission").stderr
+    stack.interrupt()
+    stack.add("nodes", sim="false")
+    stack.start("twin")
+    stack.ready().call("reset")
+    with pytest.raises(Refused, match="the twin is running, but the platform is hardware"):
+        client.insist("arm", patience_s=6)
+
+
+@pytest.mark.parametrize("kind", ["joint_state", "position_controller"])
+def test_another_robot_follows_a_leaders_joints(stack, pad, kind):
+    settings, names = yaml.safe_load(EXAMPLE.read_text()), ["gripper", "wrist", "elbow", "shoulder"]
+    settings["driver"] |= {"kind": kind, "commands": [{"topic": "/commands", "names": names}]}
+    (robot := stack.folder / "generic.yaml").write_text(yaml.safe_dump(settings))
+    state, leader = (
+        JointState(name=names, position=[0.04, 0, 0.5, 0]),
+        JointState(name=names, position=[0.04, 1, 1, 1.0]),
+    )
+    image = CompressedImage(format="jpeg", data=array("B", encode_jpeg(np.zeros((16, 16, 3), np.uint8))))
+    for topic, message in (
+        ("/joint_states", state),
+        ("pave/operator/joints", leader),
+        ("/camera/image_raw/compressed", image),
+    ):
+        publisher = stack.node.create_publisher(type(message), topic, 1)
+        stack.every(0.03, lambda publisher=publisher, message=message: publisher.publish(message))
+    commands = []
+
+    def obey(command):
+        state.position = command.position if kind == "joint_state" else command.data
+        commands.append(state.position[2])
+
+    stack.node.create_subscription(JointState if kind == "joint_state" else Float64MultiArray, "/commands", obey, 100)
+    client = stack.launch(robot=robot, sim="false", teleop="joints")
+    stack.ready().insist("arm")
+    episode_id = client.insist("start_episode", kind="demonstration", instruction="reach").episode_id
+    pad.hold(gamepad.LB)
+    client.wait("the takeover", lambda: not client.step.held)
+    leader.position = [0.0, -9.0, 1.3, 1.0]
+    client.wait("the robot to follow", lambda: np.allclose(state.position, [0, -1.5, 0.8, 0], atol=1e-3))
+    assert len({elbow for elbow in commands if 0.5 < elbow < 0.79}) > 60
+    client.call("end_episode", outcome="success")
+    stack.closed_bags(1)
+    episode = stack.convert()[episode_id]
+    assert all(episode.valid)
+    assert (episode.action_asked[-1][2], episode.action[-1][2]) == pytest.approx((-10, -1.5))
+
+
+def test_the_benchmark_measures_a_stack_under_load(stack):
+    done = stack.pave("bench", "control", "--seconds", 2, "--stops", 3, "--domain", 101, "--json")
+    assert done.returncode == 0, done.stderr
+    result = json.loads(done.stdout)
+    assert result["ratio"] == pytest.approx(result["baseline_jitter"]["p99_ms"] / result["jitter"]["p99_ms"], abs=0.01)
+    assert result["messages"] > 3000
+    assert 0 < result["stop"]["p50_ms"] <= result["stop"]["max_ms"]
+    assert set(result["memory_mb"]) == {"controller", "driver", "recorder"}
