@@ -285,11 +285,14 @@ class Controller:
             self.stop(str(hazard), hazard.origin)
             return str(hazard)
 
-    def tick(self) -> Step:
-        """Decide one tick. An episode at its step limit ends here, so its last frame can still be judged a success."""
+    def tick(self, stamp_ns: int | None = None) -> Step:
+        """Decide the tick that began at `stamp_ns`, or now.
+
+        An episode at its step limit ends only here, so that its last frame can still be judged a success.
+        """
         if self._episode and self._episode.at_limit and not self.stop_cause:
             self._end(Outcome.FAILURE, f"reached the step limit of {self._episode.facts.step_limit}", True)
-        stamp_ns, moved, fault = self._clocks.stamp(), None, ""
+        stamp_ns, moved, fault = self._clocks.stamp() if stamp_ns is None else stamp_ns, None, ""
         if (self._guard or self._episode) and not self.stop_cause:
             try:
                 fault = self._check()

@@ -49,7 +49,8 @@ class Follower:
         self.position: Floats = np.empty(0)
         """The state joints as last commanded."""
         self._speed: Floats = np.empty(0)
-        self._target = self._cruise = self._speed
+        self._target: Floats = np.empty(0)
+        self._cruise: Floats = np.empty(0)
         self._deadline_ns = self._commanded_ns = self._moved_ns = 0
 
     @property
@@ -126,7 +127,7 @@ class Follower:
             self.hold("the first step does not start from the measured state")
             return False
         # The grippers may be told to squeeze harder than they show; a ramp from there would loosen the grip.
-        self.position, self._speed = np.where(self._grippers, target, measured), np.zeros(len(target))
+        self.position, self._speed = np.where(self._grippers, target, measured), np.zeros_like(target)
         self._phase, self._commanded_ns = _Phase.FOLLOWING, self._clocks.steady()
         self._recent.clear()
         return True

@@ -54,6 +54,7 @@ class ControllerNode:
         self._services = Services(node, parts, self._flush)
         self._heartbeat = Heartbeat(node, "controller", setup, self._status, self._figures)
         timing.robot_timer(node, setup.profile.period_ns / 1e9, self._tick)
+        running.go_first(node)
         node.get_logger().info(f"{setup.platform}, mode {setup.mode}; the safety log is {state.log}")
         if controller.stop_cause:
             node.get_logger().warning(f"still stopped: {controller.stop_cause}")
@@ -89,10 +90,11 @@ class ControllerNode:
         self._peers.check(self._controller.token, facts.id if facts else "", facts.policy_id if facts else "", excused)
 
     def _tick(self) -> None:
+        began_ns = graph.now_ns(self._node)
         self._peers.poll()
         self._senses.robot()
         self._senses.operator()
-        step = self._controller.tick()
+        step = self._controller.tick(began_ns)
         self._flush()
         self._ask_policy(step.held)
 

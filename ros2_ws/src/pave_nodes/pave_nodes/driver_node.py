@@ -46,6 +46,7 @@ class DriverNode:
         self._timer = timing.robot_timer(node, self._period_s, self._command)
         timing.steady_timer(node, 0.1, self._watch)
         self._heartbeat = Heartbeat(node, "driver", setup, self._status)
+        running.go_first(node)
 
     def close(self) -> None:
         """Bring the robot to rest first. Its servos then keep their last target."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import os
 import signal
 import sys
 from collections.abc import Callable
@@ -14,6 +15,7 @@ from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
 from pave_core.errors import PaveError
+from pave_nodes import parameters
 
 
 class Program(Protocol):
@@ -22,6 +24,16 @@ class Program(Protocol):
     def close(self) -> None:
         """Leave things safe. ROS still works."""
         ...
+
+
+def go_first(node: Node) -> None:
+    """Let this thread run before inference and recording, if the user may. Its children do not inherit that."""
+    priority = int(parameters.number(node, "realtime_priority", 20, "under SCHED_FIFO; 0 leaves it as it is", 0, 98))
+    try:
+        if priority:
+            os.sched_setscheduler(0, os.SCHED_FIFO | os.SCHED_RESET_ON_FORK, os.sched_param(priority))
+    except PermissionError:
+        node.get_logger().info("not allowed a real-time priority, so a busy computer can delay it; see `ulimit -r`")
 
 
 def run(name: str, build: Callable[[Node], Program]) -> None:

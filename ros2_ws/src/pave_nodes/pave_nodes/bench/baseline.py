@@ -17,7 +17,10 @@ TICKS = "ticks.json"
 
 
 class OneNode:
-    """Its tick only notes the time, and it never waits for the disk, so it has less to do than PAVE's nodes."""
+    """Its tick only notes the time, and it never waits for the disk, so it has less to do than PAVE's nodes.
+
+    It runs at ordinary priority, which suits it: under SCHED_FIFO its callbacks hold up DDS, and it does worse.
+    """
 
     def __init__(self, node: Node) -> None:
         self._folder, profile = Path(parameters.text(node, "bags", "", "where it writes")), bench_profile()

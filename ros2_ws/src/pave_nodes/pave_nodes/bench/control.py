@@ -65,6 +65,8 @@ class Result(Model):
     """From a stop request to the robot's receiving a command that no longer advances."""
     jitter: Spread
     """How far the time between two ticks is from the period."""
+    sent_jitter: Spread
+    """The same for the moments at which their steps are sent, after the guard's work."""
     messages: int
     lost: int
     """By the numbers that the robot gave its messages, as read back from the bags."""
@@ -87,6 +89,7 @@ class ControlBench:
         )
         self._unasked: list[str] = []
         self._messages = self._lost = 0
+        self._began_jitter_ns, self._sent_jitter_ns = list[int](), list[int]()
 
     def run(self, seconds: float, stops: int) -> Result:
         """Run the baseline, then episodes for `seconds`, then the stops."""
@@ -105,20 +108,21 @@ class ControlBench:
         client.wait_for_nodes("driver", "recorder")
         self._steering = Steering(client, self._profile)
         self._steps = Polled(client.node, Step, "pave/step", graph.RELIABLE)
-        jitter_ns, memory_mb, episodes = [], defaultdict(list), math.ceil(seconds / EPISODE_S)
+        memory_mb, episodes = defaultdict(list), math.ceil(seconds / EPISODE_S)
         for _ in track(range(episodes), "Episodes", episodes):
-            jitter_ns += self._episode(seconds / episodes)
+            self._episode(seconds / episodes)
             for name in NODES:
                 memory_mb[name].append(round(processes.memory_mb(name), 1))
         self._commands = Polled(client.node, JointState, robot.COMMAND_TOPIC, graph.RELIABLE)
         rng = np.random.default_rng(0)
         stops_ns = [self._stop((-1) ** i, 0.4 + rng.random() / 10) for i in track(range(stops), "Stops", stops)]
-        jitter = Spread.of(jitter_ns)
+        jitter = Spread.of(self._began_jitter_ns)
         return Result(
             ratio=round(baseline_jitter.p99_ms / max(jitter.p99_ms, 0.01), 2),
             tick_ms=round(self._profile.period_ns / 1e6, 2),
             stop=Spread.of([each for each in stops_ns if each is not None]),
             jitter=jitter,
+            sent_jitter=Spread.of(self._sent_jitter_ns),
             messages=self._messages,
             lost=self._lost,
             unasked_stops=self._unasked,
@@ -127,19 +131,21 @@ class ControlBench:
             memory_mb=memory_mb,
         )
 
-    def _episode(self, seconds: float) -> list[int]:
-        episode_id, ticks_ns = self._begin(), list[int]()
+    def _episode(self, seconds: float) -> None:
+        episode_id, began_ns, sent_ns = self._begin(), list[int](), list[int]()
         sway = np.array([0.03, 0.03, 0.02, 0.1, 0.1, 0.1, 0] * 2)
 
         def path(time_s: float) -> Floats:
-            ticks_ns.extend(
-                stamp_ns(step) for step, *_ in self._steps.take() if step.episode_id == episode_id and not step.held
-            )
+            for taken in self._steps.take():
+                if taken.message.episode_id == episode_id and not taken.message.held:
+                    began_ns.append(stamp_ns(taken.message))
+                    sent_ns.append(taken.sent_ns)
             return np.asarray(sway * math.sin(2 * math.pi * math.ceil(seconds / 2) * time_s / seconds))
 
         self._follow(Form.TOOL, path, seconds)
         self._finish(episode_id)
-        return self._jitter_ns(ticks_ns)
+        self._began_jitter_ns += self._jitter_ns(began_ns)
+        self._sent_jitter_ns += self._jitter_ns(sent_ns)
 
     def _stop(self, direction: int, after_s: float) -> int | None:
         client, episode_id = self._client, self._begin()

@@ -49,6 +49,7 @@ def _table(result: Result) -> str:
     lines = [
         row("Stop to held command", result.stop, f" (aim: p99 within {result.tick_ms:.1f} ms)"),
         row("Tick jitter", result.jitter, f" (aim: p99 under {result.tick_ms / 5:.1f} ms)"),
+        row("The same, as sent", result.sent_jitter),
         f"{'Messages lost':<22}{result.lost} of {result.messages + result.lost} (aim: none)",
         f"{'Unasked stops':<22}{'; '.join(result.unasked_stops) or 'none'}",
         f"{'Memory, MB':<22}{memory}",
