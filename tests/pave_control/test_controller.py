@@ -102,7 +102,8 @@ def test_the_step_that_stops_does_not_wait_for_a_tick_and_every_cause_is_an_even
     for cause in ("second", "first", "second"):
         rig.controller.stop(cause)
     assert [event.cause for event in rig.controller.drain()] == ["second"]
-    assert rig.controller.stop_cause == "first"
+    rig.controller.stop("second", anew=True)
+    assert (len(rig.controller.drain()), rig.controller.stop_cause) == (1, "first")
 
 
 @pytest.mark.parametrize("stopped", [True, False])
@@ -116,9 +117,29 @@ def test_a_restarted_controller_is_stopped_and_still_grips(rig, stopped):
     with pytest.raises(PaveError, match="a test" if stopped else "ended while the robot was armed"):
         rig.arm()
     assert rig.events[-1].episode_id == latch.episode_id
-    rig.controller.reset()
+    rig.controller.reset(policy_at_fault=True)
+    assert (rig.events[-1].episode_id, rig.events[-1].cause) == (latch.episode_id, "the policy caused the stop")
     rig.arm()
     assert rig.tick().joint_target[7] == 80
+
+
+@pytest.mark.parametrize(("during_the_stop", "commanded"), [(0, 0), (40, 40), (70, 80), (95, 95)])
+def test_a_gripper_that_is_moved_during_a_stop_does_not_snap_back(rig, during_the_stop, commanded):
+    squeeze_and_press(rig)
+    rig.controller.stop("a test")
+    rig.joints[7] = during_the_stop
+    rig.tick(5)
+    rig.controller.reset()
+    rig.arm()
+    assert rig.tick().joint_target[7] == commanded
+
+
+def test_a_torso_that_moves_while_the_robot_is_armed_causes_no_jump(rig):
+    rig.arm()
+    rig.posture[3] += 0.04
+    before = rig.tick(2).joint_target
+    rig.controller.take_over()
+    np.testing.assert_allclose(rig.operate(np.zeros(14), form="rate").joint_target, before, atol=1e-3)
 
 
 @pytest.mark.parametrize(("at_fault", "outcome"), [(True, Outcome.FAILURE), (False, Outcome.UNKNOWN)])
@@ -253,10 +274,12 @@ def test_discard_marks_the_open_episode_or_else_the_last(rig):
 def test_a_dry_run_expects_no_motion_and_trains_nothing(make_rig):
     rig = make_rig(make=partial(Controller, dry_run=True))
     target = rig.start(Kind.DEMONSTRATION, absolute=True).controller.last_action + np.eye(14)[0] * 0.15
+    target[6] = 100
     rig.jammed = True
     np.testing.assert_allclose(rig.operate(target, 20).action_sent, target)
     rig.controller.end_episode(Outcome.SUCCESS)
     assert {facts.outcome for facts in rig.announced} == {Outcome.DISCARDED}
+    assert rig.controller.latch.grip.commanded == ()
 
 
 def test_a_watcher_records_accepted_targets_and_never_the_state_in_their_place(make_rig):

@@ -130,7 +130,11 @@ def test_a_commissioning_record_must_be_whole_and_for_this_wiring(rig, tmp_path)
     for passed in (False, True):
         check = commissioning.Check(passed=passed, time=datetime.now(timezone.utc), operator="", measured={}, note="")
         checks = dict.fromkeys(commissioning.check_names(profile), check)
-        write_json(path, commissioning.Commissioning(wiring=commissioning.wiring_key(profile), checks=checks))
+        write_json(
+            path,
+            commissioning.Commissioning(wiring=commissioning.wiring_key(profile, Platform.HARDWARE), checks=checks),
+        )
         assert bool(commissioning.objection(path, profile.model_copy(update={"rate_hz": 30}))) != passed
     flipped = profile.model_copy(update={"grippers": dict.fromkeys(profile.grippers, (100, 0))})
     assert "another driver or other joints" in commissioning.objection(path, flipped)
+    assert commissioning.wiring_key(profile, Platform.TWIN) != commissioning.wiring_key(profile, Platform.HARDWARE)

@@ -104,7 +104,7 @@ def test_only_a_fresh_press_asks_and_a_stop_comes_alone():
 
     assert names(pad(gamepad.A), pad()) == ["resume"]
     assert names(pad(gamepad.A), pad(gamepad.A)) == names(pad(gamepad.A), None) == []
-    assert names(pad(gamepad.A, gamepad.B), pad()) == names(pad(gamepad.B), None) == ["stop"]
+    assert names(pad(gamepad.A, gamepad.B), pad()) == names(pad(gamepad.B), pad(gamepad.B)) == ["stop"]
     assert names(pad(gamepad.LB, gamepad.LEFT, gamepad.LEFT_STICK), pad(gamepad.LB)) == []
     with pytest.raises(PaveError, match="game_controller_node"):
         Gamepad([0] * 8, [0] * 11)

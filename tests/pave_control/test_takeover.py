@@ -152,3 +152,11 @@ def test_a_repeating_key_asks_once():
             repeats.check("resume")
     now_ns += 700_000_000
     repeats.check("resume")
+
+
+def test_a_press_that_cannot_be_trusted_still_ends_the_policys_motion(rig):
+    rig.start().answer(rig.rising())
+    assert rig.hold("take_over", 2).held
+    assert [event.kind for event in rig.events[1:]] == ["takeover", "release"]
+    rig.controller.resume()
+    assert rig.hold("take_over").source == Source.NONE

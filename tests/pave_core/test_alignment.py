@@ -60,3 +60,10 @@ def test_a_stamp_from_the_future_is_named_and_hides_nothing():
         stream.at(100 * MS)
     stream.add(Sample(110 * MS, 110 * MS, "sound"))
     assert stream.at(120 * MS).message == "sound"
+
+
+def test_a_live_stream_survives_a_clock_that_is_set_back():
+    stream = Stream("/joints", max_age_ns=100, keep=4)
+    for time_ns in (5000, 5010, 1000, 1010):
+        stream.add(Sample(time_ns, time_ns, time_ns))
+    assert stream.at(1020).message == 1010

@@ -5,7 +5,9 @@ Each time the twin comes to rest, the cause is in the safety log, and the bag co
 
 import shutil
 import signal
+import subprocess
 from collections import deque
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -61,6 +63,11 @@ def test_each_node_is_lost_in_mid_episode(stack, bundle, crawl, pad, how):
             client.statuses["policy"].policy_id,
         )
         at_rest = stack.rests()
+        if name == "operator":
+            client.call("reset", caused_by="other")
+            with pytest.raises(Refused, match="the operator is not running"):
+                client.call("arm")
+            client.call("stop")
         if how == signal.SIGKILL:
             stack.restart(name)
         else:
@@ -175,8 +182,7 @@ def test_steps_chunks_and_the_operators_input_are_spoilt(stack, bundle, crawl, p
         assert (trained, any(episode.value_mask)) == ({"correction"}, False)
 
 
-def test_a_disk_that_fills_up_is_a_logged_stop_and_earlier_bags_stay_whole(stack, bundle, crawl):
-    # A file size limit fails writes as a full disk does, and needs no privilege.
+def test_a_write_error_is_a_logged_stop_and_earlier_bags_stay_whole(stack, bundle, crawl):
     stack.wrappers["recorder"] = shutil.which("prlimit"), "--fsize=1500000"
     client = stack.launch(bundle, patience_ms=PATIENCE_MS, limits=crawl)
     earlier = under_way(stack, frames=1)
@@ -191,3 +197,35 @@ def test_a_disk_that_fills_up_is_a_logged_stop_and_earlier_bags_stay_whole(stack
     converted = stack.convert(HORIZON)
     assert (converted[earlier].facts["outcome"], all(converted[earlier].valid)) == ("success", True)
     check_masks(converted[cut])
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    """A file system of 40 MB, mounted in a namespace of its own."""
+    script = 'mount -t tmpfs -o size=40m tmpfs "$0" && echo mounted && read line'
+    (point := tmp_path / "disk").mkdir()
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(["unshare", "-Urm", "sh", "-c", script, point], **pipes) as holder:
+        if not holder.stdout.readline():
+            pytest.skip("this system allows no user namespace; the test of a write error covers the recorder")
+        yield Path(f"/proc/{holder.pid}/root{point}")
+
+
+def test_a_full_disk_stops_the_robot_blocks_the_next_start_and_is_still_logged(small_disk, stack, bundle, crawl):
+    stack.bags, stack.state = small_disk / "bags", small_disk / "state"
+    client = stack.launch(bundle, patience_ms=PATIENCE_MS, limits=crawl)
+    episode_id = under_way(stack)
+    with pytest.raises(OSError, match="No space left"):
+        (small_disk / "filler").write_bytes(bytes(50_000_000))
+    assert str(stack.bags) in stack.logged_stop(episode_id, "the recorder says").cause
+    stack.rests()
+    assert "the recorder says" in (stack.state / "latch.json").read_text()
+    client.call("reset", caused_by="other")
+    client.insist("arm")
+    with pytest.raises(Refused, match="the disk has less than 10 MB free"):
+        client.insist("start_episode", patience_s=1, kind="demonstration", instruction="tidy up")
+    (small_disk / "filler").unlink()
+    stack.interrupt()
+    assert stack.pave("bag", "recover", stack.bags).returncode == 0
+    stack.bags = shutil.copytree(stack.bags, stack.folder / "bags")
+    check_masks(stack.convert(HORIZON)[episode_id])

@@ -35,6 +35,7 @@ def hardware(stack):
         stack.environment = {
             "PYTHONPATH": os.pathsep.join([str(Path(__file__).with_name("fake_sdk")), os.environ["PYTHONPATH"]]),
             "FAKE_SDK_CALLS": str(stack.folder / "calls"),
+            "FAKE_SDK_STALE": str(stack.folder / "stale target"),
             "FAKE_SDK_OWNER": str(stack.folder / "late owner"),
         }
         (stack.folder / "calls").touch()
@@ -115,9 +116,13 @@ def test_the_sdk_is_made_only_on_an_arm_request_and_none_of_its_hazards_gets_thr
     client.call("twin/spoil")
     sunk = stack.rests()
     client.call("reset")
+    (stack.folder / "stale target").touch()
+    with pytest.raises(Refused, match="the SDK's own target"):
+        client.insist("arm", patience_s=0)
+    (stack.folder / "stale target").unlink()
     client.insist("arm")
     np.testing.assert_allclose(stack.rests(), sunk, atol=0.02)
-    assert len(made()) == 6
+    assert len(made()) == 7
 
     assert set(stack.interrupt().values()) == {0}
     assert not [pid for pid in made() if Path(f"/proc/{pid}").exists()]

@@ -13,6 +13,7 @@ from pave_core import s1
 from pave_core.episode import Kind
 from pave_core.kinematics import tools_from_joints
 from pave_core.profile import load_profile
+from pave_msgs.msg import Step
 from pave_nodes import graph
 from pave_nodes.client import Refused
 from pave_nodes.steering import Steering
@@ -63,6 +64,7 @@ def test_a_demonstration_is_recorded_and_its_bag_moves_nothing_but_pave_replay_r
     for player in players.values():
         stack.node.destroy_publisher(player)
 
+    stack.node.create_publisher(Step, "pave/step", 1).publish(Step(source="nonsense"))
     client.call("reset")
     assert "must be armed and idle" in stack.pave("replay", bag).stderr
     client.insist("twin/reset", seed=0)

@@ -75,7 +75,11 @@ def nodes(**given: str) -> list[NodeSpec]:
     mode = {"mode": "watch" if watching else "dry_run" if arguments["dry_run"] == "true" else "command"}
     state = {"state": _absolute(arguments["state"])}
     processes: list[tuple[str, str, dict[str, object]]] = [
-        ("pave_nodes", "controller", {**mode, **state, "operator": arguments["operator"]}),
+        (
+            "pave_nodes",
+            "controller",
+            {**mode, **state, "operator": arguments["operator"], "teleop": arguments["teleop"]},
+        ),
         ("pave_nodes", "recorder", {"bags": _absolute(arguments["bags"])}),
     ]
     if not watching:

@@ -7,6 +7,7 @@ from pathlib import Path
 from pydantic import AwareDatetime, Field
 
 from pave_core import s1
+from pave_core.episode import Platform
 from pave_core.errors import PaveError
 from pave_core.files import Model, Stored, key_of, read_json
 from pave_core.profile import Profile, joint_names
@@ -35,7 +36,7 @@ class Commissioning(Stored):
     def missing(self, profile: Profile) -> list[str]:
         """The checks that have yet to pass, in order."""
         passed = {name for name, check in self.checks.items() if check.passed}
-        return [name for name in check_names(profile) if name not in passed or self.wiring != wiring_key(profile)]
+        return [name for name in check_names(profile) if name not in passed]
 
 
 def check_names(profile: Profile) -> list[str]:
@@ -44,11 +45,11 @@ def check_names(profile: Profile) -> list[str]:
     return [*joint_names(profile.state), *frames, STOP, LOST_LINK, KILLED_DRIVER]
 
 
-def wiring_key(profile: Profile) -> str:
+def wiring_key(profile: Profile, platform: Platform) -> str:
     """A hash of how commands reach the joints. A new task, camera, rate or limit leaves the record valid."""
     state = [(signal.topic, signal.field, signal.names) for signal in profile.state]
     driver = profile.driver and (profile.driver.kind, profile.driver.commands)
-    return key_of(state, driver, profile.grippers, profile.kinematics)
+    return key_of(state, driver, profile.grippers, profile.kinematics, platform)
 
 
 def objection(path: Path, profile: Profile) -> str:
@@ -59,7 +60,7 @@ def objection(path: Path, profile: Profile) -> str:
         record = read_json(Commissioning, path)
     except PaveError as error:
         return str(error)
-    if record.wiring != wiring_key(profile):
-        return f"{path}: made for another driver or other joints; run `pave commission`"
+    if record.wiring != wiring_key(profile, Platform.HARDWARE):
+        return f"{path}: made on the twin, or for another driver or other joints; run `pave commission`"
     missing = record.missing(profile)
     return f"{path}: the check {missing[0]!r} has not passed; run `pave commission`" if missing else ""

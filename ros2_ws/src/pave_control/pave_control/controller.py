@@ -67,6 +67,8 @@ class Controller:
         self._chunks = ChunkExecutor(profile, clocks)
         self._grippers = Grippers.of(profile)
         self._grip = Grip()
+        self._orphan_id = ""
+        """The episode that an earlier controller left open. Its bag is closed, so only the log hears more of it."""
         self._joints = self._posture = self._chassis = _NOTHING
         self._state_fault, self._camera_fault = "the robot's state has not arrived", ""
         self._sequence = 1
@@ -113,17 +115,17 @@ class Controller:
     @property
     def latch(self) -> Latch:
         """What a restarted controller must know."""
-        episode_id = self._episode.facts.id if self._episode else ""
+        episode_id = self._episode.facts.id if self._episode else self._orphan_id
         return Latch(armed=bool(self.token), stop_cause=self.stop_cause, episode_id=episode_id, grip=self._grip)
 
     def restore(self, latch: Latch) -> None:
         """Take up where an earlier controller ended: stopped, if it was stopped or still armed."""
-        self._grip = latch.grip
+        self._grip, self._orphan_id = latch.grip, latch.episode_id
         if latch.stop_cause:
             self._stop_causes.append(latch.stop_cause)
         elif latch.armed:
             self._stop_causes.append("the controller ended while the robot was armed")
-            self._event(EventKind.STOP, self.stop_cause, Origin.CONTROLLER, latch.episode_id)
+            self._event(EventKind.STOP, self.stop_cause, Origin.CONTROLLER)
 
     def sense(self, joints: Floats, posture: Floats, camera_fault: str = "", chassis: Floats = _NOTHING) -> None:
         """Take the measured joints, and what is wrong with the cameras, if anything."""
@@ -198,6 +200,11 @@ class Controller:
         pressed = self._buttons.pressed(device, bool(held), self._clocks.steady_at(stamp_ns))
         if self._holder is not None and self._holder[0] == device and self._holder[1] != held:
             self.release()
+        if held == Held.TAKE_OVER and not (pressed or self._holder) and (self.source != Source.NONE or self._moving()):
+            # A doubtful press may not move the robot, but whoever made it wants the motion to end.
+            self._event(EventKind.TAKEOVER, device)
+            self._event(EventKind.RELEASE, "the press may have been a repeat; press again")
+            self._hold()
         if not pressed or held not in (Held.TAKE_OVER, Held.JOG):
             return
         refuse(held.replace("_", " "), "another device is held" * bool(self._holder))
@@ -242,10 +249,13 @@ class Controller:
         self._event(EventKind.RESUME)
         self._hand_over(Source.POLICY)
 
-    def stop(self, cause: str, origin: Origin = Origin.OPERATOR) -> None:
-        """Hold the robot until `reset`. Never refused. The step that says so is made now, not at the next tick."""
+    def stop(self, cause: str, origin: Origin = Origin.OPERATOR, anew: bool = False) -> None:
+        """Hold the robot until `reset`. Never refused. The step that says so is made now, not at the next tick.
+
+        A cause that has been given since the last reset is no event, unless it has happened `anew`.
+        """
         cause, first = cause or "no cause given", not self._stop_causes
-        if cause not in self._stop_causes:
+        if anew or cause not in self._stop_causes:
             self._stop_causes.append(cause)
             self._event(EventKind.STOP, cause, origin)
             self._hand_over(Source.NONE)
@@ -261,13 +271,14 @@ class Controller:
             "an episode is running; end it or stop" * bool(facts and not self.stop_cause),
             "say whether the policy caused the stop" * (by_policy and policy_at_fault is None),
         )
+        by_policy |= bool(self._orphan_id) and policy_at_fault is not None
         blamed = by_policy and bool(policy_at_fault)
         self._event(EventKind.RESET, f"the policy {'caused' if blamed else 'did not cause'} the stop" * by_policy)
         if facts:
             outcome = Outcome.FAILURE if blamed else Outcome.UNKNOWN
             facts = self._end(outcome, f"safety stop: {self.stop_cause}", corrections_kept)
         self._hand_over(Source.NONE)
-        self._guard, self.token, self._stop_causes = None, "", []
+        self._guard, self.token, self._stop_causes, self._orphan_id = None, "", [], ""
         return facts
 
     def chunk_request(self) -> ChunkRequest | None:
@@ -301,7 +312,8 @@ class Controller:
                 self.stop(str(hazard), hazard.origin)
         else:
             self._ticked_ns = None
-        if self._guard is not None and not self._state_fault:
+        # Only while the command is really in force: during a stop, someone may open a gripper by other means.
+        if self._guard is not None and not (self.stop_cause or self._dry_run):
             self._grip = Grip.of(self._guard.command.joints, self._joints, self._grippers)
         if self._episode is not None:
             self._episode.frames += moved is not None
@@ -400,7 +412,7 @@ class Controller:
         self._hold()
         return ending.facts
 
-    def _event(self, kind: EventKind, cause: str = "", origin: Origin = Origin.OPERATOR, episode_id: str = "") -> None:
+    def _event(self, kind: EventKind, cause: str = "", origin: Origin = Origin.OPERATOR) -> None:
         facts = self.episode
         event = Event(
             stamp_ns=self._clocks.stamp(),
@@ -409,7 +421,7 @@ class Controller:
             cause=cause,
             origin=origin,
             operator_name=self.operator,
-            episode_id=facts.id if facts else episode_id,
+            episode_id=facts.id if facts else self._orphan_id,
             policy_id=facts.policy_id if facts else "",
             sequence=self._sequence,
             in_control=self.source,

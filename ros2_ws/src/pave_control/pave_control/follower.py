@@ -19,6 +19,8 @@ SETTLE_NS = 100_000_000
 _STALL_NS = 50_000_000
 """After a longer pause between commands, the robot has come to rest at the last."""
 _RECENT_S = 2
+_LATCH_SPEED_SHARE = 0.2
+"""Ending a press takes little motion. If the measurement is false after all, the arms go there slowly."""
 
 
 class _Phase(Enum):
@@ -162,4 +164,5 @@ class Follower:
         if not plausible[~self._grippers].all():
             return _Phase.IDLE
         self._aim(np.where(self._grippers, self.position, measured))
+        self._cruise = np.minimum(self._cruise, _LATCH_SPEED_SHARE * self._top_speed_rad_s)
         return _Phase.LATCHED

@@ -61,10 +61,10 @@ class Gamepad:
         return np.asarray(s1.GRIPPER_OPEN - self._axes[4:].clip(-1, 0) * (s1.GRIPPER_CLOSED - s1.GRIPPER_OPEN))
 
     def requests(self, before: Gamepad | None) -> list[tuple[str, dict[str, str]]]:
-        """The services that fresh presses ask for. With no reading before, only a stop counts; a stop comes alone."""
-        pressed = self._down - before._down if before else self._down & {B}
+        """The services that fresh presses ask for. A held stop button asks every time, and alone."""
+        pressed = self._down - before._down if before else set()
         if B in self._down:
-            pressed &= {B}
+            pressed = {B}
         if self.held == Held.TAKE_OVER:  # Thumbs are on the sticks, and a click must not reset.
             pressed &= {B, X, Y}
         return [request for button, request in _REQUESTS.items() if button in pressed]

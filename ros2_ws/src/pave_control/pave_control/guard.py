@@ -25,6 +25,7 @@ TRACKING_TICKS = 3
 OUTSIDE = 0.008
 """An arm that is further than this past a limit, in m or rad, may only be jogged back. Less is sag or noise."""
 _SLACK = 1e-4
+_POSTURE_MOVED_RAD = 0.003
 _SHORTER_STEPS = ((1.0, 1.0), (0.5, 0.5), (0.5, 0.0), (0.2, 0.0))
 """Shares of a step's shift and turn, tried in order when the whole step is too much."""
 
@@ -75,6 +76,9 @@ class Guard:
     def sense(self, measured: Floats, posture: Floats) -> None:
         """Take this tick's state and posture joints."""
         self._measured, self._posture = measured, posture
+        # The tools have moved with the torso. Judged from where they were, the next step would be a jump.
+        if np.abs(posture - self._placed_posture).max(initial=0) > _POSTURE_MOVED_RAD:
+            self.place(self.command.joints)
 
     def check_tracking(self) -> None:
         """Raise `Hazard` if the arms do not follow their command. Call it once a tick."""
@@ -99,7 +103,7 @@ class Guard:
     def place(self, joints: Floats) -> None:
         """Command state joints without any check. Only for where the robot has been measured to be."""
         self.command = Command(joints, self.tools_of(joints))
-        self._allowance = self.excess(joints).clip(0)
+        self._allowance, self._placed_posture = self.excess(joints).clip(0), self._posture
 
     def move_joints(self, asked: Floats, speed_share: float = 1.0) -> None:
         """Advance `command` one tick toward state joints, or raise `Hazard` and leave it as it was."""

@@ -23,11 +23,13 @@ class Grip(Model):
         return cls(commanded=command[grippers.mask].tolist(), measured=measured.tolist())
 
     def keeping(self, joints: Floats, grippers: Grippers) -> Floats:
-        """The state joints to arm at. A gripper that has not moved may hold something, and must go on squeezing."""
+        """The state joints to arm at. A gripper that was squeezing, and has not opened since, goes on squeezing."""
         joints = joints.copy()
         if len(self.commanded) == len(self.measured) == grippers.mask.sum():
-            unmoved = np.abs(joints[grippers.mask] - self.measured) < grippers.near
-            joints[grippers.mask] = np.where(unmoved, self.commanded, joints[grippers.mask])
+            now, closing = joints[grippers.mask], np.sign(grippers.closed - grippers.opened)
+            squeezing = (closing * (self.commanded - now) > 0) & (closing * (now - grippers.opened) > grippers.near)
+            not_opened = closing * (now - self.measured) > -grippers.near
+            joints[grippers.mask] = np.where(squeezing & not_opened, self.commanded, now)
         return joints
 
 

@@ -40,6 +40,9 @@ class Watcher(Controller):
         """Say that they are not known."""
         self._accepted, self._action_fault = np.empty(0), cause
 
+    def button(self, device: str, held: str, stamp_ns: int = 0) -> None:
+        """No button can move the robot here."""
+
     def check_arm(self) -> None:
         refuse("arm", _WATCHING)
 

@@ -40,6 +40,8 @@ class Stream:
 
     def add(self, sample: Sample) -> None:
         """Take the next message."""
+        if self._keep is not None and self._leaders and sample.arrival_ns < self._leaders[-1].arrival_ns:
+            self._leaders, self._by_stamp = [], {}  # The clock was set back, and no new stamp could beat the old ones.
         self._by_stamp.setdefault(sample.stamp_ns, sample)
         self._lead_ns = sample.stamp_ns - sample.arrival_ns
         # One stamp from the future would otherwise hide every sound message until that time came.

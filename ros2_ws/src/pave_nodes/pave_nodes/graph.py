@@ -70,11 +70,17 @@ def record_topic(record_type: type) -> str:
 
 def subscribe_records(node: Node, record_type: type[wire.R], callback: Callable[[wire.R], None]) -> None:
     """Pass each message of a record's topic to `callback`, as a record."""
+
+    def receive(message: Message) -> None:
+        try:
+            record = wire.from_message(record_type, message)
+        except ValueError as error:  # Anyone can publish here, and must not be able to end the node.
+            node.get_logger().warning(f"{record_topic(record_type)}: {error}", throttle_duration_sec=1)
+        else:
+            callback(record)
+
     node.create_subscription(
-        message_class(wire.message_type(record_type)),
-        record_topic(record_type),
-        lambda message: callback(wire.from_message(record_type, message)),
-        RELIABLE,
+        message_class(wire.message_type(record_type)), record_topic(record_type), receive, RELIABLE
     )
 
 

@@ -30,6 +30,7 @@ from pave_nodes.polling import Polled
 
 DEVICE = "gamepad"
 JOINTS_TOPIC = "pave/operator/joints"
+_STOP_AGAIN_S = 0.1
 _ASKED = ("stop", "resume", "end_episode", "start_episode", "discard", "arm", "home", "reset")
 _NEXT_EPISODE = {
     "kind": ("demonstration", "of the episodes that Start begins: demonstration, rollout or evaluation"),
@@ -70,7 +71,7 @@ class OperatorNode:
         self._sources[JOINTS_TOPIC] = Polled(node, JointState, JOINTS_TOPIC, graph.NEWEST)
         self._newest: dict[str, tuple[PoseStamped | JointState, int]] = {}
         self._pad: Gamepad | None = None
-        self._heard_s, self._fault = 0.0, ""
+        self._heard_s, self._stopped_s, self._fault = 0.0, 0.0, ""
         self._clients = {name: node.create_client(SERVICES[name], f"pave/{name}") for name in _ASKED}
         self._buttons = node.create_publisher(Button, graph.BUTTON_TOPIC, 10)
         self._targets = node.create_publisher(OperatorTarget, graph.TARGET_TOPIC, 10)
@@ -141,9 +142,14 @@ class OperatorNode:
 
     def _ask(self, name: str, fields: dict[str, str]) -> None:
         client, settings = self._clients[name], {key: self._node.get_parameter(key).value for key in _NEXT_EPISODE}
-        if not client.service_is_ready() or settings["round"] < 0:
-            self._node.get_logger().warning(f"cannot {name}: the controller is not running, or round is negative")
+        if not client.service_is_ready() or (name == "start_episode" and not 0 <= settings["round"] < 2**32):
+            cause = "its round is out of range" if client.service_is_ready() else "the controller is not running"
+            self._node.get_logger().warning(f"cannot {name}: {cause}", throttle_duration_sec=1)
             return
+        if name == "stop":
+            if time.monotonic() - self._stopped_s < _STOP_AGAIN_S:
+                return
+            self._stopped_s = time.monotonic()
         more = {"start_episode": settings, "home": {"task": settings["task"]}}.get(name, {})
         client.call_async(client.srv_type.Request(**fields, **more)).add_done_callback(partial(self._answered, name))
 

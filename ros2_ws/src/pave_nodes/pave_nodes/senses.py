@@ -61,7 +61,7 @@ class Senses:
             for taken in codes.take():
                 # Armed or not, so that an e-stop between episodes is in the log too.
                 if fault := self.faults.add(topic, taken.message.data):
-                    controller.stop(fault, Origin.ROBOT)
+                    controller.stop(fault, Origin.ROBOT, anew=True)
 
     def operator(self) -> None:
         """Pass on the held buttons and the targets."""

@@ -26,7 +26,7 @@ from pave_core.episode import Kind, Outcome, Platform
 from pave_core.errors import PaveError
 from pave_core.observation import Message
 from pave_msgs import srv
-from pave_nodes import graph, timing
+from pave_nodes import graph, parameters, timing
 from pave_nodes.parameters import Mode, Setup, word
 from pave_nodes.peers import Peers
 from pave_nodes.senses import Senses
@@ -62,6 +62,10 @@ class Services:
         """`flush` publishes what the controller has to say."""
         self._node, self._flush, self._group = node, flush, ReentrantCallbackGroup()
         self._setup, self._controller, self._senses, self._peers, self._latency, self._journal, self._state = parts
+        teleop = parameters.text(
+            node, "teleop", "none", "with gamepad, pose or joints, arming needs the operator's node"
+        )
+        self._needed = () if teleop in ("none", "vendor") else (Origin.OPERATOR,)
         self._waiter, self._repeats = timing.Waiter(node), RepeatFilter(time.monotonic_ns)
         self._busy, self._holds, self._force_n = "", 0, gripper_force_n(self._setup.profile)
         self._driver = node.create_client(srv.ArmDriver, graph.ARM_DRIVER_SERVICE, callback_group=self._group)
@@ -127,7 +131,7 @@ class Services:
         controller, peers, token, holds = self._controller, self._peers, new_token(), self._holds
         with self._alone("arm"):
             controller.check_arm()
-            others = [name for name in (Origin.OPERATOR, Origin.POLICY) if peers.status(name)]
+            others = [name for name in (Origin.OPERATOR, Origin.POLICY) if peers.status(name) or name in self._needed]
             self._need("arm", Origin.DRIVER, *others)
             refuse("arm", peers.rival(Origin.CONTROLLER), self._twin_as_hardware(), self._too_slow())
             operator = request.operator_name or controller.operator
@@ -160,6 +164,9 @@ class Services:
             self._need("start", Origin.RECORDER)
             if kind != Kind.DEMONSTRATION and mode != Mode.WATCH:
                 policy_id = await self._ready_policy(task, request.instruction)
+            # With a token that the driver no longer has, the next call would arm it.
+            controller.check_idle("start")
+            refuse("start", "it was reset meanwhile" * (controller.token != token))
             if token and force_n != self._force_n:
                 await self._tell_driver(token, force_n, controller.operator)
                 self._force_n = force_n

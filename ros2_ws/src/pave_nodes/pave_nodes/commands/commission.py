@@ -49,17 +49,17 @@ def commission(
     terminal = _Terminal()
     with connect("pave_commission", namespace) as client:
         client.wait_for_nodes()
-        (profile, _, mode), folder = client.describe()
+        (profile, platform, mode), folder = client.describe()
         path, names = StateFolder(Path(folder)).commissioning, check_names(profile)
         if mode != Mode.COMMAND or not path.parent.is_dir():
             raise PaveError("run this on the controller's computer, with the stack launched to command the robot")
         if unknown := sorted(set(again or ()) - {"all", *names}):
             raise PaveError(f"no check {unknown[0]!r}; {choices_hint(unknown[0], names)}")
         record = read_json(Commissioning, path) if path.exists() else None
-        if record is not None and record.wiring != wiring_key(profile):
+        if record is not None and record.wiring != wiring_key(profile, platform):
             path.rename(path.with_name(f"commissioning-{record.wiring}.json"))
         if record is None or not path.exists():
-            record = Commissioning(wiring=wiring_key(profile))
+            record = Commissioning(wiring=wiring_key(profile, platform))
         due = [name for name in names if name in record.missing(profile) or {name, "all"} & set(again or ())]
         checks = Checks(client, profile, terminal) if due else None
         terminal.say("Empty the grippers, clear the table, and keep a hand on the e-stop.\n" * bool(due))

@@ -31,7 +31,9 @@ class S1Driver(Driver):
     async def limit_force(self, force_n: float) -> None:
         for client in self._forces if force_n else ():
             request = self._raw.Request(request=json.dumps({"gripper_max_force": force_n}))
-            await self._waiter.call(client, request, 2, client.srv_name)
+            reply = await self._waiter.call(client, request, 2, client.srv_name)
+            # The vendor does not say what a refusal looks like, so only a person can judge the reply.
+            self._node.get_logger().info(f"{client.srv_name}: asked for {force_n:g} N; it says {reply.response!r}")
 
     def fault(self) -> str:
         for owner in graph.servers(self._node, s1.CONTROL_RIGHTS_SERVICE):

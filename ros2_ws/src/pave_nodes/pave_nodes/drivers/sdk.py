@@ -47,6 +47,7 @@ class _Process:
                 start_new_session=True,  # Ctrl-C must leave it alive while the driver brakes.
             )
         self.status: dict[str, Any] = {}
+        self._asked_s = 0.0
 
     def tell(self, **message: object) -> None:
         with suppress(OSError):  # `fault` finds out why.
@@ -58,8 +59,15 @@ class _Process:
                 self.status |= json.loads(data)
 
     def ask(self) -> None:
-        """Have a status sent. Each ask is answered after the commands before it."""
-        self.tell(asked_s=time.monotonic())
+        """Have a status sent, unless one is awaited. An ask is answered after the commands before it."""
+        if not self.awaited_s():
+            self._asked_s = time.monotonic()
+            self.tell(asked_s=self._asked_s)
+
+    def awaited_s(self) -> float:
+        """How long the last ask has gone unanswered; 0 once it is answered."""
+        self.listen()
+        return time.monotonic() - self._asked_s if self.status.get("asked_s", 0) < self._asked_s else 0
 
     def failure(self) -> str:
         ended = self._process.poll()
@@ -97,6 +105,11 @@ class AstribotSdk(S1Driver):
             failure = sdk.failure() or f"the SDK did not start within {START_S} s"
             self.close()
             raise PaveError(failure)
+        if not self._starts_from(sdk, measured):
+            self.close()
+            raise PaveError(
+                f"the SDK's own target is more than {STALE_TARGET_RAD} rad from the arms; are they at rest?"
+            )
 
     def send(self, joints: Floats) -> None:
         if self._sdk is not None:
@@ -107,7 +120,7 @@ class AstribotSdk(S1Driver):
         if self._sdk is None:
             return "the SDK is not running"
         failure = self._sdk.failure()
-        if not failure and time.monotonic() - self._sdk.status["asked_s"] > SILENT_S:
+        if not failure and self._sdk.awaited_s() > SILENT_S:
             failure = f"the SDK has not answered for {SILENT_S} s"
         if failure:
             self.close()
@@ -121,12 +134,10 @@ class AstribotSdk(S1Driver):
         self._sdk = None
 
     async def _answers(self, sdk: _Process, timeout_s: float) -> bool:
-        """Twice, since the first answer may have waited long for the constructor."""
+        """Twice, since the first answer may be to an older ask."""
         for _ in range(2):
-            before_s = time.monotonic()
             sdk.ask()
-            answered = lambda: sdk.failure() or sdk.status.get("asked_s", 0) >= before_s  # noqa: B023, E731
-            if not await self._waiter.until(answered, timeout_s) or sdk.failure():
+            if not await self._waiter.until(lambda: sdk.failure() or not sdk.awaited_s(), timeout_s) or sdk.failure():
                 return False
         return True
 

@@ -45,7 +45,7 @@ class Astribot:
         for part in PARTS:
             topic = f"/{part}/joint_space_states"
             state = wait_for_message(RobotJointState, node, topic, qos_profile=qos_profile_sensor_data)[1]
-            self._desired[part] = np.array(state.position)
+            self._desired[part] = np.array(state.position) + 0.3 * os.path.exists(os.environ["FAKE_SDK_STALE"])  # noqa: PTH110
         if (RIGHTS in dict(node.get_service_names_and_types()) or os.path.exists(os.environ["FAKE_SDK_OWNER"])) and (  # noqa: PTH110
             not high_control_rights and not self._user_agrees()
         ):
