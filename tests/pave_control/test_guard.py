@@ -75,13 +75,14 @@ def test_joint_actions_keep_to_the_same_limits(make_rig):
     assert (tools <= np.array(limits.workspace_max_m) + 1e-4).all()
 
 
-def test_an_arm_sent_into_the_body_is_a_stop(make_rig):
+@pytest.mark.parametrize(("place_m", "part"), [((0.3, 0, 1.25), "head"), ((0.1, 0, 0.9), "torso")])
+def test_an_arm_sent_into_the_body_is_a_stop(make_rig, place_m, part):
     rig = make_rig(limits={"workspace_min_m": (-1, -1, 0.5), "workspace_max_m": (1, 1, 2), "table": None})
     target = by_hand(rig)
-    target[:3] = 0.2, 0, 1.1
+    target[:3] = place_m
     rig.operate(target, 50)
     assert rig.controller.stop_cause.startswith("clearance: the left")
-    assert rig.controller.stop_cause.endswith(("torso", "head"))
+    assert rig.controller.stop_cause.endswith(part)
 
 
 def test_the_fingers_slide_along_the_table_and_never_into_it(make_rig):

@@ -16,7 +16,7 @@ def test_no_pose_that_the_guard_allows_touches_the_robot_or_sinks_into_the_table
     elbows = [{twin.model.body(f"{side}_a{i}").geomadr[0] for i in (3, 5)} for side in ("left", "right")]
     shapes = np.isin(envelope.bounds, ["clearance", "table"])
     ready, verdicts = np.array(profile.task("tabletop").ready), []
-    for _ in range(3000):
+    for _ in range(6000):
         joints = (ready + rng.normal(0, 0.5, 16)).clip(envelope.low, envelope.high)
         joints[[7, 15]] = rng.uniform(0, 100, 2)
         twin.reset(layout, joints)

@@ -22,6 +22,8 @@ def write(folder, first=0, messages=50):
     for i in range(first, first + messages):
         cdr = typestore().serialize_cdr(typestore().types[STRING](data=f"word {i}"), STRING)
         writer.write("/words", STRING, bytes(cdr), (1000 + i) * 100_000_000)
+        if i % 10 == 9:
+            writer.flush()
     writer.close()
     return next(folder.glob("*.mcap"))
 
@@ -50,7 +52,7 @@ def test_a_file_cut_inside_its_third_chunk_keeps_the_first_two(tmp_path, zero_fi
     if zero_filled:
         os.truncate(file, size)
     found = summary(file.parent)
-    assert (found.messages, found.complete) == (21, False)
+    assert (found.messages, found.complete) == (20, False)
 
 
 def test_no_cut_passes_for_complete_or_loses_what_a_shorter_one_kept(tmp_path):

@@ -91,6 +91,8 @@ class Take(Sensors):
         if not lost:
             self.writer.write_record(replace(step, **changes), self.now_ns)
         self.sequence += 1
+        if self.sequence % 10 == 0:  # As the recorder does now and then.
+            self.writer.flush()
         self.now_ns += self.profile.period_ns
 
     def run(self, ticks, **changes):

@@ -35,7 +35,7 @@ def stored(path, runs, kind=Kind.DEMONSTRATION, outcome=Outcome.SUCCESS, kept=Tr
 def by_the_rules(episode, options, t):
     """What frame t trains, one rule at a time."""
     facts, last, horizon = episode.facts, len(episode) - 1, options.horizon
-    trains = facts.kind != Kind.EVALUATION and facts.outcome != Outcome.INVALID
+    trains = facts.kind != Kind.EVALUATION and facts.outcome not in (Outcome.INVALID, Outcome.DISCARDED)
 
     def together(other):
         span = range(min(t, other), max(t, other) + 1)

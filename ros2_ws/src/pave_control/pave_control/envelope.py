@@ -10,7 +10,7 @@ from pave_control.layout import Grippers, limits_of
 from pave_core import s1
 from pave_core.arrays import Floats
 from pave_core.episode import Word
-from pave_core.kinematics import arm_poses, torso_poses
+from pave_core.kinematics import arm_poses, body_poses
 from pave_core.profile import Profile, joint_names
 
 _A3, _A4, _A7, _TOOL = 3, 4, 7, 8
@@ -32,7 +32,7 @@ _BODY = (
     ("torso", (1, _ORIGIN), (2, _ORIGIN), 0.1),
     ("torso", (2, _ORIGIN), (3, _ORIGIN), 0.12),
     ("torso", (3, _ORIGIN), (5, (0, 0, -0.03)), 0.1),
-    ("head", (5, (0, 0, 0.123)), (5, (0, 0, 0.2)), 0.19),  # All the places that the head can turn to.
+    ("head", (7, _ORIGIN), (7, (0, -0.15, 0)), 0.125),
 )
 _ABOVE_THE_HAND = 4
 """The arm's first capsules keep the clearance from the table. The fingertips may touch it."""
@@ -40,6 +40,8 @@ _FINGERTIPS = [
     (x, y, z) for half, y in ((0.057, -0.051), (0.012, -0.07)) for x in (-half, half) for z in (-0.014, 0.014)
 ]
 """Their corners in the tool's frame, open and closed."""
+_EDGE_M = 0.015
+"""The table is taken to be this much wider, since its edge could pass between the points that are measured."""
 
 
 class Bound(Word):
@@ -78,7 +80,7 @@ class Envelope:
             return np.concatenate(ranges)
         torso_rad = posture[: s1.PARTS["torso"]]
         poses = [arm_poses(side, torso_rad, arm[:7]) for side, arm in zip(s1.SIDES, joints.reshape(2, 8), strict=True)]
-        all_poses = np.concatenate([*poses, torso_poses(torso_rad)])
+        all_poses = np.concatenate([*poses, body_poses(posture)])
         points_m = np.einsum("nij,nj->ni", all_poses[self._links, :3], self._points)
         tools_m = np.array([arm[_TOOL, :3, 3] for arm in poses])
         first, second = (points_m[ends] for ends in self._pairs)
@@ -133,7 +135,8 @@ class Envelope:
         ends_m = points_m[self._table_ends]
         # A forearm can meet the table's edge between its ends.
         along_m = ends_m[:, :1] + np.linspace(0, 1, 7)[:, None] * (ends_m[:, 1:] - ends_m[:, :1])
-        low, high = (table.x_m[0], table.y_m[0], -np.inf), (table.x_m[1], table.y_m[1], table.height_m)
+        low = table.x_m[0] - _EDGE_M, table.y_m[0] - _EDGE_M, -np.inf
+        high = table.x_m[1] + _EDGE_M, table.y_m[1] + _EDGE_M, table.height_m
         beyond_m = np.maximum(low - along_m, along_m - high)
         distance_m = np.linalg.norm(beyond_m.clip(0), axis=2) + beyond_m.max(axis=2).clip(None, 0)
         return np.asarray(self._table_room_m - distance_m.min(axis=1))

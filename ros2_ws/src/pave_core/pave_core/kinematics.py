@@ -55,6 +55,7 @@ class Chain:
 
 
 _TORSO = Chain(s1.TORSO)
+_BODY = Chain(s1.TORSO + s1.HEAD)
 _ARMS = {side: Chain(links) for side, links in s1.ARMS.items()}
 
 
@@ -66,6 +67,16 @@ def _torso_poses(torso_rad: tuple[float, ...]) -> Floats:
 def torso_poses(torso_rad: Floats) -> Floats:
     """The poses [links, 4, 4] of `s1.TORSO` in frame `chassis`. A tick asks many times, so do not write to them."""
     return _torso_poses(tuple(torso_rad.tolist()))
+
+
+@lru_cache(4)
+def _body_poses(posture_rad: tuple[float, ...]) -> Floats:
+    return _BODY.poses(np.array(posture_rad))
+
+
+def body_poses(posture_rad: Floats) -> Floats:
+    """As `torso_poses`, followed by those of `s1.HEAD`, from the posture joints [6]."""
+    return _body_poses(tuple(posture_rad.tolist()))
 
 
 def arm_poses(side: str, torso_rad: Floats, arm_rad: Floats) -> Floats:
