@@ -74,7 +74,8 @@ def test_each_node_is_lost_in_mid_episode(stack, bundle, crawl, pad, how):
             stack.processes[name].send_signal(signal.SIGCONT)
         if name == "controller":
             stack.logged_stop(episode_id, "ended while the robot was armed" if how == signal.SIGKILL else "missed its")
-        client.pause(1)
+        # Fast DDS may hold up a thawed node's reliable topics until its next heartbeat, every 3 s.
+        client.pause(1 if how == signal.SIGKILL else 3.5)
         with pytest.raises(Refused, match="the robot is stopped"):
             client.call("arm")
         stack.is_at(at_rest)
@@ -102,7 +103,9 @@ def test_each_node_is_lost_in_mid_episode(stack, bundle, crawl, pad, how):
     ids=["sensors", "codes, commands and posture"],
 )
 def test_each_of_the_robots_streams_is_spoilt(stack, bundle, crawl, faults):
-    client = stack.launch(bundle, patience_ms=PATIENCE_MS, limits=crawl | {"tracking_error_rad": 0.04})
+    # With stale joints, a tight limit would be the first to trip.
+    tight = {"tracking_error_rad": 0.04} if any(topic == COMMANDS for _, topic, _ in faults) else {}
+    client = stack.launch(bundle, patience_ms=PATIENCE_MS, limits=crawl | tight)
     episodes = []
     for fault, topic, words in faults:
         episodes.append(under_way(stack, frames=18 if fault == "corrupt" else 8))
