@@ -23,9 +23,9 @@ _EPISODES_PER_JOB = 25
 _FRAMES_PER_CALL = 8  # Few enough for the filter bank's planes to stay in the processor's cache.
 
 
-def _encode(settings: EncoderSettings, cameras: Sequence[str], folder: Path, paths: Sequence[Path]) -> None:
+def _encode(settings: EncoderSettings, cameras: Sequence[str], folder: Path, episodes: Sequence[Episode]) -> None:
     encoder = ColourMoments(settings, len(cameras))
-    for episode in map(Episode, paths):
+    for episode in episodes:
         tokens = np.full((len(episode), encoder.tokens, encoder.width), np.nan, np.float32)
         valid = np.flatnonzero(episode.valid)
         for start in range(0, len(valid), _FRAMES_PER_CALL):
@@ -34,7 +34,7 @@ def _encode(settings: EncoderSettings, cameras: Sequence[str], folder: Path, pat
                 [preprocess_image(episode.image_bytes(c, t), settings.image_size_px) for c in cameras] for t in frames
             ]
             tokens[frames] = encoder(torch.from_numpy(np.array(pixels)).float()).numpy()
-        with atomic(folder / f"{episode.key}.npy") as partial_file:
+        with atomic(folder / f"{episode.frames_key}.npy") as partial_file:
             np.save(partial_file, tokens)
 
 
@@ -43,10 +43,10 @@ def episode_features(
 ) -> list[Tensor]:
     """Each episode's tokens [frames, tokens, width], NaN on invalid frames."""
     folder = cache / key_of(FORMAT_VERSION, settings, cameras)
-    missing = [episode.path for episode in episodes if not (folder / f"{episode.key}.npy").is_file()]
+    missing = [episode for episode in episodes if not (folder / f"{episode.frames_key}.npy").is_file()]
     jobs = [missing[i : i + _EPISODES_PER_JOB] for i in range(0, len(missing), _EPISODES_PER_JOB)]
     list(run_jobs(partial(_encode, settings, cameras, folder), jobs, "Encoding frames"))
-    return [_load(folder / f"{episode.key}.npy") for episode in episodes]
+    return [_load(folder / f"{episode.frames_key}.npy") for episode in episodes]
 
 
 def _load(path: Path) -> Tensor:

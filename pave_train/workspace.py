@@ -12,7 +12,7 @@ from pave_core.profile import Profile, load_profile
 from pave_train.bags.search import find_bags
 from pave_train.data.compatibility import check_compatible
 from pave_train.data.dataset import Dataset, Episode, open_dataset
-from pave_train.data.recording import Recording
+from pave_train.data.recording import profile_in
 from pave_train.presets import Preset, load_preset
 from pave_train.results import read_actor_record
 
@@ -125,7 +125,7 @@ class Workspace:
         if self.dataset.exists():
             used = open_dataset(self.dataset).profile
         elif any(self.bags.glob("*/[!.]*")):
-            used = Recording(next(iter(find_bags(self.bags))), None).own_profile
+            used = profile_in(find_bags(self.bags)[0])
         if name is None:
             return used or load_profile(DEMO_PROFILE)
         profile = load_profile(name)

@@ -20,11 +20,14 @@ from pave_train.bags.sqlite_file import read_sqlite
 
 _READERS = {".mcap": read_mcap, ".db3": read_sqlite, ".bag": read_ros1}
 _COMPRESSED = ".zstd"
+_UNCLOSED = ".active"
+MAX_EXPANSION = 1000
+"""A compressed file may unpack to this many times its size, or to 1 GiB if that is more."""
 
 
 def storage_suffix(name: str) -> str | None:
     """The format of a file that holds messages, such as `.mcap`; None for any other file."""
-    name = name.lower().removesuffix(_COMPRESSED)
+    name = name.lower().removesuffix(_COMPRESSED).removesuffix(_UNCLOSED)
     return next((suffix for suffix in _READERS if name.endswith(suffix)), None)
 
 
@@ -36,6 +39,8 @@ class Bag:
     """Its folder, or its only file."""
     files: tuple[Path, ...]
     """The files that hold messages, in order."""
+    definitions: tuple[Path, ...] = ()
+    """Folders of `.msg` files, for the types that the bag does not define."""
 
     def read(self, findings: Findings) -> Iterator[Record]:
         """Yield every message, file by file, and fill in `findings`."""
@@ -73,7 +78,11 @@ def _read_file(path: Path, findings: Findings) -> Iterator[Record]:
         plain = Path(folder) / path.stem
         try:
             with path.open("rb") as source, plain.open("wb") as target:
-                zstandard.ZstdDecompressor().copy_stream(source, target)
+                reader = zstandard.ZstdDecompressor().stream_reader(source, read_across_frames=True)
+                while block := reader.read(1 << 22):
+                    if target.tell() > max(1 << 30, MAX_EXPANSION * path.stat().st_size):
+                        raise PaveError(f"{path.name} unpacks to more than the limit of {MAX_EXPANSION} times its size")
+                    target.write(block)
         except zstandard.ZstdError as error:
             raise PaveError(f"{path.name} cannot be decompressed ({error})") from None
         yield from read(plain, findings)

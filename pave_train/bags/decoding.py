@@ -3,59 +3,82 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable
 from functools import lru_cache
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 import zstandard
+from rosbags.interfaces import Nodetype
 from rosbags.serde import SerdeError
 from rosbags.typesys import Stores, TypesysError, get_types_from_idl, get_types_from_msg, get_typestore
 from rosbags.typesys.store import Typestore
 
+import pave_sim
 from pave_core.errors import InvalidFrameError, PaveError
 from pave_core.messages import typestore
 from pave_core.observation import Message
-from pave_train.bags.records import MAX_RECORD_BYTES, Record, Topic
+from pave_train.bags.records import MAX_MESSAGE_BYTES, Record, Topic
 
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _IDL_SEPARATOR = "=" * 80 + "\nIDL: "
+S1_DEFINITIONS = Path(pave_sim.__file__).parent / "definitions"
+_HEADER = (Nodetype.NAME, "std_msgs/msg/Header")
+
+
+class Decoder:
+    """For one topic."""
+
+    def __init__(self, topic: Topic, folders: tuple[Path, ...] = ()) -> None:
+        """`folders` hold `.msg` files, for a bag that carries no definitions. An unknown type raises `PaveError`."""
+        if topic.encoding not in ("cdr", "ros1"):
+            raise PaveError(f"{topic.name}: its messages are serialised as {topic.encoding}, which PAVE does not read")
+        parts = PurePosixPath(topic.type).parts
+        self._topic, self._type = topic.name, f"{parts[0]}/msg/{parts[1]}" if len(parts) == 2 else topic.type
+        try:
+            own = topic.definition and _own_types(self._type, topic.definition_encoding, topic.definition)
+            store = own or _known_types(folders)
+            store.get_msgdef(self._type)
+        except (TypesysError, KeyError):
+            cause = "cannot be read" if topic.definition else "is not in the bag; give its folder with --definitions"
+            raise PaveError(f"{topic.name}: the definition of {self._type or 'its type'} {cause}") from None
+        self._deserialise = store.deserialize_cdr if topic.encoding == "cdr" else store.deserialize_ros1
+        fields = dict(store.fielddefs[self._type][1])
+        self.has_header = fields.get("header") == _HEADER
+        self.header_first = self.has_header and next(iter(fields)) == "header"
+
+    def __call__(self, data: bytes) -> Message:
+        """Damaged bytes raise `InvalidFrameError`."""
+        try:
+            return self._deserialise(data, self._type)
+        except (SerdeError, struct.error, ValueError, IndexError, AssertionError, OverflowError, MemoryError):
+            raise InvalidFrameError(f"{self._topic}: a message cannot be decoded as {self._type}") from None
+
+
+decoder = lru_cache(1024)(Decoder)
 
 
 def decode(record: Record) -> Message:
     """The message in a record. Damaged bytes raise `InvalidFrameError`; an unknown type raises `PaveError`."""
-    deserialise, type_name = _decoder(record.topic)
+    return decoder(record.topic)(plain_bytes(record))
+
+
+def plain_bytes(record: Record) -> bytes:
+    """A message's bytes, decompressed if they can be. One past the limit of size raises `PaveError`."""
     data = record.data
-    try:
-        # Only metadata.yaml says that messages are compressed, and it may be lost. CDR never starts like this.
-        if record.topic.encoding == "cdr" and data.startswith(_ZSTD_MAGIC):
-            data = zstandard.ZstdDecompressor().stream_reader(data).read(_decompressed_size(data))
-        return deserialise(data, type_name)
-    except (SerdeError, zstandard.ZstdError, struct.error, ValueError, IndexError, AssertionError):
-        raise InvalidFrameError(f"{record.topic.name}: a message cannot be decoded as {type_name}") from None
-
-
-def _decompressed_size(data: bytes) -> int:
-    size = zstandard.frame_content_size(data)
-    return size if 0 <= size <= MAX_RECORD_BYTES else MAX_RECORD_BYTES
-
-
-@lru_cache(1024)
-def _decoder(topic: Topic) -> tuple[Callable[[bytes, str], Message], str]:
-    if topic.encoding not in ("cdr", "ros1"):
-        raise PaveError(f"{topic.name}: its messages are serialised as {topic.encoding}, which PAVE does not read")
-    parts = PurePosixPath(topic.type).parts
-    type_name = f"{parts[0]}/msg/{parts[1]}" if len(parts) == 2 else topic.type
-    try:
-        store = _typestore(type_name, topic.definition_encoding, topic.definition) if topic.definition else typestore()
-        store.get_msgdef(type_name)
-    except (TypesysError, KeyError):
-        cause = "cannot be read" if topic.definition else "is not in the bag; record with MCAP storage"
-        raise PaveError(f"{topic.name}: the definition of {type_name or 'its type'} {cause}") from None
-    return (store.deserialize_cdr if topic.encoding == "cdr" else store.deserialize_ros1), type_name
+    # Only metadata.yaml says that messages are compressed, and it may be lost. CDR never starts like this.
+    if data.startswith(_ZSTD_MAGIC) and record.topic.encoding == "cdr":
+        try:
+            size = zstandard.frame_content_size(data)
+            limit = size if 0 <= size <= MAX_MESSAGE_BYTES else MAX_MESSAGE_BYTES + 1
+            data = zstandard.ZstdDecompressor().stream_reader(data).read(limit)
+        except zstandard.ZstdError:
+            return b""
+    if len(data) > MAX_MESSAGE_BYTES:
+        raise PaveError(f"{record.topic.name}: a message is larger than the limit of {MAX_MESSAGE_BYTES >> 20} MiB")
+    return data
 
 
 @lru_cache(256)
-def _typestore(type_name: str, encoding: str, definition: str) -> Typestore:
+def _own_types(type_name: str, encoding: str, definition: str) -> Typestore:
     """Cached, because parsing a definition and compiling its decoder take longer than converting a short bag."""
     types = {}
     if encoding != "ros2idl":
@@ -65,6 +88,28 @@ def _typestore(type_name: str, encoding: str, definition: str) -> Typestore:
     else:
         for part in definition.split(_IDL_SEPARATOR)[1:]:
             types.update(get_types_from_idl(part.partition("\n")[2]))
+    store = get_typestore(Stores.EMPTY)
+    store.register(types)
+    return store
+
+
+@lru_cache(4)
+def _known_types(folders: tuple[Path, ...]) -> Typestore:
+    """The standard types, PAVE's and the S1's. The user's own `PACKAGE/msg/NAME.msg` come before all of those."""
+    known = typestore(S1_DEFINITIONS)
+    if not folders:
+        return known
+    types = dict(known.fielddefs)
+    for folder in folders:
+        if not (paths := sorted(folder.resolve().rglob("*.msg"))):
+            raise PaveError(f"{folder}: holds no .msg file")
+        for path in paths:
+            package = path.parent.parent if path.parent.name == "msg" else path.parent
+            try:
+                text = path.read_text(encoding="utf-8-sig", errors="replace")
+                types.update(get_types_from_msg(text, f"{package.name}/msg/{path.stem}"))
+            except TypesysError:
+                raise PaveError(f"{path}: not a message definition") from None
     store = get_typestore(Stores.EMPTY)
     store.register(types)
     return store

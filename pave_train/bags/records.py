@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from pave_core.bag_layout import DROPS_RECORD
 
-MAX_RECORD_BYTES = 1 << 30
-"""The most that one message or one MCAP chunk may hold."""
+MAX_MESSAGE_BYTES = 1 << 28
+MAX_CHUNK_BYTES = 1 << 29
 
 
 class Topic(NamedTuple):
@@ -41,6 +41,8 @@ class Findings:
     """MCAP's metadata records, by name."""
     losses: list[str] = field(default_factory=list)
     """The signs that the bag is not all there; empty for a complete bag."""
+    notes: dict[str, None] = field(default_factory=dict)
+    """What else the user should know, once each."""
 
     @property
     def dropped(self) -> dict[str, int]:

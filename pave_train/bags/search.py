@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
+from array import array
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -13,20 +15,22 @@ from pave_train.bags.bag import Bag, storage_suffix
 from pave_train.bags.records import Findings
 
 MAX_SPLIT_PAUSE_NS = 500_000_000
-_SPLIT_NAME = re.compile(r"(.+)_\d+\.(?:mcap|db3)(?:\.zstd)?")
+_ROS1_TIME = re.compile(r"_?\d{4}(?:-\d\d){5}$")
+"""`rosbag record` names each split after its own start."""
+_SPLIT_NAME = re.compile(r"(.+)_\d+\.(?:mcap|db3|bag)(?:\.zstd|\.active)?")
 
 
-def find_bags(path: Path) -> list[Bag]:
+def find_bags(path: Path, definitions: Sequence[Path] = ()) -> list[Bag]:
     """The bag that `path` is, or all the bags below it. Hidden files and folders are left out."""
     if not path.exists():
         raise PaveError(f"{path}: no such file or folder")
     if not path.is_dir():
         if storage_suffix(path.name) is None:
             raise PaveError(f"{path}: not a bag; expected a rosbag2 folder or a .mcap, .db3 or .bag file")
-        return [Bag(path, (path,))]
+        return [Bag(path, (path,), tuple(definitions))]
     if not (bags := list(_search(path, set()))):
         raise PaveError(f"{path}: holds no bag (no .mcap, .db3 or .bag file at any depth)")
-    return bags
+    return [replace(bag, definitions=tuple(definitions)) for bag in bags]
 
 
 def _search(folder: Path, visited: set[Path]) -> Iterator[Bag]:
@@ -52,19 +56,24 @@ def _natural_order(path: Path) -> list[str | int]:
 
 
 def _splits_of_one_bag(folder_name: str, files: Sequence[Path]) -> bool:
-    stems = {match[1] if (match := _SPLIT_NAME.fullmatch(file.name)) else None for file in files}
+    stems = {_ROS1_TIME.sub("", match[1]) if (match := _SPLIT_NAME.fullmatch(file.name)) else None for file in files}
     if len(stems) != 1 or None in stems:
         return False
-    if stems == {folder_name}:  # As rosbag2 names them.
+    if stems == {folder_name} and storage_suffix(files[0].name) != ".bag":  # As rosbag2 names them.
         return True
     # By their names, run_0.mcap and run_1.mcap may as well be two episodes. Splits follow on without a pause.
     try:
         spans_ns = pairwise(map(_span_ns, files))
-        return len(files) > 1 and all(abs(b[0] - a[1]) <= MAX_SPLIT_PAUSE_NS for a, b in spans_ns)
+        return len(files) > 1 and all(_follows(a, b) for a, b in spans_ns)
     except (PaveError, OSError, ValueError):
         return False  # Taken singly, the unreadable or empty file is named and costs no other.
 
 
+def _follows(first_ns: tuple[int, int], second_ns: tuple[int, int]) -> bool:
+    """Two short recordings of a simulator, which both start at zero, do not."""
+    return abs(second_ns[0] - first_ns[1]) <= MAX_SPLIT_PAUSE_NS and second_ns[0] > first_ns[0]
+
+
 def _span_ns(file: Path) -> tuple[int, int]:
-    times_ns = [record.arrival_ns for record in Bag(file, (file,)).read(Findings())]
+    times_ns = array("q", (record.arrival_ns for record in Bag(file, (file,)).read(Findings())))
     return min(times_ns), max(times_ns)

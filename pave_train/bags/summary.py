@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
 
 from pave_core.bag_layout import CHECKSUMS
 from pave_core.episode import EPISODE_TOPIC
@@ -10,8 +11,9 @@ from pave_core.errors import PaveError
 from pave_core.files import Model
 from pave_train.bags.bag import Bag
 from pave_train.bags.checksums import verified_key
-from pave_train.bags.decoding import decode
-from pave_train.bags.records import Findings
+from pave_train.bags.decoding import decode, decoder, plain_bytes
+from pave_train.bags.records import Findings, Record
+from pave_train.bags.timing import Timing, TopicTimes, measure
 
 
 class BagSummary(Model):
@@ -21,6 +23,7 @@ class BagSummary(Model):
     topics: dict[str, int]
     complete: bool
     types: dict[str, str]
+    timing: dict[str, Timing]
     duration_s: float
     losses: tuple[str, ...]
     """Why the bag is not complete."""
@@ -28,16 +31,19 @@ class BagSummary(Model):
     """By topic, the messages that PAVE's recorder knows it never received."""
 
 
-def summarise(bag: Bag) -> BagSummary:
-    """Read a bag to its end."""
-    findings, counts = Findings(), Counter[str]()
-    first_ns, last_ns, last_episode = 1 << 64, 0, None
+def summarise(bag: Bag, findings: Findings | None = None, look: Callable[[Record], None] | None = None) -> BagSummary:
+    """Read a bag to its end. `look` is shown every message."""
+    findings, times, last_episode = findings or Findings(), dict[str, TopicTimes](), None
     try:
         for record in bag.read(findings):
-            counts[record.topic.name] += 1
-            first_ns, last_ns = min(first_ns, record.arrival_ns), max(last_ns, record.arrival_ns)
-            if record.topic.name == EPISODE_TOPIC:
+            name, data = record.topic.name, plain_bytes(record)
+            if name not in times:
+                times[name] = TopicTimes(data, record.topic.encoding)
+            times[name].add(record.arrival_ns, data)
+            if name == EPISODE_TOPIC:
                 last_episode = record
+            if look is not None:
+                look(record)
         if (bag.path / CHECKSUMS).is_file():
             verified_key(bag, findings)
         if last_episode is not None and not getattr(decode(last_episode), "ended", False):
@@ -45,12 +51,22 @@ def summarise(bag: Bag) -> BagSummary:
     except PaveError as error:
         raise PaveError(f"{bag.path}: {error}") from None
     names = sorted(findings.topics)
+    counts = {name: len(times[name].arrivals_ns) if name in times else 0 for name in names}
+    ends_ns = [int(end) for each in times.values() for end in (each.arrivals_ns.min(), each.arrivals_ns.max())]
+    timing = dict.fromkeys(names, Timing())
+    for name, each in times.items():
+        stamps_ns = None
+        with suppress(PaveError):  # A type that is not known still has its arrivals.
+            if (known := decoder(findings.topics[name], bag.definitions)).header_first:
+                stamps_ns = each.stamps_ns(known)
+        timing[name] = measure(each.arrivals_ns, stamps_ns)
     return BagSummary(
-        messages=counts.total(),
-        topics={name: counts[name] for name in names},
+        messages=sum(counts.values()),
+        topics=counts,
         complete=not findings.losses,
         types={name: findings.topics[name].type for name in names},
-        duration_s=max(0, last_ns - first_ns) / 1e9,
+        timing=timing,
+        duration_s=(max(ends_ns, default=0) - min(ends_ns, default=0)) / 1e9,
         losses=tuple(findings.losses),
         dropped=findings.dropped,
     )

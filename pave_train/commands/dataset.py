@@ -1,50 +1,112 @@
-"""`pave dataset`."""
+"""`pave dataset info` and `pave dataset check`."""
 
 from __future__ import annotations
 
-from pathlib import Path
-from typing import Annotated
+import json
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-app = typer.Typer(add_completion=False, no_args_is_help=True)
+from pave_core.errors import PaveError
+from pave_core.tables import format_table, printable
+from pave_train.commands.options import AsJson, DatasetPath
 
+if TYPE_CHECKING:
+    from pave_train.data.masks import MaskSettings
+
+info_app, check_app = typer.Typer(add_completion=False), typer.Typer(add_completion=False)
+
+MasksOf = Annotated[str, typer.Option("--preset", help="The preset, by name or file, whose masks are counted.")]
 _SECTIONS = {
     "outcomes": "Episodes by kind and outcome",
+    "no_chunk_reasons": "Frames that start no chunk, because",
     "invalid_reasons": "Invalid frames by reason",
     "excluded": "Excluded as hardware-invalid or discarded",
 }
+_COLUMNS = (
+    "task",
+    "round",
+    "source",
+    "episodes",
+    "frames",
+    "invalid_frames",
+    "actor_chunks",
+    "local_pairs",
+    "relative_pairs",
+)
+_SHOWN_PER_CODE = 10
 
 
-@app.callback()
-def main() -> None:
-    """Look into a dataset."""
-
-
-@app.command()
+@info_app.command()
 def info(
-    path: Annotated[Path, typer.Argument(metavar="DATASET", help="A folder that `pave convert` wrote.")],
-    preset: Annotated[str, typer.Option(help="The preset, by name or file, whose masks are counted.")] = "paper",
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    path: DatasetPath,
+    preset: MasksOf = "paper",
+    episodes: Annotated[bool, typer.Option("--episodes", help="List the episodes instead.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Count a dataset's frames, chunks and pairs, and say what is masked and why."""
     from pave_train.data.dataset import open_dataset
+    from pave_train.data.editing import sheet_row
     from pave_train.data.inventory import take_inventory
-    from pave_train.data.masks import MaskSettings
 
-    settings = MaskSettings()
-    if preset != "paper":
-        from pave_train.presets import load_preset
-
-        settings = load_preset(preset).masks
-    dataset = open_dataset(path)
+    settings, dataset = _masks(preset), open_dataset(path)
+    if episodes:
+        rows = [sheet_row(episode) for episode in dataset]
+        titles = [name for name in (rows[0] if rows else ()) if any(row[name] != "" for row in rows)]
+        print(json.dumps(rows) if as_json else format_table(titles, [[row[name] for name in titles] for row in rows]))
+        return
     inventory = take_inventory(dataset, settings)
     if as_json:
         print(inventory.model_dump_json())
         return
-    print(f"{path}: robot {dataset.profile.name}, preset {preset} (chunks of {settings.horizon} actions)")
-    for name, count in inventory.model_dump(exclude=set(_SECTIONS)).items():
-        print(f"  {name.replace('_', ' '):<18} {count:>10,}")
+    print(f"{path}: robot {printable(dataset.profile.name)}, preset {preset} (chunks of {settings.horizon} actions)\n")
+    table = [[getattr(group, name) for name in _COLUMNS] for group in inventory.groups]
+    table.append(["All", None, "", *(getattr(inventory, name) for name in _COLUMNS[3:])])
+    print(format_table([name.replace("_", " ").capitalize() for name in _COLUMNS], table), end="\n\n")
+    for name, count in inventory.model_dump(exclude={"groups", *_SECTIONS, *_COLUMNS}).items():
+        print(f"{name.replace('_', ' ').capitalize():<18} {count:>10,}")
     for name, title in _SECTIONS.items():
-        if rows := getattr(inventory, name):
-            print(title, *(f"  {key}: {value}" for key, value in rows.items()), sep="\n")
+        if lines := [printable(f"  {key}: {value}") for key, value in getattr(inventory, name).items()]:
+            print("", title, *lines, sep="\n")
+
+
+@check_app.command()
+def check(
+    path: DatasetPath,
+    preset: MasksOf = "paper",
+    strict: Annotated[bool, typer.Option("--strict", help="Fail on a warning too.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Look for damage, and warn of frozen cameras, idle ends and other signs of bad data."""
+    from pave_train.data.dataset import open_dataset
+    from pave_train.data.health import check_dataset
+
+    dataset = open_dataset(path)
+    health = check_dataset(dataset, _masks(preset).horizon)
+    if as_json:
+        print(health.model_dump_json())
+    else:
+        for code in dict.fromkeys(finding.code for finding in health.warnings):
+            found = [finding for finding in health.warnings if finding.code == code]
+            print(f"{code.replace('_', ' ').capitalize()}: {len(found)}")
+            for each in found[:_SHOWN_PER_CODE]:
+                where = (
+                    f"{each.episode_id} ({each.bag}): " if each.bag else f"{each.episode_id}: " * bool(each.episode_id)
+                )
+                print(printable(f"  {where}{each.message}"))
+            if len(found) > _SHOWN_PER_CODE:
+                print(f"  and {len(found) - _SHOWN_PER_CODE} more; --json lists them all")
+        if dataset.profile.limits is None:
+            print("The profile has no limits, so no step was compared with the guard's.")
+        print(f"{path}: {health.episodes} episodes, {len(health.errors)} damaged, {len(health.warnings)} warnings")
+    if health.errors:
+        raise PaveError("\n".join(finding.message for finding in health.errors))
+    if strict and health.warnings:
+        raise PaveError(f"{path}: {len(health.warnings)} warnings")
+
+
+def _masks(preset: str) -> MaskSettings:
+    from pave_train.data.masks import MaskSettings
+    from pave_train.presets import load_preset
+
+    return MaskSettings() if preset == "paper" else load_preset(preset).masks

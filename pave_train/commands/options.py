@@ -16,4 +16,9 @@ PresetName = Annotated[
     str | None, typer.Option("--preset", help="A built-in preset or a file. Default: the base actor's, or else tiny.")
 ]
 Layouts = Annotated[Split, typer.Option(help="Tune on validation layouts, and keep evaluation layouts for results.")]
+DatasetPath = Annotated[Path, typer.Argument(metavar="DATASET", help="A folder that `pave convert` wrote.")]
+Definitions = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="FOLDER", help="Holds the .msg files of types that the bag does not define. May be repeated."),
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]

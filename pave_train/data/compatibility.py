@@ -6,14 +6,14 @@ from typing import Any
 
 from pave_core.errors import PaveError
 from pave_core.files import key_of
-from pave_core.profile import Profile, Signal
+from pave_core.profile import Profile, Signal, joint_names
 
 CONVERTER_VERSION = 1
 """Raise this when conversion would give another result for some bag; episodes are then made again."""
 
 
 def _joints(signals: tuple[Signal, ...]) -> list[str]:
-    return [name if s.field == "position" else f"{name}.{s.field}" for s in signals for name in s.names]
+    return [name if s.field == "position" else f"{name}.{s.field}" for s in signals for name in joint_names((s,))]
 
 
 def _meaning(profile: Profile) -> dict[str, object]:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,14 +13,13 @@ from pave_core.errors import PaveError
 from pave_core.files import key_of
 from pave_core.parallel import run_jobs
 from pave_core.profile import Profile
-from pave_train.bags.bag import Bag
-from pave_train.bags.checksums import claimed_key
 from pave_train.bags.search import find_bags
+from pave_train.data.bag_input import BagInput
 from pave_train.data.compatibility import CONVERTER_VERSION, check_compatible, conversion_key
 from pave_train.data.layout import Header
-from pave_train.data.staging import Job, Staged, stage
+from pave_train.data.staging import Input, Job, Staged, stage
 from pave_train.data.store import Store, open_store
-from pave_train.data.untagged import Tags
+from pave_train.data.tags import Tags
 
 
 @dataclass
@@ -41,6 +41,14 @@ class Report:
     """In the added and replaced episodes, as is `invalid_frames`."""
     invalid_frames: int = 0
 
+    @contextmanager
+    def noting(self, name: object) -> Iterator[None]:
+        """Note an error in the block as the failure of `name`, and go on."""
+        try:
+            yield
+        except (PaveError, OSError) as error:
+            self.failed[str(name)] = str(error).removeprefix(f"{name}: ")
+
     def check(self) -> None:
         """Raise `PaveError` if a bag failed, or if none held an episode."""
         if self.failed:
@@ -50,7 +58,13 @@ class Report:
 
 
 def convert(
-    bags: Sequence[Path], profile: Profile | None, out: Path, *, tags: Tags | None = None, mix_platforms: bool = False
+    bags: Sequence[Path],
+    profile: Profile | None,
+    out: Path,
+    *,
+    tags: Tags | None = None,
+    mix_platforms: bool = False,
+    definitions: Sequence[Path] = (),
 ) -> Report:
     """Add the episodes of `bags` to the dataset `out`. A bad bag is reported, not raised: see `Report.check`.
 
@@ -60,48 +74,59 @@ def convert(
         out: A dataset, or a folder that is new or empty.
         tags: The facts of the bags that PAVE did not record. Its own bags ignore them.
         mix_platforms: Let episodes of the twin and of hardware share the dataset.
+        definitions: Folders of `.msg` files, for the types that a bag does not define.
     """
     report = Report()
-    found: dict[Path, Bag] = {}
+    found: dict[Path, Input] = {}
     for path in bags:
-        try:
-            found.update((bag.path.resolve(), bag) for bag in find_bags(Path(path)))
-        except (PaveError, OSError) as error:
-            report.failed[str(path)] = str(error).removeprefix(f"{path}: ")
-    with open_store(out, mix_platforms) as store:
-        if profile is not None and store.profile is not None:
-            check_compatible(profile, store.profile, f"{out}'s")
-        current = _current_bags(store.headers.values(), profile, tags)
-        jobs = []
-        for bag in found.values():
-            try:
-                outcome = current.get(claimed_key(bag)) if current else None
-                if outcome == Outcome.DISCARDED or (outcome and not bag.discard_mark()):
-                    report.known.append(str(bag.path))
-                else:
-                    # Random, because the workers of a killed run may still be writing.
-                    jobs.append(Job(bag, profile, tags, store.staging / uuid.uuid4().hex))
-            except (PaveError, OSError) as error:
-                report.failed[str(bag.path)] = str(error)
-        for result, job in zip(run_jobs(stage, jobs, "Converting bags"), jobs, strict=True):
-            _settle(job, result, store, report)
+        with report.noting(path):
+            found.update(
+                (bag.path.resolve(), BagInput(bag, profile, tags)) for bag in find_bags(Path(path), definitions)
+            )
+    add_inputs(list(found.values()), profile, key_of(tags) if tags else None, out, mix_platforms, report)
     return report
 
 
-def _current_bags(headers: Iterable[Header], profile: Profile | None, tags: Tags | None) -> dict[str, Outcome]:
+def add_inputs(
+    inputs: Sequence[Input],
+    profile: Profile | None,
+    tags_key: str | None,
+    out: Path,
+    mix_platforms: bool,
+    report: Report,
+) -> None:
+    """Convert those of `inputs` that the dataset lacks, or has from another profile or other tags."""
+    with open_store(out, mix_platforms) as store:
+        if profile is not None and store.profile is not None:
+            check_compatible(profile, store.profile, f"{out}'s")
+        current = _current_bags(store.headers.values(), profile, tags_key)
+        jobs = []
+        for each in inputs:
+            with report.noting(each.name):
+                outcome = current.get(each.claimed_key()) if current else None
+                if outcome == Outcome.DISCARDED or (outcome and not each.discarded()):
+                    report.known.append(each.name)
+                else:
+                    # Random, because the workers of a killed run may still be writing.
+                    jobs.append(Job(each, store.staging / uuid.uuid4().hex))
+        for result, job in zip(run_jobs(stage, jobs, "Converting", light=True), jobs, strict=True):
+            _settle(job, result, store, report)
+
+
+def _current_bags(headers: Iterable[Header], profile: Profile | None, tags_key: str | None) -> dict[str, Outcome]:
     """By key, the outcomes of the bags that only a discard could change."""
-    profile_key, tags_key = profile and conversion_key(profile), tags and key_of(tags)
+    profile_key = profile and conversion_key(profile)
     return {
         made.bag_key: facts.outcome
         for made, facts in ((header.provenance, header.facts) for header in headers)
         if made.converter_version == CONVERTER_VERSION
         and (made.profile_key == profile_key if profile else made.own_profile or made.tags_key)
-        and (tags is None or made.tags_key in ("", tags_key))
+        and (tags_key is None or made.tags_key in ("", tags_key))
     }
 
 
 def _settle(job: Job, result: Staged | PaveError | None, store: Store, report: Report) -> None:
-    name = str(job.bag.path)
+    name = job.input.name
     if result is None:
         report.empty.append(name)
         return
@@ -109,7 +134,7 @@ def _settle(job: Job, result: Staged | PaveError | None, store: Store, report: R
         if isinstance(result, PaveError):
             raise result
         verdict = store.admit(job.file, result.header, result.profile)
-    except PaveError as error:
+    except (PaveError, OSError) as error:
         report.failed[name] = str(error)
         return
     finally:

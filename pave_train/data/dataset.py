@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import overload
 
+import numpy as np
 import pyarrow as pa
 
 from pave_core.arrays import Bools, Floats, Ints, Pixels
 from pave_core.episode import EpisodeFacts, EventKind, Kind, Outcome, Source
 from pave_core.errors import InvalidFrameError, PaveError, choices_hint
-from pave_core.files import read_json
+from pave_core.files import key_of, read_json
 from pave_core.images import decode_image
 from pave_core.profile import Profile
 from pave_train.data import layout
+from pave_train.data.edit_log import read_edits
+from pave_train.data.edits import Edit, View, edited_facts, edited_frames, in_force
 from pave_train.data.layout import Event, Frames, Header, Provenance, Strings
 
 MAX_MAPPED_EPISODES = 256
@@ -30,37 +34,65 @@ def _mapped(path: Path, key: str) -> pa.Table:
 
 
 class Episode:
-    """One episode of L frames. Arrays are read-only, in the robot's units, and NaN on invalid frames."""
+    """One episode of L frames, as edited. Arrays are read-only, in the robot's units, and NaN on invalid frames."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, edits: tuple[Edit, ...] = ()) -> None:
+        self.path, self.edits = path, edits
+
+    def __reduce__(self) -> tuple[type[Episode], tuple[Path, tuple[Edit, ...]]]:
+        return Episode, (self.path, self.edits)
+
+    def unedited(self) -> Episode:
+        """As it was converted."""
+        return Episode(self.path) if self.edits else self
 
     @cached_property
     def header(self) -> Header:
         return layout.map_episode(self.path)[0]
 
     @cached_property
+    def _view(self) -> View:
+        header = self.header
+        return edited_frames(
+            layout.read_frames(_mapped(self.path, header.key)), header.facts, header.events, self.edits
+        )
+
+    @property
     def _frames(self) -> Frames:
-        return layout.read_frames(_mapped(self.path, self.key))
+        return self._view.frames
 
     def __len__(self) -> int:
-        return self.header.length
+        return len(self.rows)
 
     def __repr__(self) -> str:
         return f"Episode({self.path.stem})"
 
     @property
-    def facts(self) -> EpisodeFacts:
-        return self.header.facts
+    def rows(self) -> range:
+        """Each frame's number before any trim."""
+        return self._view.rows if self.edits else range(self.header.length)
 
-    @property
+    @cached_property
+    def facts(self) -> EpisodeFacts:
+        return edited_facts(self.header.facts, self.edits)
+
+    @cached_property
     def key(self) -> str:
         """A hash of the facts, events, arrays and images. Key whatever is derived from the episode by it."""
-        return self.header.key
+        if not self.edits:
+            return self.header.key
+        return key_of(self.header.key, self.facts, self.frames_key, np.flatnonzero(self.correction_kept).tolist())
+
+    @cached_property
+    def frames_key(self) -> str:
+        """A hash of the arrays and images alone, which a new outcome or instruction leaves as it is."""
+        if not any(edit.change.trim or edit.change.mask for edit in self.edits):
+            return self.header.frames_key
+        return key_of(self.header.frames_key, self.rows.start, self.valid.tolist())
 
     @property
     def events(self) -> tuple[Event, ...]:
-        return self.header.events
+        return self._view.events if self.edits else self.header.events
 
     @property
     def provenance(self) -> Provenance:
@@ -129,6 +161,11 @@ class Episode:
         return self._frames.source
 
     @property
+    def correction_kept(self) -> Bools:
+        """[L] Whether the frame belongs to a correction that has been verified."""
+        return self._view.correction_kept
+
+    @property
     def policy_id(self) -> Strings:
         """[L] The policy that was in control; empty for a person."""
         return self._frames.policy_id
@@ -150,12 +187,12 @@ class Episode:
 
     def image_bytes(self, camera: str, t: int) -> bytes:
         """A camera's JPEG or PNG at frame `t`, as recorded. An invalid frame has none: `InvalidFrameError`."""
-        table, prefix = _mapped(self.path, self.key), layout.IMAGE_PREFIX
+        table, prefix = _mapped(self.path, self.header.key), layout.IMAGE_PREFIX
         if (column := table.schema.get_field_index(prefix + camera)) < 0:
             cameras = [name.removeprefix(prefix) for name in table.column_names if name.startswith(prefix)]
             raise PaveError(f"{self.path}: no camera {camera!r}; {choices_hint(camera, cameras)}")
-        data: bytes | None = table.column(column)[int(t)].as_py()
-        if data is None:
+        data: bytes | None = table.column(column)[self.rows[t]].as_py()
+        if data is None or (self.edits and not self.valid[t]):
             raise InvalidFrameError(f"{self.path}: frame {t} is invalid: {self.invalid_reason[t]}")
         return data
 
@@ -173,7 +210,10 @@ class Dataset(Sequence[Episode]):
             raise PaveError(f"{path}: not a dataset ({cause}); `pave convert` makes one")
         self.path = path
         self.profile: Profile = read_json(layout.Manifest, path / layout.MANIFEST).profile
-        self._episodes = [Episode(file) for file in layout.episode_files(path)]
+        edits = defaultdict(list)
+        for edit in read_edits(path):
+            edits[edit.episode_id].append(edit)
+        self._episodes = [Episode(file, in_force(edits[file.stem])) for file in layout.episode_files(path)]
 
     def __len__(self) -> int:
         return len(self._episodes)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable
+
 import numpy as np
 
 from pave_core.arrays import Bools, Floats, Ints
@@ -12,28 +14,63 @@ from pave_core.profile import Profile, joint_names
 from pave_train.data.image_check import check_image
 from pave_train.data.layout import Frames, Images
 from pave_train.data.recording import Recording
+from pave_train.data.spool import Spool, SpooledImages
 from pave_train.data.timeline import Tick, Timeline
+from pave_train.data.track import Player
+
+Observe = Callable[[int], Observation]
+"""Gives a frame's observation, or raises `InvalidFrameError`."""
 
 
-def build_frames(recording: Recording, profile: Profile, timeline: Timeline) -> tuple[Frames, Images]:
-    """One frame for every tick. A frame that cannot be built keeps its place, with NaN and the reason."""
+def frames_of_bag(recording: Recording, profile: Profile, timeline: Timeline) -> tuple[Frames, Images]:
+    """`build_frames`, with the observations that the live policy's routine makes of a bag's messages."""
     recording.require(profile.observation_topics)
-    observer = Observer(profile)
-    for topic in profile.observation_topics:
-        for message, arrival_ns in recording.samples(topic):
-            observer.add(topic, message, arrival_ns)
+    ticks = timeline.ticks
+    parts = [_Replay(recording, profile, part) for part in recording.parts]
 
+    def observe(t: int) -> Observation:
+        tick = ticks[t]
+        replay = parts[tick.part]
+        if (used := tick.used) is None:
+            return replay.observer.build(lambda topic: replay.players[topic].offers(tick.time_ns))
+        observation = replay.observer.build(
+            lambda topic: replay.tracks[topic].stamped([stamp_ns for named, stamp_ns in used if named == topic])
+        )
+        if observation.digest() != tick.digest:
+            raise InvalidFrameError(f"{CHUNK_TOPIC}: the recorded messages differ from those that the policy used")
+        return observation
+
+    in_time = sorted(range(len(ticks)), key=lambda t: (ticks[t].part, ticks[t].time_ns))
+    return build_frames(profile, timeline, observe, recording.spool, in_time)
+
+
+class _Replay:
+    def __init__(self, recording: Recording, profile: Profile, part: int) -> None:
+        self.observer = Observer(profile)
+        self.tracks = {feed.topic: recording.track(feed, part) for feed in profile.observed}
+        self.players = {topic: Player(self.tracks[topic], stream) for topic, stream in self.observer.streams.items()}
+
+
+def build_frames(
+    profile: Profile, timeline: Timeline, observe: Observe, spool: Spool, order: Iterable[int]
+) -> tuple[Frames, Images]:
+    """One frame for every tick, made in `order`. One that cannot be built keeps its place, with NaN and the reason."""
     ticks = timeline.ticks
     sizes = profile.state_size, len(joint_names(profile.state)), len(joint_names(profile.posture))
     state, joints, posture = (np.full((len(ticks), size), np.nan) for size in sizes)
     action, action_asked = np.full((2, len(ticks), profile.action_size), np.nan)
-    images: dict[str, list[bytes | None]] = {camera: [None] * len(ticks) for camera in profile.cameras}
-    reasons = [""] * len(ticks)
-    for t, tick in enumerate(ticks):
+    images = {camera: SpooledImages(spool, len(ticks)) for camera in profile.cameras}
+    reasons, checked = [""] * len(ticks), dict[str, bytes]()
+    for t in order:
+        tick = ticks[t]
         try:
-            observation = _observe(observer, tick)
+            if tick.fault:
+                raise InvalidFrameError(tick.fault)
+            observation = observe(t)
             for camera, image in observation.images.items():
-                check_image(profile.cameras[camera].topic, image)
+                if image != checked.get(camera):
+                    check_image(profile.cameras[camera].topic, image)
+                    checked[camera] = image
             _check_posture(observation, profile, timeline.facts)
             if timeline.actions_are_joints:
                 action[t] = action_asked[t] = in_space(profile, tick.action, observation.posture)
@@ -65,17 +102,6 @@ def build_frames(recording: Recording, profile: Profile, timeline: Timeline) -> 
         invalid_reason=np.array(reasons, dtype=np.str_),
     )
     return frames, images
-
-
-def _observe(observer: Observer, tick: Tick) -> Observation:
-    if tick.fault:
-        raise InvalidFrameError(tick.fault)
-    if tick.stamps_ns is None:
-        return observer.at(tick.time_ns)
-    observation = observer.from_stamps(tick.stamps_ns)
-    if observation.digest() != tick.digest:
-        raise InvalidFrameError(f"{CHUNK_TOPIC}: the recorded messages differ from those that the policy used")
-    return observation
 
 
 def _check_posture(observation: Observation, profile: Profile, facts: EpisodeFacts) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from pave_core.arrays import Bools, Floats, Ints
 from pave_core.episode import EpisodeFacts, EventKind
 from pave_core.errors import PaveError
-from pave_core.files import Model, Stored, validate
+from pave_core.files import Model, Stored, key_of, sync, validate
 from pave_core.profile import Profile
 
 MANIFEST = "dataset.json"
@@ -24,6 +24,8 @@ EPISODES = "episodes"
 SUFFIX = ".arrow"
 IMAGE_PREFIX = "image/"
 _HEADER_KEY = b"pave"
+_BATCH_BYTES = 1 << 23
+"""Of images, in one record batch: about the most that writing holds in memory."""
 
 Strings = NDArray[np.str_]
 Images = Mapping[str, Sequence[bytes | None]]
@@ -72,8 +74,13 @@ class Header(Stored):
     """All of an episode that is not one row a frame. It is JSON in the Arrow schema's metadata."""
 
     key: str
+    """A hash of the facts, the events and `frames_key`."""
+    frames_key: str
+    """A hash of the columns."""
     facts: EpisodeFacts
     length: int
+    start_ns: int
+    """The first frame's time."""
     events: tuple[Event, ...]
     provenance: Provenance
 
@@ -106,23 +113,52 @@ def write_episode(
     path: Path, facts: EpisodeFacts, events: Sequence[Event], frames: Frames, images: Images, provenance: Provenance
 ) -> Header:
     """Write an episode's file, uncompressed so that it can be memory-mapped."""
-    content = hashlib.sha256("".join(part.model_dump_json() for part in (facts, *events)).encode())
-    columns = {}
+    frames_key, length = content_key(frames, images), len(frames.valid)
+    header = Header(
+        key=key_of(facts, events, frames_key),
+        frames_key=frames_key,
+        facts=facts,
+        length=length,
+        start_ns=int(frames.time_ns[0]),
+        events=tuple(events),
+        provenance=provenance,
+    )
+    columns = {field.name: _to_arrow(getattr(frames, field.name)) for field in fields(Frames)}
+    types = {name: column.type for name, column in columns.items()}
+    types |= {IMAGE_PREFIX + camera: pa.large_binary() for camera in images}
+    schema = pa.schema(types, metadata={_HEADER_KEY: header.model_dump_json()})
+    with pa.OSFile(str(path), "wb") as file, pa.ipc.new_file(file, schema) as writer:
+        start, size, rows = 0, 0, []
+        for end in range(1, length + 1):
+            rows.append([encoded[end - 1] for encoded in images.values()])
+            size += sum(len(image or b"") for image in rows[-1])
+            if size >= _BATCH_BYTES or end == length:
+                arrays = [column[start:end] for column in columns.values()]
+                arrays += [_binary(column) for column in zip(*rows, strict=True)]
+                writer.write_batch(pa.record_batch(arrays, schema=schema))
+                start, size, rows = end, 0, []
+    sync(path)  # Or a power cut could leave a sound header over pages of zeros.
+    return header
+
+
+def content_key(frames: Frames, images: Mapping[str, Iterable[bytes | None]]) -> str:
+    """The hash that is an episode's `frames_key`."""
+    content = hashlib.sha256()
     for field in fields(Frames):
         values = getattr(frames, field.name)
         content.update("\0".join(values).encode() if values.dtype.kind == "U" else values.tobytes())
-        columns[field.name] = _to_arrow(values)
-    for camera, encoded in images.items():
+    for encoded in images.values():
         for image in encoded:
             content.update(image or b"")
-        columns[IMAGE_PREFIX + camera] = pa.array(encoded, pa.large_binary())
-    header = Header(
-        key=content.hexdigest()[:16], facts=facts, length=len(frames.valid), events=tuple(events), provenance=provenance
-    )
-    table = pa.table(columns, metadata={_HEADER_KEY: header.model_dump_json()})
-    with pa.OSFile(str(path), "wb") as file, pa.ipc.new_file(file, table.schema) as writer:
-        writer.write_table(table)
-    return header
+    return content.hexdigest()[:16]
+
+
+def _binary(images: Sequence[bytes | None]) -> pa.Array:
+    """Built by hand, because `pa.array` grows its buffer by doubling."""
+    offsets = np.cumsum([0, *(len(image or b"") for image in images)], dtype=np.int64)
+    present = np.packbits([image is not None for image in images], bitorder="little")
+    buffers = present, offsets, b"".join(filter(None, images))
+    return pa.Array.from_buffers(pa.large_binary(), len(images), list(map(pa.py_buffer, buffers)))
 
 
 def map_episode(path: Path) -> tuple[Header, pa.Table]:
@@ -134,6 +170,19 @@ def map_episode(path: Path) -> tuple[Header, pa.Table]:
     except (pa.ArrowException, OSError, KeyError, ValueError) as error:
         raise DamagedEpisodeError(f"{path}: not a readable episode ({error}); convert its bag again") from None
     return validate(Header, header, path), table
+
+
+def verify_episode(path: Path) -> None:
+    """Read all of an episode's file, and raise `DamagedEpisodeError` unless it is as it was written."""
+    header, table = map_episode(path)
+    try:
+        table.validate(full=True)
+        names = [name for name in table.column_names if name.startswith(IMAGE_PREFIX)]
+        key = content_key(read_frames(table), {name: (cell.as_py() for cell in table[name]) for name in names})
+    except (pa.ArrowException, KeyError, ValueError):
+        key = ""
+    if key != header.frames_key or key_of(header.facts, header.events, key) != header.key:
+        raise DamagedEpisodeError(f"{path}: has changed since it was written; delete it and convert its bag again")
 
 
 def read_frames(table: pa.Table) -> Frames:

@@ -73,7 +73,6 @@ def episode_masks(episode: Episode, settings: MaskSettings) -> Masks:
     whole_chunk = usable & (t + settings.horizon - 1 <= end)
     ranked = whole_chunk & (episode.source == Source.POLICY) & has_return
     demonstrated = (episode.source == Source.DEMONSTRATION) & exemplary
-    corrected = (episode.source == Source.CORRECTION) & facts.corrections_kept
 
     local_index = t + settings.local_offset
     if settings.keep_clipped_local:
@@ -88,7 +87,7 @@ def episode_masks(episode: Episode, settings: MaskSettings) -> Masks:
     multiplicity = (anchors[:, :, None] == anchors[:, None, :]).sum(axis=2)
 
     return Masks(
-        chunk=ranked | (whole_chunk & (demonstrated | corrected)),
+        chunk=ranked | (whole_chunk & (demonstrated | episode.correction_kept)),
         ranked=ranked,
         local_index=np.where(local, local_index, t),
         local=local,

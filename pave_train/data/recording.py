@@ -1,98 +1,167 @@
-"""One bag's messages, sorted by topic and arrival, as conversion needs them."""
+"""One bag's messages, by topic and in order of arrival, as conversion needs them."""
 
 from __future__ import annotations
 
+import hashlib
 import json
+from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import lru_cache
-from typing import NoReturn
+from itertools import pairwise
 
+import numpy as np
+
+from pave_core.alignment import MAX_CLOCK_LEAD_NS
 from pave_core.bag_layout import OWN_RECORD
 from pave_core.episode import BAG_FORMAT_VERSION, CHUNK_TOPIC, EPISODE_TOPIC, EVENT_TOPIC, STEP_TOPIC
 from pave_core.errors import InvalidFrameError, PaveError, choices_hint
-from pave_core.files import validate
+from pave_core.files import key_of, validate
 from pave_core.observation import Message, stamp_ns
-from pave_core.profile import Profile
+from pave_core.profile import Feed, Profile
 from pave_train.bags.bag import Bag
 from pave_train.bags.checksums import verified_key
-from pave_train.bags.decoding import decode
-from pave_train.bags.records import Findings, Record
+from pave_train.bags.decoding import decoder, plain_bytes
+from pave_train.bags.records import Findings, Topic
+from pave_train.bags.timing import TopicTimes
+from pave_train.data.clock_jumps import MAX_JUMPS, MIN_JUMP_NS, StepBack, clock_jumps
+from pave_train.data.spool import Spool
+from pave_train.data.track import Track
 
 _PAVE_TOPICS = (STEP_TOPIC, CHUNK_TOPIC, EPISODE_TOPIC, EVENT_TOPIC)
 
 
-class _Damaged:
-    """Takes the place of a message that cannot be decoded, so that the frames that would use it are invalid."""
+class _Index:
+    """Where one topic's messages are in the spool."""
 
-    header = None
-
-    def __init__(self, reason: str) -> None:
-        self._reason = reason
-
-    def __getattr__(self, name: str) -> NoReturn:
-        raise InvalidFrameError(self._reason)
+    def __init__(self, topic: Topic, first: bytes) -> None:
+        self.topic, self.times = topic, TopicTimes(first, topic.encoding)
+        self.starts, self.sizes = array("q"), array("i")
 
 
 class Recording:
-    """A bag that has been read and checked."""
+    """A bag that has been read and checked.
 
-    def __init__(self, bag: Bag, profile: Profile | None) -> None:
+    It has one part, and one more each time the recorder's clock was set back. Within a part, time runs forward.
+    """
+
+    def __init__(self, bag: Bag, profile: Profile | None, spool: Spool) -> None:
         """Keep the topics of `profile`, or of the profile in the bag if that is None."""
-        findings = Findings()
-        self._records: dict[str, list[Record]] = defaultdict(list)
-        wanted = None if profile is None else _topics(profile)
-        for record in bag.read(findings):
-            if wanted is None and OWN_RECORD in findings.metadata and (own := _own_profile(findings)):
-                wanted = _topics(own)
-            if wanted is None or record.topic.name in wanted:
-                self._records[record.topic.name].append(record)
-        for records in self._records.values():
-            records.sort(key=lambda record: record.arrival_ns)
+        self._bag, self.spool, self._findings = bag, spool, Findings()
+        self._indexes: dict[str, _Index] = {}
+        self._tracks: dict[str, Track] = {}
+        findings = self._findings
+        steps_back, self.content_key = self._read(None if profile is None else _topics(profile))
+        """A hash of the messages, whatever files hold them. It is not computed for a PAVE bag."""
         self.key = verified_key(bag, findings)
         self.losses = findings.losses
         self.notes = [f"{topic}: the recorder missed {count} messages" for topic, count in findings.dropped.items()]
+        self.notes += findings.notes
         self.discard_mark = bag.discard_mark()
         self.own_profile = _own_profile(findings)
         self.episode_id = findings.metadata.get(OWN_RECORD, {}).get("episode_id", "")
-        self.tagged = bool(self.episode_id or self._records[EPISODE_TOPIC])
+        self.tagged = bool(self.episode_id or EPISODE_TOPIC in self._indexes)
         """Whether PAVE recorded it."""
-        self._topic_names = findings.topics.keys()
+        jumps = clock_jumps(steps_back, [self._whole(name) for name in self._indexes]) if steps_back else []
+        self.notes += [f"the recorder's clock was set back by {jump.back_ns / 1e9:.2f} s" for jump in jumps]
+        self._bounds = list(pairwise([0, *(jump.start for jump in jumps), spool.size + 1]))
+        self.parts = range(len(self._bounds))
+
+    def _read(self, wanted: set[str] | None) -> tuple[list[StepBack], str]:
+        findings, indexes, spool = self._findings, self._indexes, self.spool
+        hashes = defaultdict[str, "hashlib._Hash"](hashlib.sha256)
+        steps_back, last_ns = list[StepBack](), 0
+        for record in self._bag.read(findings):
+            (topic, arrival_ns, _), data = record, plain_bytes(record)
+            if OWN_RECORD not in findings.metadata:
+                hashes[topic.name].update(b"%d%b" % (arrival_ns, data))
+            elif wanted is None and (own := _own_profile(findings)):
+                wanted = _topics(own)
+            if wanted is not None and topic.name not in wanted:
+                continue
+            if (index := indexes.get(topic.name)) is None:
+                index = indexes[topic.name] = _Index(topic, data)
+            elif topic.type != index.topic.type:
+                raise PaveError(f"{topic.name}: holds both {index.topic.type} and {topic.type} messages")
+            if last_ns - arrival_ns >= MIN_JUMP_NS and len(steps_back) <= MAX_JUMPS:
+                steps_back.append(StepBack(spool.size, arrival_ns, last_ns - arrival_ns))
+            last_ns = arrival_ns
+            index.times.add(arrival_ns, data)
+            index.starts.append(spool.add(data))
+            index.sizes.append(len(data))
+        return steps_back, key_of({name: each.hexdigest() for name, each in hashes.items()})
 
     def require(self, topics: Iterable[str]) -> None:
         """Refuse a bag that has no message on one of `topics`."""
         for topic in topics:
-            if self._records[topic]:
+            if topic in self._indexes:
                 continue
+            known = self._findings.topics
+            if topic in known and not self.losses:
+                raise PaveError("; ".join([f"the topic {topic} has no messages", *self._findings.notes]))
+            missing = f"no topic {topic}; {choices_hint(topic, known.keys() - {topic})}"
             if self.losses:
-                raise PaveError(f"{self.losses[0]}, and no message on {topic} is left")
-            if topic in self._topic_names:
-                raise PaveError(f"the topic {topic} has no messages")
-            raise PaveError(f"no topic {topic}; {choices_hint(topic, self._topic_names)}")
+                missing = f"{self.losses[0]}, and no message on {topic} is left" + f" ({missing})" * (
+                    topic not in known
+                )
+            raise PaveError(missing)
 
-    def records(self, topic: str) -> list[Record]:
-        """A topic's serialised messages, in order of arrival."""
-        return self._records[topic]
+    def track(self, feed: Feed, part: int) -> Track:
+        """A required topic's messages in one part. A PAVE bag keeps its stamps, since the live policy went by them."""
+        track = self._part(feed.topic, part)
+        return track if self.tagged else track.on_clock(feed)
 
-    def messages(self, topic: str) -> list[Message]:
-        """The messages of one of PAVE's own topics. A damaged one fails the bag, since it could hide a stop."""
-        return [decode(record) for record in self._records[topic]]
+    def messages(self, topic: str) -> Iterator[tuple[Message, int]]:
+        """One of PAVE's own topics, each message with its part. A damaged one fails the bag: it could hide a stop."""
+        for part in self.parts if topic in self._indexes else ():
+            track = self._part(topic, part)
+            yield from ((track.message(row), part) for row in range(len(track)))
 
-    def samples(self, topic: str) -> Iterator[tuple[Message, int]]:
-        """A sensor's or command's messages, each with its arrival time in ns."""
-        damaged = unstamped = 0
-        for record in self._records[topic]:
-            try:
-                message = decode(record)
-                unstamped += not stamp_ns(message)
-            except InvalidFrameError as error:
-                message = _Damaged(str(error))
-                damaged += 1
-            yield message, record.arrival_ns
-        if unstamped:
-            self.notes.append(f"{topic}: messages without a stamp were given their arrival time")
-        if damaged:
-            self.notes.append(f"{topic}: some messages cannot be decoded")
+    def clock_notes(self, feeds: Iterable[Feed]) -> dict[str, str]:
+        """By topic, what is wrong with its stamps."""
+        notes = {}
+        for feed in feeds:
+            track = self._whole(feed.topic) if self.tagged else self._whole(feed.topic).on_clock(feed)
+            stamped = track.stamps_ns != 0
+            if not stamped.all() and (self.tagged or feed.time == "stamp"):
+                notes[feed.topic] = f"{feed.topic}: messages without a stamp were given their arrival time"
+            offsets_ms = (track.arrivals_ns - track.stamps_ns)[stamped] / 1e6
+            astray = (offsets_ms > feed.max_age_ms) | (offsets_ms < -MAX_CLOCK_LEAD_NS / 1e6)
+            if astray.sum() > len(track) / 20:
+                offset_ms = float(np.median(offsets_ms[astray]))
+                remedy = "; if its clock is wrong, give it `time: arrival` or a `stamp_offset_ms` in the profile"
+                notes[feed.topic] = (
+                    f"{feed.topic}: {astray.sum() / len(track):.0%} of its stamps are about {abs(offset_ms):.0f} ms "
+                    f"{'behind' if offset_ms > 0 else 'ahead of'} the recorder's clock{remedy * (not self.tagged)}"
+                )
+        return notes
+
+    def _part(self, topic: str, part: int) -> Track:
+        whole = self._whole(topic)
+        return whole.select(slice(*whole.starts.searchsorted(self._bounds[part]))).by_arrival()
+
+    def _whole(self, topic: str) -> Track:
+        if topic not in self._tracks:
+            index = self._indexes[topic]
+            known = decoder(index.topic, self._bag.definitions)
+            starts, sizes = np.frombuffer(index.starts, np.int64), np.frombuffer(index.sizes, np.int32)
+            track = Track(
+                topic, known, self.spool, index.times.arrivals_ns, index.times.stamps_ns(known), starts, sizes
+            )
+            if known.has_header and not known.header_first:
+                for row in range(len(track)):
+                    with suppress(InvalidFrameError):
+                        track.stamps_ns[row] = stamp_ns(track.message(row))
+            self._tracks[topic] = track
+        return self._tracks[topic]
+
+
+def profile_in(bag: Bag) -> Profile | None:
+    """The profile that a bag was recorded with. It reads no further than the first message."""
+    findings = Findings()
+    next(bag.read(findings), None)
+    return _own_profile(findings)
 
 
 def check_bag_version(version: object) -> None:

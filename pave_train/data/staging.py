@@ -1,34 +1,65 @@
-"""Converting one bag into a file that is not yet part of a dataset. This is what runs on every core."""
+"""Converting one recording into a file that is not yet part of a dataset. This is what runs on every core."""
 
 from __future__ import annotations
 
 import os
 import re
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Protocol
 
 from pave_core.errors import PaveError
-from pave_core.files import key_of
 from pave_core.profile import Profile
-from pave_train.bags.bag import Bag
-from pave_train.data.compatibility import CONVERTER_VERSION, check_compatible, conversion_key
-from pave_train.data.frames import build_frames
-from pave_train.data.layout import Header, Provenance, write_episode
-from pave_train.data.recording import Recording
-from pave_train.data.tagged import tagged_timeline
-from pave_train.data.untagged import Tags, untagged_timeline
+from pave_train.data.compatibility import CONVERTER_VERSION, conversion_key
+from pave_train.data.layout import Frames, Header, Images, Provenance, write_episode
+from pave_train.data.spool import Spool
+from pave_train.data.timeline import Timeline
 
 _FILE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
 
 
 @dataclass(frozen=True)
-class Job:
-    """A bag, and the file to write its episode to."""
+class Converted:
+    """An episode, before it is written."""
 
-    bag: Bag
-    profile: Profile | None
-    tags: Tags | None
+    profile: Profile
+    timeline: Timeline
+    frames: Frames
+    images: Images
+    source_key: str
+    """A hash of what it was read from."""
+    tags_key: str
+    own_profile: bool = False
+    notes: Sequence[str] = ()
+    remedies: Mapping[str, str] = field(default_factory=dict)
+    """By topic, what to add to the error if that topic leaves no frame valid."""
+
+
+class Input(Protocol):
+    """One episode in some format: a bag, an HDF5 file, or an episode of a LeRobot dataset. It must be picklable."""
+
+    @property
+    def name(self) -> str:
+        """Where it is, for people."""
+
+    def claimed_key(self) -> str:
+        """The `source_key` that converting it would give."""
+
+    def discarded(self) -> bool:
+        """Whether it carries a discard mark."""
+
+    def convert(self, spool: Spool) -> Converted | None:
+        """None if the episode ended before its first frame. An error gives the cause; the caller adds the name."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """An input, and the file to write its episode to."""
+
+    input: Input
     file: Path
 
 
@@ -42,55 +73,41 @@ class Staged:
 
 
 def stage(job: Job) -> Staged | PaveError | None:
-    """Convert a bag. None means that its episode ended before its first frame. An error is returned, not raised."""
+    """Convert an input. None means that its episode ended before its first frame. An error is returned, not raised."""
     try:
-        return _stage(job)
+        with closing(Spool(job.file.parent)) as spool:
+            converted = job.input.convert(spool)
+            return None if converted is None else _write(converted, job)
     except PaveError as error:
         return error
     except OSError as error:
         return PaveError(str(error))
-    except Exception as error:  # Whatever one bag holds, it must not cost the others.
+    except Exception as error:  # Whatever one input holds, it must not cost the others.
         if os.environ.get("PAVE_DEBUG"):
             raise
         return PaveError(f"cannot be converted ({type(error).__name__}: {error})")
 
 
-def _stage(job: Job) -> Staged | None:
-    recording = Recording(job.bag, job.profile)
-    own_profile = recording.own_profile
-    if (profile := job.profile or own_profile) is None:
-        raise PaveError("; ".join([*recording.losses[:1], "it holds no robot profile, so give one with --robot"]))
-    if own_profile is not None:
-        check_compatible(profile, own_profile, "the bag's")
-    if recording.tagged:
-        timeline = tagged_timeline(recording, profile)
-    elif job.tags is None:
-        raise PaveError("PAVE did not record it, so give --task, --source and --outcome")
-    else:
-        timeline = untagged_timeline(recording, profile, job.tags)
-    facts = timeline.facts
+def _write(converted: Converted, job: Job) -> Staged:
+    timeline, frames, facts = converted.timeline, converted.frames, converted.timeline.facts
     if not _FILE_NAME.fullmatch(facts.id):
         raise PaveError(f"the episode's id {facts.id!r} is not 1 to 128 letters, digits, dots, dashes or underscores")
-    if not timeline.ticks:
-        if facts.ended:
-            return None
-        raise PaveError(f"no frames: {facts.reason}")
-
-    frames, images = build_frames(recording, profile, timeline)
-    # The recording itself may say that every frame is at fault.
-    if not frames.valid.any() and not facts.outcome.excluded and not all(tick.fault for tick in timeline.ticks):
+    # A PAVE bag may itself say that every frame is at fault.
+    explained = not converted.tags_key and all(tick.fault for tick in timeline.ticks)
+    if not frames.valid.any() and not facts.outcome.excluded and not explained:
         # Nearly always a wrong profile or clock, which should not pass as a success.
         reason = Counter(frames.invalid_reason.tolist()).most_common(1)[0][0]
-        raise PaveError(f"none of its {len(frames.valid)} frames is valid: {reason}")
+        remedy = converted.remedies.get(reason.partition(": ")[0])
+        raise PaveError(f"none of its {len(frames.valid)} frames is valid: {reason}" + f" ({remedy})" * bool(remedy))
     provenance = Provenance(
-        bag=job.bag.path.resolve().name,
-        bag_key=recording.key,
+        bag=Path(job.input.name).absolute().name,
+        bag_key=converted.source_key,
         converter_version=CONVERTER_VERSION,
-        profile_key=conversion_key(profile),
-        own_profile=own_profile is not None and conversion_key(own_profile) == conversion_key(profile),
-        tags_key="" if recording.tagged else key_of(job.tags),
+        profile_key=conversion_key(converted.profile),
+        own_profile=converted.own_profile,
+        tags_key=converted.tags_key,
         lost_steps=timeline.lost_steps,
-        notes=tuple(dict.fromkeys(recording.losses + recording.notes)),
+        notes=tuple(dict.fromkeys(converted.notes)),
     )
-    header = write_episode(job.file, facts, timeline.events, frames, images, provenance)
-    return Staged(header, profile, int((~frames.valid).sum()))
+    header = write_episode(job.file, facts, timeline.events, frames, converted.images, provenance)
+    return Staged(header, converted.profile, int((~frames.valid).sum()))

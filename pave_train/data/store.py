@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
-import fcntl
-import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
+
 from pave_core.episode import Outcome
 from pave_core.errors import PaveError
-from pave_core.files import read_json, write_json
+from pave_core.files import locked, read_json, write_json
 from pave_core.profile import Profile
 from pave_train.data import layout
 from pave_train.data.compatibility import check_compatible
+from pave_train.data.edit_log import carry_over
 from pave_train.data.layout import Header, Manifest
 
 _STAGING = ".staging"
+_FRAMES_AT_A_CUT = 3
 
 
 class Store:
@@ -32,7 +34,7 @@ class Store:
         self.headers: dict[str, Header] = {}
         if (path / layout.MANIFEST).is_file():
             self.profile = read_json(Manifest, path / layout.MANIFEST).profile
-        elif any(not entry.name.startswith(".") for entry in path.iterdir()):
+        elif any(not entry.name.startswith(".") and entry.name != "annotations" for entry in path.iterdir()):
             raise PaveError(f"{path}: neither empty nor a dataset; give --out a new folder")
         for file in layout.episode_files(path):
             with suppress(layout.DamagedEpisodeError):  # Taken as absent, it is made again from its bag.
@@ -49,14 +51,32 @@ class Store:
                 f"a {facts.platform} episode, but the dataset holds {next(iter(self._platforms))} episodes; "
                 "give --mix-platforms to train on both"
             )
-        if (old := self.headers.get(facts.id)) is not None and not _supersedes(header, old):
+        old = self.headers.get(facts.id) or self._other_copy(file, header)
+        if old is not None and not _supersedes(header, old):
             return "known"
         self._adopt(profile)
         (self._path / layout.EPISODES).mkdir(exist_ok=True)
-        file.replace(self._path / layout.EPISODES / f"{facts.id}{layout.SUFFIX}")
+        if old is not None and old.facts.id != facts.id:
+            carry_over(self._path, old.facts.id, facts.id)
+            self._file(self.headers.pop(old.facts.id)).unlink()
+        file.replace(self._file(header))
         self.headers[facts.id] = header
         self._platforms.add(facts.platform)
         return "added" if old is None else "known" if old.key == header.key else "replaced"
+
+    def _file(self, header: Header) -> Path:
+        return self._path / layout.EPISODES / f"{header.facts.id}{layout.SUFFIX}"
+
+    def _other_copy(self, file: Path, new: Header) -> Header | None:
+        """Another recorder's episode is named by its content, so a filtered or a cut copy comes under another id."""
+        for old in self.headers.values() if new.provenance.tags_key else ():
+            if old.provenance.tags_key and old.start_ns == new.start_ns:
+                (short, short_file), (_, long_file) = sorted(
+                    [(new, file), (old, self._file(old))], key=lambda pair: (pair[0].length, pair[0].facts.ended)
+                )
+                if old.frames_key == new.frames_key or (not short.facts.ended and _begins(long_file, short_file)):
+                    return old
+        return None
 
     def _adopt(self, profile: Profile) -> None:
         """The dataset keeps its first profile, and learns the tasks that later ones add."""
@@ -66,6 +86,18 @@ class Store:
             profile = self.profile.model_copy(update={"tasks": profile.tasks | self.profile.tasks})
         write_json(self._path / layout.MANIFEST, Manifest(profile=profile))
         self.profile = profile
+
+
+def _begins(longer: Path, cut: Path) -> bool:
+    """Whether one episode begins with the frames of a cut one. The cut may have changed its last few."""
+    tables = [layout.map_episode(file)[1] for file in (longer, cut)]
+    shared = max(1, len(tables[1]) - _FRAMES_AT_A_CUT)
+    names = [name for name in tables[1].column_names if name == "time_ns" or name.startswith(layout.IMAGE_PREFIX)]
+    first, second = (layout.read_frames(table) for table in tables)
+    return all(tables[0][name][:shared].equals(tables[1][name][:shared]) for name in names) and all(
+        np.array_equal(getattr(first, name)[:shared], getattr(second, name)[:shared], equal_nan=True)
+        for name in ("state", "action")
+    )
 
 
 def _supersedes(new: Header, old: Header) -> bool:
@@ -79,7 +111,7 @@ def _supersedes(new: Header, old: Header) -> bool:
         return fullness[0] > fullness[1]
     if recipes[0] != recipes[1] or same_bag:
         return True
-    if new.key != old.key and new.facts.ended:
+    if new.key != old.key and new.facts.ended and not new.provenance.tags_key:
         raise PaveError(f"its episode has the id {new.facts.id} of the different bag {old.provenance.bag}")
     return False
 
@@ -91,12 +123,7 @@ def open_store(path: Path, mix_platforms: bool) -> Iterator[Store]:
         raise PaveError(f"{path}: a file, but a dataset is a folder")
     new = not path.exists()
     path.mkdir(parents=True, exist_ok=True)
-    lock = os.open(path, os.O_RDONLY)
-    try:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise PaveError(f"{path}: another conversion is writing to this dataset") from None
+    with locked(path, "another conversion is writing to this dataset"):
         store = Store(path, mix_platforms)
         shutil.rmtree(store.staging, ignore_errors=True)  # What a killed run left.
         store.staging.mkdir(exist_ok=True)
@@ -106,5 +133,3 @@ def open_store(path: Path, mix_platforms: bool) -> Iterator[Store]:
             shutil.rmtree(store.staging, ignore_errors=True)
             if new and not any(path.iterdir()):
                 path.rmdir()
-    finally:
-        os.close(lock)

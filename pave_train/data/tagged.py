@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from bisect import bisect_left
 
 from pave_core.episode import (
@@ -30,31 +31,39 @@ _NOTICED_LATE = ("robot", "driver")
 def tagged_timeline(recording: Recording, profile: Profile) -> Timeline:
     """Read the facts, steps, chunks and events of a bag's episode."""
     facts = _facts(recording)
-    steps = {step.sequence: step for step in recording.messages(STEP_TOPIC) if step.episode_id == facts.id}
-    chunks = {chunk.chunk_id: chunk for chunk in recording.messages(CHUNK_TOPIC) if chunk.episode_id == facts.id}
+    chunks = {
+        chunk.chunk_id: (list(zip(chunk.topics, chunk.stamps_ns.tolist(), strict=True)), chunk.observation_digest)
+        for chunk, _ in recording.messages(CHUNK_TOPIC)
+        if chunk.episode_id == facts.id and len(chunk.topics) == len(chunk.stamps_ns)
+    }
+    steps = {
+        step.sequence: (step.source, None if step.held else _tick(step, part, chunks.get(step.chunk_id)))
+        for step, part in recording.messages(STEP_TOPIC)
+        if step.episode_id == facts.id
+    }
     ticks: list[Tick] = []
     sequences: list[int] = []
     lost_steps, broken, previous = 0, False, None
-    for sequence, step in sorted(steps.items()):
+    for sequence, (source, tick) in sorted(steps.items()):
         if previous is not None:
-            lost_steps += sequence - previous.sequence - 1
+            lost_steps += sequence - previous - 1
             # The steps themselves show a takeover that left no frame, should its event be lost.
-            taken_over = step.source == Source.CORRECTION and previous.source != Source.CORRECTION
-            broken |= taken_over or sequence != previous.sequence + 1
-        previous = step
-        if step.held:
+            taken_over = source == Source.CORRECTION and steps[previous][0] != Source.CORRECTION
+            broken |= taken_over or sequence != previous + 1
+        previous = sequence
+        if tick is None:
             continue
-        tick = _tick(step, chunks.get(step.chunk_id))
         if ticks:
             interval_ns = tick.time_ns - ticks[-1].time_ns
-            tick.breaks = broken or interval_ns <= 0 or interval_ns - profile.period_ns >= profile.max_hold_ms * 1e6
+            paused = interval_ns - profile.period_ns >= profile.max_hold_ms * 1e6
+            tick.breaks = broken or paused or interval_ns <= 0 or tick.part != ticks[-1].part
         ticks.append(tick)
         sequences.append(sequence)
         broken = False
     check_length(facts, len(ticks))
 
     events, stops = [], list[tuple[Message, int]]()
-    for message in sorted(recording.messages(EVENT_TOPIC), key=lambda event: event.sequence):
+    for message, _ in sorted(recording.messages(EVENT_TOPIC), key=lambda event: event[0].sequence):
         if message.episode_id == facts.id:
             frame = bisect_left(sequences, message.sequence)
             fields = {"kind": message.kind, "cause": message.cause, "origin": message.origin, "frame": frame}
@@ -79,7 +88,7 @@ def _distrust(ticks: list[Tick], stops: list[tuple[Message, int]], profile: Prof
 
 def _facts(recording: Recording) -> EpisodeFacts:
     recording.require([EPISODE_TOPIC])
-    messages = recording.messages(EPISODE_TOPIC)
+    messages = [message for message, _ in recording.messages(EPISODE_TOPIC)]
     ids = {recording.episode_id} if recording.episode_id else {message.id for message in messages}
     if len(ids) > 1:
         raise PaveError(f"it holds {len(ids)} episodes, and a bag must hold one")
@@ -95,13 +104,15 @@ def _facts(recording: Recording) -> EpisodeFacts:
     return cut_short(facts, recording.losses[0]) if recording.losses else facts
 
 
-def _tick(step: Message, chunk: Message | None) -> Tick:
+def _tick(step: Message, part: int, observed: tuple[list[tuple[str, int]], str] | None) -> Tick:
+    """`observed` is what the step's chunk says of its observation."""
     tick = Tick(
         time_ns=stamp_ns(step),
-        source=step.source,
+        source=sys.intern(step.source),
         action=step.action_sent,
         action_asked=step.action_asked,
-        policy_id=step.policy_id,
+        part=part,
+        policy_id=sys.intern(step.policy_id),
         chunk_id=step.chunk_id,
         chunk_index=step.chunk_index,
     )
@@ -110,9 +121,8 @@ def _tick(step: Message, chunk: Message | None) -> Tick:
     elif step.source not in _IN_CONTROL:
         tick.fault = f"{STEP_TOPIC}: the source is {step.source!r}"
     elif step.chunk_id and step.chunk_index == 0:
-        if chunk is None or len(chunk.topics) != len(chunk.stamps_ns):
+        if observed is None:
             tick.fault = f"{CHUNK_TOPIC}: the chunk that names the observation was not recorded"
         else:
-            tick.stamps_ns = dict(zip(chunk.topics, chunk.stamps_ns.tolist(), strict=True))
-            tick.digest = chunk.observation_digest
+            tick.used, tick.digest = observed
     return tick

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
+
+import numpy as np
 
 from pave_core.arrays import Floats
 from pave_core.episode import EpisodeFacts, Outcome
@@ -14,7 +15,7 @@ MAX_FRAMES = 200_000
 """Nearly two hours at 30 Hz."""
 
 
-@dataclass
+@dataclass(slots=True)
 class Tick:
     """A tick that becomes a frame."""
 
@@ -29,10 +30,17 @@ class Tick:
     policy_id: str = ""
     chunk_id: int = 0
     chunk_index: int = 0
-    stamps_ns: Mapping[str, int] | None = None
-    """On a chunk's first frame, the messages that the policy used."""
+    part: int = 0
+    """Of the recording."""
+    used: list[tuple[str, int]] | None = None
+    """On a chunk's first frame, the topic and the stamp, in ns, of each message that the policy used."""
     digest: str = ""
     """On a chunk's first frame, the digest of the observation that the policy used."""
+
+    @classmethod
+    def invalid(cls, time_ns: int, source: str, fault: str) -> Tick:
+        """A tick without an action."""
+        return cls(time_ns, source, np.empty(0), np.empty(0), fault=fault)
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -55,8 +56,12 @@ def read_labels(folder: Path, episodes: Sequence[Episode], preset: Preset) -> La
     record = read_json(LabelRecord, folder / LABEL_RECORD)
     if record.inputs_key != labels_key(episodes, preset):
         raise PaveError(f"{folder}: made from other rollouts or settings; run `pave label` again")
+    return Labels(record, {key: np.array(row["condition"]) for key, row in read_label_rows(folder).items()})
+
+
+def read_label_rows(folder: Path) -> dict[str, dict[str, Any]]:
+    """The table's rows by episode id, whatever they were made from."""
     try:
-        rows = feather.read_table(folder / TABLE, columns=["episode_id", "condition"]).to_pylist()
-    except (pa.ArrowException, OSError) as error:
-        raise PaveError(f"{folder / TABLE}: cannot be read ({error}); run `pave label` again") from None
-    return Labels(record, {row["episode_id"]: np.array(row["condition"]) for row in rows})
+        return {row["episode_id"]: row for row in feather.read_table(folder / TABLE).to_pylist()}
+    except (pa.ArrowException, OSError, KeyError) as error:
+        raise PaveError(f"{folder / TABLE}: cannot be read ({error}); `pave label` makes it") from None

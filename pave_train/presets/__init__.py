@@ -7,7 +7,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
-from pave_core.files import Model, Stored, read_settings, validate
+from pave_core.files import Model, Stored
+from pave_core.settings import load_settings
 from pave_train.data.masks import MaskSettings
 
 Share = Annotated[float, Field(ge=0, lt=1)]
@@ -124,4 +125,4 @@ class Preset(Stored):
 
 def load_preset(name: str | Path) -> Preset:
     """Load a built-in preset by name, or a YAML file by path."""
-    return validate(Preset, read_settings(name, Path(__file__).parent, "preset"), name)
+    return load_settings(Preset, name, Path(__file__).parent, "preset")

@@ -65,7 +65,7 @@ class Rig:
 
     def chunk(self, actions):
         observation = Observation(
-            {}, self.joints, self.posture, self.joints, {"/joints": self.now_ns}, self.profile.frame
+            {}, self.joints, self.posture, self.joints, (("/joints", self.now_ns),), self.profile.frame
         )
         return self.controller.chunk_request().answer(POLICY, self.now_ns, observation, actions)
 

@@ -31,6 +31,8 @@ def test_a_stream_gives_the_newest_stamp_that_had_arrived_if_it_is_young(deliver
     stream = Stream("/t", MAX_AGE_MS * MS)
     expected = None
     for sample in samples(deliveries):
+        if sample.arrival_ns > (time_ms + MAX_AGE_MS) * MS:
+            break
         stream.add(sample)
         if sample.arrival_ns <= time_ms * MS and (expected is None or sample.stamp_ns > expected.stamp_ns):
             expected = sample
@@ -41,16 +43,14 @@ def test_a_stream_gives_the_newest_stamp_that_had_arrived_if_it_is_young(deliver
 
 @settings(max_examples=100, derandomize=True, deadline=None)
 @given(DELIVERIES)
-def test_a_live_stream_with_a_short_memory_agrees_with_conversion(deliveries):
-    live, offline = Stream("/t", MAX_AGE_MS * MS, keep=2), Stream("/t", MAX_AGE_MS * MS)
-    used = {}
+def test_a_stream_offers_every_young_message_newest_first(deliveries):
+    stream, arrived = Stream("/t", MAX_AGE_MS * MS), []
     for sample in samples(deliveries):
-        live.add(sample)
-        offline.add(sample)
-        used[sample.arrival_ns] = chosen(live, sample.arrival_ns)
-    for time_ns, sample in used.items():
-        assert chosen(offline, time_ns) == sample
-        assert sample is None or offline.stamped(sample.stamp_ns) == sample
+        stream.add(sample)
+        arrived.append(sample)
+        young = [each for each in arrived if sample.arrival_ns - each.stamp_ns <= MAX_AGE_MS * MS]
+        if young:
+            assert list(stream.offers(sample.arrival_ns)) == sorted(young, key=lambda each: -each.stamp_ns)
 
 
 def test_a_stamp_from_the_future_is_named_and_hides_nothing():
@@ -63,7 +63,7 @@ def test_a_stamp_from_the_future_is_named_and_hides_nothing():
 
 
 def test_a_live_stream_survives_a_clock_that_is_set_back():
-    stream = Stream("/joints", max_age_ns=100, keep=4)
+    stream = Stream("/joints", max_age_ns=100)
     for time_ns in (5000, 5010, 1000, 1010):
         stream.add(Sample(time_ns, time_ns, time_ns))
     assert stream.at(1020).message == 1010

@@ -76,7 +76,7 @@ def test_a_rollout_with_slow_inference_a_takeover_and_a_stop(stack, bundle, craw
             rng.standard_normal(len(chunk.actions))  # A dropped chunk drew its noise too.
             continue
         sensed = (np.array(column[t]) for column in (episode.joints, episode.posture, episode.state))
-        observation = Observation(episode.images[t], *sensed, {})
+        observation = Observation(episode.images[t], *sensed, ())
         assert observation.digest() == chunk.observation_digest
         np.testing.assert_allclose(policy.act(observation, facts["instruction"], rng).ravel(), chunk.actions, atol=1e-4)
     assert not first_frames

@@ -3,10 +3,13 @@
 from pathlib import Path
 
 import pytest
+import yaml
+from rosbags.rosbag1 import Reader
 
 from pave_core.errors import InvalidFrameError, PaveError
 from pave_core.images import decode_image, encoded_image
 from pave_train.bags.decoding import decode
+from pave_train.bags.draft import draft_profile
 from pave_train.bags.records import Findings
 from pave_train.bags.search import find_bags
 from pave_train.bags.summary import summarise
@@ -45,6 +48,27 @@ def test_every_message_is_counted_and_nothing_is_written(name, total, topics):
     assert (summary.messages, summary.complete) == (total, True)
     assert topics.items() <= summary.topics.items()
     assert sorted(PUBLIC.rglob("*")) == before
+
+
+def test_rates_and_clock_offsets_are_shown():
+    assert summarise(bag("ros1_bz2.bag")).timing["/turtle1/pose"].rate_hz == pytest.approx(62.5, rel=0.01)
+    camera = summarise(bag("ros1_camera_jpeg.bag")).timing["/raspicam_node/image/compressed"]
+    assert camera.clock_offset_ms == pytest.approx(1240, abs=10)
+    joints = summarise(bag("ros1_fetch_joint_states.bag")).timing["calibration_joint_states"]
+    assert (joints.zero_stamps, joints.clock_offset_ms) == (101, None)
+
+
+@pytest.mark.parametrize("name", ["ros1_fetch_joint_states.bag", "ros1_camera_jpeg.bag", "ros1_bz2.bag"])
+def test_ros1_messages_are_those_that_rosbags_reads(name):
+    with Reader(PUBLIC / name) as reader:
+        theirs = sorted((connection.topic, time_ns, data) for connection, time_ns, data in reader.messages())
+    assert sorted((r.topic.name, r.arrival_ns, r.data) for r in bag(name).read(Findings())) == theirs
+
+
+def test_a_draft_names_a_real_robots_joints_and_what_it_lacks():
+    draft = yaml.safe_load(draft_profile(bag("ros1_fetch_joint_states.bag")))
+    assert (len(draft["state"][0]["names"]), draft["action"], draft["cameras"]) == (15, [], {})
+    assert yaml.safe_load(draft_profile(bag("mcap_94_types.mcap")))["state"]
 
 
 def test_splits_come_in_order():

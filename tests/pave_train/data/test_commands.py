@@ -27,6 +27,10 @@ def test_one_bad_bag_is_named_and_costs_no_other(pave, take, tmp_path, profile_f
     info = json.loads(pave("dataset", "info", tmp_path / "set", "--json").stdout)
     fixed = ("episodes", "frames", "invalid_frames", "actor_chunks", "local_pairs", "relative_pairs")
     assert [info[key] for key in fixed] == [3, 68, 1, 21 + 1, 9, 4 * 21 + 3]
+    groups = [(group["source"], group["episodes"], group["frames"], group["actor_chunks"]) for group in info["groups"]]
+    assert groups == [("correction", 1, 5, 0), ("demonstration", 1, 40, 21), ("policy", 2, 23, 1)]
+    assert sum(info["no_chunk_reasons"].values()) == 68 - 22
+    assert info["no_chunk_reasons"]["the episode is excluded"] == 2
     assert info["short_corrections"] == 1
     assert info["invalid_reasons"] == {"/head/image: the image is not a whole JPEG or PNG": 1}
     assert info["excluded"] == {"broken": "camera fell"}
@@ -37,7 +41,7 @@ def test_another_preset_counts_by_its_own_horizon(pave, take, tmp_path):
 
     convert([take().run(40).end()], None, tmp_path / "set")
     words = pave("dataset", "info", tmp_path / "set", "--preset", "tiny").stdout.split()
-    assert words[words.index("actor") + 2] == str(41 - load_preset("tiny").masks.horizon)
+    assert words[words.index("All") + 5] == str(41 - load_preset("tiny").masks.horizon)
 
 
 def test_bag_info_counts_messages_and_sees_a_missing_end(pave, take):
@@ -65,6 +69,15 @@ def test_bad_input_gives_a_message_and_leaves_nothing(pave, tmp_path, arguments,
     assert (result.returncode, result.stdout) == (1, "")
     assert message in result.stderr
     assert not (tmp_path / "set").exists()
+
+
+def test_the_benchmark_converts_every_frame_of_its_bags(pave, tmp_path):
+    options = "--bags", 2, "--seconds", 1, "--repeats", 1, "--folder", tmp_path
+    result = json.loads(pave("bench", "convert", *options, "--json").stdout)
+    assert result["frames"] == 2 * 30
+    assert result["ratio"] == pytest.approx(result["baseline_s"] / result["convert_s"], rel=0.1)
+    assert result["memory_growth"] <= 1.5
+    assert not any(tmp_path.iterdir())
 
 
 def test_the_package_imports_lightly_and_conversion_needs_no_torch():

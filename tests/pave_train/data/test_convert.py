@@ -6,15 +6,20 @@ import pickle
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
 
-from pave_core.episode import Outcome, Platform
+from pave_control.bag_writer import McapFile
+from pave_core.episode import EventKind, Outcome, Platform, Source
 from pave_core.errors import PaveError
 from pave_core.profile import Profile
 from pave_train import open_dataset
+from pave_train.bags.records import Findings
+from pave_train.bags.search import find_bags
 from pave_train.data import dataset as dataset_module
+from pave_train.data import layout
 from pave_train.data.convert import convert
 from pave_train.data.store import open_store
 
@@ -152,6 +157,48 @@ pave_train.data.convert.convert([{str(tmp_path / "bags")!r}], None, pathlib.Path
         return {path.relative_to(folder): path.is_file() and path.read_bytes() for path in folder.rglob("*")}
 
     assert contents(out) == contents(tmp_path / "unbroken")
+
+
+def test_a_killed_command_leaves_no_worker_and_resumes(take, tmp_path, out, pave):
+    for i in range(40):
+        take().run(30 + i).end()
+    command = [Path(sys.executable).with_name("pave"), "convert", tmp_path / "bags", "--out", out]
+    with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
+        while process.poll() is None and not any(out.glob("episodes/*")):
+            time.sleep(0.002)
+        process.kill()
+        process.communicate(timeout=30)  # Returns only when the workers, which share the pipe, have gone too.
+    assert pave("convert", tmp_path / "bags", "--out", out).returncode == 0
+    assert sorted(map(len, open_dataset(out))) == list(range(30, 70))
+    assert sorted(path.name for path in out.iterdir()) == ["dataset.json", "episodes"]
+
+
+def test_a_split_bag_without_its_metadata_still_explains_itself(take, converted, tmp_path):
+    """As after `ros2 bag convert` and `reindex`: no metadata record, and the facts only in the messages."""
+    bag = take(round=2, policy_id="p1").run(9).event(EventKind.TAKEOVER).run(4, source=Source.CORRECTION)
+    records = list(find_bags(bag.end())[0].read(Findings()))
+    (tmp_path / "split").mkdir()
+    for i, part in enumerate((records[:30], records[30:])):
+        file = McapFile(tmp_path / f"split/split_{i}.mcap")
+        for topic, arrival_ns, data in part:
+            if topic.name not in file.types:
+                file.add_topic(topic.name, topic.type, topic.definition.encode())
+            file.add_message(topic.name, data, arrival_ns)
+        file.finish()
+        file.release()
+    assert converted(tmp_path / "split", bag.profile).key == converted(bag.folder).key
+
+
+def test_an_episode_of_many_record_batches_reads_like_one(take, converted, monkeypatch):
+    bag = take().run(5)
+    bag.sense(head=b"text")
+    bag.step()
+    whole = converted(bag.run(5).end())
+    monkeypatch.setattr("pave_train.data.layout._BATCH_BYTES", 3000)
+    episode = converted(bag.folder)
+    assert layout.map_episode(episode.path)[1]["valid"].num_chunks > 3
+    layout.verify_episode(episode.path)
+    assert (episode.key, episode.image_bytes("head", 10)) == (whole.key, bag.jpeg(10))
 
 
 def test_a_damaged_episode_is_named_and_made_again(take, out):

@@ -49,10 +49,34 @@ def test_a_lost_step_is_a_gap(take, converted, held):
     assert episode.provenance.lost_steps == 1
 
 
-def test_a_clock_that_jumps_back_is_a_gap(take, converted):
+@pytest.mark.parametrize("back_ms", [150, 350, 3_600_000])
+def test_a_clock_that_jumps_back_is_a_gap_and_mixes_nothing(take, converted, back_ms):
     bag = take().run(4)
-    bag.now_ns -= 150_000_000
-    assert lengths(converted(bag.run(3).end())) == [4, 3]
+    bag.now_ns -= back_ms * 1_000_000
+    episode = converted(bag.run(3).end())
+    assert lengths(episode) == [4, 3]
+    assert episode.state[:, 0].tolist() == list(range(7))
+
+
+def test_a_chunk_names_both_messages_of_a_shared_topic(take, converted):
+    bag = take().run(3)
+    for camera in ("/head/image", "/wrist/image"):
+        bag.image(camera, bag.jpeg(0))
+    bag.joints("/joint_states", {"a": 7, "torso": 0.5})
+    bag.joints("/joint_states", {"b": 8}, stamp_ns=bag.now_ns - 5)
+    bag.infer()
+    bag.step(held=True)
+    bag.execute(1)
+    assert converted(bag.end()).state[3].tolist() == [7, 8]
+
+
+def test_a_chunk_finds_messages_without_stamps_by_its_digest(take, converted):
+    bag = take()
+    for _ in range(3):
+        bag.sense(stamp_ns=0)
+        bag.infer()
+        bag.step(chunk_id=bag.chunk_id)
+    assert converted(bag.end()).state[:, 0].tolist() == [0, 1, 2]
 
 
 def test_steps_and_events_of_other_episodes_do_not_count(take, converted):

@@ -5,7 +5,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from pave_core.episode import EpisodeFacts, EventKind, Kind, Outcome, Platform, Source
@@ -106,6 +106,41 @@ def test_the_counts_of_table_8(tmp_path, frames, counts):
     found = take_inventory(episodes, MaskSettings())
     assert (found.episodes, found.frames) == (120, frames)
     assert (found.actor_chunks, found.local_pairs, found.relative_pairs) == counts
+
+
+ACTS = "run", "hold", "long hold", "take over", "hand back", "stop", "new policy", "lose a step", "bad image"
+
+
+@settings(max_examples=60, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+@given(st.lists(st.tuples(st.sampled_from(ACTS), st.integers(1, 5)), min_size=1, max_size=8))
+def test_no_chunk_of_a_recorded_rollout_spans_a_break(take, converted, script):
+    """From the bag on, so that segments are checked too. `cuts` holds the frames that nothing may lead into."""
+    bag, control, frames, cuts = take().run(1), {"source": Source.POLICY, "policy_id": "p1"}, [True], set()
+    for act, ticks in script:
+        before = dict(control)
+        if act in ("hold", "long hold"):
+            bag.run(20 if act == "long hold" else 2, held=True, **control)
+        elif act == "stop":
+            bag.event(EventKind.STOP)
+        elif act == "lose a step":
+            bag.run(1, lost=True)
+        elif act == "bad image":
+            bag.sense(head=b"text")
+            bag.step(**control)
+            frames.append(False)
+        elif act == "take over":
+            control = {"source": Source.CORRECTION, "policy_id": ""}
+        elif act != "run":
+            control = {"source": Source.POLICY, "policy_id": f"p{len(frames)}" if act == "new policy" else "p1"}
+        if control != before or act in ("long hold", "stop", "lose a step"):
+            cuts.add(len(frames))
+        bag.run(ticks, **control)
+        frames += [True] * ticks
+    episode = converted(bag.end())
+    assert episode.valid.tolist() == frames
+    assert episode_masks(episode, MaskSettings(horizon=3)).chunk.tolist() == [
+        frames[t : t + 3] == [True] * 3 and not cuts & {t + 1, t + 2} for t in range(len(frames))
+    ]
 
 
 def test_anchors_round_half_to_even_and_repeated_ones_share_one_weight(tmp_path):

@@ -1,21 +1,19 @@
 """Bags of another recorder, here written by `rosbags`."""
 
 import shutil
-from contextlib import contextmanager
 
 import numpy as np
 import pytest
-from rosbags.rosbag2 import StoragePlugin, Writer
+from rosbags.rosbag2 import StoragePlugin
 
 from pave_core import s1
 from pave_core.episode import Kind, Platform
 from pave_core.errors import PaveError
-from pave_core.messages import typestore
 from pave_core.profile import Profile, load_profile
 from pave_train import open_dataset
 from pave_train.data.convert import convert
 from pave_train.data.masks import MaskSettings, episode_masks
-from pave_train.data.untagged import Tags
+from pave_train.data.tags import Tags
 
 NAMES = [f"{side}{joint}" for side in "lr" for joint in (1, 2, 3, 4, 5, 6, "_grip")]
 GENERIC = Profile.model_validate(
@@ -32,28 +30,11 @@ MS = 1_000_000
 
 
 @pytest.fixture
-def foreign(tmp_path, sensors):
-    @contextmanager
-    def start(name="bag", profile=GENERIC, storage=StoragePlugin.MCAP):
-        with Writer(tmp_path / name, version=9, storage_plugin=storage) as writer:
-            connections = {}
-
-            def write(topic, msgtype, cdr, time_ns):
-                if topic not in connections:
-                    connections[topic] = writer.add_connection(topic, msgtype, typestore=typestore())
-                writer.write(connections[topic], time_ns, cdr)
-
-            yield sensors(tmp_path / name, profile, write)
-
-    return start
-
-
-@pytest.fixture
 def record(foreign):
     """A bag of 2 s in which each message carries its time in ms: joints at 100 Hz and cameras at 25 Hz."""
 
     def run(command_times_ms, cameras_from_ms=0, stamp_ns=None, **options):
-        with foreign(**options) as bag:
+        with foreign(GENERIC, **options) as bag:
             start_ns = bag.now_ns
             for ms in range(0, 2000, 10):
                 bag.now_ns = start_ns + ms * MS

@@ -25,7 +25,7 @@ def test_the_bundle_acts_as_the_trained_actor_does_on_its_training_features(demo
         return actor.decoder.sample(noise, memory, state)[0].detach().numpy()
 
     images = {camera: episode.image_bytes(camera, t) for camera in reversed(interface.cameras)}
-    observation = Observation(images, episode.joints[t], episode.posture[t], episode.state[t], {})
+    observation = Observation(images, episode.joints[t], episode.posture[t], episode.state[t], ())
     served = Policy(demo.round(1).bundle).act(observation, episode.facts.instruction, np.random.default_rng(5))
     served = interface.action_normaliser.normalise(served)
     assert served == pytest.approx(trained(Condition.POSITIVE), abs=1e-4)

@@ -10,10 +10,9 @@ from pave_core.alignment import Sample, streams_of
 from pave_core.arrays import Floats
 from pave_core.errors import InvalidFrameError
 from pave_core.images import check_whole
-from pave_core.observation import Message, signal_values, stamp_ns
+from pave_core.observation import Message, stamp_ns
 from pave_core.profile import Profile, Signal
-
-_KEEP = 4
+from pave_core.signals import gather
 
 
 class JointSensor:
@@ -21,7 +20,7 @@ class JointSensor:
 
     def __init__(self, signals: tuple[Signal, ...]) -> None:
         self._signals = signals
-        self._streams = streams_of(signals, _KEEP)
+        self._streams = streams_of(signals)
         self.topics = tuple(self._streams)
 
     def add(self, topic: str, message: Message, arrival_ns: int) -> None:
@@ -30,7 +29,7 @@ class JointSensor:
 
     def at(self, time_ns: int) -> Floats:
         """The signals' joints, joined in order, or `InvalidFrameError`."""
-        values = (signal_values(s, self._streams[s.topic].at(time_ns).message) for s in self._signals)
+        values = (gather(s, self._streams[s.topic].offers(time_ns))[0] for s in self._signals)
         return np.concatenate([np.empty(0), *values])
 
 
@@ -38,7 +37,7 @@ class CameraWatch:
     """Tells whether every camera is fresh, whole and in step with the others. One damaged image is passed over."""
 
     def __init__(self, profile: Profile) -> None:
-        self._streams = streams_of(profile.cameras.values(), _KEEP)
+        self._streams = streams_of(profile.cameras.values())
         self._skew_ms = profile.limits.camera_skew_ms if profile.limits else math.inf
         self._damage: dict[str, str] = {}
         self.topics = tuple(self._streams)

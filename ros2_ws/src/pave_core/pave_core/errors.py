@@ -5,6 +5,8 @@ from __future__ import annotations
 import difflib
 from collections.abc import Iterable
 
+_MAX_LISTED = 30
+
 
 class PaveError(Exception):
     """Bad input or an unusable setup. The message names the file or value, and the cause."""
@@ -22,5 +24,8 @@ def reason(error: OSError) -> str:
 def choices_hint(given: str, choices: Iterable[str]) -> str:
     """Suggest the nearest of `choices`, or list them all when none is near."""
     names = sorted(choices)
-    near = difflib.get_close_matches(given.lower(), names, n=3)
+    folded = {name.lower(): name for name in names}
+    near = [folded[name] for name in difflib.get_close_matches(given[:200].lower(), folded, n=3)]
+    if len(names) > _MAX_LISTED:
+        names[_MAX_LISTED:] = [f"and {len(names) - _MAX_LISTED} more"]
     return f"did you mean {' or '.join(near)}?" if near else f"choose from: {', '.join(names) or '(none)'}"

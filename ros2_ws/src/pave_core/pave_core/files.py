@@ -1,23 +1,20 @@
-"""Atomic writes, content hashes and checked reads of the files that PAVE stores or users write."""
+"""Atomic writes, content hashes and checked reads of the files that PAVE stores."""
 
 from __future__ import annotations
 
+import fcntl
 import hashlib
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import ClassVar, TypeVar
 
-import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
 from pave_core.errors import PaveError
-
-MAX_YAML_BYTES = 1 << 20
-MAX_YAML_VALUES = 100_000
 
 
 class Model(BaseModel):
@@ -41,10 +38,12 @@ class Stored(Model):
 
 
 M = TypeVar("M", bound=BaseModel)
+Place = tuple[int | str, ...]
+"""The keys and indices that lead to a value."""
 
 
-def validate(model: type[M], data: object, origin: object) -> M:
-    """Check `data` against `model`; an error names `origin` and each offending key."""
+def validate(model: type[M], data: object, origin: object, where: Callable[[Place], str] = lambda _: "") -> M:
+    """Check `data` against `model`. An error names `origin` and each offending key, after what `where` says of it."""
     try:
         return model.model_validate(data)
     except ValidationError as error:
@@ -52,7 +51,7 @@ def validate(model: type[M], data: object, origin: object) -> M:
         for problem in error.errors()[:5]:
             place = ".".join(map(str, problem["loc"]))
             cause = "unknown key" if problem["type"] == "extra_forbidden" else problem["msg"]
-            lines.append(f"{place}: " * bool(place) + cause.removeprefix("Value error, "))
+            lines.append(where(problem["loc"]) + f"{place}: " * bool(place) + cause.removeprefix("Value error, "))
         raise PaveError(f"{origin}: {'; '.join(lines)}") from None
 
 
@@ -91,71 +90,6 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
-class _Loader(yaml.SafeLoader):
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        # YAML parsers keep the last of two equal keys, which would silently drop a camera or a limit.
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode):
-                if key.value in seen:
-                    raise yaml.MarkedYAMLError(problem=f"the key {key.value} is repeated", problem_mark=key.start_mark)
-                seen.add(key.value)
-        return super().construct_mapping(node, deep)
-
-
-def read_yaml(path: Path) -> dict[str, Any]:
-    """Read a YAML mapping that a user wrote, in UTF-8 or UTF-16."""
-    try:
-        if path.stat().st_size > MAX_YAML_BYTES:
-            raise PaveError(f"{path}: larger than the limit of {MAX_YAML_BYTES} bytes")
-        data = yaml.load(path.read_bytes(), _Loader)
-    except OSError as error:
-        raise PaveError(f"{path}: {error.strerror}") from None
-    except yaml.MarkedYAMLError as error:
-        line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        cause = "indent with spaces, not tabs" if "'\\t'" in str(error.problem) else error.problem
-        raise PaveError(f"{path}: {line}{cause}") from None
-    except yaml.YAMLError:
-        raise PaveError(f"{path}: not text in UTF-8 or UTF-16") from None
-    except RecursionError:
-        raise PaveError(f"{path}: nested too deeply") from None
-    if not isinstance(data, dict):
-        raise PaveError(f"{path}: expected lines of the form `key: value`")
-    pending: list[object] = [data]
-    for _ in range(MAX_YAML_VALUES):  # Aliases let a small file stand for an endless tree.
-        if not pending:
-            return data
-        value = pending.pop()
-        pending.extend(value.values() if isinstance(value, dict) else value if isinstance(value, list) else ())
-    raise PaveError(f"{path}: holds more than the limit of {MAX_YAML_VALUES} values")
-
-
-def read_settings(name: str | Path, built_in: Path, what: str) -> dict[str, Any]:
-    """Read the settings that `name` gives: a YAML file in `built_in` by its stem, or any other by its path.
-
-    A file with `extends: NAME` changes the built-in file of that name: mappings merge, all else replaces.
-    """
-    known = {path.stem: path for path in sorted(built_in.glob("*.yaml"))}
-    path = known.get(str(name), Path(name))
-    if not path.is_file():
-        raise PaveError(f"{name}: no such file, and no built-in {what} of that name ({', '.join(known)})")
-    data = read_yaml(path)
-    parent = data.pop("extends", None)
-    if parent is None:
-        return data
-    if str(parent) not in known:
-        raise PaveError(f"{path}: extends: {parent} is no built-in {what} ({', '.join(known)})")
-    return _merge(read_settings(parent, built_in, what), data)
-
-
-def _merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
-    merged = dict(base)
-    for key, value in changes.items():
-        both = isinstance(value, dict) and isinstance(base.get(key), dict)
-        merged[key] = _merge(base[key], value) if both else value
-    return merged
-
-
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Give a hidden name beside `path` to make a file or folder under; it becomes `path` if the block succeeds."""
@@ -171,6 +105,32 @@ def atomic(path: Path) -> Iterator[Path]:
     finally:
         shutil.rmtree(partial, ignore_errors=True)
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def locked(folder: Path, if_busy: str = "") -> Iterator[None]:
+    """Keep other processes out of a folder. With `if_busy`, refuse in those words rather than wait for one."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | (fcntl.LOCK_NB if if_busy else 0))
+        except BlockingIOError:
+            raise PaveError(f"{folder}: {if_busy}") from None
+        _LOCKS.add(descriptor)
+        yield
+    finally:
+        _LOCKS.discard(descriptor)
+        os.close(descriptor)
+
+
+def _let_go_of_locks() -> None:
+    """A forked worker would otherwise hold a lock on behalf of a parent that has been killed."""
+    while _LOCKS:
+        os.close(_LOCKS.pop())
+
+
+_LOCKS: set[int] = set()
+os.register_at_fork(after_in_child=_let_go_of_locks)
 
 
 def file_digest(path: Path) -> str:

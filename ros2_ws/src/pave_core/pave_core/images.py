@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
+import struct
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -10,14 +11,45 @@ import numpy as np
 from pave_core.arrays import Pixels
 from pave_core.errors import InvalidFrameError
 
+MAX_IMAGE_SIDE_PX = 8192
+
 _JPEG_START, _JPEG_END = b"\xff\xd8\xff", b"\xff\xd9"
+_JPEG_FRAME_MARKERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _PNG_START, _PNG_END = b"\x89PNG", b"IEND"
+
+
+class _Encoding(NamedTuple):
+    channels: int
+    to_bgr: int | None = None
+    sample_bytes: int = 1
+    rows_per_row: float = 1
+    """Planar formats keep their colour in rows below the image."""
+
+
 _RAW = {
-    "rgb8": (3, cv2.COLOR_RGB2BGR),
-    "bgr8": (3, None),
-    "rgba8": (4, cv2.COLOR_RGBA2BGR),
-    "bgra8": (4, cv2.COLOR_BGRA2BGR),
-    "mono8": (1, None),
+    "rgb8": _Encoding(3, cv2.COLOR_RGB2BGR),
+    "bgr8": _Encoding(3),
+    "rgba8": _Encoding(4, cv2.COLOR_RGBA2BGR),
+    "bgra8": _Encoding(4, cv2.COLOR_BGRA2BGR),
+    "mono8": _Encoding(1),
+    "rgb16": _Encoding(3, cv2.COLOR_RGB2BGR, 2),
+    "bgr16": _Encoding(3, None, 2),
+    "mono16": _Encoding(1, None, 2),
+    # These name no colour order. They come from OpenCV, whose order is BGR.
+    "8uc1": _Encoding(1),
+    "8uc3": _Encoding(3),
+    "8uc4": _Encoding(4, cv2.COLOR_BGRA2BGR),
+    "yuv422": _Encoding(2, cv2.COLOR_YUV2BGR_UYVY),
+    "uyvy": _Encoding(2, cv2.COLOR_YUV2BGR_UYVY),
+    "yuv422_yuy2": _Encoding(2, cv2.COLOR_YUV2BGR_YUY2),
+    "yuyv": _Encoding(2, cv2.COLOR_YUV2BGR_YUY2),
+    "nv12": _Encoding(1, cv2.COLOR_YUV2BGR_NV12, rows_per_row=1.5),
+    "nv21": _Encoding(1, cv2.COLOR_YUV2BGR_NV21, rows_per_row=1.5),
+    # OpenCV names a mosaic by the second and third pixels of its second row.
+    "bayer_rggb8": _Encoding(1, cv2.COLOR_BayerBG2BGR),
+    "bayer_bggr8": _Encoding(1, cv2.COLOR_BayerRG2BGR),
+    "bayer_gbrg8": _Encoding(1, cv2.COLOR_BayerGR2BGR),
+    "bayer_grbg8": _Encoding(1, cv2.COLOR_BayerGB2BGR),
 }
 
 Message = Any
@@ -28,18 +60,49 @@ def check_whole(topic: str, message: Message) -> None:
     if not hasattr(message, "data") or not (hasattr(message, "format") or hasattr(message, "encoding")):
         raise InvalidFrameError(f"{topic}: its messages are not images")
     if hasattr(message, "format"):
-        data = bytes(message.data)
-        # A decoder fills in the missing part of a cut JPEG with grey, so look for the end marker here.
-        whole_jpeg = data.startswith(_JPEG_START) and data.rstrip(b"\0").endswith(_JPEG_END)
-        if not (whole_jpeg or (data.startswith(_PNG_START) and _PNG_END in data[-12:])):
-            raise InvalidFrameError(f"{topic}: the image is not a whole JPEG or PNG")
-    elif message.encoding not in _RAW:
+        check_encoded(topic, bytes(message.data), message.format)
+        return
+    if (raw := _RAW.get(message.encoding.lower())) is None:
         raise InvalidFrameError(f"{topic}: the encoding {message.encoding!r} is none of {', '.join(_RAW)}")
-    elif not (
-        0 < message.width * _RAW[message.encoding][0] <= message.step
-        and 0 < len(message.data) == message.height * message.step
+    _check_size(topic, message.width, message.height)
+    if not (
+        0 < message.width * raw.channels * raw.sample_bytes <= message.step
+        and 0 < len(message.data) == message.height * raw.rows_per_row * message.step
     ):
         raise InvalidFrameError(f"{topic}: the image's size contradicts its bytes")
+
+
+def check_encoded(topic: str, data: bytes, stated_format: str = "") -> None:
+    """Raise `InvalidFrameError` unless these bytes are a whole JPEG or PNG, and the one that is stated."""
+    # A decoder fills in the missing part of a cut JPEG with grey, so look for the end marker here.
+    jpeg = data.startswith(_JPEG_START) and data.rstrip(b"\0").endswith(_JPEG_END)
+    if not (jpeg or (data.startswith(_PNG_START) and _PNG_END in data[-12:])):
+        raise InvalidFrameError(f"{topic}: the image is not a whole JPEG or PNG")
+    stated = stated_format.lower()
+    if ("png" in stated) if jpeg else ("jpeg" in stated or "jpg" in stated):
+        raise InvalidFrameError(f"{topic}: the image's format, {stated_format!r}, contradicts its bytes")
+    _check_size(topic, *encoded_size(data))
+
+
+def _check_size(topic: str, width: int, height: int) -> None:
+    if max(width, height) > MAX_IMAGE_SIDE_PX:
+        raise InvalidFrameError(f"{topic}: a {width} x {height} image is past the limit of {MAX_IMAGE_SIDE_PX} a side")
+
+
+def encoded_size(data: bytes) -> tuple[int, int]:
+    """The width and height that a JPEG or PNG claims, without decoding it; zeros if it does not say."""
+    try:
+        if data.startswith(_PNG_START):
+            return struct.unpack_from(">II", data, 16)
+        at = 2
+        while at := data.find(b"\xff", at) + 1:
+            if data[at] in _JPEG_FRAME_MARKERS:
+                return struct.unpack_from(">HH", data, at + 4)[::-1]
+            if data[at] > 0x01 and not 0xD0 <= data[at] <= 0xD9 and data[at] != 0xFF:  # The rest have no length.
+                at += 1 + struct.unpack_from(">H", data, at + 1)[0]
+    except (struct.error, IndexError):
+        pass
+    return 0, 0
 
 
 def encoded_image(topic: str, message: Message) -> bytes:
@@ -48,10 +111,14 @@ def encoded_image(topic: str, message: Message) -> bytes:
     data = bytes(message.data)
     if hasattr(message, "format"):
         return data
-    channels, to_bgr = _RAW[message.encoding]
-    height, width, step = message.height, message.width, message.step
-    pixels = np.frombuffer(data, np.uint8).reshape(height, step)[:, : width * channels].reshape(height, width, channels)
-    return cv2.imencode(".png", pixels if to_bgr is None else cv2.cvtColor(pixels, to_bgr))[1].tobytes()
+    raw = _RAW[message.encoding.lower()]
+    rows = np.frombuffer(data, np.uint8).reshape(-1, message.step)[:, : message.width * raw.channels * raw.sample_bytes]
+    samples = np.ascontiguousarray(rows).view(f"{'>' if message.is_bigendian else '<'}u{raw.sample_bytes}")
+    pixels = samples.astype(f"=u{raw.sample_bytes}", copy=False).reshape(len(rows), message.width, raw.channels)
+    try:
+        return cv2.imencode(".png", pixels if raw.to_bgr is None else cv2.cvtColor(pixels, raw.to_bgr))[1].tobytes()
+    except cv2.error:  # Such as an odd width where two pixels share their colour.
+        raise InvalidFrameError(f"{topic}: the image's size contradicts its encoding") from None
 
 
 def decode_image(data: bytes) -> Pixels:

@@ -9,27 +9,39 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_
 
 from pave_core import s1
 from pave_core.errors import PaveError, choices_hint
-from pave_core.files import Model, Stored, read_settings, validate
+from pave_core.files import Model, Stored
 from pave_core.limits import NEED_KINEMATICS, Limits, Pace, Range
+from pave_core.settings import load_settings
 
 BUILT_IN = Path(__file__).parent / "profiles"
 
 Name = Annotated[str, Field(min_length=1)]
 
 
-class Camera(Model):
-    """An image topic."""
+class Feed(Model):
+    """A topic, and how its messages are placed in time. The last two serve only another recorder's bags."""
 
     topic: Name
+    max_age_ms: PositiveFloat
+    time: Literal["stamp", "arrival"] = "stamp"
+    """`arrival` sets aside the stamps of a sender whose clock cannot be trusted."""
+    stamp_offset_ms: Annotated[float, Field(gt=-4e12, lt=4e12)] = 0
+    """Added to each stamp, for a sender whose clock is steadily off."""
+
+
+class Camera(Feed):
+    """An image topic."""
+
     max_age_ms: PositiveFloat = 200
 
 
-class Signal(Model):
-    """Joint values in one topic. They are found by name, or taken in this order where a message has no names."""
+class Signal(Feed):
+    """Numbers in one topic. They are found by name, or taken in this order where a message has no names."""
 
-    topic: Name
-    field: Name = "position"
+    field: Annotated[str, Field(pattern=r"^[A-Za-z]\w*(\.[A-Za-z0-9]\w*)*$")] = "position"
     names: Annotated[tuple[Name, ...], Field(min_length=1)]
+    prefix: str = ""
+    """Goes before each name everywhere but in the messages, where two arms call their joints the same."""
     max_age_ms: PositiveFloat = 100
 
 
@@ -117,6 +129,10 @@ class Profile(Stored):
             names = joint_names(signals)
             if repeated := sorted({name for name in names if names.count(name) > 1}):
                 raise ValueError(f"{key}: {', '.join(repeated)} named more than once")
+        clocks: dict[str, tuple[str, float]] = {}
+        for feed in (*self.observed, *self.action):
+            if clocks.setdefault(feed.topic, (feed.time, feed.stamp_offset_ms)) != (feed.time, feed.stamp_offset_ms):
+                raise ValueError(f"{feed.topic}: give each of its entries the same time and stamp_offset_ms")
         if self.state_range and len(self.state_range) != self.state_size:
             raise ValueError(f"state_range: has {len(self.state_range)} rows, but the state has {self.state_size}")
         if any(low >= high for low, high in self.state_range):
@@ -185,10 +201,14 @@ class Profile(Stored):
         return len(self.action_names)
 
     @property
+    def observed(self) -> tuple[Feed, ...]:
+        """What an observation is made of."""
+        return (*self.cameras.values(), *self.state, *self.posture)
+
+    @property
     def observation_topics(self) -> tuple[str, ...]:
         """Every topic that an observation needs, once each."""
-        cameras = [camera.topic for camera in self.cameras.values()]
-        return tuple(dict.fromkeys(cameras + [signal.topic for signal in self.state + self.posture]))
+        return tuple(dict.fromkeys(feed.topic for feed in self.observed))
 
     def task(self, name: str) -> Task:
         """The settings of a task, by name."""
@@ -202,9 +222,9 @@ TOOL_NAMES = tuple(f"{arm}_{x}" for arm in ("left", "right") for x in ("x", "y",
 
 def joint_names(signals: tuple[Signal, ...]) -> tuple[str, ...]:
     """The joints of `signals`, joined in order."""
-    return tuple(name for signal in signals for name in signal.names)
+    return tuple(signal.prefix + name for signal in signals for name in signal.names)
 
 
 def load_profile(name: str | Path) -> Profile:
     """Load a built-in profile by name, or a YAML file by path."""
-    return validate(Profile, read_settings(name, BUILT_IN, "robot profile"), name)
+    return load_settings(Profile, name, BUILT_IN, "robot profile")

@@ -20,8 +20,9 @@ from pave_core import s1
 from pave_core.arrays import Floats
 from pave_core.episode import Word
 from pave_core.errors import InvalidFrameError, PaveError
-from pave_core.observation import signal_values, stamp_ns
+from pave_core.observation import stamp_ns
 from pave_core.profile import Signal, joint_names
+from pave_core.signals import signal_values
 from pave_msgs.msg import Button, OperatorTarget
 from pave_nodes import graph, parameters, running
 from pave_nodes.client import SERVICES

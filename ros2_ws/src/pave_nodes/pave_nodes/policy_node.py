@@ -38,7 +38,7 @@ class PolicyNode:
         self._policy = self._load(bundle) if bundle else None
         self._worker, self._waiter = ThreadPoolExecutor(1), timing.Waiter(node)
         self._work: Future[None] | None = None
-        self._observer = Observer(self._setup.profile, keep=4)
+        self._observer = Observer(self._setup.profile)
         self._waiting: tuple[ChunkRequest, int] | None = None
         self._retry = timing.steady_timer(node, 0.005, self._answer)
         self._retry.cancel()

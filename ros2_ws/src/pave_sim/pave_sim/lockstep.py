@@ -48,7 +48,7 @@ class LockStep:
         self._profile, self._twin, self._shown = profile, twin, shown
         self._commands_per_tick = max(1, round(profile.driver.rate_hz / profile.rate_hz))
         self._follower = Follower(profile, clocks, twin.joints)
-        self._observer = Observer(profile, keep=2)
+        self._observer = Observer(profile)
         self._store = typestore(DEFINITIONS)
         self._writer = None if bag is None else BagWriter(bag, profile, facts.id, self._store)
         self._published_ns = 0

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import csv
-import io
 import json
 import re
 import sys
@@ -21,6 +19,8 @@ from pave_control.state_folder import StateFolder, default_path
 from pave_core.episode import EventKind, Platform
 from pave_core.errors import PaveError
 from pave_core.files import atomic
+from pave_core.sheets import sheet_bytes
+from pave_core.tables import printable
 
 app = typer.Typer(add_completion=False)
 
@@ -66,7 +66,8 @@ def show(
     rows = [entry.model_dump(mode="json") for entry in entries]
     if out is not None:
         with atomic(out) as partial:
-            partial.write_bytes(_sheet(rows) if out.suffix.lower() == ".csv" else json.dumps(rows, indent=1).encode())
+            sheet = out.suffix.lower() == ".csv"
+            partial.write_bytes(sheet_bytes(Entry.model_fields, rows) if sheet else json.dumps(rows, indent=1).encode())
         print(f"wrote {len(rows)} entries to {out}", file=sys.stderr)
     if as_json:
         print(json.dumps(rows))
@@ -104,19 +105,4 @@ def _moment(flag: str, text: str) -> datetime | None:
 def _line(entry: Entry) -> str:
     who = entry.source.value + f" ({entry.operator})" * bool(entry.operator and entry.source == Origin.OPERATOR)
     line = f"{entry.time.astimezone():%Y-%m-%d %H:%M:%S}  {entry.kind:<8}  {entry.episode_id[:8]:<8}  {who}"
-    # A cause is anyone's text, and must not move the cursor or forge a line.
-    return "".join(c if c.isprintable() else " " for c in line + f": {entry.cause}" * bool(entry.cause))
-
-
-def _sheet(rows: list[dict[str, object]]) -> bytes:
-    def cell(value: object) -> object:
-        if isinstance(value, list):
-            return json.dumps(value)
-        # A spreadsheet would run such text as a formula.
-        return f"'{value}" if isinstance(value, str) and value.lstrip()[:1] in tuple("=+-@") else value
-
-    text = io.StringIO()
-    writer = csv.DictWriter(text, list(Entry.model_fields))
-    writer.writeheader()
-    writer.writerows({name: cell(value) for name, value in row.items()} for row in rows)
-    return text.getvalue().encode("utf-8-sig")
+    return printable(line + f": {entry.cause}" * bool(entry.cause))

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import uuid
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -10,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
+from rosbags.rosbag2 import StoragePlugin, Writer
 
 from pave_control.bag_writer import BagWriter
 from pave_control.records import ChunkRequest, Episode, Event, Origin, Step
@@ -51,7 +53,8 @@ class Sensors:
         """`live` is whether the policy received the message, and `recorded` whether the recorder did."""
         types = typestore().types
         stamp = header(self.now_ns if stamp_ns is None else stamp_ns, types.__getitem__)
-        message = types[msgtype](header=stamp, **fields)
+        stamped = {"header": stamp} if "header" in types[msgtype].__dataclass_fields__ else {}
+        message = types[msgtype](**stamped, **fields)
         if recorded:
             self._write(topic, msgtype, bytes(typestore().serialize_cdr(message, msgtype)), self.now_ns)
         if live and topic in self.profile.observation_topics:
@@ -150,6 +153,25 @@ def take(tmp_path, profile):
 @pytest.fixture
 def sensors():
     return Sensors
+
+
+@pytest.fixture
+def foreign(tmp_path):
+    """Write a bag as another recorder would, here with `rosbags`."""
+
+    @contextmanager
+    def start(profile, name="bag", storage=StoragePlugin.MCAP):
+        with Writer(tmp_path / name, version=9, storage_plugin=storage) as writer:
+            connections = {}
+
+            def write(topic, msgtype, cdr, time_ns):
+                if topic not in connections:
+                    connections[topic] = writer.add_connection(topic, msgtype, typestore=typestore())
+                writer.write(connections[topic], time_ns, cdr)
+
+            yield Sensors(tmp_path / name, profile, write)
+
+    return start
 
 
 @pytest.fixture

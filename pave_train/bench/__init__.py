@@ -1,0 +1,1 @@
+"""The benchmarks of `pave bench` that run on a workstation."""

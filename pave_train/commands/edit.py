@@ -1,0 +1,97 @@
+"""`pave dataset edit`."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from pave_core.errors import PaveError
+from pave_core.files import atomic
+from pave_core.sheets import Row, read_sheet, sheet_bytes
+from pave_core.tables import printable
+from pave_train.commands.options import AsJson, DatasetPath
+
+if TYPE_CHECKING:
+    from pave_train.data.edits import Change
+
+app = typer.Typer(add_completion=False)
+
+
+@app.command()
+def edit(
+    path: DatasetPath,
+    episodes: Annotated[
+        list[str] | None, typer.Argument(metavar="[EPISODE]...", help="An id, the start of one, or a bag's name.")
+    ] = None,
+    outcome: Annotated[str, typer.Option(help="success, failure, unknown or invalid.")] = "",
+    task: Annotated[str, typer.Option(help="A task of the profile, or the task in words.")] = "",
+    instruction: Annotated[str, typer.Option(help="The words for the policy.")] = "",
+    corrections: Annotated[str, typer.Option(help="keep or reject; as 'reject 40..60', only those there.")] = "",
+    trim: Annotated[str, typer.Option(help="The frames that stay, as 10..200, 10.. or ..200; or none.")] = "",
+    mask: Annotated[list[str] | None, typer.Option(help="Frames to make invalid, as 40..55. May be repeated.")] = None,
+    exclude: Annotated[bool | None, typer.Option("--exclude/--include", help="Keep it out of all training.")] = None,
+    reset: Annotated[bool, typer.Option("--reset", help="Take back its earlier edits.")] = False,
+    reason: Annotated[str, typer.Option(help="Why, for the log.")] = "",
+    sheet: Annotated[
+        Path | None, typer.Option(help="Apply a CSV sheet whose columns are named like the options.")
+    ] = None,
+    write_sheet: Annotated[Path | None, typer.Option(help="Write the episodes as a sheet to fill in.")] = None,
+    log: Annotated[bool, typer.Option("--log", help="List the edits so far.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would change.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Correct outcomes and tasks, judge corrections, and trim, mask or exclude episodes. Bags stay as they are."""
+    from pave_train.data.dataset import open_dataset
+    from pave_train.data.edit_log import add_edits, read_edits
+    from pave_train.data.editing import COLUMNS, plan_edits, sheet_row
+
+    given = {"outcome": outcome, "task": task, "instruction": instruction, "corrections": corrections, "trim": trim}
+    given |= {
+        "mask": " ".join(mask or ()),
+        "exclude": {True: "yes", False: "no", None: ""}[exclude],
+        "reset": "yes" * reset,
+    }
+    cells = {name: value.strip() for name, value in given.items() if value.strip()}
+    if bool(episodes) != bool(cells) or sum(map(bool, (episodes, sheet, write_sheet, log))) != 1:
+        raise PaveError("name episodes and what to change, or else give one of --sheet, --write-sheet and --log")
+    dataset = open_dataset(path)
+    if log:
+        edits = read_edits(path)
+        lines = [
+            f"{e.time.astimezone():%Y-%m-%d %H:%M}  {e.author}  {_line(e.episode_id, e.change, e.reason)}"
+            for e in edits
+        ]
+        print(json.dumps([e.model_dump(mode="json") for e in edits]) if as_json else "\n".join(lines) or "No edits.")
+    elif write_sheet is not None:
+        if write_sheet.exists():
+            raise PaveError(f"{write_sheet}: already exists, and may hold edits that were never applied")
+        with atomic(write_sheet) as partial:
+            partial.write_bytes(sheet_bytes(COLUMNS, map(sheet_row, dataset)))
+        print(json.dumps({"episodes": len(dataset)}) if as_json else f"wrote {len(dataset)} episodes to {write_sheet}")
+    else:
+        rows = (
+            read_sheet(sheet, COLUMNS, "episode")
+            if sheet
+            else [Row(str(path), cells | {"episode": e}) for e in episodes or ()]
+        )
+        requests = plan_edits(dataset, [Row(place, {"reason": reason} | found) for place, found in rows])
+        if requests and not dry_run:
+            add_edits(path, requests)
+        if as_json:
+            print(json.dumps([r._asdict() | {"change": r.change.model_dump(exclude_defaults=True)} for r in requests]))
+        else:
+            print(
+                *(_line(*request) for request in requests), f"{len(requests)} edits{', not made' * dry_run}", sep="\n"
+            )
+
+
+def _line(episode_id: str, change: Change, reason: str) -> str:
+    parts = []
+    for name in change.model_dump(exclude_defaults=True, exclude={"step_limit"}):
+        value = getattr(change, name)
+        words = " ".join(map(str, value)) if name == "mask" else {True: "yes", False: "no"}.get(value, value)
+        parts.append(f"{name.replace('_', ' ')} {words}")
+    return printable(f"{episode_id}: {', '.join(parts)}" + f" ({reason})" * bool(reason))

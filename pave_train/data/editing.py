@@ -1,0 +1,208 @@
+"""From what a user types, as options or in a sheet, to edits that fit the dataset."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from datetime import datetime, timezone
+from typing import Any
+
+import numpy as np
+
+from pave_core.episode import Kind, Outcome, Source
+from pave_core.errors import PaveError, choices_hint
+from pave_core.settings import fold
+from pave_core.sheets import Row
+from pave_train.data.dataset import Dataset, Episode
+from pave_train.data.edit_log import Request
+from pave_train.data.edits import Change, Edit, Span, in_force
+
+SHOWN_ONLY = ("bag", "kind", "round", "frames")
+"""Columns that a sheet has for its reader."""
+COLUMNS = (
+    "episode",
+    *SHOWN_ONLY,
+    "outcome",
+    "task",
+    "instruction",
+    "corrections",
+    "trim",
+    "mask",
+    "exclude",
+    "reset",
+    "reason",
+)
+_MIN_ID_PREFIX = 4
+_YES, _NO = ("yes", "true", "y", "1", "x"), ("no", "false", "n", "0")
+_RANGE = re.compile(r"([0-9]{1,9})?(\.\.\.?|…|-|\N{EN DASH})([0-9]{1,9})?|([0-9]{1,9})")
+
+
+def plan_edits(dataset: Dataset, rows: Sequence[Row]) -> list[Request]:
+    """What `rows` would change. Every fault is named at once, and a value that an episode has already is left out."""
+    finder, requests, faults = _Finder(dataset), [], []
+    said: dict[tuple[str, str], tuple[str, object]] = {}
+    current: dict[str, Episode] = {}
+    for place, cells in rows:
+        try:
+            episode = finder.find(cells.get("episode", ""))
+            episode = current.get(episode.facts.id, episode)
+            values = _parse(cells, episode, dataset)
+            for name in values.keys() - {"mask", "corrections_in"} - {"corrections" * ("corrections_in" in values)}:
+                other_place, other = said.setdefault((episode.facts.id, name), (place, values[name]))
+                if other != values[name]:
+                    raise PaveError(f"{name}: contradicts {other_place.rpartition(': ')[2]}")
+            reason = cells.get("reason", "")
+            if (change := _news(values, episode, reason)) != Change():
+                current[episode.facts.id] = _checked(_with(episode, change, reason))
+                requests.append(Request(episode.facts.id, change, reason))
+        except PaveError as error:
+            faults.append(f"{place}: {error}")
+    if faults:
+        more = [f"and {len(faults) - 20} more"] * (len(faults) > 20)
+        raise PaveError("\n".join([*faults[:20], *more, "nothing was changed"]))
+    return requests
+
+
+def sheet_row(episode: Episode) -> dict[str, object]:
+    """An episode as it is now. Read back unchanged, it edits nothing."""
+    facts, stored = episode.facts, episode.unedited()
+    outcome = _with(episode, Change(exclude=False), "").facts.outcome
+    verdicts = set(episode.correction_kept[episode.source == Source.CORRECTION].tolist())
+    return {
+        "episode": facts.id,
+        **dict(zip(SHOWN_ONLY, (episode.provenance.bag, facts.kind.value, facts.round, len(stored)), strict=True)),
+        "outcome": outcome.value * (outcome != Outcome.DISCARDED),
+        "task": facts.task,
+        "instruction": facts.instruction,
+        "corrections": ("keep" if verdicts.pop() else "reject") if len(verdicts) == 1 else "",
+        "trim": f"{episode.rows[0]}..{episode.rows[-1]}" * (len(episode) < len(stored)),
+        "mask": " ".join(str(span) for edit in episode.edits for span in edit.change.mask),
+        "exclude": "yes" if facts.outcome == Outcome.DISCARDED else "no",
+    }
+
+
+class _Finder:
+    """Finds an episode by its id, the start of its id, or its bag's name."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        self._by_id = {episode.path.stem.lower(): episode for episode in dataset}
+        self._by_bag: dict[str, list[Episode]] = defaultdict(list)
+
+    def find(self, name: str) -> Episode:
+        if not name:
+            raise PaveError("episode: is empty")
+        if episode := self._by_id.get(key := name.lower()):
+            return episode
+        for each in () if self._by_bag else self._by_id.values():
+            self._by_bag[each.provenance.bag.lower()].append(each)
+        found = self._by_bag.get(key.rstrip("/").rpartition("/")[2]) or [
+            episode for known, episode in self._by_id.items() if len(key) >= _MIN_ID_PREFIX and known.startswith(key)
+        ]
+        if len(found) == 1:
+            return found[0]
+        if found:
+            raise PaveError(f"episode: {name!r} fits {len(found)} episodes; give its id, such as {found[0].facts.id}")
+        names = [*self._by_id, *(each[0].provenance.bag for each in self._by_bag.values())]
+        raise PaveError(f"episode: no episode or bag is called {name!r}; {choices_hint(name, names)}")
+
+
+def _parse(cells: Mapping[str, str], episode: Episode, dataset: Dataset) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for column, text in cells.items():
+        if column == "outcome":
+            values[column] = _word(column, text, ("success", "failure", "unknown", "invalid"))
+        elif column in ("exclude", "reset"):
+            values[column] = _word(column, text, _YES + _NO) in _YES
+        elif column == "task":
+            values[column] = next((name for name in dataset.profile.tasks if fold(name) == fold(text)), text)
+        elif column == "instruction":
+            values[column] = text
+        elif column == "corrections":
+            verdict, *frames = text.split(maxsplit=1)
+            values[column] = _word(
+                column, {"kept": "keep", "rejected": "reject"}.get(fold(verdict), verdict), ("keep", "reject")
+            )
+            if frames:
+                values["corrections_in"] = _one_span(column, frames[0], episode)
+        elif column == "trim":
+            values[column] = _one_span(column, ".." if fold(text) == "none" else text, episode)
+        elif column == "mask":
+            values[column] = _spans(column, text, episode)
+    if "task" in values and values["task"] != episode.facts.task:
+        task = dataset.profile.tasks.get(values["task"])
+        values["step_limit"] = task.step_limit if task else 0
+    return values
+
+
+def _word(column: str, text: str, words: Collection[str]) -> str:
+    word = fold(text).removeprefix("hardware_")
+    if word not in words:
+        raise PaveError(f"{column}: {text!r} is not known; {choices_hint(text, words)}")
+    return word
+
+
+def _spans(column: str, text: str, episode: Episode) -> tuple[Span, ...]:
+    time_ns, spans = episode.unedited().time_ns, []
+    if re.search(r"[0-9],[0-9]{3}\b", text):
+        raise PaveError(f"{column}: {text!r} could be one number or two; leave out the comma, or put a space after it")
+    for part in re.split(r"[\s,;]+", re.sub(r"\s*(\.\.+|…|-|\N{EN DASH})\s*", r"\1", text.strip(" ,;"))):
+        if not (match := _RANGE.fullmatch(part)) or (match[2] == "-" and not (match[1] and match[3])):
+            raise PaveError(
+                f"{column}: {part!r} is no range of frames; write FIRST..LAST, which no spreadsheet takes for a date"
+            )
+        first, last = int(match[1] or match[4] or 0), int(match[3] or match[4] or len(time_ns) - 1)
+        if not first <= last < len(time_ns):
+            raise PaveError(f"{column}: {part} is not a range within the episode's frames, 0..{len(time_ns) - 1}")
+        spans.append(Span(first=first, last=last, first_ns=int(time_ns[first]), last_ns=int(time_ns[last])))
+    return tuple(spans)
+
+
+def _one_span(column: str, text: str, episode: Episode) -> Span:
+    span, *others = _spans(column, text, episode)
+    if others or (column == "trim" and text.isdecimal()):
+        raise PaveError(f"{column}: {text!r} must be one range of frames, as in 10..200, 10.. or ..200")
+    return span
+
+
+def _news(values: dict[str, Any], episode: Episode, reason: str) -> Change:
+    """The part of `values` that the episode does not have yet."""
+    if values.pop("reset", False) and episode.edits:
+        values["reset"], episode = True, episode.unedited()
+    now, stored = sheet_row(episode), episode.unedited()
+    if now["exclude"] == "yes" and not now["outcome"] and values.get("exclude") is False and "outcome" not in values:
+        raise PaveError("exclude: the operator discarded it; to take it back, give it an outcome")
+    same: dict[str, bool] = {
+        name: values[name] == now[name] for name in ("outcome", "task", "instruction") if name in values
+    }
+    # A new outcome takes back the operator's discard, unless the same row keeps the episode out.
+    revived = not now["outcome"] and "outcome" in values
+    same["exclude"] = values.get("exclude") == (now["exclude"] == "yes") and not revived
+    if trim := values.get("trim"):
+        same["trim"] = range(trim.first, trim.last + 1) == episode.rows
+    if "mask" in values:
+        known = [span for edit in episode.edits for span in edit.change.mask]
+        values["mask"] = tuple(span for span in values["mask"] if span not in known)
+    if "corrections" in values:
+        span = values.get("corrections_in")
+        if not (stored.source[span.rows(stored.time_ns) if span else slice(None)] == Source.CORRECTION).any():
+            raise PaveError("corrections: the episode has no correction" + f" in {span}" * bool(span))
+        verdict = Change(corrections=values["corrections"], corrections_in=span)
+        unchanged = np.array_equal(_with(episode, verdict, reason).correction_kept, episode.correction_kept)
+        same["corrections"] = same["corrections_in"] = unchanged
+    return Change(**{name: value for name, value in values.items() if not same.get(name)})
+
+
+def _with(episode: Episode, change: Change, reason: str) -> Episode:
+    now = datetime.now(timezone.utc)
+    trial = Edit(id="", number=1, time=now, author="", episode_id=episode.facts.id, change=change, reason=reason)
+    return Episode(episode.path, in_force([*episode.edits, trial]))
+
+
+def _checked(episode: Episode) -> Episode:
+    facts = episode.facts
+    if facts.kind == Kind.ROLLOUT and 0 < facts.step_limit < len(episode):
+        raise PaveError(
+            f"task: {facts.task} has a step limit of {facts.step_limit}, and the episode {len(episode)} frames"
+        )
+    return episode

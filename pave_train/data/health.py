@@ -1,0 +1,228 @@
+"""`pave dataset check`: what is damaged in a dataset, and what is sound but probably not what was meant."""
+
+from __future__ import annotations
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Literal
+
+import cv2
+import numpy as np
+
+from pave_control.envelope import Envelope
+from pave_control.layout import Grippers, Stride
+from pave_core.arrays import Bools, Floats
+from pave_core.episode import Kind, Platform, Source
+from pave_core.errors import PaveError
+from pave_core.files import Model
+from pave_core.kinematics import ROTATIONS, rotation_matrix, rotation_vector
+from pave_core.parallel import run_jobs
+from pave_core.profile import Profile, joint_names
+from pave_train.data import layout
+from pave_train.data.dataset import Dataset, Episode
+from pave_train.data.edit_log import read_edits
+from pave_train.data.edits import in_force
+
+FROZEN_S = IDLE_S = 1.0
+BLACK_LEVEL = 16
+"""An image in which no patch of 8 x 8 pixels is brighter, of 255, is black."""
+IDLE_SHARE = 0.01
+"""Of each dimension's range over the dataset."""
+CONSTANT_RANGE = 1e-6
+_IMAGES_PER_S = 4
+_OVER = 1.02
+"""A step that the guard made is at its limit, to rounding."""
+_ECHO_SHARE = 0.9
+
+Code = Literal[
+    "damaged", "frozen_camera", "black_camera", "constant_dimension", "idle_start", "idle_end", "guard_would_clip",
+    "action_repeats_state", "duplicate", "too_short", "orphan_edit",
+]  # fmt: skip
+
+
+class Finding(Model):
+    """One thing to look at. Frames are numbered as `pave dataset edit` takes them."""
+
+    code: Code
+    episode_id: str = ""
+    bag: str = ""
+    message: str
+
+
+class Health(Model):
+    """The output of `pave dataset check`."""
+
+    episodes: int
+    errors: tuple[Finding, ...]
+    warnings: tuple[Finding, ...]
+
+
+@dataclass
+class _Looked:
+    """What the slow pass found in one episode."""
+
+    findings: list[tuple[Code, str]] = field(default_factory=list)
+    ranges: dict[str, Floats] = field(default_factory=dict)
+    """For state and action, the lowest and the highest values [2, size]."""
+
+
+def check_dataset(dataset: Dataset, horizon: int) -> Health:
+    """Read every episode in full. Those that are excluded are checked for damage only."""
+    looked = list(run_jobs(partial(_look, dataset.profile), dataset[:], "Checking episodes", light=True))
+    used = [(episode, one) for episode, one in zip(dataset, looked, strict=True) if one.ranges]
+    findings, spans = [], {}
+    for name, names in (
+        (("state", dataset.profile.state_names), ("action", dataset.profile.action_names)) if used else ()
+    ):
+        ends = np.concatenate([one.ranges[name] for _, one in used])
+        spans[name] = np.ptp(ends, axis=0)
+        for i in np.flatnonzero(spans[name] <= CONSTANT_RANGE):
+            message = f"{name} {names[i]} is constant: {ends[0, i]:g} in every frame"
+            findings.append(Finding(code="constant_dimension", message=message))
+    first_with: dict[bytes, Episode] = {}
+    for episode, one in used:
+        one.findings += _idle_ends(episode, spans["action"], dataset.profile.rate_hz)
+        if np.bincount(episode.segment[episode.valid]).max() < horizon:
+            one.findings.append(
+                ("too_short", f"no segment has the {horizon} frames of a chunk, so it trains no action")
+            )
+        motion = hashlib.sha256(episode.state.tobytes() + episode.action.tobytes()).digest()
+        if (first := first_with.setdefault(motion, episode)) is not episode:
+            one.findings.append(("duplicate", f"its states and actions are those of episode {first.facts.id}"))
+    for episode, one in zip(dataset, looked, strict=True):
+        for code, message in one.findings:
+            bag = "" if code == "damaged" else episode.provenance.bag
+            findings.append(Finding(code=code, episode_id=episode.path.stem, bag=bag, message=message))
+    findings += _orphans(dataset)
+    errors = tuple(finding for finding in findings if finding.code == "damaged")
+    return Health(episodes=len(dataset), errors=errors, warnings=tuple(f for f in findings if f.code != "damaged"))
+
+
+def _look(profile: Profile, episode: Episode) -> _Looked:
+    try:
+        layout.verify_episode(episode.path)
+        if episode.facts.outcome.excluded or not episode.valid.any():
+            return _Looked()
+        findings = [finding for camera in profile.cameras for finding in _camera(episode, camera, profile.rate_hz)]
+    except PaveError as error:
+        return _Looked([("damaged", str(error))])
+    findings += [*_clipped(episode, profile), *_echoes(episode, profile)]
+    valid = {"state": episode.state[episode.valid], "action": episode.action[episode.valid]}
+    return _Looked(findings, {name: np.array([rows.min(axis=0), rows.max(axis=0)]) for name, rows in valid.items()})
+
+
+def _runs(mask: Bools) -> list[range]:
+    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False))
+    return [range(first, end) for first, end in edges.reshape(-1, 2).tolist()]
+
+
+def _frames(episode: Episode, runs: list[range]) -> str:
+    spans = [f"{episode.rows[run[0]]}..{episode.rows[run[-1]]}" for run in runs[:5]]
+    return f"frames {' '.join(spans)}" + f" and {len(runs) - 5} more places" * (len(runs) > 5)
+
+
+def _camera(episode: Episode, camera: str, rate_hz: float) -> Iterator[tuple[Code, str]]:
+    repeated, black = np.zeros((2, len(episode)), bool)
+    previous, dark, looked_at = None, False, -np.inf
+    for t in np.flatnonzero(episode.valid).tolist():
+        image = episode.image_bytes(camera, t)
+        repeated[t], previous = image == previous and episode.valid[t - 1], image
+        if (dark and not repeated[t]) or t - looked_at >= rate_hz / _IMAGES_PER_S:
+            flags = cv2.IMREAD_REDUCED_GRAYSCALE_8 if image.startswith(b"\xff") else cv2.IMREAD_GRAYSCALE
+            pixels = cv2.imdecode(np.frombuffer(image, np.uint8), flags)
+            dark, looked_at = pixels is not None and int(pixels.max()) <= BLACK_LEVEL, t
+        black[t] = dark
+    if black.any():
+        yield "black_camera", f"the camera {camera} is black in {_frames(episode, _runs(black))}"
+    # A real sensor's noise changes every image. The twin's cameras have none, and repeat themselves while all is still.
+    least = len(episode) if episode.facts.platform == Platform.TWIN else min(FROZEN_S * rate_hz, len(episode))
+    frozen = [range(run.start - 1, run.stop) for run in _runs(repeated & ~black) if len(run) + 1 >= max(least, 3)]
+    if frozen:
+        yield "frozen_camera", f"the camera {camera} is frozen in {_frames(episode, frozen)}"
+
+
+def _idle_ends(episode: Episode, span: Floats, rate_hz: float) -> Iterator[tuple[Code, str]]:
+    """In a rollout, standing still is the policy's own doing, and the critic must see it."""
+    if episode.facts.kind != Kind.DEMONSTRATION:
+        return
+    valid = np.flatnonzero(episode.valid)
+    actions, least = episode.action[valid], np.maximum(IDLE_SHARE * span, CONSTANT_RANGE)
+    from_start, from_end = (np.flatnonzero((np.abs(actions - actions[i]) > least).any(axis=1)) for i in (0, -1))
+    if not len(from_start) or not len(from_end):
+        yield "idle_start", "it is idle throughout"
+        return
+    first, last = valid[from_start[0] - 1], valid[from_end[-1] + 1]
+    if first >= IDLE_S * rate_hz:
+        yield (
+            "idle_start",
+            f"it is idle for its first {first / rate_hz:.1f} s; the motion starts at frame {episode.rows[first]}",
+        )
+    if (rest := len(episode) - 1 - last) >= IDLE_S * rate_hz:
+        yield (
+            "idle_end",
+            f"it is idle for its last {rest / rate_hz:.1f} s; the motion ends at frame {episode.rows[last]}",
+        )
+
+
+def _clipped(episode: Episode, profile: Profile) -> Iterator[tuple[Code, str]]:
+    """Actions that the policy could learn but never execute."""
+    if profile.limits is None or (profile.space == "joint" and profile.action_names != joint_names(profile.state)):
+        return
+    task = profile.tasks.get(episode.facts.task)
+    stride, envelope, action = Stride.of(profile, task.limits if task else None), Envelope(profile), episode.action
+    steps = np.diff(action, axis=0, append=action[-1:])
+    steps[np.diff(episode.segment, append=-1) != 0] = 0
+    if profile.space == "tool":
+        tools, moves = action.reshape(-1, 2, 7), steps.reshape(-1, 2, 7)
+        turns = np.zeros(len(action))
+        for t in np.flatnonzero(np.linalg.norm(moves[..., 3:6], axis=2).max(axis=1) > stride.turn_rad):
+            between = (rotation_matrix(action[t + 1, r]) @ rotation_matrix(action[t, r]).T for r in ROTATIONS)
+            turns[t] = max(float(np.linalg.norm(rotation_vector(matrix))) for matrix in between)
+        outside = (tools[..., :3] < envelope.box[0] - 0.005) | (tools[..., :3] > envelope.box[1] + 0.005)
+        past = {
+            "the tool's speed": np.linalg.norm(moves[..., :3], axis=2).max(axis=1) > _OVER * stride.tool_m,
+            "the tool's turning speed": turns > _OVER * stride.turn_rad,
+            "the gripper's speed": np.abs(moves[..., 6]).max(axis=1) > _OVER * stride.gripper,
+            "the workspace": outside.any(axis=(1, 2)),
+        }
+    else:
+        gripper = Grippers.of(profile).mask
+        fast = np.abs(steps) > _OVER * np.where(gripper, stride.gripper, stride.joint_rad)
+        past = {
+            "a joint's speed": fast[:, ~gripper].any(axis=1),
+            "the gripper's speed": fast[:, gripper].any(axis=1),
+            "a joint's range": ((action < envelope.low - 0.005) | (action > envelope.high + 0.005)).any(axis=1),
+        }
+    for limit, mask in past.items():
+        if mask.any():
+            where = _frames(episode, _runs(mask))
+            yield "guard_would_clip", f"the guard would clip {mask.sum()} steps that pass {limit}, in {where}"
+
+
+def _echoes(episode: Episode, profile: Profile) -> Iterator[tuple[Code, str]]:
+    """A measured value stored as the command: a policy that learns it commands the robot to stay where it is."""
+    person = episode.valid & (episode.source != Source.POLICY)
+    by_shift = defaultdict(list)
+    for a, name in enumerate(profile.action_names):
+        if name not in profile.state_names:
+            continue
+        state, action = episode.state[:, profile.state_names.index(name)], episode.action[:, a]
+        moving = person[:-1] & (np.abs(np.diff(state)) > 100 * CONSTANT_RANGE)
+        for shift, words in enumerate(("the state", "the next frame's state") if moving.sum() >= 5 else ()):
+            error = np.abs(action[:-1] - state[shift : len(state) - 1 + shift])[moving]
+            if np.mean(error <= 0.01 * np.abs(np.diff(state))[moving]) >= _ECHO_SHARE:
+                by_shift[words].append(name)
+    for words, names in by_shift.items():
+        yield "action_repeats_state", f"the action merely repeats {words} in {', '.join(names)}"
+
+
+def _orphans(dataset: Dataset) -> Iterator[Finding]:
+    edits, present = defaultdict(list), {episode.path.stem for episode in dataset}
+    for edit in read_edits(dataset.path):
+        edits[edit.episode_id].append(edit)
+    for episode_id in sorted(edits.keys() - present):
+        if in_force(edits[episode_id]):
+            yield Finding(code="orphan_edit", episode_id=episode_id, message="it has edits, but is not in the dataset")

@@ -1,0 +1,58 @@
+"""Bytes kept on disk rather than in memory, so that a long recording needs no more memory than a short one."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import overload
+
+import numpy as np
+
+
+class Spool:
+    """A nameless file, which goes when it is closed or its process dies."""
+
+    def __init__(self, folder: Path) -> None:
+        """`folder` should be on a real disk; the temporary folder may be memory."""
+        self._file = tempfile.TemporaryFile(buffering=1 << 20, dir=folder)  # noqa: SIM115
+        self.size = self._flushed = 0
+
+    def add(self, data: bytes) -> int:
+        """Returns where the bytes start."""
+        start = self.size
+        self.size += self._file.write(data)
+        return start
+
+    def read(self, start: int, size: int) -> bytes:
+        if start + size > self._flushed:
+            self._file.flush()
+            self._flushed = self.size
+        return os.pread(self._file.fileno(), size, start)
+
+    def close(self) -> None:
+        self._file.close()
+
+
+class SpooledImages(Sequence[bytes | None]):
+    """One camera's image for each frame; None until it is set."""
+
+    def __init__(self, spool: Spool, frames: int) -> None:
+        self._spool, self._spans = spool, np.zeros((frames, 2), np.int64)
+
+    def __len__(self) -> int:
+        return len(self._spans)
+
+    def __setitem__(self, t: int, image: bytes) -> None:
+        self._spans[t] = self._spool.add(image), len(image)
+
+    @overload
+    def __getitem__(self, t: int) -> bytes | None: ...
+    @overload
+    def __getitem__(self, t: slice) -> list[bytes | None]: ...
+    def __getitem__(self, t: int | slice) -> bytes | list[bytes | None] | None:
+        if isinstance(t, slice):
+            return [self[i] for i in range(len(self))[t]]
+        start, size = self._spans[t].tolist()
+        return self._spool.read(start, size) if size else None

@@ -1,0 +1,160 @@
+"""The YAML files that users write: robot profiles and presets."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from types import UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+
+import yaml
+from pydantic import BaseModel
+
+from pave_core.errors import PaveError, choices_hint
+from pave_core.files import M, Place, validate
+
+MAX_YAML_BYTES = 1 << 20
+MAX_YAML_VALUES = 100_000
+_PLAIN_TAGS = ("tag:yaml.org,2002:null", "tag:yaml.org,2002:merge")
+
+
+class _Mapping(dict[Any, Any]):
+    """A mapping that knows where its keys stand."""
+
+    lines: dict[Any, int]
+
+
+class _Loader(yaml.SafeLoader):
+    """Leaves every value as text, for the model to read. YAML's own guesses make `no` false and `010` eight."""
+
+    yaml_implicit_resolvers = {  # noqa: RUF012
+        first: [resolver for resolver in resolvers if resolver[0] in _PLAIN_TAGS]
+        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def mapping(self, node: yaml.MappingNode) -> _Mapping:
+        lines = {}
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                # YAML parsers keep the last of two equal keys, which would silently drop a camera or a limit.
+                if key.value in lines:
+                    raise yaml.MarkedYAMLError(problem=f"the key {key.value} is repeated", problem_mark=key.start_mark)
+                lines[key.value] = key.start_mark.line + 1
+        mapping = _Mapping(self.construct_mapping(node))
+        mapping.lines = lines
+        return mapping
+
+    def flatten_mapping(self, node: yaml.MappingNode) -> None:
+        super().flatten_mapping(node)
+        if len(node.value) > MAX_YAML_VALUES:
+            raise yaml.MarkedYAMLError(problem=f"holds more than the limit of {MAX_YAML_VALUES} values")
+
+
+_Loader.add_constructor("tag:yaml.org,2002:map", _Loader.mapping)
+
+
+def fold(text: str) -> str:
+    """A key or a word without its letter case, and with underscores for its spaces and dashes."""
+    return re.sub(r"[\s_-]+", "_", text.strip()).lower()
+
+
+def load_settings(model: type[M], name: str | Path, built_in: Path, what: str) -> M:
+    """Read the settings that `name` gives: a YAML file in `built_in` by its stem, or any other by its path.
+
+    A file with `extends: NAME` changes the built-in file of that name: mappings merge, all else replaces.
+    """
+    known = {path.stem: path for path in sorted(built_in.glob("*.yaml"))}
+    path = known.get(str(name), Path(name))
+    if not path.is_file() and not (path := known.get(fold(str(name)), path)).is_file():
+        raise PaveError(f"{name}: no such file, and no built-in {what} of that name ({', '.join(known)})")
+    data, lines = _read(model, path, known, what)
+
+    def where(place: Place) -> str:
+        return next((f"line {lines[place[:n]]}: " for n in range(len(place), 0, -1) if place[:n] in lines), "")
+
+    return validate(model, data, name, where)
+
+
+def _read(
+    model: type[BaseModel], path: Path, known: dict[str, Path], what: str
+) -> tuple[dict[str, Any], dict[Place, int]]:
+    raw, speller = _read_yaml(path), _Speller(path)
+    parents = [raw.pop(key) for key in list(raw) if fold(str(key)) == "extends"]
+    data = speller.spell(raw, model, ())
+    for parent in parents:
+        if fold(str(parent)) not in known:
+            raise PaveError(f"{path}: extends: {parent} is no built-in {what} ({', '.join(known)})")
+        data = _merge(_read(model, known[fold(parent)], known, what)[0], data)
+    return data, speller.lines
+
+
+def _read_yaml(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > MAX_YAML_BYTES:
+            raise PaveError(f"{path}: larger than the limit of {MAX_YAML_BYTES} bytes")
+        data = yaml.load(path.read_bytes(), _Loader)
+    except OSError as error:
+        raise PaveError(f"{path}: {error.strerror}") from None
+    except yaml.MarkedYAMLError as error:
+        line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
+        cause = "indent with spaces, not tabs" if "'\\t'" in str(error.problem) else error.problem
+        raise PaveError(f"{path}: {line}{cause}") from None
+    except yaml.YAMLError:
+        raise PaveError(f"{path}: not text in UTF-8 or UTF-16") from None
+    except ValueError as error:
+        raise PaveError(f"{path}: {error}") from None
+    except RecursionError:
+        raise PaveError(f"{path}: nested too deeply") from None
+    if not isinstance(data, dict):
+        raise PaveError(f"{path}: expected lines of the form `key: value`")
+    pending: list[object] = [data]
+    for _ in range(MAX_YAML_VALUES):  # Aliases let a small file stand for an endless tree.
+        if not pending:
+            return data
+        value = pending.pop()
+        pending.extend(value.values() if isinstance(value, dict) else value if isinstance(value, list) else ())
+    raise PaveError(f"{path}: holds more than the limit of {MAX_YAML_VALUES} values")
+
+
+class _Speller:
+    """Spells keys and fixed words as the model does. Names that the user chose, such as a camera's, stay as written."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self.lines: dict[Place, int] = {}
+
+    def spell(self, value: Any, kind: Any, place: Place) -> Any:  # noqa: ANN401
+        while get_origin(kind) in (Annotated, Union, UnionType):
+            kind = get_args(kind)[0]
+        origin, arguments = get_origin(kind), get_args(kind)
+        if origin is Literal and isinstance(value, str):
+            return fold(value)
+        if origin is tuple and isinstance(value, list):
+            return [self.spell(item, arguments[0], (*place, i)) for i, item in enumerate(value)]
+        if isinstance(value, _Mapping) and origin is dict:
+            self.lines.update(((*place, key), line) for key, line in value.lines.items())
+            return {key: self.spell(item, arguments[1], (*place, key)) for key, item in value.items()}
+        if isinstance(value, _Mapping) and isinstance(kind, type) and issubclass(kind, BaseModel):
+            return self._fields(value, kind, place)
+        return value
+
+    def _fields(self, value: _Mapping, model: type[BaseModel], place: Place) -> dict[str, Any]:
+        spelt = {}
+        for key, item in value.items():
+            name, line = fold(str(key)), value.lines.get(key, min(value.lines.values(), default=1))
+            where = f"{self._path}: line {line}: {'.'.join(map(str, (*place, key)))}"
+            if name not in model.model_fields:
+                raise PaveError(f"{where}: unknown key; {choices_hint(name, model.model_fields)}")
+            if name in spelt:
+                raise PaveError(f"{where}: the key {name} is repeated")
+            self.lines[(*place, name)] = line
+            spelt[name] = self.spell(item, model.model_fields[name].annotation, (*place, name))
+        return spelt
+
+
+def _merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in changes.items():
+        both = isinstance(value, dict) and isinstance(base.get(key), dict)
+        merged[key] = _merge(base[key], value) if both else value
+    return merged

@@ -1,0 +1,25 @@
+"""Plain tables for a terminal or a log."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+
+def printable(text: str) -> str:
+    """Anyone's text, such that it cannot move the cursor or forge a line."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def format_table(titles: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    """Text goes left and numbers right. No cell is cut or wrapped, so that each can be copied. None is a dash."""
+
+    def cell(value: object) -> str:
+        return "-" if value is None else f"{value:,}" if isinstance(value, int) else printable(str(value))
+
+    lines = [list(titles), *([cell(value) for value in row] for row in rows)]
+    for column in range(len(titles)):
+        width = max(len(line[column]) for line in lines)
+        numeric = not any(isinstance(row[column], str) for row in rows)
+        for line in lines:
+            line[column] = line[column].rjust(width) if numeric else line[column].ljust(width)
+    return "\n".join("  ".join(line).rstrip() for line in lines)
