@@ -5,12 +5,14 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from pyarrow import feather
+from pyarrow import feather, parquet
 
 from pave_core.episode import Kind, Outcome, Source
 from pave_core.errors import PaveError
+from pave_train import open_dataset
 from pave_train.demo import FULL, QUICK, run_demo
 from pave_train.features import episode_features
+from pave_train.formats.lerobot_export import export_lerobot
 from pave_train.labelling.store import read_labels
 from pave_train.training.actor import train_actor
 from pave_train.training.checkpoint import load_actor
@@ -27,6 +29,14 @@ def test_the_demo_reports_every_round_on_layouts_that_it_never_trained_on(demo):
         assert row["successes"] == sum(trial["outcome"] == "success" for trial in trials)
         assert trained.isdisjoint(trial["layout"] for trial in trials)
     assert "data:image/gif" in (demo.path / "report.html").read_text()
+
+
+def test_a_lerobot_export_carries_the_rounds_labels(demo, tmp_path):
+    export_lerobot(open_dataset(demo.dataset), tmp_path / "out", "v3.0", False, demo.round(1).labels)
+    labelled = feather.read_table(demo.round(1).labels / "labels.arrow").to_pydict()
+    exported = parquet.read_table(tmp_path / "out/data", columns=["label", "advantage"]).to_pydict()
+    assert exported["label"].count(-1) == sum(row.count("negative") for row in labelled["condition"]) > 0
+    assert sum(exported["advantage"]) == pytest.approx(np.nansum(np.concatenate(labelled["advantage"])), abs=1e-3)
 
 
 def test_only_policy_chunks_with_a_known_outcome_are_labelled_and_three_in_ten_are_positive(demo):

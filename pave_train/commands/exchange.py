@@ -1,0 +1,72 @@
+"""`pave dataset import` and `pave dataset export`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pave_core.errors import PaveError, choices_hint
+from pave_core.profile import load_profile
+from pave_train.commands import converting
+from pave_train.commands.options import AsJson, DatasetPath
+
+import_app, export_app = typer.Typer(add_completion=False), typer.Typer(add_completion=False)
+
+_FORMATS = {"lerobot-v3": "v3.0", "lerobot-v2.1": "v2.1"}
+
+
+@import_app.command()
+def import_(
+    paths: Annotated[
+        list[Path], typer.Argument(metavar="PATH...", help="LeRobot datasets, HDF5 files, or folders of HDF5.")
+    ],
+    out: converting.Out,
+    robot: converting.Robot = None,
+    task: converting.Task = None,
+    source: converting.Source = None,
+    outcome: converting.Outcome = None,
+    instruction: converting.Instruction = None,
+    round_number: converting.Round = None,
+    feature: Annotated[
+        list[str] | None, typer.Option(metavar="PART=KEY", help="LeRobot's feature for state, action or a camera.")
+    ] = None,
+    by_order: Annotated[bool, typer.Option("--by-order", help="Take LeRobot's numbers in order, not by name.")] = False,
+    mix_platforms: converting.MixPlatforms = False,
+    as_json: AsJson = False,
+) -> None:
+    """Add episodes from Astribot's HDF5 files or from LeRobot datasets."""
+    from pave_train.formats.importing import import_episodes
+    from pave_train.formats.lerobot_columns import Choices
+
+    if wrong := [pair for pair in feature or () if "=" not in pair]:
+        raise PaveError(f"--feature {wrong[0]}: expected PART=KEY, as in head=observation.images.top")
+    choices = Choices(features=dict(pair.split("=", 1) for pair in feature or ()), by_order=by_order)
+    given = converting.given_tags(task, source, outcome, instruction, round_number)
+    report = import_episodes(paths, load_profile(robot) if robot else None, out, given, choices, mix_platforms)
+    converting.tell(report, out, as_json)
+
+
+@export_app.command()
+def export(
+    path: DatasetPath,
+    out: Annotated[Path, typer.Option(help="A new folder.")],
+    format_name: Annotated[str, typer.Option("--format", help=" or ".join(_FORMATS) + ".")] = "lerobot-v3",
+    labels: Annotated[Path | None, typer.Option(help="A round's labels, such as WORKSPACE/rounds/1/labels.")] = None,
+    video: Annotated[bool, typer.Option("--video", help="Write H.264 instead of the recorded images.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Write a dataset as a LeRobot dataset, with takeover flags and labels."""
+    from pave_train.data.dataset import open_dataset
+    from pave_train.formats.lerobot_export import export_lerobot
+
+    if (version := _FORMATS.get(format_name.lower().removesuffix(".0"))) is None:
+        raise PaveError(f"no format {format_name!r}; {choices_hint(format_name, _FORMATS)}")
+    done = export_lerobot(open_dataset(path), out, version, video, labels)
+    print(
+        done.model_dump_json()
+        if as_json
+        else f"{out}: {done.episodes} episodes, {done.frames} frames; {done.split_episodes} episodes were split or "
+        f"shortened, and {done.invalid_frames} invalid frames and {done.left_out_episodes} episodes left out"
+    )

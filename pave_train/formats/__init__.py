@@ -1,0 +1,1 @@
+"""Other formats than bags: Astribot's HDF5 files, and LeRobot datasets."""

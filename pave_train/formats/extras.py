@@ -1,0 +1,16 @@
+"""The libraries that only these formats need."""
+
+from __future__ import annotations
+
+import importlib
+from types import ModuleType
+
+from pave_core.errors import PaveError
+
+
+def optional(name: str) -> ModuleType:
+    """Import one, or say how to get it."""
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError:
+        raise PaveError(f"this needs {name}; install it with: pip install 'pave[formats]'") from None

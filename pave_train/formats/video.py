@@ -1,0 +1,61 @@
+"""The MP4 files of a LeRobot dataset."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from fractions import Fraction
+from itertools import chain
+from pathlib import Path
+
+from pave_core.arrays import Pixels
+from pave_core.errors import PaveError
+from pave_core.images import MAX_IMAGE_SIDE_PX
+from pave_train.formats.extras import optional
+
+CODEC, PIXEL_FORMAT = "h264", "yuv420p"
+_OPTIONS = {
+    "crf": "18",
+    "g": "2",
+    "preset": "veryfast",
+}  # LeRobot's key frame interval, since training seeks at random.
+
+
+def write_video(path: Path, images: Iterable[Pixels], rate_hz: float) -> None:
+    """`images` are RGB [height, width, 3], all of one size."""
+    av, rest = optional("av"), iter(images)
+    height, width, _ = (first := next(rest)).shape
+    if height % 2 or width % 2:
+        raise PaveError(f"video needs an even width and height, not {width} x {height}; leave out --video")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream(CODEC, Fraction(rate_hz).limit_denominator(1001), options=_OPTIONS)
+        stream.width, stream.height, stream.pix_fmt = width, height, PIXEL_FORMAT
+        for image in chain([first], rest):
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(image, format="rgb24")))
+        container.mux(stream.encode())
+
+
+def read_video(path: Path, times_s: list[float], tolerance_s: float) -> Iterator[Pixels | None]:
+    """The RGB image at each of `times_s`, which rise. None where the video has none, or is damaged."""
+    av, given = optional("av"), 0
+    try:
+        container = av.open(str(path), format="mp4")  # Named, or a playlist could make FFmpeg open other addresses.
+    except av.FFmpegError as error:
+        raise PaveError(f"{path}: not a readable video ({error.strerror})") from None
+    with container:
+        if not container.streams.video:
+            raise PaveError(f"{path}: holds no video")
+        stream = container.streams.video[0]
+        if max(stream.width, stream.height) > MAX_IMAGE_SIDE_PX:
+            raise PaveError(f"{path}: its images are past the limit of {MAX_IMAGE_SIDE_PX} a side")
+        with suppress(av.FFmpegError):
+            container.seek(int(max(0, times_s[0] - tolerance_s) / stream.time_base), stream=stream)
+            for frame in container.decode(stream):
+                while given < len(times_s) and times_s[given] <= frame.time + tolerance_s:
+                    found = times_s[given] >= frame.time - tolerance_s and not frame.is_corrupt
+                    given += 1
+                    yield frame.to_ndarray(format="rgb24") if found else None
+                if given == len(times_s):
+                    break
+    yield from [None] * (len(times_s) - given)
