@@ -1,7 +1,7 @@
 # Every target does its own set-up, and skips what is current. docs/install.md explains them.
 
 .DEFAULT_GOAL := help
-.PHONY: help setup demo robot twin lint test test-demo test-workstation test-robot lock clean-robot dev egl
+.PHONY: help setup demo robot twin lint test test-demo test-workstation test-robot lock clean-robot dev egl rsync
 # The parts of `test` hand a workspace on, and two pip runs must not share an environment.
 .NOTPARALLEL:
 
@@ -38,7 +38,7 @@ test-demo: egl dev ## Run the quick demo afresh, into build/quick
 	rm -rf $(QUICK)
 	$(WORKSTATION) .venv/bin/pave demo --quick --out $(QUICK)
 
-test-workstation: egl dev ## Run the tests that need no ROS; some read build/quick
+test-workstation: egl rsync dev ## Run the tests that need no ROS; some read build/quick
 	$(TEST_INPUTS) $(WORKSTATION) .venv/bin/python -m pytest tests --ignore tests/ros $(PYTEST_ARGS)
 
 # A distribution brings pytest plugins that fail under a newer pytest. Humble reads only ROS_LOCALHOST_ONLY.
@@ -55,6 +55,9 @@ clean-robot: ## Remove the robot's environment and everything that colcon built
 
 dev:
 	@$(WORKSTATION) scripts/setup-workstation all,lint,test
+
+rsync:
+	@scripts/system-packages rsync
 
 # MuJoCo renders through EGL, in software where there is no GPU.
 egl:

@@ -1,0 +1,1 @@
+"""Bringing bags and the safety log from the robot."""

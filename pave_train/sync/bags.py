@@ -1,0 +1,129 @@
+"""Copying closed bags into a workspace. A bag appears there only once verified, and is never overwritten."""
+
+from __future__ import annotations
+
+import shutil
+import tempfile
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+from pave_core.bag_layout import CHECKSUMS, DISCARD_MARK, METADATA
+from pave_core.errors import PaveError
+from pave_core.files import file_digest, read_json, sync
+from pave_core.progress import track
+from pave_train.bags.bag import storage_suffix
+from pave_train.bags.checksums import Checksums
+from pave_train.sync.rsync import Remote
+
+INCOMING = ".incoming"
+
+Names = list[PurePosixPath]
+
+
+@dataclass
+class Synced:
+    """What became of each bag, by its path below the robot's folder."""
+
+    copied: list[str] = field(default_factory=list)
+    known: list[str] = field(default_factory=list)
+    unclosed: list[str] = field(default_factory=list)
+    """Still being recorded, or cut and not yet recovered. They stay on the robot."""
+    pruned: list[str] = field(default_factory=list)
+    failed: dict[str, str] = field(default_factory=dict)
+    safety_log: str = ""
+    """Where its copy is."""
+
+
+def sync_bags(remote: Remote, local: Path, prune: bool) -> Synced:
+    """Bring the closed bags of `remote` into the folder `local`, and if asked delete there those that are safe here."""
+    local.mkdir(parents=True, exist_ok=True)
+    incoming, result = local / INCOMING, Synced()
+    closed, marks = _survey(_files_elsewhere(remote, local), result)
+    new = {bag: names for bag, names in closed.items() if not (local / bag).exists()}
+    result.known = [str(bag) for bag in closed.keys() - new.keys()]
+    # An episode can be discarded after its bag was copied, or even pruned.
+    late = [mark for mark in marks if (local / mark.parent).is_dir() and not (local / mark).exists()]
+    if wanted := [*late, *(name for names in new.values() for name in names)]:
+        try:
+            remote.fetch(wanted, incoming)
+        except PaveError as error:  # What did arrive is verified below.
+            result.failed[str(remote)] = str(error).removeprefix(f"{remote}: ")
+        late_faults = _faults(remote, incoming, {mark: [mark] for mark in late})
+        for mark in set(late) - late_faults.keys():
+            (incoming / mark).replace(local / mark)
+        faults = _faults(remote, incoming, new)
+        for bag in new.keys() - faults.keys():
+            _settle(incoming / bag, local / bag)
+            result.copied.append(str(bag))
+        result.failed |= {str(bag): fault for bag, fault in (faults | late_faults).items()}
+    if not result.failed:
+        shutil.rmtree(incoming, ignore_errors=True)
+    if prune:
+        here = {bag: names for bag, names in closed.items() if (local / bag).exists()}
+        faults = _faults(remote, local, here)
+        result.failed |= {str(bag): f"not pruned: {fault}" for bag, fault in faults.items()}
+        # The operator can still discard the last episode, and the recorder needs its folder for the mark.
+        newest = max(
+            (bag for bag, names in closed.items() if bag / CHECKSUMS in names), key=lambda bag: bag.name, default=None
+        )
+        if safe := sorted(here.keys() - faults.keys() - {newest}):
+            remote.delete(name for bag in safe for name in here[bag])
+            result.pruned = list(map(str, safe))
+    for names in (result.copied, result.known):
+        names.sort()
+    return result
+
+
+def _files_elsewhere(remote: Remote, local: Path) -> Names:
+    """The robot's files. Were its folder the local one under another name, pruning would delete the only copy."""
+    with tempfile.NamedTemporaryFile(prefix=".sync-", dir=local) as token:
+        files = remote.files()
+    if any(file.name == Path(token.name).name for file in files):
+        raise PaveError(f"{remote}: is, or holds, the folder {local} that it would be copied to")
+    return [file for file in files if not any(part.startswith(".") for part in file.parts)]
+
+
+def _survey(files: Names, result: Synced) -> tuple[dict[PurePosixPath, Names], Names]:
+    """The files of each closed bag, and every discard mark."""
+    folders = defaultdict[PurePosixPath, Names](list)
+    for file in files:
+        folders[file.parent].append(file)
+    closed = {}
+    for folder, names in sorted(folders.items()):
+        if not any(storage_suffix(name.name) for name in names):
+            continue
+        if not folder.parts:
+            result.failed[str(names[0])] = "not in a folder of its own; name the folder that holds the bags' folders"
+        elif folder / CHECKSUMS in names or folder / METADATA in names:
+            closed[folder] = names
+        else:
+            result.unclosed.append(str(folder))
+    return closed, [file for file in files if file.name == DISCARD_MARK]
+
+
+def _faults(remote: Remote, root: Path, bags: dict[PurePosixPath, Names]) -> dict[PurePosixPath, str]:
+    """Why each bag's copy under `root` cannot be trusted. It must equal the robot's, and match its own checksums."""
+    if not bags:
+        return {}
+    differing, faults = remote.differing((name for names in bags.values() for name in names), root), {}
+    for bag, names in track(bags.items(), "Verifying bags", len(bags)):
+        try:
+            if wrong := [name for name in names if name in differing or not (root / name).is_file()]:
+                raise PaveError(f"{wrong[0].name} here differs from the robot's")
+            if bag / CHECKSUMS in names:
+                for name, digest in read_json(Checksums, root / bag / CHECKSUMS).sha256.items():
+                    if storage_suffix(name) and (bag / name not in names or file_digest(root / bag / name) != digest):
+                        raise PaveError(f"{name} does not match its checksum; it was damaged on the robot")
+        except (PaveError, OSError) as error:
+            faults[bag] = str(error)
+    return faults
+
+
+def _settle(incoming: Path, target: Path) -> None:
+    """Move a verified bag into place, such that a power cut here after pruning loses nothing."""
+    for path in (*incoming.iterdir(), incoming):
+        sync(path)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    incoming.rename(target)
+    sync(target.parent)
