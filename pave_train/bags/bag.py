@@ -36,7 +36,7 @@ class Bag:
     """The errors that its methods raise give the cause; the caller adds the path."""
 
     path: Path
-    """Its folder, or its only file."""
+    """Its folder; or its first file, if it shares that folder with other bags."""
     files: tuple[Path, ...]
     """The files that hold messages, in order."""
     definitions: tuple[Path, ...] = ()

@@ -28,6 +28,8 @@ _LOOKED_AT = 200
 _USUAL_RATE_HZ = 30
 _MAX_DELAY_MS = 500
 """A stamp that is further behind its arrival shows another clock rather than a delay."""
+_MAX_AGE_MS = 1000
+"""Whether an older message still holds is for the user to say."""
 _COMMAND = re.compile(r"command|cmd|target|desired|action|goal|leader|master|setpoint", re.IGNORECASE)
 _FIELDS = ("position", "command", "points.0.positions", "pose.pose", "pose", "transform", "twist", "data")
 _POSE_NAMES = ("x", "y", "z", "qx", "qy", "qz", "qw")
@@ -146,7 +148,7 @@ def _feed(summary: BagSummary, topic: str, default_age_ms: float) -> str:
     if not -MAX_CLOCK_LEAD_NS / 1e6 <= delay_ms <= _MAX_DELAY_MS:
         parts.append("time: arrival")
         delay_ms = 0
-    needed_ms = delay_ms + 2e3 / (timing.rate_hz or math.inf)
+    needed_ms = min(delay_ms + 2e3 / (timing.rate_hz or math.inf), _MAX_AGE_MS)
     return ", ".join(parts + [f"max_age_ms: {math.ceil(needed_ms / 50) * 50}"] * (needed_ms > default_age_ms))
 
 

@@ -6,7 +6,7 @@ import re
 from array import array
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from functools import cache
 from pathlib import Path
 
 from pave_core.bag_layout import CHECKSUMS, METADATA
@@ -42,11 +42,15 @@ def _search(folder: Path, visited: set[Path]) -> Iterator[Bag]:
     files = [entry for entry in entries if storage_suffix(entry.name) and entry.is_file()]
     # Playing a compressed bag leaves the plain file beside the compressed one.
     files = [file for file in files if not (file.suffix == ".zstd" and file.with_suffix("").is_file())]
+    ros1 = [file for file in files if storage_suffix(file.name) == ".bag"]
+    ros2 = [file for file in files if file not in ros1]
     described = any(entry.name in (METADATA, CHECKSUMS) for entry in entries)
-    if (described and (files or not folders)) or _splits_of_one_bag(real.name, files):
-        yield Bag(folder, tuple(files))
-    else:
-        yield from (Bag(file, (file,)) for file in files)
+    named_after_it = {_stem(file) for file in ros2} == {real.name}  # As rosbag2 names them.
+    if named_after_it or (described and (ros2 or not (folders or ros1))):
+        yield Bag(folder, tuple(ros2))
+        ros2 = []
+    runs = list(_runs_of_splits(ros2 + ros1))
+    yield from (Bag(folder if len(run) == len(files) > 1 else run[0], tuple(run)) for run in runs)
     for child in folders:
         yield from _search(child, visited)
 
@@ -55,23 +59,28 @@ def _natural_order(path: Path) -> list[str | int]:
     return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"([0-9]+)", path.name))]
 
 
-def _splits_of_one_bag(folder_name: str, files: Sequence[Path]) -> bool:
-    stems = {_ROS1_TIME.sub("", match[1]) if (match := _SPLIT_NAME.fullmatch(file.name)) else None for file in files}
-    if len(stems) != 1 or None in stems:
-        return False
-    if stems == {folder_name} and storage_suffix(files[0].name) != ".bag":  # As rosbag2 names them.
-        return True
-    # By their names, run_0.mcap and run_1.mcap may as well be two episodes. Splits follow on without a pause.
-    try:
-        spans_ns = pairwise(map(_span_ns, files))
-        return len(files) > 1 and all(_follows(a, b) for a, b in spans_ns)
-    except (PaveError, OSError, ValueError):
-        return False  # Taken singly, the unreadable or empty file is named and costs no other.
+def _stem(file: Path) -> str | None:
+    """What the splits of one recording have in common; None for a file that is not numbered."""
+    return _ROS1_TIME.sub("", match[1]) if (match := _SPLIT_NAME.fullmatch(file.name)) else None
 
 
-def _follows(first_ns: tuple[int, int], second_ns: tuple[int, int]) -> bool:
-    """Two short recordings of a simulator, which both start at zero, do not."""
-    return abs(second_ns[0] - first_ns[1]) <= MAX_SPLIT_PAUSE_NS and second_ns[0] > first_ns[0]
+def _runs_of_splits(files: Sequence[Path]) -> Iterator[list[Path]]:
+    """By their names, run_0.mcap and run_1.mcap may as well be two episodes. Splits follow on without a pause."""
+    span_ns, run = cache(_span_ns), list[Path]()
+    for file in files:
+        try:
+            follows = False
+            if run and _stem(file) is not None and _stem(file) == _stem(run[-1]):
+                (first_ns, end_ns), (start_ns, _) = span_ns(run[-1]), span_ns(file)
+                # Two short recordings of a simulator both start at zero.
+                follows = abs(start_ns - end_ns) <= MAX_SPLIT_PAUSE_NS and start_ns > first_ns
+        except (PaveError, OSError, ValueError):
+            follows = False  # Taken singly, the unreadable or empty file is named and costs no other.
+        if run and not follows:
+            yield run
+        run = [*run, file] if follows else [file]
+    if run:
+        yield run
 
 
 def _span_ns(file: Path) -> tuple[int, int]:

@@ -46,7 +46,7 @@ def edit(
     """Correct outcomes and tasks, judge corrections, and trim, mask or exclude episodes. Bags stay as they are."""
     from pave_train.data.dataset import open_dataset
     from pave_train.data.edit_log import add_edits, read_edits
-    from pave_train.data.editing import COLUMNS, plan_edits, sheet_row
+    from pave_train.data.editing import COLUMNS, plan_edits, sheet_rows
 
     given = {"outcome": outcome, "task": task, "instruction": instruction, "corrections": corrections, "trim": trim}
     given |= {
@@ -69,7 +69,7 @@ def edit(
         if write_sheet.exists():
             raise PaveError(f"{write_sheet}: already exists, and may hold edits that were never applied")
         with atomic(write_sheet) as partial:
-            partial.write_bytes(sheet_bytes(COLUMNS, map(sheet_row, dataset)))
+            partial.write_bytes(sheet_bytes(COLUMNS, sheet_rows(dataset)))
         print(json.dumps({"episodes": len(dataset)}) if as_json else f"wrote {len(dataset)} episodes to {write_sheet}")
     else:
         rows = (

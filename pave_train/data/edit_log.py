@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pave_core.files import Stored, locked, read_json, write_text
-from pave_train.data.edits import Change, Edit
+from pave_train.data.edits import Change, Edit, in_force
 
 _FILE = Path("annotations", "edits.json")
 
@@ -65,8 +65,6 @@ def add_edits(dataset: Path, requests: Sequence[Request]) -> list[Edit]:
 
 def carry_over(dataset: Path, old_id: str, new_id: str) -> None:
     """Give a fuller copy of an episode, which has another id, the edits of the one that it replaces."""
-    if edits := [edit for edit in read_edits(dataset) if edit.episode_id == old_id]:
-        add_edits(
-            dataset,
-            [Request(new_id, edit.change, edit.reason) for edit in edits] + [Request(old_id, Change(reset=True))],
-        )
+    if edits := in_force([edit for edit in read_edits(dataset) if edit.episode_id == old_id]):
+        moved = [Request(new_id, edit.change.model_copy(update={"reset": False}), edit.reason) for edit in edits]
+        add_edits(dataset, [*moved, Request(old_id, Change(reset=True), f"its edits went to {new_id}")])

@@ -12,10 +12,12 @@ import numpy as np
 
 from pave_core.episode import Kind, Outcome, Source
 from pave_core.errors import PaveError, choices_hint
+from pave_core.progress import console
 from pave_core.settings import fold
 from pave_core.sheets import Row
+from pave_core.tables import printable
 from pave_train.data.dataset import Dataset, Episode
-from pave_train.data.edit_log import Request
+from pave_train.data.edit_log import Request, read_edits
 from pave_train.data.edits import Change, Edit, Span, in_force
 
 SHOWN_ONLY = ("bag", "kind", "round", "frames")
@@ -32,6 +34,7 @@ COLUMNS = (
     "exclude",
     "reset",
     "reason",
+    "as_of",
 )
 _MIN_ID_PREFIX = 4
 _YES, _NO = ("yes", "true", "y", "1", "x"), ("no", "false", "n", "0")
@@ -40,14 +43,14 @@ _RANGE = re.compile(r"([0-9]{1,9})?(\.\.\.?|…|-|\N{EN DASH})([0-9]{1,9})?|([0-
 
 def plan_edits(dataset: Dataset, rows: Sequence[Row]) -> list[Request]:
     """What `rows` would change. Every fault is named at once, and a value that an episode has already is left out."""
-    finder, requests, faults = _Finder(dataset), [], []
+    finder, log, requests, faults = _Finder(dataset), read_edits(dataset.path), [], []
     said: dict[tuple[str, str], tuple[str, object]] = {}
     current: dict[str, Episode] = {}
     for place, cells in rows:
         try:
             episode = finder.find(cells.get("episode", ""))
             episode = current.get(episode.facts.id, episode)
-            values = _parse(cells, episode, dataset)
+            values = _parse(_touched(cells, episode, log), episode, dataset)
             for name in values.keys() - {"mask", "corrections_in"} - {"corrections" * ("corrections_in" in values)}:
                 other_place, other = said.setdefault((episode.facts.id, name), (place, values[name]))
                 if other != values[name]:
@@ -62,6 +65,31 @@ def plan_edits(dataset: Dataset, rows: Sequence[Row]) -> list[Request]:
         more = [f"and {len(faults) - 20} more"] * (len(faults) > 20)
         raise PaveError("\n".join([*faults[:20], *more, "nothing was changed"]))
     return requests
+
+
+def sheet_rows(dataset: Dataset) -> list[dict[str, object]]:
+    """A sheet to fill in. `as_of` is how far the log went, by which a cell that was left alone can be told later."""
+    as_of = max((edit.number for edit in read_edits(dataset.path)), default=0)
+    return [sheet_row(episode) | {"as_of": as_of} for episode in dataset]
+
+
+def _touched(cells: Mapping[str, str], episode: Episode, log: Sequence[Edit]) -> Mapping[str, str]:
+    """The cells that differ from those that were written, so that an old sheet undoes no later edit."""
+    if "as_of" not in cells:
+        return cells
+    if not re.fullmatch(r"[0-9]{1,9}(\.0)?", cells["as_of"]):
+        raise PaveError(f"as_of: {cells['as_of']!r} is not as it was written")
+    as_of = int(float(cells["as_of"]))
+    then = in_force([edit for edit in log if edit.episode_id == episode.facts.id and edit.number <= as_of])
+    written, now = (
+        {name: " ".join(str(value).split()) for name, value in sheet_row(each).items()}
+        for each in (Episode(episode.path, then), episode)
+    )
+    touched = {name: text for name, text in cells.items() if text != written.get(name)}
+    for name in sorted(cells.keys() - touched.keys()):
+        if written[name] != now[name]:
+            console.print(printable(f"{episode.facts.id}: {name} was edited since the sheet was written, and stays"))
+    return touched
 
 
 def sheet_row(episode: Episode) -> dict[str, object]:
@@ -154,7 +182,8 @@ def _spans(column: str, text: str, episode: Episode) -> tuple[Span, ...]:
         first, last = int(match[1] or match[4] or 0), int(match[3] or match[4] or len(time_ns) - 1)
         if not first <= last < len(time_ns):
             raise PaveError(f"{column}: {part} is not a range within the episode's frames, 0..{len(time_ns) - 1}")
-        spans.append(Span(first=first, last=last, first_ns=int(time_ns[first]), last_ns=int(time_ns[last])))
+        end = {"last": last, "last_ns": int(time_ns[last])} if match[3] or match[4] else {}
+        spans.append(Span(first=first, first_ns=int(time_ns[first]), **end))
     return tuple(spans)
 
 
@@ -179,7 +208,7 @@ def _news(values: dict[str, Any], episode: Episode, reason: str) -> Change:
     revived = not now["outcome"] and "outcome" in values
     same["exclude"] = values.get("exclude") == (now["exclude"] == "yes") and not revived
     if trim := values.get("trim"):
-        same["trim"] = range(trim.first, trim.last + 1) == episode.rows
+        same["trim"] = range(len(stored))[trim.rows(stored.time_ns)] == episode.rows
     if "mask" in values:
         known = [span for edit in episode.edits for span in edit.change.mask]
         values["mask"] = tuple(span for span in values["mask"] if span not in known)

@@ -21,19 +21,22 @@ class Span(Model):
     """Frames of the untrimmed episode, both ends included. The times keep it in place if the episode is made again."""
 
     first: NonNegativeInt
-    last: NonNegativeInt
     first_ns: int
-    last_ns: int
+    last: NonNegativeInt | None = None
+    """None for the episode's end, wherever a fuller copy puts that."""
+    last_ns: int = 0
 
     def __str__(self) -> str:
-        return f"{self.first}..{self.last}"
+        return f"{self.first}..{'' if self.last is None else self.last}"
 
     def rows(self, time_ns: Ints) -> slice:
         """Where it lies among frames at these times [L]."""
-        first, last = (
-            frame if frame < len(time_ns) and time_ns[frame] == at_ns else int(np.abs(time_ns - at_ns).argmin())
-            for frame, at_ns in ((self.first, self.first_ns), (self.last, self.last_ns))
-        )
+
+        def find(frame: int, at_ns: int) -> int:
+            return frame if frame < len(time_ns) and time_ns[frame] == at_ns else int(np.abs(time_ns - at_ns).argmin())
+
+        first = self.first and find(self.first, self.first_ns)
+        last = len(time_ns) - 1 if self.last is None else find(self.last, self.last_ns)
         return slice(min(first, last), max(first, last) + 1)
 
 

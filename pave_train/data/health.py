@@ -35,6 +35,8 @@ CONSTANT_RANGE = 1e-6
 _IMAGES_PER_S = 4
 _OVER = 1.02
 """A step that the guard made is at its limit, to rounding."""
+_SWAY_M = 0.005
+"""The torso sways, and carries the tools a little further than the guard moved them."""
 _ECHO_SHARE = 0.9
 
 Code = Literal[
@@ -181,9 +183,9 @@ def _clipped(episode: Episode, profile: Profile) -> Iterator[tuple[Code, str]]:
         for t in np.flatnonzero(np.linalg.norm(moves[..., 3:6], axis=2).max(axis=1) > stride.turn_rad):
             between = (rotation_matrix(action[t + 1, r]) @ rotation_matrix(action[t, r]).T for r in ROTATIONS)
             turns[t] = max(float(np.linalg.norm(rotation_vector(matrix))) for matrix in between)
-        outside = (tools[..., :3] < envelope.box[0] - 0.005) | (tools[..., :3] > envelope.box[1] + 0.005)
+        outside = (tools[..., :3] < envelope.box[0] - _SWAY_M) | (tools[..., :3] > envelope.box[1] + _SWAY_M)
         past = {
-            "the tool's speed": np.linalg.norm(moves[..., :3], axis=2).max(axis=1) > _OVER * stride.tool_m,
+            "the tool's speed": np.linalg.norm(moves[..., :3], axis=2).max(axis=1) > stride.tool_m + _SWAY_M,
             "the tool's turning speed": turns > _OVER * stride.turn_rad,
             "the gripper's speed": np.abs(moves[..., 6]).max(axis=1) > _OVER * stride.gripper,
             "the workspace": outside.any(axis=(1, 2)),

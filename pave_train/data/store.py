@@ -70,7 +70,7 @@ class Store:
     def _other_copy(self, file: Path, new: Header) -> Header | None:
         """Another recorder's episode is named by its content, so a filtered or a cut copy comes under another id."""
         for old in self.headers.values() if new.provenance.tags_key else ():
-            if old.provenance.tags_key and old.start_ns == new.start_ns:
+            if old.provenance.tags_key and abs(old.start_ns - new.start_ns) < 1e9:
                 (short, short_file), (_, long_file) = sorted(
                     [(new, file), (old, self._file(old))], key=lambda pair: (pair[0].length, pair[0].facts.ended)
                 )
@@ -89,15 +89,19 @@ class Store:
 
 
 def _begins(longer: Path, cut: Path) -> bool:
-    """Whether one episode begins with the frames of a cut one. The cut may have changed its last few."""
+    """Whether one episode begins with the frames of a cut one. The cut may have changed a few, most of all its last."""
     tables = [layout.map_episode(file)[1] for file in (longer, cut)]
     shared = max(1, len(tables[1]) - _FRAMES_AT_A_CUT)
-    names = [name for name in tables[1].column_names if name == "time_ns" or name.startswith(layout.IMAGE_PREFIX)]
+    camera = next(name for name in tables[1].column_names if name.startswith(layout.IMAGE_PREFIX))
     first, second = (layout.read_frames(table) for table in tables)
-    return all(tables[0][name][:shared].equals(tables[1][name][:shared]) for name in names) and all(
-        np.array_equal(getattr(first, name)[:shared], getattr(second, name)[:shared], equal_nan=True)
-        for name in ("state", "action")
-    )
+    both = np.flatnonzero(first.valid[:shared] & second.valid[:shared]).tolist()
+    alike = [
+        first.time_ns[t] == second.time_ns[t]
+        and np.array_equal(first.state[t], second.state[t])
+        and tables[0][camera][t].equals(tables[1][camera][t])
+        for t in both
+    ]
+    return np.array_equal(first.action[both], second.action[both]) and sum(alike) > 0.8 * len(alike)
 
 
 def _supersedes(new: Header, old: Header) -> bool:

@@ -10,7 +10,7 @@ from pydantic import Field
 from pave_core.errors import PaveError, choices_hint
 from pave_core.files import Model, validate
 from pave_core.profile import TOOL_NAMES, Profile, joint_names
-from pave_train.data.untagged import RATE_TOLERANCE
+from pave_train.data.command_ticks import RATE_TOLERANCE
 from pave_train.formats.lerobot_layout import ACTION, IMAGES, INTERVENTION, JOINTS, POSTURE, STATE, Info
 
 _STATE_KEYS, _ACTION_KEYS = (STATE, "state"), (ACTION, "actions")

@@ -78,7 +78,12 @@ def export_lerobot(dataset: Dataset, out: Path, version: str, as_video: bool, la
         features = _features(profile, sizes, as_video, written[0].values)
         write_meta(folder, version, profile, features, list(tasks), written)
         origins = [
-            layout.Piece(facts=job.episode.facts, first_frame=job.episode.rows[job.frames[0]], whole=_whole(job))
+            layout.Piece(
+                facts=job.episode.facts,
+                first_frame=job.episode.rows[job.frames[0]],
+                whole=_whole(job),
+                interrupted=job.episode.interrupted,
+            )
             for job in jobs
         ]
         write_json(folder / layout.SIDECAR, layout.Sidecar(profile=profile, episodes=tuple(origins)))

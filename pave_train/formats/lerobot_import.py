@@ -18,13 +18,13 @@ from pave_core.files import file_digest, key_of, read_json, validate
 from pave_core.images import check_encoded, encode_jpeg
 from pave_core.observation import Observation, in_space
 from pave_core.profile import Profile, joint_names
+from pave_train.data.command_ticks import MAX_INTERVAL_PERIODS
 from pave_train.data.frames import build_frames
 from pave_train.data.layout import content_key
 from pave_train.data.spool import Spool, SpooledImages
 from pave_train.data.staging import Converted
 from pave_train.data.tags import Tags
 from pave_train.data.timeline import Tick, Timeline, check_length, cut_short
-from pave_train.data.untagged import MAX_INTERVAL_PERIODS
 from pave_train.formats.lerobot_columns import Choices, Columns, Numbers, find_columns, own_profile
 from pave_train.formats.lerobot_layout import LABEL, SIDECAR, Piece, Sidecar, StoredEpisode, read_layout
 from pave_train.formats.video import read_video
@@ -108,8 +108,8 @@ class LeRobotInput:
         facts = self.tags.facts(key, self.profile)
         if self.piece is None:
             return facts
-        own = self.piece.facts
-        facts = facts.model_copy(update={"platform": own.platform, "group": own.group or own.id, "ended": own.ended})
+        own, ended = self.piece.facts, self.piece.facts.ended and not self.piece.interrupted
+        facts = facts.model_copy(update={"platform": own.platform, "group": own.group or own.id, "ended": ended})
         if facts.kind == Kind.ROLLOUT and not self.piece.whole:  # A part of a rollout did not earn the whole's return.
             facts = facts.model_copy(update={"outcome": Outcome.UNKNOWN, "reason": "a part of an episode"})
         return facts

@@ -39,6 +39,8 @@ class Piece(Model):
     first_frame: int
     whole: bool
     """False if the episode was split."""
+    interrupted: bool
+    """Whether a stop, abort or crash left its outcome unknown."""
 
 
 class Sidecar(Stored):

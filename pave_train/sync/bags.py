@@ -14,6 +14,8 @@ from pave_core.files import file_digest, read_json, sync
 from pave_core.progress import track
 from pave_train.bags.bag import storage_suffix
 from pave_train.bags.checksums import Checksums
+from pave_train.bags.search import find_bags
+from pave_train.data.recording import profile_in
 from pave_train.sync.rsync import Remote
 
 INCOMING = ".incoming"
@@ -41,38 +43,53 @@ def sync_bags(remote: Remote, local: Path, prune: bool) -> Synced:
     incoming, result = local / INCOMING, Synced()
     closed, marks = _survey(_files_elsewhere(remote, local), result)
     new = {bag: names for bag, names in closed.items() if not (local / bag).exists()}
-    result.known = [str(bag) for bag in closed.keys() - new.keys()]
-    # An episode can be discarded after its bag was copied, or even pruned.
-    late = [mark for mark in marks if (local / mark.parent).is_dir() and not (local / mark).exists()]
-    if wanted := [*late, *(name for names in new.values() for name in names)]:
+    known = {bag: names for bag, names in closed.items() if bag not in new}
+    # A name may have been used again for another recording.
+    present = [name for names in known.values() for name in names if (local / name).exists()]
+    other = remote.differing(remote.differing(present, local, quickly=True), local)
+    for bag in [bag for bag, names in known.items() if other.intersection(names)]:
+        result.failed[str(bag)] = f"{local / bag} differs from the robot's; move it away, and sync again"
+        del known[bag]
+    result.known = sorted(map(str, known))
+    # Checksums come a moment after the metadata, and an episode can be discarded even after it was pruned.
+    later = {*(name for names in known.values() for name in names), *(m for m in marks if m.parent not in closed)}
+    late = {name: [name] for name in later if (local / name.parent).is_dir() and not (local / name).exists()}
+    if wanted := new | late:
         try:
-            remote.fetch(wanted, incoming)
+            remote.fetch((name for names in wanted.values() for name in names), incoming)
         except PaveError as error:  # What did arrive is verified below.
             result.failed[str(remote)] = str(error).removeprefix(f"{remote}: ")
-        late_faults = _faults(remote, incoming, {mark: [mark] for mark in late})
-        for mark in set(late) - late_faults.keys():
-            (incoming / mark).replace(local / mark)
-        faults = _faults(remote, incoming, new)
-        for bag in new.keys() - faults.keys():
-            _settle(incoming / bag, local / bag)
-            result.copied.append(str(bag))
-        result.failed |= {str(bag): fault for bag, fault in (faults | late_faults).items()}
+        faults = _faults(remote, incoming, wanted)
+        result.failed |= {str(bag): fault for bag, fault in faults.items()}
+        for bag in sorted(wanted.keys() - faults.keys()):
+            _settle(incoming, local, bag, wanted[bag])
+            result.copied += [str(bag)] * (bag in new)
     if not result.failed:
         shutil.rmtree(incoming, ignore_errors=True)
     if prune:
-        here = {bag: names for bag, names in closed.items() if (local / bag).exists()}
-        faults = _faults(remote, local, here)
-        result.failed |= {str(bag): f"not pruned: {fault}" for bag, fault in faults.items()}
-        # The operator can still discard the last episode, and the recorder needs its folder for the mark.
-        newest = max(
-            (bag for bag, names in closed.items() if bag / CHECKSUMS in names), key=lambda bag: bag.name, default=None
-        )
-        if safe := sorted(here.keys() - faults.keys() - {newest}):
-            remote.delete(name for bag in safe for name in here[bag])
-            result.pruned = list(map(str, safe))
-    for names in (result.copied, result.known):
-        names.sort()
+        _prune(remote, local, closed, result)
     return result
+
+
+def _prune(remote: Remote, local: Path, closed: dict[PurePosixPath, Names], result: Synced) -> None:
+    here = {bag: names for bag, names in closed.items() if (local / bag).exists() and str(bag) not in result.failed}
+    faults = _faults(remote, local, here)
+    result.failed |= {str(bag): f"not pruned: {fault}" for bag, fault in faults.items()}
+    # The operator can still discard the last episode, and the recorder needs its folder for the mark.
+    own = [bag for bag, names in closed.items() if bag / CHECKSUMS in names]
+    spared = {max(own, key=lambda bag: bag.name, default=None), *faults}
+    spared |= {bag for bag in here.keys() - {*own} if _still_closing(local / bag)}
+    if safe := sorted(here.keys() - spared):
+        remote.delete(name for bag in safe for name in here[bag])
+        result.pruned = list(map(str, safe))
+
+
+def _still_closing(without_checksums: Path) -> bool:
+    """Whether PAVE recorded it. One that cannot be read is spared too."""
+    try:
+        return any(profile_in(bag) is not None for bag in find_bags(without_checksums))
+    except (PaveError, OSError):
+        return True
 
 
 def _files_elsewhere(remote: Remote, local: Path) -> Names:
@@ -87,9 +104,14 @@ def _files_elsewhere(remote: Remote, local: Path) -> Names:
 def _survey(files: Names, result: Synced) -> tuple[dict[PurePosixPath, Names], Names]:
     """The files of each closed bag, and every discard mark."""
     folders = defaultdict[PurePosixPath, Names](list)
-    for file in files:
-        folders[file.parent].append(file)
     closed = {}
+    for file in files:
+        if storage_suffix(file.name) != ".bag":
+            folders[file.parent].append(file)
+        elif file.suffix == ".active":  # ROS 1 renames a bag when it closes.
+            result.unclosed.append(str(file))
+        else:
+            closed[file] = [file]
     for folder, names in sorted(folders.items()):
         if not any(storage_suffix(name.name) for name in names):
             continue
@@ -120,10 +142,13 @@ def _faults(remote: Remote, root: Path, bags: dict[PurePosixPath, Names]) -> dic
     return faults
 
 
-def _settle(incoming: Path, target: Path) -> None:
-    """Move a verified bag into place, such that a power cut here after pruning loses nothing."""
-    for path in (*incoming.iterdir(), incoming):
-        sync(path)
-    target.parent.mkdir(parents=True, exist_ok=True)
-    incoming.rename(target)
-    sync(target.parent)
+def _settle(incoming: Path, local: Path, bag: PurePosixPath, names: Names) -> None:
+    """Move a verified bag, or file, into place, such that a power cut here after pruning loses nothing."""
+    for path in (incoming / bag).iterdir() if (incoming / bag).is_dir() else ():
+        if path.is_file() and bag / path.name not in names:  # Of an earlier bag by this name.
+            path.unlink()
+    for name in {*names, bag}:
+        sync(incoming / name)
+    (local / bag).parent.mkdir(parents=True, exist_ok=True)
+    (incoming / bag).rename(local / bag)
+    sync((local / bag).parent)

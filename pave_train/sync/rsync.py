@@ -45,9 +45,11 @@ class Remote:
         options = "--times", "--partial", "--ignore-times", "--chmod=u+rw", *["--info=progress2"] * sys.stderr.isatty()
         self._run(*options, *_FROM_INPUT, self._root, f"{into.absolute()}/", names=names, show=True)
 
-    def differing(self, names: Iterable[PurePosixPath], folder: Path) -> set[PurePosixPath]:
-        """Those files whose bytes are not the same in `folder`. Both sides read them in full."""
-        options = "--dry-run", "--checksum", "--out-format=%i %n"
+    def differing(self, names: Iterable[PurePosixPath], folder: Path, quickly: bool = False) -> set[PurePosixPath]:
+        """Those files that are not the same in `folder`: by all their bytes, or `quickly` by size and time."""
+        if not (names := list(names)):
+            return set()
+        options = "--dry-run", "--times" if quickly else "--checksum", "--out-format=%i %n"
         lines = self._run(*options, *_FROM_INPUT, self._root, f"{folder.absolute()}/", names=names).splitlines()
         return {_name(line.split(b" ", 1)[1]) for line in lines if line.startswith(b">f")}
 

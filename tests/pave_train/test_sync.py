@@ -71,6 +71,7 @@ def test_a_damaged_bag_is_named_and_never_pruned(sync, robot, side):
 def test_a_half_copied_bag_is_finished(sync, robot):
     (partial := robot / "work/bags/.incoming/take1").mkdir(parents=True)
     (partial / "take1_0.mcap").write_bytes((robot / "bags/take1/take1_0.mcap").read_bytes()[:900])
+    (partial / "take1_1.mcap").write_text("of an earlier bag")
     sync()
     assert contents(robot / "work/bags/take1") == contents(robot / "bags/take1")
     assert not partial.parent.exists()
@@ -81,6 +82,28 @@ def test_a_later_discard_follows_its_bag(sync, robot):
     write_json(robot / "bags/take2/discarded.json", DiscardMark(reason="a hand"))
     sync()
     assert "a hand" in (robot / "work/bags/take2/discarded.json").read_text()
+
+
+def test_a_name_that_is_used_again_is_an_error(sync, robot):
+    sync("--prune")
+    shutil.copytree(robot / "bags/take2", robot / "bags/take1")
+    assert "differs from the robot's" in sync("--prune", status=1)["failed"]["take1"]
+    assert (robot / "bags/take1/take2_0.mcap").exists()
+
+
+def test_a_bag_that_is_still_closing_is_spared_and_gets_its_checksums_later(sync, robot):
+    checksums = (robot / "bags/take2/checksums.json").rename(robot / "aside")
+    assert "take2" not in sync("--prune")["pruned"]
+    checksums.rename(robot / "bags/take2/checksums.json")
+    sync()
+    assert contents(robot / "work/bags/take2") == contents(robot / "bags/take2")
+
+
+def test_a_ros1_bag_is_copied_once_it_has_closed(sync, robot):
+    for name in ("a.bag", "b.bag.active"):
+        (robot / "bags" / name).write_text(name)
+    result = sync()
+    assert ((robot / "work/bags/a.bag").read_text(), "b.bag.active" in result["unclosed"]) == ("a.bag", True)
 
 
 def test_a_log_that_starts_anew_loses_nothing(sync, robot):

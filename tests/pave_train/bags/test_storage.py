@@ -80,6 +80,17 @@ def test_ros1_splits_are_one_bag_if_they_follow_on(tmp_path, second_starts_at, b
     assert len(find_bags(tmp_path)) == bags
 
 
+def test_recordings_that_share_a_folder_stay_apart(tmp_path):
+    for name, first in (("a_0", 0), ("a_1", 200), ("b_0", 400), ("b_1", 600), ("cup", 800)):
+        ros1(tmp_path / f"{name}.bag", first=first)
+    (tmp_path / "metadata.yaml").write_text("notes: mine")
+    assert [[file.stem for file in bag.files] for bag in find_bags(tmp_path)] == [
+        ["a_0", "a_1"],
+        ["b_0", "b_1"],
+        ["cup"],
+    ]
+
+
 def test_a_cut_database_gives_its_whole_messages(tmp_path):
     file = sqlite(tmp_path / "bag")
     os.truncate(file, file.stat().st_size * 2 // 3 + 7)

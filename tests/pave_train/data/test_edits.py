@@ -13,7 +13,8 @@ from pave_core.sheets import Row, read_sheet, sheet_bytes
 from pave_train import open_dataset
 from pave_train.data.convert import convert
 from pave_train.data.edit_log import add_edits
-from pave_train.data.editing import COLUMNS, plan_edits, sheet_row
+from pave_train.data.editing import COLUMNS, plan_edits, sheet_row, sheet_rows
+from pave_train.data.edits import Change
 from pave_train.data.masks import MaskSettings, episode_masks
 
 SHORT = MaskSettings(horizon=3, local_offset=2)
@@ -113,6 +114,14 @@ def test_a_written_sheet_changes_nothing_whatever_was_edited(dataset, tmp_path):
     assert plan_edits(open_dataset(dataset), read_sheet(tmp_path / "sheet.csv", COLUMNS, "episode")) == []
 
 
+def test_an_old_sheet_undoes_no_later_edit_and_its_reset_takes_back_its_own_cells(dataset):
+    edit(dataset, "roll", trim="2..", task="stack")
+    demo, rollout = sheet_rows(open_dataset(dataset))
+    edit(dataset, "demo", exclude="yes", outcome="failure")
+    requests = planned(dataset, sheet_bytes(COLUMNS, [demo, rollout | {"reset": "yes"}]))
+    assert [(request.episode_id, request.change) for request in requests] == [("roll-1", Change(reset=True))]
+
+
 CLEAN = "episode,outcome,trim,instruction\ndemo-1,,2..9,\nroll-1,success,,räum auf\n"
 
 
@@ -131,8 +140,9 @@ def planned(dataset, data):
         CLEAN.replace("episode,outcome", " Episode , OUTCOME").replace("success", "Success").replace("demo", "DEMO"),
         CLEAN.replace("\n", ",,\n").replace("2..9", '"2 - 9"'),
         CLEAN + CLEAN,
+        CLEAN.replace(" ", "\N{NO-BREAK SPACE}").replace("instruction", "instruction,# mine") + "demo-1,,,,fine",
     ],
-    ids=["windows", "unicode text", "semicolons", "title", "case", "spare columns", "twice"],
+    ids=["windows", "unicode text", "semicolons", "title", "case", "spare columns", "twice", "own column"],
 )
 def test_a_sheet_as_people_save_it_reads_like_a_clean_one(dataset, saved):
     assert len(clean := planned(dataset, CLEAN)) == 2

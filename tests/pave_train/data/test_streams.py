@@ -14,11 +14,13 @@ from hypothesis import strategies as st
 from pave_core.errors import PaveError
 from pave_core.messages import typestore
 from pave_core.profile import Profile, load_profile
+from pave_core.sheets import Row
 from pave_train import open_dataset
 from pave_train.bags.draft import draft_profile
 from pave_train.bags.search import find_bags
 from pave_train.data.convert import convert
 from pave_train.data.edit_log import Request, add_edits
+from pave_train.data.editing import plan_edits
 from pave_train.data.edits import Change
 from pave_train.data.tags import Tags
 
@@ -153,6 +155,73 @@ def test_commands_that_come_in_bursts_keep_their_own_observations(foreign, conve
     assert (numbers(episode)[-9:], episode.segment.max()) == (aligned(range(1, 10)), 0)
 
 
+def timed(foreign, profile, commands, seconds=4):
+    """A bag whose state is the time in ms. Each command is (arrival in ms, topic, joints, stamp in ms or None)."""
+    with foreign(profile) as bag:
+        start_ns = bag.now_ns
+        observed = [(ms, "", {}, None) for ms in range(0, seconds * 1000, 10)]
+        for ms, topic, joints, stamp_ms in sorted(observed + commands, key=lambda message: message[0]):
+            bag.now_ns = start_ns + round(ms * MS)
+            if topic:
+                bag.joints(topic, joints, stamp_ns=0 if stamp_ms is None else start_ns + round(stamp_ms * MS))
+            else:
+                bag.image("/front/image", bag.jpeg(0))
+                bag.joints("/joint_states", {"a": ms, "b": 0})
+    return bag.folder
+
+
+def jittered(topic, joint, count, phase_ms=10):
+    times_ms = phase_ms + 100 * np.arange(count) + np.random.default_rng(count + phase_ms).uniform(-2, 2, count)
+    return [(ms, topic, {joint: n}, ms) for n, ms in enumerate(times_ms.tolist())]
+
+
+def two_topics(**second):
+    return arm(action=[{"topic": "/arm", "names": ["a"]}, {"topic": "/hand", "names": ["b"]} | second])
+
+
+@pytest.mark.parametrize("stamped", [True, False])
+def test_commands_that_stall_are_never_paired_with_a_later_observation(foreign, converted, stamped):
+    sent_ms = range(10, 3900, 100)
+    commands = [
+        (max(ms, 1510 + ms / 1e4) if ms > 1000 else ms, "/joint_commands", {"a": ms, "b": 0}, ms if stamped else None)
+        for ms in sent_ms
+    ]
+    episode = converted(timed(foreign, arm(), commands), arm(), tags=TAGS)
+    assert (len(episode), 3 <= (~episode.valid).sum() <= 5) == (len(sent_ms), True)
+    assert np.array_equal(episode.action[episode.valid, 0], episode.state[episode.valid, 0])
+
+
+def test_one_command_without_a_stamp_moves_no_other(foreign, converted):
+    commands = [(ms + 60, "/joint_commands", {"a": ms, "b": 0}, ms or None) for ms in range(0, 3000, 100)]
+    episode = converted(timed(foreign, arm(), commands), arm(), tags=TAGS)
+    assert set(episode.state[:, 0] - episode.action[:, 0]) == {60}
+
+
+@pytest.mark.parametrize("phase_ms", [10, 40, 60, 80])
+def test_two_senders_at_any_phase_give_each_command_once(foreign, converted, phase_ms):
+    commands = jittered("/arm", "a", 30) + jittered("/hand", "b", 30, phase_ms)
+    episode = converted(timed(foreign, two_topics(), commands), two_topics(), tags=TAGS)
+    assert episode.valid.sum() >= 29
+    assert (np.diff(episode.action[episode.valid], axis=0) == 1).all()
+
+
+@pytest.mark.parametrize("topic", ["/hand", "/arm"])
+def test_a_command_sent_on_change_is_held_and_leaves_the_ticks_alone(foreign, converted, topic):
+    profile = two_topics(topic=topic, max_age_ms=60_000)
+    if topic == "/arm":
+        profile = arm(action=[{"topic": topic, "names": ["a", "b"], "max_age_ms": 60_000}])
+    commands = [*jittered("/arm", "a", 30), (0, topic, {"b": 0}, 0), (1550, topic, {"b": 1}, 1550)]
+    episode = converted(timed(foreign, profile, commands), profile, tags=TAGS)
+    assert episode.action.tolist() == [[n, n > 15] for n in range(30)]
+
+
+@pytest.mark.parametrize("counts", [(10, 30), (30, 10)])
+def test_frames_go_on_to_the_last_command_of_any_topic(foreign, converted, counts):
+    commands = jittered("/arm", "a", counts[0]) + jittered("/hand", "b", counts[1])
+    episode = converted(timed(foreign, two_topics(), commands), two_topics(), tags=TAGS)
+    assert episode.valid.tolist() == [True] * 10 + [False] * 20
+
+
 @pytest.mark.parametrize("order", ["by topic", "shuffled"])
 def test_the_order_in_the_file_does_not_matter(foreign, converted, sensors, order):
     written = []
@@ -243,6 +312,18 @@ def test_a_cut_copy_is_no_second_episode(long_bag, tmp_path, cut_first):
     assert [(len(e), e.facts.outcome, e.facts.instruction) for e in open_dataset(out)] == [
         (60, "success", "wave twice")
     ]
+
+
+def test_an_open_trim_and_an_exclusion_outlast_a_fuller_copy_and_a_new_dataset(long_bag, tmp_path):
+    (cut,) = shutil.copytree(long_bag, tmp_path / "bags/cut").glob("*.mcap")
+    os.truncate(cut, cut.stat().st_size * 2 // 3)
+    out = tmp_path / "dataset"
+    convert([cut], arm(), out, tags=TAGS)
+    add_edits(out, plan_edits(open_dataset(out), [Row("", {"episode": cut.name, "trim": "10..", "exclude": "yes"})]))
+    for _ in range(2):
+        convert([cut, long_bag], arm(), out, tags=TAGS).check()
+        assert [(len(episode), episode.facts.outcome) for episode in open_dataset(out)] == [(50, "discarded")]
+        shutil.rmtree(out)
 
 
 def test_a_copy_without_other_topics_adds_nothing_but_a_shorter_recording_does(long_bag, foreign, tmp_path):

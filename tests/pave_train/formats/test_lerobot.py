@@ -86,6 +86,12 @@ def test_the_commands_write_flags_and_labels_and_a_second_import_adds_nothing(da
         assert len(json.loads(result.stdout)[verdict]) == 4
 
 
+def test_an_aborted_demonstration_does_not_come_back_as_an_example(take, tmp_path):
+    convert([take(kind=Kind.DEMONSTRATION).run(5).end(Outcome.UNKNOWN)], None, tmp_path / "dataset")
+    export_lerobot(open_dataset(tmp_path / "dataset"), tmp_path / "out", "v3.0", False, None)
+    assert imported(tmp_path / "out", given={})[0].interrupted
+
+
 def test_another_tools_dataset_needs_only_source_and_outcome(foreign_set):
     with pytest.raises(PaveError, match="give --source and --outcome"):
         imported(foreign_set, given={})

@@ -5,6 +5,7 @@ An entry point named `bag.info` is the command `pave bag info`, so that several 
 
 from __future__ import annotations
 
+import io
 import os
 import sys
 from importlib.metadata import EntryPoint, entry_points
@@ -58,6 +59,8 @@ def _run(commands: dict[str, EntryPoint], words: list[str], prefix: str = "") ->
 
 def main() -> None:
     """Run the subcommand that the first arguments name."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Users' text must not fail a command in an ASCII locale.
     try:
         _run({command.name: command for command in entry_points(group="pave.commands")}, sys.argv[1:])
     except (PaveError, OSError) as error:

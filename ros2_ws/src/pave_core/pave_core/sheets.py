@@ -48,7 +48,7 @@ def _like_a_formula(text: str) -> bool:
 
 
 def read_sheet(path: Path, columns: Collection[str], key: str) -> list[Row]:
-    """The rows below the header, which is the first row with a cell `key`. Every column must be one of `columns`."""
+    """The rows below the header, which is the first row with a cell `key`. An unknown column is an error."""
     text = _text(path)
     for delimiter in ",;\t|":
         rows = _rows(path, text, delimiter)
@@ -81,11 +81,13 @@ def _text(path: Path) -> str:
 
 def _rows(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     # Strict, or a quote that is never closed would swallow every later row.
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True)
+    reader = csv.reader(
+        io.StringIO(text.replace("\0", ""), newline=""), delimiter=delimiter, skipinitialspace=True, strict=True
+    )
     line = 1
     try:
         for cells in reader:
-            if any(stripped := [cell.strip() for cell in cells]):
+            if any(stripped := [" ".join(cell.split()) for cell in cells]):
                 yield line, stripped
             line = reader.line_num + 1
     except csv.Error as error:
@@ -102,8 +104,9 @@ def _header(rows: Iterator[tuple[int, list[str]]], key: str) -> tuple[int, list[
 
 def _check_header(place: str, names: list[str], columns: Collection[str]) -> None:
     for name in filter(None, names):
-        if name not in columns:
-            raise PaveError(f"{place}: unknown column {name!r}; {choices_hint(name, columns)}")
+        if name not in columns and not name.startswith("#"):
+            hint = choices_hint(name, columns)
+            raise PaveError(f"{place}: unknown column {name!r}; {hint} (start a column of your own with #)")
         if names.count(name) > 1:
             raise PaveError(f"{place}: the column {name} is repeated")
 
@@ -115,7 +118,5 @@ def _row(place: str, names: list[str], cells: list[str]) -> Row:
             continue
         if column >= len(names) or not names[column]:
             raise PaveError(f"{place}: {cell[:40]!r} is under no column; quote text that holds the separator")
-        if "\n" in cell or "\r" in cell:
-            cell = " ".join(cell.split())
         found[names[column]] = cell[1:] if cell.startswith("'") and _like_a_formula(cell) else cell
     return Row(place, found)

@@ -67,7 +67,8 @@ def gather(signal: Signal, offers: Iterable[Sample]) -> tuple[Floats, list[Sampl
     So publishers may share a topic, each with some of the joints. A message that has a joint answers for it: if its
     value is unsound, no older one stands in. A recorded message that is still serialised offers `decoded`.
     """
-    topic, values, used = signal.topic, np.empty(len(signal.names)), []
+    values: Floats = np.empty(len(signal.names))
+    topic, used = signal.topic, list[Sample]()
     missing, seen = dict(zip(signal.names, range(len(values)), strict=True)), set[str]()
     for sample in offers:
         message = getattr(sample.message, "decoded", sample.message)
