@@ -50,7 +50,7 @@ def edit(
 
     given = {"outcome": outcome, "task": task, "instruction": instruction, "corrections": corrections, "trim": trim}
     given |= {
-        "mask": " ".join(mask or ()),
+        "mask": "; ".join(mask or ()),
         "exclude": {True: "yes", False: "no", None: ""}[exclude],
         "reset": "yes" * reset,
     }

@@ -40,7 +40,7 @@ class Sender:
     def at_rate(self) -> bool:
         intervals_ns = np.diff(np.unique(self.track.times_ns))
         # A mean, because jitter can pull the median off; but not over gaps and bursts.
-        periods = intervals_ns / self._period_ns
+        periods = intervals_ns.astype(float) / self._period_ns
         steady_ns = intervals_ns[(periods >= _BURST_PERIODS) & (periods <= MAX_INTERVAL_PERIODS)]
         mostly = len(steady_ns) > 0.7 * len(intervals_ns)
         return mostly and math.isclose(steady_ns.mean(), self._period_ns, rel_tol=RATE_TOLERANCE)
@@ -62,7 +62,7 @@ class Sender:
             late_ns = delays_ns - np.quantile(delays_ns[stamped & ~doubtful], 0.25, method="lower")
             held_up = stamped & ~doubtful & (late_ns > self._period_ns // 2)
             times_ns = np.where(held_up, arrivals_ns - late_ns, arrivals_ns)
-        doubtful[:-1] |= ~stamped[:-1] & (np.diff(arrivals_ns) / self._period_ns < _BURST_PERIODS)
+        doubtful[:-1] |= ~stamped[:-1] & (np.diff(arrivals_ns).astype(float) / self._period_ns < _BURST_PERIODS)
         # A doubtful command stays ahead of those that came after it.
         return np.where(doubtful, np.minimum.accumulate(times_ns[::-1])[::-1] - 1, times_ns), doubtful
 

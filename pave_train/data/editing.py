@@ -89,6 +89,8 @@ def _touched(cells: Mapping[str, str], episode: Episode, log: Sequence[Edit]) ->
     for name in sorted(cells.keys() - touched.keys()):
         if written[name] != now[name]:
             console.print(printable(f"{episode.facts.id}: {name} was edited since the sheet was written, and stays"))
+    if "outcome" in touched and not written["outcome"] and "exclude" in cells:
+        touched["exclude"] = cells["exclude"]  # A new outcome alone would take back the operator's discard.
     return touched
 
 
@@ -105,7 +107,7 @@ def sheet_row(episode: Episode) -> dict[str, object]:
         "instruction": facts.instruction,
         "corrections": ("keep" if verdicts.pop() else "reject") if len(verdicts) == 1 else "",
         "trim": f"{episode.rows[0]}..{episode.rows[-1]}" * (len(episode) < len(stored)),
-        "mask": " ".join(str(span) for edit in episode.edits for span in edit.change.mask),
+        "mask": "; ".join(str(span) for edit in episode.edits for span in edit.change.mask),
         "exclude": "yes" if facts.outcome == Outcome.DISCARDED else "no",
     }
 

@@ -60,7 +60,7 @@ class LeRobotInput:
         profile, columns, facts = self.profile, self.columns, self._facts("")
         check_length(facts, self.stored.length)
         try:
-            table = pa.Table.from_batches(self._batches(exclude=set(columns.cameras.values())))
+            table = pa.Table.from_batches(self._batches())
             check_length(facts, len(table))
             times_s = _floats(table, "timestamp")[:, 0]
             if not np.isfinite(times_s).all() or (np.diff(times_s) <= 0).any():
@@ -114,19 +114,10 @@ class LeRobotInput:
             facts = facts.model_copy(update={"outcome": Outcome.UNKNOWN, "reason": "a part of an episode"})
         return facts
 
-    def _batches(
-        self, only: str | None = None, exclude: frozenset[str] | set[str] = frozenset()
-    ) -> Iterator[pa.RecordBatch]:
+    def _batches(self, camera: str | None = None) -> Iterator[pa.RecordBatch]:
+        """The episode's rows of one feature of images, or else of all that are not images."""
         file = dataset.dataset(self.stored.data, format="parquet")
-        names = (
-            [only]
-            if only
-            else [
-                name
-                for name in file.schema.names
-                if name not in exclude and not pa.types.is_struct(file.schema.field(name).type)
-            ]
-        )
+        names = [camera] if camera else [field.name for field in file.schema if not pa.types.is_struct(field.type)]
         own = compute.field("episode_index") == self.stored.index
         batches = file.to_batches(columns=names, filter=own, batch_size=64, batch_readahead=1, use_threads=False)
         return (batch for batch in batches if len(batch))
