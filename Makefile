@@ -39,7 +39,8 @@ test-demo: egl dev ## Run the quick demo afresh, into build/quick
 	$(WORKSTATION) .venv/bin/pave demo --quick --out $(QUICK)
 
 test-workstation: egl rsync dev ## Run the tests that need no ROS; some read build/quick
-	$(TEST_INPUTS) $(WORKSTATION) .venv/bin/python -m pytest tests --ignore tests/ros $(PYTEST_ARGS)
+	$(TEST_INPUTS) $(WORKSTATION) .venv/bin/python -m pytest tests --ignore tests/ros \
+	  --numprocesses auto --maxprocesses 4 --dist worksteal $(PYTEST_ARGS)
 
 # A distribution brings pytest plugins that fail under a newer pytest. Humble reads only ROS_LOCALHOST_ONLY.
 test-robot: setup twin ## Run the ROS tests, and those of the robot's packages, in .venv-robot; some read build/quick
