@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
 
-from pave_core.alignment import Sample, Stream
+from pave_core.alignment import MAX_CLOCK_LEAD_NS, Sample, Stream
 from pave_core.arrays import Ints
 from pave_core.errors import InvalidFrameError
 from pave_core.observation import Message
@@ -76,14 +77,9 @@ class Track:
         """Decoded, or `InvalidFrameError`."""
         return self.decoder(self.spool.read(int(self.starts[row]), int(self.sizes[row])))
 
-    def samples(self, first: int, end: int) -> Iterator[Sample]:
-        rows = zip(
-            range(first, end), self.stamps_ns[first:end].tolist(), self.arrivals_ns[first:end].tolist(), strict=True
-        )
-        return (Sample(stamp or arrival, arrival, _Lazy(self, row)) for row, stamp, arrival in rows)
-
     def sample(self, row: int) -> Sample:
-        return next(self.samples(row, row + 1))
+        arrival_ns = self.arrivals_ns.item(row)
+        return Sample(self.stamps_ns.item(row) or arrival_ns, arrival_ns, _Lazy(self, row))
 
     def stamped(self, stamps_ns: list[int]) -> list[Sample]:
         """The messages that a policy named by these stamps, best first, or `InvalidFrameError`.
@@ -117,12 +113,20 @@ class Player:
 
     def __init__(self, track: Track, stream: Stream) -> None:
         self._track, self._stream, self._played = track, stream, 0
+        times_ns = track.times_ns
+        self._orderly = (np.diff(times_ns) > 0).all() and (times_ns - track.arrivals_ns <= MAX_CLOCK_LEAD_NS).all()
 
     def offers(self, time_ns: int) -> Iterator[Sample]:
         """`Stream.offers`. Ask in order of time."""
-        arrived = int(self._track.arrivals_ns.searchsorted(time_ns, "right"))
-        if arrived > self._played:
-            for sample in self._track.samples(self._played, arrived):
-                self._stream.add(sample)
-            self._played = arrived
-        return self._stream.offers(time_ns)
+        track, stream = self._track, self._stream
+        arrived = int(track.arrivals_ns.searchsorted(time_ns, "right"))
+        # Where stamps only rise, the last arrival is the best, and at 250 Hz most others are never asked for.
+        for row in range(max(self._played, arrived - 1) if self._orderly else self._played, arrived):
+            stream.add(track.sample(row))
+        self._played = max(self._played, arrived)
+        if not self._orderly:
+            yield from stream.offers(time_ns)
+            return
+        yield stream.at(time_ns)
+        older = map(track.sample, range(arrived - 2, -1, -1))
+        yield from takewhile(lambda sample: stream.young(sample, time_ns), older)

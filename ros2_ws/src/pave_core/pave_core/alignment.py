@@ -59,13 +59,17 @@ class Stream:
         """The message for `time_ns`, or `InvalidFrameError`."""
         return next(self.offers(time_ns))
 
+    def young(self, sample: Sample, time_ns: int) -> bool:
+        """Whether a message's age allows its use at `time_ns`."""
+        return time_ns - sample.stamp_ns <= self._max_age_ns
+
     def offers(self, time_ns: int) -> Iterator[Sample]:
         """The messages that may be used at `time_ns`, the best first. `InvalidFrameError` if there is none."""
         arrived = offered = False
         for sample in reversed(self._by_stamp):
             if sample.arrival_ns <= time_ns:
                 arrived = True
-                if time_ns - sample.stamp_ns > self._max_age_ns:
+                if not self.young(sample, time_ns):
                     break
                 offered = True
                 yield sample

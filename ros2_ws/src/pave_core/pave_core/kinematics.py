@@ -13,7 +13,6 @@ from functools import lru_cache
 
 import cv2
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from pave_core import s1
 from pave_core.arrays import Floats
@@ -37,7 +36,9 @@ class Chain:
 
     def __init__(self, links: Sequence[s1.Link]) -> None:
         self._fixed = np.tile(np.eye(4), (len(links), 1, 1))
-        self._fixed[:, :3, :3] = Rotation.from_euler("xyz", [link.rpy for link in links]).as_matrix()
+        for fixed, link in zip(self._fixed, links, strict=True):
+            roll, pitch, yaw = map(rotation_matrix, np.diag(link.rpy))
+            fixed[:3, :3] = yaw @ pitch @ roll
         self._fixed[:, :3, 3] = [link.xyz for link in links]
         self.jointed = np.flatnonzero([link.jointed for link in links])
 
