@@ -38,8 +38,9 @@ test-demo: egl dev ## Run the quick demo afresh, into build/quick
 	rm -rf $(QUICK)
 	$(WORKSTATION) .venv/bin/pave demo --quick --out $(QUICK)
 
+# One thread for each of pytest's processes, or torch's would fight over the cores.
 test-workstation: egl rsync dev ## Run the tests that need no ROS; some read build/quick
-	$(TEST_INPUTS) $(WORKSTATION) .venv/bin/python -m pytest tests --ignore tests/ros \
+	$(TEST_INPUTS) OMP_NUM_THREADS=1 $(WORKSTATION) .venv/bin/python -m pytest tests --ignore tests/ros \
 	  --numprocesses auto --maxprocesses 4 --dist worksteal $(PYTEST_ARGS)
 
 # A distribution brings pytest plugins that fail under a newer pytest. Humble reads only ROS_LOCALHOST_ONLY.

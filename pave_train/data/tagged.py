@@ -66,6 +66,9 @@ def tagged_timeline(recording: Recording, profile: Profile) -> Timeline:
     for message, _ in sorted(recording.messages(EVENT_TOPIC), key=lambda event: event[0].sequence):
         if message.episode_id == facts.id:
             frame = bisect_left(sequences, message.sequence)
+            # A controller that was started again counts its steps anew.
+            if not frame and ticks and stamp_ns(message) > ticks[-1].time_ns and message.kind == EventKind.STOP:
+                frame = len(ticks)
             fields = {"kind": message.kind, "cause": message.cause, "origin": message.origin, "frame": frame}
             events.append(validate(Event, fields, EVENT_TOPIC))
             if message.kind in (EventKind.STOP, EventKind.TAKEOVER) and frame < len(ticks):

@@ -117,6 +117,12 @@ def test_a_stop_breaks_the_segment(take, converted):
     assert episode.stopped
 
 
+def test_a_restarted_controllers_stop_comes_after_the_last_frame(take, converted):
+    bag = take().run(4)
+    bag.sequence = 0
+    assert [event.frame for event in converted(bag.event(EventKind.STOP).end(Outcome.UNKNOWN)).events] == [4]
+
+
 def test_a_new_policy_starts_a_segment(take, converted):
     assert lengths(converted(take().run(4).run(3, policy_id="p2").end())) == [4, 3]
 

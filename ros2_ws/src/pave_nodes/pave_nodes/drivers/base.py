@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from abc import ABC, abstractmethod
 
 from rclpy.node import Node
@@ -13,6 +14,7 @@ from pave_nodes.timing import Waiter
 
 SDK_NODE = "pave_sdk"
 """The start of the name of the SDK's node, when PAVE made it."""
+_NAMELESS = "_NODE_NAME_UNKNOWN_"
 
 
 class Driver(ABC):
@@ -21,6 +23,9 @@ class Driver(ABC):
     def __init__(self, node: Node, profile: Profile, waiter: Waiter) -> None:
         assert profile.driver is not None
         self._node, self._profile, self._settings, self._waiter = node, profile, profile.driver, waiter
+        self._trusted: set[bytes] = set()
+        self._nameless_until_s = 0.0
+        """Until then, a publisher whose node is not yet known may be the driver's own."""
 
     @abstractmethod
     def send(self, joints: Floats) -> None:
@@ -46,7 +51,11 @@ class Driver(ABC):
             for publisher in self._node.get_publishers_info_by_topic(topic):
                 name = f"{publisher.node_namespace.rstrip('/')}/{publisher.node_name}"
                 # A killed driver stays in the graph for a while; a living second one shows by its heartbeat.
-                if name not in (own, *self._settings.trusted_publishers) and not name.startswith(f"/{SDK_NODE}"):
+                if name in (own, *self._settings.trusted_publishers) or name.startswith(f"/{SDK_NODE}"):
+                    self._trusted.add(bytes(publisher.endpoint_gid))  # It loses its name as its process ends.
+                elif bytes(publisher.endpoint_gid) not in self._trusted and not (
+                    publisher.node_name == _NAMELESS and time.monotonic() < self._nameless_until_s
+                ):
                     return f"{name} also publishes commands on {topic}"
         return ""
 

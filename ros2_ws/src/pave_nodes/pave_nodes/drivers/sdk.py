@@ -25,6 +25,8 @@ from pave_nodes.drivers.s1 import S1Driver
 from pave_nodes.timing import Waiter
 
 START_S = 30
+NAMING_S = 5
+"""DDS can announce a new SDK's publishers one heartbeat, 3 s, before their node's name."""
 SILENT_S = 0.5
 COMMAND_LASTS_S = 0.1
 STALE_TARGET_RAD = 0.05
@@ -100,11 +102,14 @@ class AstribotSdk(S1Driver):
             self.close()
             self._sdk = _Process(self._settings.rate_hz)
         sdk = self._sdk
+        new = not sdk.status
         sdk.tell(restart=True)
         if not await self._answers(sdk, START_S):
             failure = sdk.failure() or f"the SDK did not start within {START_S} s"
             self.close()
             raise PaveError(failure)
+        if new:
+            self._nameless_until_s = time.monotonic() + NAMING_S
         if not self._starts_from(sdk, measured):
             self.close()
             raise PaveError(
