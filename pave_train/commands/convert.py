@@ -32,11 +32,11 @@ def main(
 ) -> None:
     """Convert bags into a dataset, or add them to one."""
     from pave_train.data.convert import convert
-    from pave_train.data.tags import Tags
+    from pave_train.data.tags import Tags, missing_options
 
     given = converting.given_tags(task, source, outcome, instruction, round_number)
-    if given and (missing := [f"--{name}" for name in ("task", "source", "outcome") if name not in given]):
-        raise PaveError(f"a bag that PAVE did not record also needs {' and '.join(missing)}")
+    if given and (missing := missing_options(given)):
+        raise PaveError(f"a bag that PAVE did not record also needs {missing}")
     tags, profile = validate(Tags, given, "options") if given else None, load_profile(robot) if robot else None
     report = convert(bags, profile, out, tags=tags, mix_platforms=mix_platforms, definitions=definitions or ())
     converting.tell(report, out, as_json)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import uuid
+from collections.abc import Container
 from typing import Literal
 
 from pydantic import NonNegativeInt
@@ -10,6 +11,11 @@ from pydantic import NonNegativeInt
 from pave_core.episode import EpisodeFacts, Kind, Outcome, Platform
 from pave_core.files import Model
 from pave_core.profile import Name, Profile
+
+
+def missing_options(given: Container[str], needed: tuple[str, ...] = ("task", "source", "outcome")) -> str:
+    """Those that were not given, as in `--source and --outcome`; empty if all were."""
+    return " and ".join(f"--{name}" for name in needed if name not in given)
 
 
 class Tags(Model):

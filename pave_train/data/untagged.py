@@ -59,7 +59,6 @@ def untagged_timeline(recording: Recording, profile: Profile, tags: Tags) -> Tim
         for t, tick in enumerate(found):
             tick.part, tick.breaks = part, tick.breaks or not t
         ticks += found
-    check_length(facts, len(ticks))
     if not ticks:
         raise PaveError("no frames: the last command came before every stream had started")
     return Timeline(facts, ticks, actions_are_joints=True)

@@ -10,7 +10,7 @@ from pave_core.files import key_of, validate
 from pave_core.profile import Profile, load_profile
 from pave_train.data.bag_input import BagInput
 from pave_train.data.convert import Report, add_inputs
-from pave_train.data.tags import Tags
+from pave_train.data.tags import Tags, missing_options
 from pave_train.formats.hdf5 import find_hdf5
 from pave_train.formats.lerobot_columns import Choices
 from pave_train.formats.lerobot_import import lerobot_inputs
@@ -33,8 +33,8 @@ def import_episodes(
                 inputs = lerobot_inputs(path, profile, given, choices)
                 add_inputs(inputs, inputs[0].profile, inputs[0].tags_key, out, mix_platforms, report)
             elif files := find_hdf5(path):
-                if missing := [f"--{name}" for name in ("task", "source", "outcome") if name not in given]:
-                    raise PaveError(f"an HDF5 file does not describe its episode, so give {' and '.join(missing)}")
+                if missing := missing_options(given):
+                    raise PaveError(f"an HDF5 file does not describe its episode, so give {missing}")
                 robot, tags = profile or load_profile("s1"), validate(Tags, given, "options")
                 add_inputs(
                     [BagInput(file, robot, tags) for file in files], robot, key_of(tags), out, mix_platforms, report

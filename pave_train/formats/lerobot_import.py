@@ -23,7 +23,7 @@ from pave_train.data.frames import build_frames
 from pave_train.data.layout import content_key
 from pave_train.data.spool import Spool, SpooledImages
 from pave_train.data.staging import Converted
-from pave_train.data.tags import Tags
+from pave_train.data.tags import Tags, missing_options
 from pave_train.data.timeline import Tick, Timeline, check_length, cut_short
 from pave_train.formats.lerobot_columns import Choices, Columns, Numbers, find_columns, own_profile
 from pave_train.formats.lerobot_layout import LABEL, SIDECAR, Piece, Sidecar, StoredEpisode, read_layout
@@ -172,8 +172,8 @@ def lerobot_inputs(
     sidecar = read_json(Sidecar, root / SIDECAR) if (root / SIDECAR).is_file() else None
     if sidecar and [each.index for each in episodes] != list(range(len(sidecar.episodes))):
         raise PaveError(f"{SIDECAR} describes other episodes than the dataset now has; delete that file")
-    if sidecar is None and (missing := [f"--{name}" for name in ("source", "outcome") if name not in given]):
-        raise PaveError(f"a LeRobot dataset does not say who acted and how it ended, so give {' and '.join(missing)}")
+    if sidecar is None and (missing := missing_options(given, ("source", "outcome"))):
+        raise PaveError(f"a LeRobot dataset does not say who acted and how it ended, so give {missing}")
     profile = profile or (sidecar.profile if sidecar else own_profile(info, choices))
     columns = find_columns(info, profile, choices)
     digest = cache(lambda path: file_digest(path) if path.is_file() else "")
