@@ -187,6 +187,18 @@ def test_steps_chunks_and_the_operators_input_are_spoilt(stack, bundle, crawl, p
         assert (trained, any(episode.value_mask)) == ({"correction"}, False)
 
 
+def test_no_rollout_starts_while_the_policys_chunks_miss_the_recorder(stack, bundle, crawl):
+    chunks = Relay(stack, Chunk, "pave/chunk", "recorder", None)
+    chunks.fault = "drop"
+    client = stack.launch(bundle, patience_ms=PATIENCE_MS, limits=crawl)
+    instruction = stack.ready().insist("twin/reset", seed=0).instruction
+    client.insist("arm")
+    with pytest.raises(Refused, match="the recorder has not heard from the policy"):
+        client.insist("start_episode", patience_s=4, kind="rollout", instruction=instruction)
+    chunks.fault = ""
+    under_way(stack, frames=1)
+
+
 def test_a_write_error_is_a_logged_stop_and_earlier_bags_stay_whole(stack, bundle, crawl):
     stack.wrappers["recorder"] = shutil.which("prlimit"), "--fsize=1500000"
     client = stack.launch(bundle, patience_ms=PATIENCE_MS, limits=crawl)

@@ -136,7 +136,7 @@ def test_a_policy_drives_hardware_only_after_commissioning(stack, hardware, bund
     with pytest.raises(Refused, match="no commissioning record"):
         client.insist("start_episode", patience_s=1, **facts)
 
-    unpressed = []
+    unpressed, unheeded = [], []
 
     def operator():
         """Does what the command last asked for."""
@@ -144,7 +144,13 @@ def test_a_policy_drives_hardware_only_after_commissioning(stack, hardware, bund
         if words.startswith("Hold") and not pad.down:
             unpressed.append(stack.client.step.held)
         pad.down = {gamepad.RIGHT} if words.startswith("Hold") and len(unpressed) % 5 == 0 else pad.down
-        if words.startswith(("Did", "Is that", "What did", "Reset and", "An arm will move, and the")):
+        # The command takes no press that began before it listened.
+        unheeded[:] = (
+            [*unheeded, words] if words.startswith("Hold") and pad.down and client.step.source == "none" else []
+        )
+        if len(unheeded) > 50 or words.startswith(
+            ("Did", "Is that", "What did", "Reset and", "An arm will move, and the")
+        ):
             pad.down = set()
         if words.startswith(("Unplug", "The link is lost")):
             client.clients["twin/spoil"].call_async(srv.SpoilTwin.Request(fault="lost_link" * ("Unplug" in words)))
@@ -181,8 +187,13 @@ def test_commissioning_finds_a_deaf_arm_and_the_twin_does_not_pass_for_hardware(
     client = stack.launch(teleop="gamepad")
     stack.ready().insist("arm")
     client.call("twin/spoil", fault="drop", topic="/astribot_arm_left/joint_space_command")
-    stack.every(2.5, lambda: setattr(pad, "down", {gamepad.RIGHT} if (stack.folder / "err").read_text() else set()))
-    (stack.folder / "err").touch()
+
+    def press_until_it_counts():
+        """The command takes no press that began before it listened."""
+        if client.step.source == "none":
+            pad.down = set() if pad.down else {gamepad.RIGHT}
+
+    stack.every(2, press_until_it_counts)
     assert "astribot_arm_left_joint_1: it moved" in stack.pave("commission").stderr
     stack.interrupt()
     stack.add("nodes", sim="false")

@@ -12,5 +12,6 @@ string fault          # why it cannot do its job, or for the controller why the 
 string activity       # controller: disarmed, idle, outside_limits, homing, jogging, takeover, episode or stopped
 string token          # controller and driver: the token of the present arming; empty while disarmed
 string episode_id     # controller: the open episode. recorder: the newest that it is writing
-string policy_id      # policy: the loaded bundle. recorder: the policy that it has heard, and so can record
+string policy_id      # policy: the loaded bundle
+string heard_policy   # recorder: the instance of the policy node whose chunks are reaching it
 int64 max_latency_ns  # policy: the longest wait for a chunk that its bundle was trained for

@@ -16,7 +16,7 @@ from pave_control import wire
 from pave_control.drops import DropCounter
 from pave_control.recorder import DiskLimits, Recorder
 from pave_control.recording import Arrival
-from pave_core.episode import RECORDED_PREFIX, STEP_TOPIC
+from pave_core.episode import CHUNK_TOPIC, RECORDED_PREFIX, STEP_TOPIC
 from pave_core.messages import typestore
 from pave_core.profile import Camera, Signal
 from pave_msgs.msg import Status
@@ -67,7 +67,7 @@ class RecorderNode:
         commands = [*(signal.topic for signal in profile.action), *(driver.command_topics if driver else ())]
         Discovery(node, [*sorted(self._sensed), *commands], self._subscribe)
         self._dropped: Counter[str] = Counter()
-        self._policy_id = ""
+        self._policy_instance = self._heard_policy = ""
         self._statuses = Polled(node, Status, graph.STATUS_TOPIC, graph.RELIABLE)
         self._heartbeat = Heartbeat(node, "recorder", setup, self._status, self._figures)
         timing.steady_timer(node, POLL_S, self._poll)
@@ -83,7 +83,7 @@ class RecorderNode:
 
     def _status(self) -> dict[str, object]:
         fault = self._recorder.fault() or self._silence()
-        return {"fault": fault, "episode_id": self._recorder.episode_id, "policy_id": self._policy_id}
+        return {"fault": fault, "episode_id": self._recorder.episode_id, "heard_policy": self._heard_policy}
 
     def _figures(self) -> dict[str, object]:
         by_topic = {f"dropped {topic}": count for topic, count in self._dropped.items()}
@@ -117,9 +117,11 @@ class RecorderNode:
                 self._heard_ns[topic.name_in_bag] = self._steady()
         for arrival in sorted(arrivals, key=lambda arrival: arrival.arrival_ns):
             self._recorder.add(arrival)
+            if arrival.topic == CHUNK_TOPIC:
+                self._heard_policy = self._policy_instance
         for status, *_ in self._statuses.take():
             if status.node == "policy":
-                self._policy_id = status.policy_id
+                self._policy_instance = status.instance
         self._report(*self._recorder.poll())
 
     def _report(self, news: list[str], errors: list[str]) -> None:

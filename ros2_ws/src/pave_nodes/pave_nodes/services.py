@@ -187,8 +187,10 @@ class Services:
         request = srv.CheckPolicy.Request(task=task, instruction=instruction)
         policy_id = str((await self._waiter.call(self._checker, request, _ANSWER_S, "the policy")).policy_id)
         # Nodes find each other pair by pair, and a chunk that the recorder missed would cost its frame.
-        heard = [getattr(self._peers.status(name), "policy_id", "") for name in (Origin.POLICY, Origin.RECORDER)]
-        refuse("start", "the recorder has not heard from the policy" * (heard != [policy_id] * 2), self._too_slow())
+        self._need("start", Origin.POLICY, Origin.RECORDER)
+        policy, recorder = self._peers.status(Origin.POLICY), self._peers.status(Origin.RECORDER)
+        heard = policy and recorder and (policy.instance, policy.policy_id) == (recorder.heard_policy, policy_id)
+        refuse("start", self._too_slow(), "the recorder has not heard from the policy" * (not heard))
         return policy_id
 
     def _end(self, request: srv.EndEpisode.Request) -> None:

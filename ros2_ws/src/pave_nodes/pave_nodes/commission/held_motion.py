@@ -62,7 +62,7 @@ class HeldMotion:
         client = self._client
         while True:
             if not self._enabled:
-                self._say("Hold the enable button (d-pad right).")
+                self._say("Hold the enable button (d-pad right). If it is down already, let go first.")
             client.wait("the enable button", self._may_press, PATIENCE_S)
             try:
                 if trace := self._attempt(form, path, duration_s):
