@@ -12,7 +12,7 @@ from pave_core.progress import console
 from pave_core.seeds import Split, trial_seeds
 from pave_train.presets import load_preset
 from pave_train.report.page import write_report
-from pave_train.rounds import run_round
+from pave_train.rounds import convert_new_bags, run_round
 from pave_train.twin.checks import run_checks
 from pave_train.twin.collect import collect_demonstrations, collect_rollouts
 from pave_train.twin.evaluate import evaluate
@@ -50,6 +50,7 @@ def run_demo(out: Path, size: Size, split: Split = Split.EVALUATION) -> Path:
             collect_rollouts(workspace, profile, size.rollouts, number)
         else:
             collect_demonstrations(workspace, profile, size.demonstrations)
+        convert_new_bags(workspace)
         run_round(workspace, number, preset)
         score = evaluate(workspace.round(number), profile, size.trials, split).successes
         console.print(f"Round {number}: {score.hits} of {score.trials} {split} trials succeeded", style="bold")

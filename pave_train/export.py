@@ -2,27 +2,24 @@
 
 from __future__ import annotations
 
-import copy
 import logging
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-import onnx
 import torch
-from peft.tuners.lora import LoraLayer
 
 from pave_core import bundle
-from pave_core.episode import Condition, Kind
+from pave_core.episode import Condition
 from pave_core.errors import PaveError
 from pave_core.files import atomic, file_digest, write_json
 from pave_core.images import encode_jpeg
 from pave_core.policy import Policy, graph_inputs
 from pave_core.progress import console
 from pave_core.runtimes import GraphInputs
-from pave_train.data.dataset import Episode
-from pave_train.models.actor import Actor
+from pave_train.data.dataset import Episode, open_dataset
+from pave_train.models.actor import Deployed
 from pave_train.results import read_actor_record
 from pave_train.training.checkpoint import Checkpoint, load_actor
 from pave_train.workspace import Workspace
@@ -30,6 +27,8 @@ from pave_train.workspace import Workspace
 OPSET = 18
 """TensorRT 10.0 reads up to 20, and later opsets bring fused operators that its older versions lack."""
 _REFERENCE_FRAMES = 4
+_INLINE_BYTES = 1 << 30
+"""An ONNX file holds at most 2 GB, so larger weights go in `actor.onnx.data`."""
 
 
 def export_round(workspace: Workspace, number: int) -> Path:
@@ -45,18 +44,20 @@ def export_round(workspace: Workspace, number: int) -> Path:
     console.print(f"Round {number}: exporting {policy_id}")
     checkpoint = load_actor(folder.actor)
     trained_on = set(checkpoint.record.log.episodes)
-    episodes = [e for e in workspace.training_episodes(0)[1] if e.facts.id in trained_on]
+    episodes = [e for e in open_dataset(workspace.dataset) if e.facts.id in trained_on and e.valid.any()]
     if not episodes:
-        raise PaveError(f"{workspace.dataset}: holds none of the actor's {Kind.DEMONSTRATION}s, to check a bundle with")
+        raise PaveError(f"{workspace.dataset}: holds none of the actor's episodes, to check a bundle with")
+    model, record = checkpoint.deployed(), checkpoint.record
     with atomic(folder.bundle) as partial:
         partial.mkdir()
-        example = _write_reference(checkpoint, episodes[:_REFERENCE_FRAMES], partial / bundle.REFERENCE)
-        _write_graph(checkpoint.actor, example, partial / bundle.GRAPH)
+        example = _write_reference(model, checkpoint, episodes[:_REFERENCE_FRAMES], partial / bundle.REFERENCE)
+        _write_graph(model, example, partial / bundle.GRAPH)
         checkpoint.tokenizer.save(str(partial / bundle.TOKENIZER))
+        del model, checkpoint  # The runtime needs their memory.
         manifest = bundle.Manifest(
             policy_id=policy_id,
-            interface=checkpoint.record.interface,
-            lineage=checkpoint.record.lineage,
+            interface=record.interface,
+            lineage=record.lineage,
             sha256={path.name: file_digest(path) for path in sorted(partial.iterdir())},
         )
         write_json(partial / bundle.MANIFEST, manifest)
@@ -64,7 +65,7 @@ def export_round(workspace: Workspace, number: int) -> Path:
     return folder.bundle
 
 
-def _write_reference(checkpoint: Checkpoint, episodes: Sequence[Episode], path: Path) -> GraphInputs:
+def _write_reference(model: Deployed, checkpoint: Checkpoint, episodes: Sequence[Episode], path: Path) -> GraphInputs:
     """Store PyTorch's actions for recorded frames, and for black and white images, on which half precision fails."""
     interface = checkpoint.record.interface
     cases = []
@@ -83,7 +84,7 @@ def _write_reference(checkpoint: Checkpoint, episodes: Sequence[Episode], path: 
         prompt = interface.prompt.encode(checkpoint.tokenizer, instruction, Condition.POSITIVE)
         inputs = graph_inputs(interface, images, state, prompt, noise[i])
         with torch.no_grad():
-            actions.append(checkpoint.actor(*map(torch.from_numpy, inputs))[0].numpy())
+            actions.append(model(*map(torch.from_numpy, inputs))[0].numpy())
         arrays |= {f"image/{i}/{camera}": np.frombuffer(data, np.uint8) for camera, data in images.items()}
     arrays |= {
         "states": np.array([case[1] for case in cases]),
@@ -95,17 +96,14 @@ def _write_reference(checkpoint: Checkpoint, episodes: Sequence[Episode], path: 
     return inputs
 
 
-def _write_graph(actor: Actor, example: GraphInputs, path: Path) -> None:
-    actor = copy.deepcopy(actor)
-    for module in actor.modules():
-        if isinstance(module, LoraLayer):
-            module.merge()
+def _write_graph(model: Deployed, example: GraphInputs, path: Path) -> None:
+    model.actor.backbone.prepare_for_export()
     # The exporter reports on libraries and operators that this graph does not use.
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         program = torch.onnx.export(
-            actor,
+            model,
             tuple(map(torch.from_numpy, example)),
             input_names=GraphInputs._fields,
             output_names=["actions"],
@@ -113,7 +111,6 @@ def _write_graph(actor: Actor, example: GraphInputs, path: Path) -> None:
             verbose=False,
         )
     assert program is not None
-    graph = program.model_proto
-    for node in graph.graph.node:  # It holds stack traces, with the paths of the computer that exported it.
-        del node.metadata_props[:]
-    onnx.save(graph, path)
+    for node in program.model.graph:  # It holds stack traces, with the paths of the computer that exported it.
+        node.metadata_props.clear()
+    program.save(path, external_data=sum(weight.nbytes for weight in model.parameters()) > _INLINE_BYTES)

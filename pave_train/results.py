@@ -10,6 +10,7 @@ from pave_core.episode import Condition
 from pave_core.errors import PaveError
 from pave_core.files import Model, Stored, key_of, read_json
 from pave_train.presets import Preset
+from pave_train.release import Release
 
 RECIPE_VERSION = 1
 """Raise this when the same inputs would give other labels, actors or trials; stages then run again."""
@@ -22,19 +23,28 @@ class TrainingLog(Model):
     """What an actor's training saw."""
 
     episodes: tuple[str, ...]
-    """Their ids."""
+    """The ids of those that trained it."""
+    validation_episodes: tuple[str, ...]
+    code: Release
     seconds: float
+    hardware: str
+    processes: int
+    peak_gpu_gb: float | None
     states_out_of_range: float
     """The share of frames whose state passed the bound of the normalisation."""
     steps: tuple[int, ...]
     losses: dict[str, tuple[float, ...]]
     """Each term's mean over the stretch that ends at each of `steps`."""
+    validation_steps: tuple[int, ...]
+    validation_losses: dict[str, tuple[float, ...]]
 
 
 class ActorRecord(Stored):
     """`actor.json`."""
 
     sha256: dict[str, str]
+    pretrained: dict[str, str]
+    """The digests of the weights of `encoder`, `target_encoder` and `language`."""
     preset: Preset
     interface: Interface
     lineage: Lineage
@@ -58,12 +68,35 @@ def read_actor_record(folder: Path) -> ActorRecord:
     return read_json(ActorRecord, folder / ACTOR_RECORD)
 
 
+class Choice(Model):
+    """What a critic's nested split chose."""
+
+    prediction_weight: float
+    updates: int
+    temperature: float = 1
+    selection_losses: tuple[float, ...] = ()
+    """Each candidate's best value loss on the selection episodes."""
+
+
 class FoldCritic(Model):
     """The critic that scored one fold, having been fitted on the others."""
 
+    file: str
     sha256: str
     normalisation_key: str
     training_episodes: int
+    choice: Choice
+
+
+class Diagnostics(Model):
+    """Table 20's measures of the return, over the frames of rollouts that no critic was fitted on."""
+
+    episodes: int
+    frames: int
+    mae: float
+    cross_entropy: float | None
+    """A scalar head has none."""
+    rce: float
 
 
 class LabelRecord(Stored):
@@ -71,10 +104,30 @@ class LabelRecord(Stored):
 
     inputs_key: str
     preset: Preset
+    pretrained: dict[str, str]
+    """The digests of the weights of `encoder` and `text`."""
     critics: tuple[FoldCritic, ...]
     """By fold."""
     chunks: int
     positives: int
+    diagnostics: Diagnostics | None
+    notes: tuple[str, ...]
+    """Reasons to doubt the labels."""
+
+
+class ComparisonRow(Model):
+    """One way to fit the critics."""
+
+    diagnostics: Diagnostics | None
+    jaccard: float
+    """Of its positive chunks with those of the preset as it is set."""
+
+
+class Comparison(Stored):
+    """`diagnostics.json`."""
+
+    labels_key: str
+    rows: dict[str, ComparisonRow]
 
 
 class ReturnError(Model):

@@ -4,21 +4,45 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from pave_core.episode import Kind
+from pave_core.progress import console
 from pave_train.data.convert import convert
+from pave_train.data.dataset import open_dataset
 from pave_train.export import export_round
 from pave_train.labelling.label import label_round
+from pave_train.manifest import write_manifest
 from pave_train.presets import Preset
-from pave_train.results import read_actor_record
-from pave_train.training.actor import train_actor
+from pave_train.processes import on_main
+from pave_train.training.actor import starting_actor, train_actor
 from pave_train.workspace import Workspace
 
 
+def convert_new_bags(workspace: Workspace) -> None:
+    """A workspace whose dataset was imported, or converted from elsewhere, need not have bags."""
+    if not workspace.dataset.exists() or any(workspace.bags.glob("[!.]*")):
+        on_main(lambda: convert([workspace.bags], None, workspace.dataset).check())
+
+
+def due_round(workspace: Workspace) -> int:
+    """The base while there is none, and then the last round that episodes were collected for."""
+    if not workspace.round(0).actor.exists():
+        return 0
+    facts = [episode.facts for episode in open_dataset(workspace.dataset) if not episode.facts.outcome.excluded]
+    return max((max(f.round, int(f.kind == Kind.ROLLOUT)) for f in facts if f.kind != Kind.EVALUATION), default=0)
+
+
 def run_round(workspace: Workspace, number: int, preset: Preset) -> Path:
-    """Convert, label, train and export. Round 0 trains the base actor, without labels. Returns the bundle."""
-    if number:
-        read_actor_record(workspace.round(0).actor)  # Say that the base is missing before the critics take their time.
-    convert([workspace.bags], None, workspace.dataset).check()
-    if number:
+    """From the dataset on: label, train, export, and write the manifest. Round 0 has no labels. Returns the bundle."""
+    starting_actor(workspace, number, preset)  # Say that it is missing before the critics take their time.
+    if trials := sum(episode.facts.kind == Kind.EVALUATION for episode in open_dataset(workspace.dataset)):
+        console.print(f"Round {number}: {trials} evaluation episodes are left out; they never train")
+    if number and preset.needs_labels:
         label_round(workspace, number, preset)
     train_actor(workspace, number, preset)
-    return export_round(workspace, number)
+
+    def deliver() -> Path:
+        bundle = export_round(workspace, number)
+        write_manifest(workspace, number, preset)
+        return bundle
+
+    return on_main(deliver)

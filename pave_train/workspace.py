@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from pave_core.bundle import read_manifest
-from pave_core.episode import Kind
+from pave_core.episode import Platform
 from pave_core.errors import PaveError
 from pave_core.profile import Profile, load_profile
 from pave_train.bags.search import find_bags
 from pave_train.data.compatibility import check_compatible
 from pave_train.data.dataset import Dataset, Episode, open_dataset
 from pave_train.data.recording import profile_in
+from pave_train.eligibility import training_episodes
 from pave_train.presets import Preset, load_preset
 from pave_train.results import read_actor_record
 
@@ -37,6 +39,22 @@ class Round:
     @property
     def actor(self) -> Path:
         return self.path / "actor"
+
+    @property
+    def checkpoints(self) -> Path:
+        return self.path / "checkpoints"
+
+    @property
+    def tensorboard(self) -> Path:
+        return self.path / "tensorboard"
+
+    @property
+    def manifest(self) -> Path:
+        return self.path / "manifest.json"
+
+    @property
+    def diagnostics(self) -> Path:
+        return self.path / "diagnostics.json"
 
     @property
     def bundle(self) -> Path:
@@ -100,24 +118,24 @@ class Workspace:
             raise PaveError(f"{self.path}: no actor has been trained here; `pave train` makes the first")
         return rounds[-1]
 
-    def training_episodes(self, number: int) -> tuple[Dataset, list[Episode]]:
-        """The dataset, and the episodes that a round may learn from: those collected for it or before."""
+    def training_episodes(self, number: int, tasks: Sequence[str] = ()) -> tuple[Dataset, list[Episode]]:
+        """The dataset, and the episodes that a round may learn from."""
         dataset = open_dataset(self.dataset)
-        kinds = (Kind.DEMONSTRATION, Kind.ROLLOUT) if number else (Kind.DEMONSTRATION,)
-        return dataset, [
-            episode
-            for episode in dataset
-            if episode.facts.round <= number
-            and episode.facts.kind in kinds
-            and not episode.facts.outcome.excluded
-            and episode.valid.any()
-        ]
+        return dataset, training_episodes(dataset, number, tasks)
 
-    def preset(self, name: str | None) -> Preset:
-        """The named preset; without a name the base actor's, or `tiny` if there is no base yet."""
-        if name is None and self.round(0).actor.exists():
-            return read_actor_record(self.round(0).actor).preset
-        return load_preset(name or "tiny")
+    def preset(
+        self, name: str | None, changes: Sequence[str] | None = None, tasks: Sequence[str] | None = None
+    ) -> Preset:
+        """The named preset, else the base actor's, else `paper`, or `tiny` if all episodes are the twin's."""
+        if name is not None:
+            preset = load_preset(name)
+        elif self.round(0).actor.exists():
+            preset = read_actor_record(self.round(0).actor).preset
+        else:
+            real = any(episode.facts.platform == Platform.HARDWARE for episode in open_dataset(self.dataset))
+            preset = load_preset("paper" if real else "tiny")
+        preset = preset.changed(changes or [])
+        return preset.model_copy(update={"tasks": tuple(tasks)}) if tasks else preset
 
     def profile(self, name: str | None) -> Profile:
         """The named profile; without a name that of the episodes here, or the demo's if there are none yet."""

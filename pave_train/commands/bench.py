@@ -1,4 +1,4 @@
-"""`pave bench convert`."""
+"""`pave bench convert` and `pave bench train`."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ from typing import Annotated
 
 import typer
 
-from pave_train.commands.options import AsJson
+from pave_train.commands.options import AsJson, Changes
 
-convert_app = typer.Typer(add_completion=False)
+convert_app, train_app = typer.Typer(add_completion=False), typer.Typer(add_completion=False)
 
 
 @convert_app.command()
@@ -35,3 +35,20 @@ def convert(
         f"{'Its growth':<16}{result.memory_growth} (aim: at most 1.5)",
     ]
     print(result.model_dump_json() if as_json else "\n".join(lines))
+
+
+@train_app.command()
+def train(
+    depth: Annotated[float, typer.Option(min=0.01, max=1, help="The share of the paper's layers.")] = 0.25,
+    batch: Annotated[int | None, typer.Option(min=1, max=1024, help="Default: 1 on a CPU, 32 on a GPU.")] = None,
+    updates: Annotated[int, typer.Option(min=1, max=1000, help="That are timed, after one that is not.")] = 5,
+    changes: Changes = None,
+    folder: Annotated[Path | None, typer.Option(help="On the disk to use. Default: the temporary one.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Time the `paper` preset's training on random weights, with a full feature cache and with none."""
+    from pave_train.bench.train import bench_train
+
+    with tempfile.TemporaryDirectory(prefix="pave-bench-", dir=folder) as scratch:
+        result = bench_train(Path(scratch), depth, batch, updates, changes or [])
+    print(result.model_dump_json() if as_json else result)

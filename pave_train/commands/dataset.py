@@ -106,7 +106,6 @@ def check(
 
 
 def _masks(preset: str) -> MaskSettings:
-    from pave_train.data.masks import MaskSettings
     from pave_train.presets import load_preset
 
-    return MaskSettings() if preset == "paper" else load_preset(preset).masks
+    return load_preset(preset).masks

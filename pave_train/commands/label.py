@@ -1,20 +1,48 @@
-"""`pave label`."""
+"""`pave label` and `pave diagnose`."""
 
 from __future__ import annotations
 
 import typer
 
-from pave_train.commands.options import PresetName, RoundNumber, WorkspacePath
+from pave_core.tables import format_table
+from pave_train.commands.options import AsJson, Changes, PresetName, RoundNumber, Tasks, WorkspacePath
 
-app = typer.Typer(add_completion=False)
+app, diagnose_app = typer.Typer(add_completion=False), typer.Typer(add_completion=False)
 
 
 @app.command()
-def main(path: WorkspacePath, number: RoundNumber, preset: PresetName = None) -> None:
+def main(
+    path: WorkspacePath, number: RoundNumber, preset: PresetName = None, changes: Changes = None, tasks: Tasks = None
+) -> None:
     """Fit the critics on every rollout up to a round, and label each chunk out of fold."""
     from pave_train.labelling.label import label_round
+    from pave_train.processes import announce
     from pave_train.workspace import Workspace
 
     workspace = Workspace(path)
-    label_round(workspace, number, workspace.preset(preset))
-    print(workspace.round(number).labels)
+    label_round(workspace, number, workspace.preset(preset, changes, tasks))
+    announce(workspace.round(number).labels)
+
+
+@diagnose_app.command()
+def diagnose(
+    path: WorkspacePath,
+    number: RoundNumber,
+    preset: PresetName = None,
+    changes: Changes = None,
+    tasks: Tasks = None,
+    as_json: AsJson = False,
+) -> None:
+    """Compare a round's critics with in-sample, five-fold and tempered ones, as the paper's Table 20 does."""
+    from pave_train.labelling.label import compare_critics
+    from pave_train.processes import announce
+    from pave_train.workspace import Workspace
+
+    workspace = Workspace(path)
+    comparison, rows = compare_critics(workspace, number, workspace.preset(preset, changes, tasks)), []
+    for name, row in comparison.rows.items():
+        figures = [getattr(row.diagnostics, measure, None) for measure in ("mae", "cross_entropy", "rce")]
+        shown = [None if figure is None else round(figure, 3) for figure in (*figures, row.jaccard)]
+        rows.append([name, row.diagnostics.episodes if row.diagnostics else 0, *shown])
+    titles = ["Critics", "Unseen rollouts", "MAE", "Cross-entropy", "RCE", "Jaccard"]
+    announce(comparison.model_dump_json() if as_json else format_table(titles, rows))

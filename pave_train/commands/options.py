@@ -12,9 +12,20 @@ from pave_core.seeds import Split
 WorkspacePath = Annotated[Path, typer.Argument(metavar="WORKSPACE", help="The folder with the bags and the rounds.")]
 RoundNumber = Annotated[int, typer.Option("--round", min=0, help="The round; 0 is the base actor's.")]
 LatestRound = Annotated[int | None, typer.Option("--round", min=0, help="Default: the last round with an actor.")]
-PresetName = Annotated[
-    str | None, typer.Option("--preset", help="A built-in preset or a file. Default: the base actor's, or else tiny.")
+DueRound = Annotated[
+    int | None, typer.Option("--round", min=0, help="Default: 0 without a base actor, else the newest episodes' round.")
 ]
+PresetName = Annotated[
+    str | None,
+    typer.Option(
+        "--preset", help="A built-in preset or a file. Default: the base actor's, else paper; tiny on the twin."
+    ),
+]
+Changes = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change a setting, as in retrain.steps=100. May be repeated."),
+]
+Tasks = Annotated[list[str] | None, typer.Option("--task", help="Only this task. May be repeated. Default: all.")]
 Layouts = Annotated[Split, typer.Option(help="Tune on validation layouts, and keep evaluation layouts for results.")]
 DatasetPath = Annotated[Path, typer.Argument(metavar="DATASET", help="A folder that `pave convert` wrote.")]
 Definitions = Annotated[

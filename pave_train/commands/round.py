@@ -4,19 +4,30 @@ from __future__ import annotations
 
 import typer
 
-from pave_train.commands.options import PresetName, RoundNumber, WorkspacePath
+from pave_train.commands.options import Changes, DueRound, PresetName, Tasks, WorkspacePath
 
 app = typer.Typer(add_completion=False)
 
 
 @app.command()
-def main(path: WorkspacePath, number: RoundNumber, preset: PresetName = None) -> None:
-    """Go from the workspace's bags to a round's bundle: convert, label, train and export.
+def main(
+    path: WorkspacePath,
+    number: DueRound = None,
+    preset: PresetName = None,
+    changes: Changes = None,
+    tasks: Tasks = None,
+) -> None:
+    """Go from the workspace's bags to a round's checked bundle: convert, label, train and export.
 
-    A stage whose inputs have not changed is skipped, so a killed run goes on from its last finished stage.
+    Run it again after a kill, and it goes on from its last finished stage, critic or checkpoint.
     """
-    from pave_train.rounds import run_round
+    from pave_train.processes import announce
+    from pave_train.rounds import convert_new_bags, due_round, run_round
     from pave_train.workspace import Workspace
 
     workspace = Workspace(path)
-    print(run_round(workspace, number, workspace.preset(preset)))
+    if preset is not None:
+        workspace.preset(preset, changes)  # Say what is wrong with it before the bags take their time.
+    convert_new_bags(workspace)
+    number = due_round(workspace) if number is None else number
+    announce(run_round(workspace, number, workspace.preset(preset, changes, tasks)))

@@ -4,17 +4,24 @@ from __future__ import annotations
 
 import typer
 
-from pave_train.commands.options import PresetName, RoundNumber, WorkspacePath
+from pave_train.commands.options import Changes, PresetName, RoundNumber, Tasks, WorkspacePath
 
 app = typer.Typer(add_completion=False)
 
 
 @app.command()
-def main(path: WorkspacePath, number: RoundNumber = 0, preset: PresetName = None) -> None:
+def main(
+    path: WorkspacePath,
+    number: RoundNumber = 0,
+    preset: PresetName = None,
+    changes: Changes = None,
+    tasks: Tasks = None,
+) -> None:
     """Train the base actor on demonstrations, or a later round's from the base and that round's labels."""
+    from pave_train.processes import announce
     from pave_train.training.actor import train_actor
     from pave_train.workspace import Workspace
 
     workspace = Workspace(path)
-    train_actor(workspace, number, workspace.preset(preset))
-    print(workspace.round(number).actor)
+    train_actor(workspace, number, workspace.preset(preset, changes, tasks))
+    announce(workspace.round(number).actor)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field, PositiveInt
@@ -19,14 +19,30 @@ class MaskSettings(Model):
 
     horizon: PositiveInt = 20
     """H: the actions in a chunk."""
+    advantage_horizon: PositiveInt | None = None
+    """N: the rewards in a chunk's advantage. Without it, H."""
     local_offset: PositiveInt = 31
     """Delta: the frames from a local pair's first image to its second."""
-    fractions: tuple[Annotated[float, Field(gt=0, le=1)], ...] = (0.25, 0.5, 0.75, 1.0)
+    anchors: Literal["fractions", "offsets", "random"] = "fractions"
+    """`random` draws as many sorted fractions as `fractions` has, for each training sample."""
+    fractions: Annotated[tuple[Annotated[float, Field(gt=0, le=1)], ...], Field(min_length=1)] = (0.25, 0.5, 0.75, 1.0)
     """Rho: where the K relative anchors lie in the time that remains."""
+    offsets: Annotated[tuple[Annotated[int, Field(gt=0, le=10**6)], ...], Field(min_length=1)] = (16, 32, 64, 128)
+    """In frames, and clipped at the end."""
     keep_clipped_local: bool = False
     """Pair a frame whose offset passes the episode's end with the last frame, instead of masking it."""
     anchors_end_with_segment: bool = False
     """Measure the time that remains to the segment's end, instead of the episode's."""
+
+    @property
+    def anchor_count(self) -> int:
+        """K."""
+        return len(self.offsets if self.anchors == "offsets" else self.fractions)
+
+    @property
+    def advantage_span(self) -> int:
+        """N."""
+        return self.advantage_horizon or self.horizon
 
 
 @dataclass(frozen=True)
@@ -37,6 +53,8 @@ class Masks:
     """[L] The H actions from this frame train the action loss."""
     ranked: Bools
     """[L] The chunks that the critic labels. All other chunks are positive."""
+    scored: Bools
+    """[L] The ranked chunks whose advantage is known: their N steps end the episode, or stay in their segment."""
     local_index: Ints
     """[L] The second frame of the local pair."""
     local: Bools
@@ -51,6 +69,10 @@ class Masks:
     """[L] This frame, its H actions and frame t + H train the critic's predictive loss."""
     segment_start: Ints
     """[L] The first frame of this frame's segment, where the critic's short history is clamped."""
+    remaining: Ints
+    """[L] The frames from this one to T; 0 where no relative pair starts."""
+    reach: Ints
+    """[L] The frames from this one to its segment's last."""
 
 
 def segment_bounds(segment: Ints) -> tuple[Ints, Ints]:
@@ -59,6 +81,15 @@ def segment_bounds(segment: Ints) -> tuple[Ints, Ints]:
     first[1:] = (segment[1:] != segment[:-1]) | (segment[1:] < 0)
     starts, run = np.flatnonzero(first), np.cumsum(first) - 1
     return starts[run], np.append(starts[1:], len(segment))[run] - 1
+
+
+def relative_pairs(t: Ints, ahead: Floats | Ints, reach: Ints) -> tuple[Ints, Floats]:
+    """Equation 4 with Appendix C.6: the second frames and the weights [n, K] of anchors so far `ahead` of t [n]."""
+    own = t[:, None]
+    anchors = np.rint(own + ahead).astype(np.int64)
+    kept = (anchors > own) & (anchors <= own + reach[:, None])
+    multiplicity = (anchors[:, :, None] == anchors[:, None, :]).sum(axis=2)
+    return np.where(kept, anchors, own), kept / multiplicity
 
 
 def episode_masks(episode: Episode, settings: MaskSettings) -> Masks:
@@ -79,21 +110,23 @@ def episode_masks(episode: Episode, settings: MaskSettings) -> Masks:
         local_index = np.minimum(local_index, last)
     local = usable & (local_index <= end)
 
-    remaining = (end if settings.anchors_end_with_segment else last) - t
-    own = t[:, None]
-    anchors = np.rint(own + np.asarray(settings.fractions) * remaining[:, None]).astype(np.int64)
     # Anchors start only where a whole chunk does, which is how the paper's Table 8 counts them.
-    relative = whole_chunk[:, None] & (anchors > own) & (anchors <= end[:, None])
-    multiplicity = (anchors[:, :, None] == anchors[:, None, :]).sum(axis=2)
+    remaining = ((end if settings.anchors_end_with_segment else last) - t) * whole_chunk
+    fixed = settings.anchors == "offsets"
+    ahead = np.minimum(settings.offsets, remaining[:, None]) if fixed else remaining[:, None] * settings.fractions
+    relative_index, relative_weight = relative_pairs(t, ahead, end - t)
 
     return Masks(
         chunk=ranked | (whole_chunk & (demonstrated | episode.correction_kept)),
         ranked=ranked,
+        scored=ranked & ((t + settings.advantage_span <= end) | (end == last)),
         local_index=np.where(local, local_index, t),
         local=local,
-        relative_index=np.where(relative, anchors, own),
-        relative_weight=relative / multiplicity,
+        relative_index=relative_index,
+        relative_weight=relative_weight,
         value=usable & has_return,
         critic_pair=usable & rollout & (t + settings.horizon <= end),
         segment_start=start,
+        remaining=remaining,
+        reach=end - t,
     )

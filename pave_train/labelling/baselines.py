@@ -9,7 +9,8 @@ import numpy as np
 import torch
 
 from pave_core.arrays import Floats
-from pave_train.labelling.crossfit import complement, cross_fit, values
+from pave_train.labelling.fitting import fit_critic, values
+from pave_train.labelling.folds import Seat, complement
 from pave_train.labelling.inputs import CriticFrames
 from pave_train.models.critic import Critic
 from pave_train.presets import Preset
@@ -17,7 +18,7 @@ from pave_train.results import ReturnError
 
 
 def return_errors(
-    critics: Sequence[Critic], episodes: Sequence[CriticFrames], folds: Sequence[int], preset: Preset
+    critics: Sequence[Critic], episodes: Sequence[CriticFrames], seats: Sequence[Seat], preset: Preset
 ) -> dict[str, ReturnError]:
     """Out-of-fold errors of the critics, and of two baselines that are fitted on the same folds.
 
@@ -25,16 +26,21 @@ def return_errors(
     baseline is the mean return at each time step.
     """
     blind = [replace(e, vision=torch.zeros(len(e.state), 1), text=torch.zeros(len(e.state), 1)) for e in episodes]
-    # The blank inputs get no noise, which would only hinder the baseline.
-    unblurred = preset.model_copy(update={"critic": preset.critic.model_copy(update={"input_noise": 0})})
-    blind_critics = cross_fit(blind, folds, unblurred, "Fitting the state-only baseline")
-    by_step = [_mean_by_step(complement(episodes, folds, fold)) for fold in range(len(critics))]
+    # The blank inputs get no noise, which would only hinder the baseline, and leave nothing for lambda_J to weigh.
+    plain = preset.changed(["critic.input_noise=0", "critic.text=null", "critic.prediction_weights=[0]"])
+    blind_critics, by_step, horizon = [], [], preset.masks.horizon
+    for fold in range(len(critics)):
+        seen = complement(seats, fold, len(critics))
+        rows, groups = [blind[i] for i in seen], [seats[i].group for i in seen]
+        blind_critics.append(
+            fit_critic(rows, groups, plain, fold, f"Fitting the state-only baseline of fold {fold}")[0]
+        )
+        by_step.append(_mean_by_step(CriticFrames.joined(rows)))
+    scored = [(seat.fold, seeing, unseeing) for seat, seeing, unseeing in zip(seats, episodes, blind, strict=True)]
     predictions: dict[str, list[Floats]] = {
-        "critic": [values(critics[fold], e) for fold, e in zip(folds, episodes, strict=True)],
-        "state only": [values(blind_critics[fold], e) for fold, e in zip(folds, blind, strict=True)],
-        "time only": [
-            np.asarray(np.interp(e.time_step, *by_step[fold])) for fold, e in zip(folds, episodes, strict=True)
-        ],
+        "critic": [values(critics[fold], e, horizon) for fold, e, _ in scored],
+        "state only": [values(blind_critics[fold], e, horizon) for fold, _, e in scored],
+        "time only": [np.asarray(np.interp(e.time_step, *by_step[fold])) for fold, e, _ in scored],
     }
     known = torch.cat([e.value_mask for e in episodes]).numpy()
     observed = torch.cat([e.returns for e in episodes]).numpy()

@@ -1,71 +1,108 @@
-"""Cross-fitting: each fold's critic is fitted, normalisation and all, on the other folds alone."""
+"""Cross-fitting: each fold's critic sees the other folds alone. It is stored as soon as it is fitted."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from pathlib import Path
 
-import numpy as np
-import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import load_file, save_file
 
-from pave_core.arrays import Floats
+from pave_core.episode import EpisodeFacts, Outcome
 from pave_core.errors import PaveError
-from pave_core.progress import track
+from pave_core.files import Stored, atomic, file_digest, key_of
+from pave_train.data.dataset import Episode
+from pave_train.labelling.fitting import fit_critic
+from pave_train.labelling.folds import Seat, complement
 from pave_train.labelling.inputs import CriticFrames
-from pave_train.models.critic import Critic, CriticBatch
+from pave_train.models.critic import Critic, Widths
 from pave_train.presets import Preset
-from pave_train.training.optimiser import Optimiser
+from pave_train.presets.training import CriticSettings
+from pave_train.processes import accelerator, my_share
+from pave_train.results import RECIPE_VERSION, Choice, FoldCritic
+
+_KNOWN = (Outcome.SUCCESS, Outcome.FAILURE)
 
 
-def new_critic(preset: Preset, like: CriticFrames) -> Critic:
-    """A critic for such frames, with fresh weights."""
-    widths = like.vision.shape[1], like.text.shape[1], like.state.shape[1]
-    return Critic(preset.critic, widths, preset.masks.horizon, like.action.shape[1])
+class _Metadata(Stored):
+    """What a critic's file holds beside its weights."""
+
+    choice: Choice
+    normalisation_key: str
 
 
-def complement(episodes: Sequence[CriticFrames], folds: Sequence[int], fold: int) -> CriticFrames:
-    """The frames of every episode outside a fold."""
-    others = [frames for frames, own in zip(episodes, folds, strict=True) if own != fold]
-    if not any(frames.value_mask.any() for frames in others):
-        raise PaveError(f"too few rollouts: none outside fold {fold} has a known outcome to fit its critic on")
-    return CriticFrames.joined(others)
+def check_pool(episodes: Sequence[EpisodeFacts], seats: Sequence[Seat], settings: CriticSettings) -> list[str]:
+    """Refuse rollouts that no critic can be fitted on. Returns what makes the labels doubtful."""
+    known, notes = [episode for episode in episodes if episode.outcome in _KNOWN], []
+    least = 2 if settings.selects else 1
+    for fold in range(settings.folds):
+        seen = [episodes[i] for i in complement(seats, fold, settings.folds) if episodes[i].outcome in _KNOWN]
+        if (groups := len({episode.group or episode.id for episode in seen})) < least:
+            raise PaveError(
+                f"too few rollouts: {len(known)} have a known outcome, which leaves the critic of fold {fold} "
+                f"{groups} separate resets, and it needs at least {least}; collect more"
+            )
+        if len({episode.outcome for episode in seen}) < len({episode.outcome for episode in known}):
+            notes.append(f"the critic of fold {fold} has seen only the outcome {seen[0].outcome}")
+    for task in sorted({episode.task for episode in known}):
+        if len(outcomes := {episode.outcome for episode in known if episode.task == task}) == 1:
+            note = f"the task {task} has only the outcome {outcomes.pop()}, so no critic can learn what decides it"
+            if not settings.allow_one_outcome:
+                raise PaveError(f"{note}; collect more, or accept such labels with --set critic.allow_one_outcome=true")
+            notes.append(note)
+    return notes
 
 
-def fit_critic(frames: CriticFrames, preset: Preset, seed: int, title: str) -> Critic:
-    """Fit one critic to Equation 10."""
-    torch.manual_seed(seed)
-    critic, schedule, horizon = new_critic(preset, frames), preset.critic.schedule, preset.masks.horizon
-    usable = (frames.value_mask | frames.pair_mask).nonzero()[:, 0]
-    critic.vision_scale.fit(frames.vision[usable])
-    critic.text_scale.fit(frames.text[usable])
-    critic.state_scale.fit(frames.state[usable])
-    critic.action_scale.fit(frames.action[usable])
-    optimiser = Optimiser(critic, schedule)
-    for step in track(range(schedule.steps), title, schedule.steps):
-        t = usable[torch.randint(len(usable), (schedule.batch_size,))]
-        paired = frames.pair_mask[t]
-        batch = CriticBatch(
-            vision=frames.vision[t],
-            text=frames.text[t],
-            state=frames.state[t],
-            returns=frames.returns[t],
-            value_mask=frames.value_mask[t].float(),
-            actions=frames.action[t[:, None] + torch.arange(horizon) * paired[:, None]],
-            future_vision=frames.vision[t + horizon * paired],
-            pair_mask=paired.float(),
-        )
-        optimiser.update(critic.loss(batch), step)
-    return critic.eval()
+def cross_fit(
+    folder: Path,
+    episodes: Sequence[Episode],
+    frames: Sequence[CriticFrames],
+    seats: Sequence[Seat],
+    preset: Preset,
+    inputs_key: str,
+) -> tuple[FoldCritic, ...]:
+    """One critic for each fold. The processes share those that `folder` lacks. `inputs_key` names the frozen models."""
+    settings, folds = preset.critic, range(preset.critic.folds)
+    seen = [complement(seats, fold, settings.folds) for fold in folds]
+    recipe = RECIPE_VERSION, inputs_key, preset.seed, preset.masks.horizon, settings
+    paths = [folder / f"{key_of(recipe, fold, [episodes[i].key for i in seen[fold]])}.safetensors" for fold in folds]
+    for fold in my_share(folds):
+        if _metadata(paths[fold]) is None:
+            rows, groups = [frames[i] for i in seen[fold]], [seats[i].group for i in seen[fold]]
+            critic, choice = fit_critic(rows, groups, preset, fold, f"Fitting the critic of fold {fold}")
+            metadata = _Metadata(choice=choice, normalisation_key=key_of([each.tolist() for each in critic.buffers()]))
+            with atomic(paths[fold]) as partial:
+                save_file(critic.state_dict(), partial, {"pave": metadata.model_dump_json()})
+    accelerator().wait_for_everyone()
+    return tuple(_record(path, len(rows)) for path, rows in zip(paths, seen, strict=True))
 
 
-def cross_fit(episodes: Sequence[CriticFrames], folds: Sequence[int], preset: Preset, title: str) -> list[Critic]:
-    """One critic for each fold."""
-    return [
-        fit_critic(complement(episodes, folds, fold), preset, preset.seed + fold, f"{title}, fold {fold}")
-        for fold in range(preset.critic.folds)
-    ]
+def _metadata(path: Path) -> _Metadata | None:
+    try:
+        with safe_open(path, "pt") as file:
+            return _Metadata.model_validate_json(file.metadata()["pave"])
+    except (OSError, SafetensorError, ValueError, KeyError, TypeError):
+        return None
 
 
-@torch.no_grad()
-def values(critic: Critic, frames: CriticFrames) -> Floats:
-    """V(s_t) [L]; NaN on invalid frames."""
-    return np.asarray(critic(frames.vision, frames.text, frames.state).double().numpy())
+def _record(path: Path, training_episodes: int) -> FoldCritic:
+    if (metadata := _metadata(path)) is None:
+        raise PaveError(f"{path}: another process wrote it, but it is not here; all machines must share the workspace")
+    return FoldCritic(
+        file=path.name,
+        sha256=file_digest(path),
+        normalisation_key=metadata.normalisation_key,
+        training_episodes=training_episodes,
+        choice=metadata.choice,
+    )
+
+
+def load_critics(folder: Path, records: Sequence[FoldCritic], preset: Preset, widths: Widths) -> list[Critic]:
+    """By fold."""
+    critics = []
+    for record in records:
+        if not (path := folder / record.file).is_file() or file_digest(path) != record.sha256:
+            raise PaveError(f"{path}: not the critic that made the round's labels; delete the labels and label again")
+        critics.append(Critic(preset.critic, widths, preset.masks.horizon).eval())
+        critics[-1].load_state_dict(load_file(path))
+    return critics

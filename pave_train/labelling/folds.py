@@ -5,35 +5,55 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from pave_core.episode import EpisodeFacts
-from pave_core.errors import PaveError
-from pave_core.files import Stored, read_json, write_json
+from pave_core.files import Model, Stored, read_json, write_json
+from pave_train.eligibility import group_of, set_aside
+from pave_train.presets.training import CriticSettings
 
 
-class Folds(Stored):
-    """`annotations/folds.json`."""
-
-    count: int
+class _Deal(Model):
     episodes: dict[str, int]
     """By episode id."""
     groups: dict[str, int]
 
 
-def assign_folds(path: Path, episodes: Sequence[EpisodeFacts], count: int) -> list[int]:
-    """Each episode's fold. A group stays together; a new one goes where its task, round and outcome are rarest."""
-    stored = read_json(Folds, path) if path.exists() else Folds(count=count, episodes={}, groups={})
-    if stored.count != count:
-        raise PaveError(f"{path}: the episodes were dealt into {stored.count} folds, but the preset asks for {count}")
+class Folds(Stored):
+    """`annotations/folds.json`."""
+
+    deals: dict[int, _Deal]
+    """By the number of folds."""
+
+
+class Seat(NamedTuple):
+    """A rollout's part in cross-fitting."""
+
+    fold: int
+    """Whose critic scores it."""
+    group: str
+    diagnostic: bool
+    """Whether no critic is fitted on it."""
+
+
+def assign_folds(path: Path, episodes: Sequence[EpisodeFacts], settings: CriticSettings) -> list[Seat]:
+    """A group stays together; a new one goes where its task, round and outcome are rarest."""
+    count, deals = settings.folds, read_json(Folds, path).deals if path.exists() else {}
+    stored = deals.get(count, _Deal(episodes={}, groups={}))
     by_id, by_group = dict(stored.episodes), dict(stored.groups)
     alike = Counter((e.task, e.round, e.outcome, by_id[e.id]) for e in episodes if e.id in by_id)
     sizes = Counter(by_id.values())
     for episode in sorted((e for e in episodes if e.id not in by_id), key=lambda e: e.id):
         stratum = episode.task, episode.round, episode.outcome
         rarest = min((alike[(*stratum, fold)], sizes[fold], fold) for fold in range(count))[2]
-        fold = by_id[episode.id] = by_group.setdefault(episode.group or episode.id, rarest)
+        fold = by_id[episode.id] = by_group.setdefault(group_of(episode), rarest)
         alike[(*stratum, fold)] += 1
         sizes[fold] += 1
     if by_id != stored.episodes:
-        write_json(path, Folds(count=count, episodes=by_id, groups=by_group))
-    return [by_id[episode.id] for episode in episodes]
+        write_json(path, Folds(deals=deals | {count: _Deal(episodes=by_id, groups=by_group)}), durable=True)
+    return [Seat(by_id[e.id], group_of(e), set_aside(e, "diagnostics", settings.diagnostic_share)) for e in episodes]
+
+
+def complement(seats: Sequence[Seat], fold: int, count: int) -> list[int]:
+    """The rollouts that a fold's critic may see. A single fold's sees its own, which is the in-sample control."""
+    return [i for i, seat in enumerate(seats) if not seat.diagnostic and (seat.fold != fold or count == 1)]

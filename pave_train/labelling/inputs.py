@@ -12,42 +12,75 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pave_core.arrays import Floats
+from pave_core.arrays import Floats, Ints
 from pave_core.episode import Outcome
 from pave_core.errors import PaveError
 from pave_core.profile import Profile
+from pave_core.progress import track
 from pave_train.data.dataset import Episode
-from pave_train.data.masks import episode_masks
-from pave_train.features import episode_features
+from pave_train.data.masks import Masks, episode_masks
+from pave_train.features.cache import Want, fill
+from pave_train.features.kinds import STATE_BINS, Text, Tokens, Vision, state_bins
+from pave_train.features.reader import Features
+from pave_train.features.store import item
 from pave_train.labelling.returns import returns, rewards
-from pave_train.models.encoder import ColourMoments
+from pave_train.models.colour_moments import ColourMoments
+from pave_train.models.critic import CriticBatch, Widths
 from pave_train.presets import Preset
 
-STATE_BINS = 256
-TEXT_WIDTH = 4
+_WORD_CODE_WIDTH = 4
+_ITEMS_AT_ONCE = 64
 
 
 @dataclass(frozen=True)
 class CriticFrames:
-    """One row a frame, of one episode or of several in a row."""
+    """One row a frame, of one episode or of several in a row. An invalid frame's vision is NaN."""
 
     vision: Tensor
-    """[L, vision width]: the pooled tokens of a recent frame and of this one."""
+    """[L, vision width]: the pooled tokens of a recent frame and this one."""
     text: Tensor
-    """[L, TEXT_WIDTH]: the instruction's code."""
+    """[L, text width]."""
     state: Tensor
     """[L, state size]: each number's bin, as a share of its range."""
     action: Tensor
     """[L, action size]."""
     returns: Tensor
     value_mask: Tensor
+    chunk_mask: Tensor
     pair_mask: Tensor
     time_step: Tensor
     """No critic is given this; it is for the baseline."""
 
     @staticmethod
-    def joined(parts: Sequence[CriticFrames]) -> CriticFrames:
-        return CriticFrames(*(torch.cat([getattr(part, f.name) for part in parts]) for f in fields(CriticFrames)))
+    def joined(parts: Sequence[CriticFrames], device: torch.device | str = "cpu") -> CriticFrames:
+        columns = (torch.cat([getattr(part, field.name) for part in parts]) for field in fields(CriticFrames))
+        return CriticFrames(*(column.to(device) for column in columns))
+
+    @property
+    def widths(self) -> Widths:
+        return Widths(*(each.shape[1] for each in (self.vision, self.text, self.state, self.action)))
+
+    def batch(self, horizon: int, t: Tensor | None = None) -> CriticBatch:
+        """The frames `t`, or all. Nothing is read from beyond a frame's segment."""
+        t = torch.arange(len(self.returns), device=self.returns.device) if t is None else t
+        whole, paired = self.chunk_mask[t], self.pair_mask[t]
+        return CriticBatch(
+            vision=self.vision[t],
+            text=self.text[t],
+            state=self.state[t],
+            returns=self.returns[t],
+            value_mask=self.value_mask[t].float(),
+            actions=self.action[t[:, None] + torch.arange(horizon, device=t.device) * whole[:, None]],
+            chunk_mask=whole.float(),
+            future_vision=self.vision[t + horizon * paired],
+            pair_mask=paired.float(),
+        )
+
+
+def critic_widths(preset: Preset, profile: Profile) -> Widths:
+    encoder, text = preset.critic_encoder, preset.critic.text
+    vision = encoder.width if encoder.is_vit else 4 * encoder.hues * len(profile.cameras)
+    return Widths(vision, text.width if text else _WORD_CODE_WIDTH, profile.state_size, profile.action_size)
 
 
 def episode_rewards(episode: Episode, preset: Preset) -> Floats:
@@ -59,40 +92,78 @@ def episode_rewards(episode: Episode, preset: Preset) -> Floats:
 
 
 @cache
-def _text_code(instruction: str) -> Floats:
+def _word_code(instruction: str) -> Floats:
     """A frozen random vector for each word at its place, summed. It stands in for a pretrained language model."""
     seeds = ([i, zlib.crc32(word.encode())] for i, word in enumerate(instruction.lower().split()))
-    return np.asarray(np.sum([np.random.default_rng(seed).standard_normal(TEXT_WIDTH) for seed in seeds], 0))
+    return np.asarray(np.sum([np.random.default_rng(seed).standard_normal(_WORD_CODE_WIDTH) for seed in seeds], 0))
 
 
-def critic_frames(
-    cache_folder: Path, profile: Profile, episodes: Sequence[Episode], preset: Preset
-) -> list[CriticFrames]:
-    """Each episode's rows. Nothing here is fitted, so no episode informs another's."""
-    if not profile.state_range:
-        raise PaveError(
-            f"profile {profile.name}: the critic needs state_range, which its state bins span; "
-            "add it to the profile, delete the dataset, and convert again with --robot"
-        )
-    low, high = np.array(profile.state_range).T
-    rows = []
-    features = episode_features(cache_folder, preset.encoder, tuple(profile.cameras), episodes)
-    for episode, tokens in zip(episodes, features, strict=True):
-        masks, t = episode_masks(episode, preset.masks), np.arange(len(episode))
-        pooled = ColourMoments.pool(tokens)
-        recent = np.maximum(t - preset.critic.history_offset, masks.segment_start)
-        bins = np.floor((episode.state - low) / (high - low) * STATE_BINS).clip(0, STATE_BINS - 1) / STATE_BINS
-        text = np.tile(_text_code(episode.facts.instruction), (len(episode), 1))
-        rows.append(
-            CriticFrames(
-                vision=torch.cat([pooled[recent], pooled], 1),
-                text=torch.tensor(text).float(),
-                state=torch.tensor(bins).float(),
-                action=torch.tensor(episode.action).float(),
-                returns=torch.tensor(returns(episode_rewards(episode, preset))).float(),
-                value_mask=torch.tensor(masks.value),
-                pair_mask=torch.tensor(masks.critic_pair),
-                time_step=torch.tensor(t),
+class CriticInputs:
+    """Nothing here is fitted, so no episode informs another's rows."""
+
+    def __init__(
+        self, profile: Profile, episodes: Sequence[Episode], preset: Preset, cache_folder: Path | None
+    ) -> None:
+        if not profile.state_range:
+            raise PaveError(
+                f"profile {profile.name}: the critic needs state_range, which its state bins span; "
+                "add it to the profile, delete the dataset, and convert again with --robot"
             )
+        self._profile, self._episodes, self._preset, self._cache = profile, episodes, preset, cache_folder
+        self._returns = [returns(episode_rewards(episode, preset)) for episode in episodes]
+        self._masks = [episode_masks(episode, preset.masks) for episode in episodes]
+        encoder, text, precision = preset.critic_encoder, preset.critic.text, preset.compute.precision
+        vision = Vision(encoder, tuple(profile.cameras), precision)
+        kind = Tokens(vision, 32, True, True) if encoder.encodes_pairs else Tokens(vision, preset.cache.frame_bits)
+        self._vision = Features(kind, episodes, cache_folder)
+        self._text = Features(Text(text, profile.state_range, precision), episodes, cache_folder) if text else None
+
+    def _recent(self, masks: Masks, t: Ints) -> Ints:
+        return np.asarray(np.maximum(t - self._preset.critic.history_offset, masks.segment_start[t]))
+
+    def _items(self, features: Features, number: int) -> Ints:
+        t = np.flatnonzero(self._episodes[number].valid)
+        paired = features is self._vision and self._preset.critic_encoder.encodes_pairs
+        return item(number, self._recent(self._masks[number], t) if paired else t, t)
+
+    def wants(self) -> list[Want]:
+        """What the cache should hold."""
+        wants = []
+        for features in filter(None, [self._text, self._vision]):
+            items = np.sort(np.concatenate([self._items(features, n) for n in range(len(self._episodes))]))
+            wants.append(Want(features, items, np.ones(len(items))))
+        return wants
+
+    def frames(self) -> list[CriticFrames]:
+        """Each episode's rows, after filling the cache."""
+        fill(wants := self.wants(), self._cache, self._preset.cache.budget_gb)
+        rows = map(self._frames, range(len(self._episodes)))
+        cached = all(want.features.holds(want.items).all() for want in wants)
+        return list(rows if cached else track(rows, "Encoding rollouts", len(self._episodes)))
+
+    def _pooled(self, features: Features, number: int) -> Tensor:
+        """[L, width]."""
+        items, valid = self._items(features, number), self._episodes[number].valid
+        by_hue = features is self._vision and not self._preset.critic_encoder.is_vit
+        parts = (features[items[i : i + _ITEMS_AT_ONCE]] for i in range(0, len(items), _ITEMS_AT_ONCE))
+        rows = torch.cat([(ColourMoments.pool(tokens) if by_hue else tokens.mean(1)).cpu() for tokens in parts])
+        return torch.full((len(valid), rows.shape[1]), torch.nan).index_put((torch.tensor(valid),), rows)
+
+    def _frames(self, number: int) -> CriticFrames:
+        episode, masks, encoder = self._episodes[number], self._masks[number], self._preset.critic_encoder
+        t, vision = np.arange(len(episode)), self._pooled(self._vision, number)
+        if not encoder.encodes_pairs:
+            recent = vision[self._recent(masks, t)]
+            vision = (recent + vision) / 2 if encoder.is_vit else torch.cat([recent, vision], 1)
+        words = torch.tensor(_word_code(episode.facts.instruction)).float().expand(len(t), -1)
+        return CriticFrames(
+            vision=vision,
+            text=self._pooled(self._text, number) if self._text else words,
+            state=torch.tensor(state_bins(episode.state, self._profile.state_range) / STATE_BINS).float(),
+            action=torch.tensor(episode.action).float(),
+            returns=torch.tensor(self._returns[number]).float(),
+            value_mask=torch.tensor(masks.value),
+            chunk_mask=torch.tensor(episode.valid & (masks.reach >= self._preset.masks.horizon - 1)),
+            pair_mask=torch.tensor(masks.critic_pair),
+            time_step=torch.tensor(t),
         )
-    return rows

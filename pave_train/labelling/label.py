@@ -4,113 +4,161 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from safetensors.torch import load_file, save_file
 
 from pave_core.arrays import Floats
 from pave_core.episode import Condition
 from pave_core.errors import PaveError
-from pave_core.files import atomic, file_digest, key_of
+from pave_core.files import key_of, write_json
 from pave_core.progress import console
 from pave_train.data.dataset import Episode
 from pave_train.data.layout import Strings
 from pave_train.data.masks import episode_masks
-from pave_train.labelling.crossfit import cross_fit, new_critic, values
+from pave_train.features.cache import cache_folder
+from pave_train.labelling.crossfit import check_pool, cross_fit, load_critics
+from pave_train.labelling.diagnostics import diagnose, jaccard
+from pave_train.labelling.fitting import check_finite, values
 from pave_train.labelling.folds import assign_folds
-from pave_train.labelling.inputs import CriticFrames, critic_frames, episode_rewards
+from pave_train.labelling.inputs import CriticFrames, CriticInputs, episode_rewards
 from pave_train.labelling.returns import advantages, top_share
 from pave_train.labelling.store import labels_key, read_labels, rollouts_of, write_labels
 from pave_train.models.critic import Critic
 from pave_train.presets import Preset
-from pave_train.results import FoldCritic, LabelRecord
+from pave_train.presets.models import RANDOM
+from pave_train.processes import accelerator, on_main
+from pave_train.results import Comparison, ComparisonRow, LabelRecord
+from pave_train.weights.sources import weights_digest
 from pave_train.workspace import Workspace
+
+TABLE_20 = {
+    "as set": [],
+    "in sample": ["critic.folds=1"],
+    "five folds": ["critic.folds=5"],
+    "with temperature": ["critic.temperature=true"],
+}
+
+
+class _Labelled(NamedTuple):
+    record: LabelRecord
+    table: pa.Table
+    conditions: Strings
+    """Of all frames in a row."""
 
 
 def label_round(workspace: Workspace, number: int, preset: Preset) -> LabelRecord:
     """Label every rollout up to round `number`, unless the labels on disk are up to date."""
-    folder = workspace.round(number)
-    dataset, episodes = workspace.training_episodes(number)
-    if not (rollouts := rollouts_of(episodes)):
-        raise PaveError(f"{workspace.dataset}: holds no rollout for round {number} or before")
+    accelerator()
+    folder, episodes = workspace.round(number), workspace.training_episodes(number, preset.tasks)[1]
     with suppress(PaveError):
-        record = read_labels(folder.labels, rollouts, preset).record
+        record = read_labels(folder.labels, episodes, preset).record
         console.print(f"Round {number}: the labels are up to date")
         return record
-
-    folds = assign_folds(workspace.folds, [episode.facts for episode in rollouts], preset.critic.folds)
-    frames = critic_frames(workspace.features, dataset.profile, rollouts, preset)
-    critics = cross_fit(frames, folds, preset, f"Round {number}: fitting the critic")
-    value = [values(critics[fold], rows) for fold, rows in zip(folds, frames, strict=True)]
-    advantage = [chunk_advantages(episode, v, preset) for episode, v in zip(rollouts, value, strict=True)]
-    condition = rank_chunks(advantage, [episode.facts.task for episode in rollouts], preset.positive_share)
-
-    record = LabelRecord(
-        inputs_key=labels_key(rollouts, preset),
-        preset=preset,
-        critics=_save_critics(folder.critics, critics, folds),
-        chunks=sum(int((labels != "").sum()) for labels in condition),
-        positives=sum(int((labels == Condition.POSITIVE).sum()) for labels in condition),
-    )
-    columns = {
-        "episode_id": [episode.facts.id for episode in rollouts],
-        "episode_key": [episode.key for episode in rollouts],
-        "fold": folds,
-        "value": value,
-        "advantage": advantage,
-        "condition": [labels.tolist() for labels in condition],
-    }
-    write_labels(folder.labels, record, pa.table(columns))
+    record, table, _ = _label(workspace, number, preset)
+    on_main(lambda: write_labels(folder.labels, record, table))
+    for note in record.notes:
+        console.print(f"Round {number}: warning: {note}")
     console.print(f"Round {number}: {record.positives} of {record.chunks} chunks are positive")
+    if found := record.diagnostics:
+        console.print(f"Round {number}: on {found.episodes} unseen rollouts, MAE {found.mae:.3f}, RCE {found.rce:.3f}")
     return record
 
 
-def chunk_advantages(episode: Episode, value: Floats, preset: Preset) -> Floats:
-    """Equation 11 at each frame [L]; NaN unless a ranked chunk starts there and its end state is in its segment."""
-    masks, horizon = episode_masks(episode, preset.masks), preset.masks.horizon
-    terminal = np.arange(len(episode)) + horizon == len(episode)
-    eligible = masks.ranked & (masks.critic_pair | terminal)
-    return np.where(eligible, advantages(episode_rewards(episode, preset), value, horizon), np.nan)
+def compare_critics(workspace: Workspace, number: int, preset: Preset) -> Comparison:
+    """The rows of Table 20, on one diagnostic pool. The round's labels stay as they are."""
+    scalar = preset.critic.head == "scalar"
+    variants = {name: each for name, each in TABLE_20.items() if not (scalar and name == "with temperature")}
+    results = {name: _label(workspace, number, preset.changed(changes)) for name, changes in variants.items()}
+    positives = {name: labelled.conditions == Condition.POSITIVE for name, labelled in results.items()}
+    rows = {
+        name: ComparisonRow(diagnostics=each.record.diagnostics, jaccard=jaccard(positives[name], positives["as set"]))
+        for name, each in results.items()
+    }
+    comparison = Comparison(labels_key=results["as set"].record.inputs_key, rows=rows)
+    on_main(lambda: write_json(workspace.round(number).diagnostics, comparison))
+    return comparison
 
 
-def rank_chunks(advantage: Sequence[Floats], tasks: Sequence[str], share: float) -> list[Strings]:
-    """Each episode's conditions [L], ranked within its task. Episodes come in order of id, which breaks ties."""
+def _label(workspace: Workspace, number: int, preset: Preset) -> _Labelled:
+    dataset, episodes = workspace.training_episodes(number, preset.tasks)
+    if not (rollouts := rollouts_of(episodes)):
+        raise PaveError(f"{workspace.dataset}: holds no rollout for round {number} or before")
+    facts, settings, horizon = [episode.facts for episode in rollouts], preset.critic, preset.masks.horizon
+    seats = on_main(lambda: assign_folds(workspace.folds, facts, settings))
+    try:
+        notes = check_pool(facts, seats, settings)
+    except PaveError as error:
+        raise PaveError(f"{workspace.dataset}: {error}") from None
+    inputs = CriticInputs(dataset.profile, rollouts, preset, cache_folder(preset.cache, workspace.features))
+    pretrained = {
+        "encoder": weights_digest(preset.critic_encoder.weights or RANDOM),
+        "text": weights_digest(settings.text.weights if settings.text else RANDOM),
+    }
+    frames = inputs.frames()
+    del inputs  # It holds the frozen models.
+    for episode, rows in zip(rollouts, frames, strict=True):
+        check_finite(rows, episode.path)
+    folder = workspace.round(number).critics
+    inputs_key = key_of(pretrained, preset.critic_encoder, dataset.profile.state_range)
+    fitted = cross_fit(folder, rollouts, frames, seats, preset, inputs_key)
+    critics = load_critics(folder, fitted, preset, frames[0].widths)
+
+    scoring = [(episode, critics[seat.fold], rows) for episode, seat, rows in zip(rollouts, seats, frames, strict=True)]
+    advantage = [chunk_scores(*each, preset) for each in scoring]
+    share = preset.positive_share if preset.positive_rule == "top_share" else None
+    condition = rank_chunks(advantage, [episode.task for episode in facts], share)
+    joined = np.concatenate(condition)
+    if (diagnostics := diagnose(critics, frames, seats, horizon)) is None:
+        notes.append("no rollout with a known outcome is set aside, so there are no diagnostics")
+    if not (joined != "").any():
+        notes.append(f"no rollout with a known outcome has {horizon} policy frames in a row, so none trains an action")
+    record = LabelRecord(
+        inputs_key=labels_key(rollouts, preset),
+        preset=preset,
+        pretrained=pretrained,
+        critics=fitted,
+        chunks=int((joined != "").sum()),
+        positives=int((joined == Condition.POSITIVE).sum()),
+        diagnostics=diagnostics,
+        notes=tuple(notes),
+    )
+    columns = {
+        "episode_id": [episode.id for episode in facts],
+        "episode_key": [episode.key for episode in rollouts],
+        "fold": [seat.fold for seat in seats],
+        "diagnostic": [seat.diagnostic for seat in seats],
+        "critic_sha256": [fitted[seat.fold].sha256 for seat in seats],
+        "normalisation_key": [fitted[seat.fold].normalisation_key for seat in seats],
+        "value": [values(critic, rows, horizon) for _, critic, rows in scoring],
+        "advantage": advantage,
+        "condition": [labels.tolist() for labels in condition],
+    }
+    return _Labelled(record, pa.table(columns), joined)
+
+
+def chunk_scores(episode: Episode, critic: Critic, frames: CriticFrames, preset: Preset) -> Floats:
+    """Equation 11 at each frame [L], or Q - V; NaN where no chunk is scored."""
+    value = values(critic, frames, preset.masks.horizon)
+    scores: Floats
+    if preset.critic.score == "q_minus_v":
+        scores = values(critic, frames, preset.masks.horizon, of_chunk=True) - value
+    else:
+        scores = advantages(episode_rewards(episode, preset), value, preset.masks.advantage_span)
+    return np.where(episode_masks(episode, preset.masks).scored, scores, np.nan)
+
+
+def rank_chunks(advantage: Sequence[Floats], tasks: Sequence[str], share: float | None) -> list[Strings]:
+    """Each episode's conditions [L]: the best `share` of its task's chunks are positive, or without one all above zero.
+
+    Episodes come in order of id, which breaks ties.
+    """
     lengths = [len(scores) for scores in advantage]
     scores, task_of = np.concatenate(advantage), np.repeat(tasks, lengths)
     condition = np.full(len(scores), "", "U8")
     for task in set(tasks):
         eligible = (task_of == task) & ~np.isnan(scores)
-        positive = top_share(scores[eligible], share)
+        positive = scores[eligible] > 0 if share is None else top_share(scores[eligible], share)
         condition[eligible] = np.where(positive, Condition.POSITIVE.value, Condition.NEGATIVE.value)
     return np.split(condition, np.cumsum(lengths)[:-1])
-
-
-def _save_critics(folder: Path, critics: Sequence[Critic], folds: Sequence[int]) -> tuple[FoldCritic, ...]:
-    records = []
-    with atomic(folder) as partial:
-        partial.mkdir()
-        for fold, critic in enumerate(critics):
-            path = partial / f"fold-{fold}.safetensors"
-            save_file(critic.state_dict(), path, {"format_version": "1"})
-            records.append(
-                FoldCritic(
-                    sha256=file_digest(path),
-                    normalisation_key=key_of([buffer.tolist() for buffer in critic.buffers()]),
-                    training_episodes=len(folds) - folds.count(fold),
-                )
-            )
-    return tuple(records)
-
-
-def load_critics(folder: Path, record: LabelRecord, like: CriticFrames) -> list[Critic]:
-    """The critics that made a round's labels, by fold."""
-    critics = []
-    for fold, stored in enumerate(record.critics):
-        path = folder / f"fold-{fold}.safetensors"
-        if not path.is_file() or file_digest(path) != stored.sha256:
-            raise PaveError(f"{path}: not the critic that made the round's labels; delete the labels and label again")
-        critics.append(new_critic(record.preset, like).eval())
-        critics[-1].load_state_dict(load_file(path))
-    return critics

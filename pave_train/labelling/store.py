@@ -38,8 +38,9 @@ def rollouts_of(episodes: Sequence[Episode]) -> list[Episode]:
 
 def labels_key(episodes: Sequence[Episode], preset: Preset) -> str:
     """The hash of all that labels depend on."""
-    settings = preset.seed, preset.masks, preset.encoder, preset.critic, preset.positive_share
-    return key_of(RECIPE_VERSION, settings, [episode.key for episode in rollouts_of(episodes)])
+    critics = preset.seed, preset.masks.horizon, preset.critic_encoder, preset.critic
+    ranking = preset.masks.advantage_span, preset.positive_rule, preset.positive_share
+    return key_of(RECIPE_VERSION, critics, ranking, [episode.key for episode in rollouts_of(episodes)])
 
 
 def write_labels(folder: Path, record: LabelRecord, table: pa.Table) -> None:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from pave_train.models.layers import Standardiser, cosine_distance, masked_mean, mlp
-from pave_train.presets import CriticSettings
+from pave_train.presets.training import CriticSettings
 
 BINS = 201
 
@@ -19,22 +20,47 @@ def two_hot(returns: Tensor) -> Tensor:
     return (1 - (position - torch.arange(BINS, device=returns.device)).abs()).clamp(min=0)
 
 
+def expected_return(output: Tensor) -> Tensor:
+    """V of Equation 9 [B], from a head's logits [B, BINS] or its one number [B, 1]."""
+    if output.shape[-1] == 1:
+        return output[:, 0]
+    return output.softmax(-1) @ torch.linspace(-1, 0, BINS, device=output.device)
+
+
+def return_loss(output: Tensor, returns: Tensor) -> Tensor:
+    """Equation 9's cross-entropy [B], or a scalar head's squared error."""
+    if output.shape[-1] == 1:
+        return (output[:, 0] - returns).square()
+    return -(two_hot(returns) * output.log_softmax(-1)).sum(-1)
+
+
+class Widths(NamedTuple):
+    """Of the critic's inputs."""
+
+    vision: int
+    text: int
+    state: int
+    action: int
+
+
 @dataclass(frozen=True)
 class CriticBatch:
-    """B training frames."""
+    """B frames."""
 
     vision: Tensor
     """[B, vision width]: v_t."""
     text: Tensor
-    """[B, text width]. With `state`, it makes g_t."""
+    """[B, text width]: g_t."""
     state: Tensor
-    """[B, state size]."""
+    """[B, state size]. Only a critic without a language model reads it."""
     returns: Tensor
     """[B]."""
     value_mask: Tensor
     """[B]."""
     actions: Tensor
     """[B, horizon, action size], as executed."""
+    chunk_mask: Tensor
+    """[B]: 1 where those actions are all in the frame's segment."""
     future_vision: Tensor
     """[B, vision width]: v_(t + H)."""
     pair_mask: Tensor
@@ -44,34 +70,47 @@ class CriticBatch:
 class Critic(nn.Module):
     """A shared fusion, a return head, and a head that predicts what the executed chunk leads to."""
 
-    def __init__(self, settings: CriticSettings, widths: tuple[int, int, int], horizon: int, action_size: int) -> None:
-        """`widths` are those of vision, text and state."""
+    temperature: Tensor
+
+    def __init__(self, settings: CriticSettings, widths: Widths, horizon: int) -> None:
         super().__init__()
         hidden, width = settings.fusion_widths
-        self._prediction_weight, self._noise = settings.prediction_weight, settings.input_noise
-        self.vision_scale, self.text_scale, self.state_scale = map(Standardiser, widths)
-        self.action_scale = Standardiser(action_size)
+        self._noise, outputs = settings.input_noise, BINS if settings.head == "distribution" else 1
+        self.vision_scale, self.text_scale, self.state_scale, self.action_scale = map(Standardiser, widths)
+        self._reads_state = settings.text is None
         self.dropout = nn.Dropout(settings.input_dropout)
-        self.fusion = nn.Sequential(*mlp(sum(widths), hidden, width), nn.LayerNorm(width))
-        self.value_head = mlp(width, settings.head_width, BINS)
-        self.predictor = mlp(width + horizon * action_size, settings.head_width, widths[0])
+        inputs = widths.vision + widths.text + widths.state * self._reads_state
+        self.fusion = nn.Sequential(*mlp(inputs, hidden, width), nn.LayerNorm(width))
+        self.value_head = mlp(width, settings.head_width, outputs)
+        with_chunk = width + horizon * widths.action
+        self.predictor = mlp(with_chunk, settings.head_width, widths.vision)
+        self.q_head = mlp(with_chunk, settings.head_width, outputs) if settings.score == "q_minus_v" else None
+        self.register_buffer("temperature", torch.ones(()))
 
-    def _fuse(self, vision: Tensor, text: Tensor, state: Tensor) -> Tensor:
-        blurred = torch.cat([self.vision_scale(vision), self.text_scale(text)], -1)
+    def _fuse(self, batch: CriticBatch) -> Tensor:
+        inputs = torch.cat([self.vision_scale(batch.vision), self.text_scale(batch.text)], -1)
         if self.training:
-            blurred = self.dropout(blurred + self._noise * torch.randn_like(blurred))
-        return self.fusion(torch.cat([blurred, self.state_scale(state)], -1))  # type: ignore[no-any-return]
+            inputs = self.dropout(inputs + self._noise * torch.randn_like(inputs))
+        if self._reads_state:
+            inputs = torch.cat([inputs, self.state_scale(batch.state)], -1)
+        return self.fusion(inputs)  # type: ignore[no-any-return]
 
-    def forward(self, vision: Tensor, text: Tensor, state: Tensor) -> Tensor:
-        """The expected return V(s) [B]. It sees no action and no future."""
-        logits: Tensor = self.value_head(self._fuse(vision, text, state))
-        return logits.softmax(-1) @ torch.linspace(-1, 0, BINS, device=logits.device)
+    def _with_chunk(self, fused: Tensor, batch: CriticBatch) -> Tensor:
+        return torch.cat([fused, self.action_scale(batch.actions).flatten(1)], -1)
 
-    def loss(self, batch: CriticBatch) -> Tensor:
-        """Equation 10."""
-        fused = self._fuse(batch.vision, batch.text, batch.state)
-        cross_entropy = -(two_hot(batch.returns) * self.value_head(fused).log_softmax(-1)).sum(-1)
-        predicted = self.predictor(torch.cat([fused, self.action_scale(batch.actions).flatten(1)], -1))
-        distance = cosine_distance(predicted, self.vision_scale(batch.future_vision))
-        value_loss = masked_mean(cross_entropy, batch.value_mask)
-        return value_loss + self._prediction_weight * masked_mean(distance, batch.pair_mask)
+    def forward(self, batch: CriticBatch, of_chunk: bool = False) -> Tensor:
+        """The value head's output, which depends on no action and no future; with `of_chunk`, the Q head's."""
+        fused = self._fuse(batch)
+        output = self.q_head(self._with_chunk(fused, batch)) if of_chunk and self.q_head else self.value_head(fused)
+        return output / self.temperature  # type: ignore[no-any-return]
+
+    def losses(self, batch: CriticBatch) -> tuple[Tensor, Tensor]:
+        """The two terms of Equation 10: the value loss, with a Q head's if there is one, and L_J."""
+        fused = self._fuse(batch)
+        with_chunk = self._with_chunk(fused, batch)
+        value = masked_mean(return_loss(self.value_head(fused), batch.returns), batch.value_mask)
+        if self.q_head is not None:
+            known = batch.value_mask * batch.chunk_mask
+            value = value + masked_mean(return_loss(self.q_head(with_chunk), batch.returns), known)
+        distance = cosine_distance(self.predictor(with_chunk), self.vision_scale(batch.future_vision))
+        return value, masked_mean(distance, batch.pair_mask)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from pave_train.models.layers import mlp
-from pave_train.presets import DecoderSettings
+from pave_train.presets.models import DecoderSettings
 
 _TIME_BUCKETS = 1000
 _TIME_CODE_WIDTH = 256
@@ -46,7 +46,8 @@ class Block(nn.Module):
         )
         # Written out, because TensorRT 10.7 has computed the exported fused attention wrongly.
         weights = ((query * query.shape[-1] ** -0.5) @ key.transpose(2, 3)).softmax(-1)
-        tokens = tokens + self.dropout(self.output((weights @ value).transpose(1, 2).flatten(2)))
+        attended = self.output((weights @ value).transpose(1, 2).flatten(2))
+        tokens = tokens + self.dropout(self.dropout(attended))  # Twice, as JEPA-WAM's weights were trained.
         hidden = functional.gelu(self.widen(functional.layer_norm(tokens, tokens.shape[-1:])), approximate="tanh")
         return tokens + self.dropout(self.narrow(self.dropout(hidden)))  # type: ignore[no-any-return]
 
@@ -67,7 +68,7 @@ class FlowDecoder(nn.Module):
         self.action_input = nn.Linear(action_size, width)
         self.action_encoder = mlp(2 * width, width, width, nn.SiLU)
         self.queries = nn.Parameter(0.02 * torch.randn(settings.queries, width))
-        self.positions = nn.Parameter(0.02 * torch.randn(horizon, width))
+        self.positions = nn.Parameter(0.02 * torch.randn(max(horizon, settings.positions), width))
         self.time_encoder = mlp(_TIME_CODE_WIDTH, width, width, nn.SiLU)
         self.blocks = nn.ModuleList(Block(settings, width if i % 2 else memory_width) for i in range(settings.layers))
         self.output_modulation = nn.Linear(width, 2 * width)
@@ -95,9 +96,10 @@ class FlowDecoder(nn.Module):
     def _transform(self, noisy: Tensor, tau: Tensor, memory: Tensor, state: Tensor) -> Tensor:
         batch, horizon = noisy.shape[:2]
         half = self.positions.shape[1] // 2
-        buckets = (tau * _TIME_BUCKETS).floor()
+        buckets = (tau * _TIME_BUCKETS).trunc()
         time_code = torch.cat(_waves(buckets, half, half), -1).expand(-1, horizon, -1)
-        actions = self.action_encoder(torch.cat([self.action_input(noisy), time_code], -1)) + self.positions
+        actions = self.action_encoder(torch.cat([self.action_input(noisy), time_code], -1))
+        actions = actions + self.positions[:horizon]
         state_token = self.state_dropout(self.state_encoder(state))[:, None]
         tokens = torch.cat([state_token, self.queries.expand(batch, -1, -1), actions], 1)
         sin, cos = _waves(buckets, _TIME_CODE_WIDTH // 2, _TIME_CODE_WIDTH // 2 - 1)
@@ -108,12 +110,11 @@ class FlowDecoder(nn.Module):
         normed = functional.layer_norm(tokens[:, -horizon:], tokens.shape[-1:], eps=1e-6) * (1 + scale) + shift
         return self.action_decoder(self.output(normed))  # type: ignore[no-any-return]
 
-    def squared_error(self, actions: Tensor, memory: Tensor, state: Tensor) -> Tensor:
-        """Equation 2's squared velocity error for each sample [batch], at a random noise and flow time."""
-        tau = (0.999 - torch.rand(len(actions), device=actions.device) ** (1 / self._noise_skew)) / 0.999
+    def squared_error(self, actions: Tensor, noise: Tensor, draw: Tensor, memory: Tensor, state: Tensor) -> Tensor:
+        """Equation 2's squared velocity error [batch]. `draw` [batch] is uniform on [0, 1], and sets the flow time."""
+        tau = (0.999 - draw ** (1 / self._noise_skew)) / 0.999
         if self.state_to_action is not None:  # Sampling never passes this time, and beyond it the division blows up.
             tau = tau * (1 - 1 / self._euler_steps)
-        noise = torch.randn_like(actions)
         velocity: Tensor = self(torch.lerp(noise, actions, tau[:, None, None]), tau, memory, state)
         return (velocity - (actions - noise)).square().mean((1, 2))
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -13,15 +15,34 @@ def mlp(inputs: int, hidden: int, outputs: int, activation: type[nn.Module] = nn
     return nn.Sequential(nn.Linear(inputs, hidden), activation(), nn.Linear(hidden, outputs))
 
 
-def masked_mean(values: Tensor, weights: Tensor) -> Tensor:
-    """The weighted mean, or zero without any weight. What lies under a zero weight has no effect."""
-    return (torch.where(weights > 0, values, 0) * weights).sum() / weights.sum().clamp(min=1e-9)
+def masked_mean(values: Tensor, weights: Tensor, total: float | None = None) -> Tensor:
+    """The weighted mean, or zero without any weight. What lies under a zero weight has no effect.
+
+    Given the `total` weight of a larger batch, it is this part's share of that batch's mean.
+    """
+    divisor = weights.sum().clamp(min=1e-9) if total is None else max(total, 1e-9)
+    return (torch.where(weights > 0, values, 0) * weights).sum() / divisor
 
 
 def cosine_distance(predicted: Tensor, target: Tensor) -> Tensor:
     """One minus the cosine along the last axis. No gradient reaches the target."""
-    squares = (predicted * predicted).sum(-1) * (target * target).sum(-1).detach()
-    return 1 - (predicted * target.detach()).sum(-1) * (squares + 1e-12).rsqrt()
+    return 1 - _Cosine.apply(predicted.float(), target.detach().float())  # type: ignore[no-any-return, no-untyped-call]
+
+
+class _Cosine(torch.autograd.Function):
+    """Autograd's own gradient makes several tensors of the targets' size, which is tens of megabytes a sample."""
+
+    @staticmethod
+    def forward(ctx: Any, predicted: Tensor, target: Tensor) -> Tensor:  # noqa: ANN401
+        own, other = (torch.linalg.vector_norm(each, dim=-1, keepdim=True) + 1e-6 for each in (predicted, target))
+        cosine: Tensor = (predicted * target).sum(-1, keepdim=True) / (own * other)
+        ctx.save_for_backward(predicted, target, 1 / (own * other), -cosine / own**2)
+        return cosine[..., 0]
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:  # noqa: ANN401
+        (predicted, target, toward, away), scale = ctx.saved_tensors, gradient[..., None]
+        return (target * (scale * toward)).addcmul_(predicted, scale * away), None
 
 
 class Standardiser(nn.Module):

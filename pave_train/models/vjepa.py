@@ -131,9 +131,8 @@ class VJepa(nn.Module):
         rates = _ROPE_BASE ** -(torch.arange(pairs, device=device) / pairs)
         axes = [torch.arange(count, device=device).float() for count in (times, rows, columns)]
         if self.shape.version == "2":
-            rates = rates.repeat(
-                2
-            )  # The two halves of a pair get different angles. It is no rotation, but was trained.
+            # The two halves of a pair get different angles. It is no rotation, but was trained.
+            rates = rates.repeat(2)
         else:
             rates = rates.repeat_interleave(2)
             axes[1:] = [axis * (_TRAINED_GRID - 1) / max(1, len(axis) - 1) for axis in axes[1:]]

@@ -1,4 +1,4 @@
-"""A tokenizer of words and phrases, for a backbone that has no pretrained one."""
+"""The actor's tokenizer: its backbone's own, or without one a tokenizer of words and phrases."""
 
 from __future__ import annotations
 
@@ -9,13 +9,32 @@ from itertools import groupby
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
 
 from pave_core.episode import Condition
+from pave_core.errors import PaveError
 from pave_core.prompt import UNKNOWN_WORD, PromptFormat
-from pave_train.presets import LanguageSettings
+from pave_train.presets.models import LanguageSettings
+from pave_train.weights.pretrained import load_tokenizer
 
 _PLACEHOLDER = "<action>"
 
 
-def word_tokenizer(settings: LanguageSettings, instructions: Iterable[str]) -> tuple[Tokenizer, PromptFormat]:
+def make_tokenizer(settings: LanguageSettings, instructions: Iterable[str]) -> tuple[Tokenizer, PromptFormat]:
+    """The tokenizer and the prompt of a base actor that will be trained on these instructions."""
+    if settings.tokenizer is None:
+        tokenizer = _word_tokenizer(settings, instructions)
+        placeholder_id = tokenizer.get_vocab()[_PLACEHOLDER]
+    else:
+        tokenizer, placeholder_id = load_tokenizer(settings.tokenizer), settings.placeholder_id
+        if (tokens := max(tokenizer.get_vocab().values()) + 1) > (settings.vocabulary or 0):
+            raise PaveError(f"{settings.tokenizer}: has {tokens} tokens, more than the preset's language.vocabulary")
+    return tokenizer, PromptFormat(
+        template=settings.template,
+        placeholders=settings.placeholders,
+        placeholder_id=placeholder_id,
+        length=settings.prompt_length,
+    )
+
+
+def _word_tokenizer(settings: LanguageSettings, instructions: Iterable[str]) -> Tokenizer:
     """A tokenizer that knows the words of the instructions, the template and the conditions.
 
     A run of words that all occur in every instruction tells none of them apart, and so becomes one token. That
@@ -33,9 +52,4 @@ def word_tokenizer(settings: LanguageSettings, instructions: Iterable[str]) -> t
     tokenizer.normalizer = normalizers.Replace(Regex(r"\s+"), " ")
     phrases = "|".join(re.escape(unit) for unit in sorted(units, key=lambda unit: (-len(unit), unit)) if " " in unit)
     tokenizer.pre_tokenizer = pre_tokenizers.Split(Regex(rf"(?:{phrases})(?!\S)|\S+"), "removed", invert=True)
-    return tokenizer, PromptFormat(
-        template=settings.template,
-        placeholders=settings.placeholders,
-        placeholder_id=vocabulary.index(_PLACEHOLDER),
-        length=settings.prompt_length,
-    )
+    return tokenizer

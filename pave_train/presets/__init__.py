@@ -2,125 +2,86 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, model_validator
 
-from pave_core.files import Model, Stored
-from pave_core.settings import load_settings
+from pave_core.files import Stored
+from pave_core.settings import change_settings, load_settings
 from pave_train.data.masks import MaskSettings
+from pave_train.presets.models import DecoderSettings, EncoderSettings, LanguageSettings, PredictionSettings, Share
+from pave_train.presets.training import Augmentation, CacheSettings, Compute, CriticSettings, Fraction, Schedule
 
-Share = Annotated[float, Field(ge=0, lt=1)]
-
-
-class EncoderSettings(Model):
-    """The frozen visual encoder."""
-
-    kind: Literal["colour_moments"]
-    image_size_px: PositiveInt
-    hues: Annotated[int, Field(ge=3)]
-
-
-class LanguageSettings(Model):
-    """The Qwen2 backbone, its adapters and its prompt."""
-
-    width: PositiveInt
-    layers: PositiveInt
-    heads: PositiveInt
-    kv_heads: PositiveInt
-    mlp_width: PositiveInt
-    lora_rank: PositiveInt
-    lora_alpha: PositiveInt
-    lora_dropout: Share
-    template: Annotated[str, Field(pattern=r"\{instruction\}")]
-    placeholders: PositiveInt
-    prompt_length: PositiveInt
-    """The most tokens of prompt, condition and placeholders together."""
-
-    @model_validator(mode="after")
-    def _heads_fit(self) -> LanguageSettings:
-        if self.width % (2 * self.heads) or self.heads % self.kv_heads:
-            raise ValueError("width must be a multiple of 2 x heads, and heads of kv_heads")
-        return self
-
-
-class DecoderSettings(Model):
-    """The flow decoder."""
-
-    width: PositiveInt
-    layers: Annotated[int, Field(ge=2)]
-    heads: PositiveInt
-    mlp_width: PositiveInt
-    state_width: PositiveInt
-    """The hidden width of the state encoder and of the output head."""
-    queries: PositiveInt
-    dropout: Share
-    state_dropout: Share
-    euler_steps: PositiveInt = 4
-    noise_skew: PositiveFloat = 1.5
-    """One minus the flow time is drawn from Beta(noise_skew, 1). More puts more training where the chunk is decided."""
-    output: Literal["velocity", "actions"] = "velocity"
-    """What the last layer gives: the velocity itself, or the clean chunk that the velocity points to."""
-
-    @model_validator(mode="after")
-    def _heads_fit(self) -> DecoderSettings:
-        if self.width % (2 * self.heads):
-            raise ValueError("width must be a multiple of 2 x heads")
-        return self
-
-
-class PredictionSettings(Model):
-    """The actor's predictive heads, and their weights in Equation 7."""
-
-    hidden_width: PositiveInt
-    local_weight: NonNegativeFloat = 0.5
-    relative_weight: NonNegativeFloat = 0.5
-
-
-class Schedule(Model):
-    """One training run: a linear warm-up, then a cosine to a twentieth of the peak."""
-
-    steps: PositiveInt
-    batch_size: PositiveInt
-    learning_rate: PositiveFloat
-    optimiser: Literal["adamw", "muon"] = "adamw"
-    weight_decay: NonNegativeFloat = 0
-    warmup_share: Share = 0.03
-
-
-class CriticSettings(Model):
-    """The critics and how they are fitted."""
-
-    fusion_widths: tuple[PositiveInt, PositiveInt] = (1024, 512)
-    head_width: PositiveInt = 512
-    history_offset: PositiveInt = 4
-    input_dropout: Share = 0
-    input_noise: NonNegativeFloat = 0
-    """In standard deviations. Both blur vision and text in training, whose exact values would name an episode."""
-    folds: Annotated[int, Field(ge=2)] = 2
-    prediction_weight: NonNegativeFloat = 0.3
-    """Equation 10's lambda_J."""
-    charge_early_failure: bool = True
-    schedule: Schedule
+DataUse = Literal[
+    "pave",
+    "success_only_prediction",
+    "positives_only",
+    "no_prediction",
+    "shuffled_labels",
+    "positive_only_actions",
+]
+"""The rows of the paper's Table 27."""
 
 
 class Preset(Stored):
-    """`docs/method.md` describes each key."""
+    """`docs/settings.md` describes each key."""
 
     name: str
-    seed: Annotated[int, Field(ge=0)] = 0
-    masks: MaskSettings
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    tasks: tuple[str, ...] = ()
+    """Those to train on. Without any, all."""
+    masks: MaskSettings = MaskSettings()
     encoder: EncoderSettings
+    target_encoder: EncoderSettings | None = None
+    """Without one, `encoder`."""
     language: LanguageSettings
     decoder: DecoderSettings
     prediction: PredictionSettings
-    base: Schedule
-    retrain: Schedule
-    critic: CriticSettings
-    positive_share: Share = 0.3
+    augmentation: Augmentation | None = None
+    validation_share: Share = 0.05
+    conditioned: bool = True
     condition_dropout: Share = 0.3
-    demonstration_share: Share = 0.75
+    base: Schedule
+    cache: CacheSettings = CacheSettings()
+    compute: Compute = Compute()
+    # The rest matter only after the base.
+    retrain: Schedule
+    start_from: Literal["base", "previous"] = "base"
+    critic: CriticSettings
+    positive_rule: Literal["top_share", "above_zero"] = "top_share"
+    positive_share: Fraction = 0.3
+    demonstration_share: Fraction = 0.75
+    data_use: DataUse = "pave"
+    label_flip_share: Fraction = 0
+
+    @model_validator(mode="after")
+    def _parts_fit(self) -> Preset:
+        own, target = self.encoder, self.targets
+        if target != own and not (own.is_vit and target.is_vit and own.shape(1)[0] == target.shape(1)[0]):
+            raise ValueError("target_encoder: it and encoder must be ViTs with the same grid of patches")
+        if self.critic.temperature and self.critic.head == "scalar":
+            raise ValueError("critic.temperature: a scalar head has none")
+        return self
+
+    @property
+    def targets(self) -> EncoderSettings:
+        """The encoder of the actor's predictive targets."""
+        return self.target_encoder or self.encoder
+
+    @property
+    def critic_encoder(self) -> EncoderSettings:
+        return self.critic.encoder or self.targets
+
+    @property
+    def needs_labels(self) -> bool:
+        """Whether a round's actor depends on what the critics say."""
+        return self.conditioned or self.data_use in ("positives_only", "positive_only_actions")
+
+    def changed(self, changes: Sequence[str]) -> Preset:
+        """With changes such as `retrain.steps=100`."""
+        return change_settings(self, changes)
 
 
 def load_preset(name: str | Path) -> Preset:

@@ -3,6 +3,7 @@ name: tiny
 masks: {horizon: 10, local_offset: 15}
 encoder: {kind: colour_moments, image_size_px: 64, hues: 6}
 language:
+  weights: random
   width: 64
   layers: 3
   heads: 4
@@ -28,6 +29,8 @@ decoder:
 prediction: {hidden_width: 32}
 base: {steps: 3000, batch_size: 64, learning_rate: 0.005, optimiser: muon, weight_decay: 0.1}
 retrain: {steps: 1500, batch_size: 64, learning_rate: 0.002, optimiser: muon, weight_decay: 0.1}
+cache: {frame_bits: 32}
+compute: {micro_batch: 64, checkpointing: none, precision: fp32, save_minutes: 1}
 critic:
   fusion_widths: [256, 128]
   head_width: 128

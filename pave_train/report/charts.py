@@ -47,7 +47,8 @@ def loss_chart(logs: Mapping[int, TrainingLog]) -> bytes:
     titles = {"flow": "flow matching", "local": "local prediction", "relative": "trajectory-relative prediction"}
     for axes, (term, title) in zip(figure.subplots(1, 3, sharey=True), titles.items(), strict=True):
         for number, log in logs.items():
-            axes.plot(log.steps, log.losses[term], label=f"round {number}" if number else "base")
+            (line,) = axes.plot(log.steps, log.losses[term], label=f"round {number}" if number else "base")
+            axes.plot(log.validation_steps, log.validation_losses[term], "--", color=line.get_color(), linewidth=1)
         axes.set_title(title, fontsize=10)
         axes.set(xlabel="update", yscale="log")
     figure.axes[0].legend(frameon=False)

@@ -1,4 +1,7 @@
-"""A trained actor on disk: `actor.json`, `actor.safetensors` and `tokenizer.json`."""
+"""A trained actor on disk: `actor.json`, `actor.safetensors` and `tokenizer.json`.
+
+The frozen encoders are not copied into it. It names them, with the digests of their weights.
+"""
 
 from __future__ import annotations
 
@@ -9,12 +12,15 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer
 
-from pave_core.bundle import TOKENIZER, Interface, Lineage
+from pave_core.bundle import TOKENIZER, Interface
 from pave_core.errors import PaveError
-from pave_core.files import atomic, file_digest, write_json
-from pave_train.models.actor import Actor
+from pave_core.files import atomic, file_digest, sync, write_json
+from pave_train.models.actor import Actor, Deployed
+from pave_train.models.encoders import load_encoder
 from pave_train.presets import Preset
-from pave_train.results import ACTOR_RECORD, ActorRecord, TrainingLog, read_actor_record
+from pave_train.presets.models import RANDOM
+from pave_train.results import ACTOR_RECORD, ActorRecord, read_actor_record
+from pave_train.weights.sources import weights_digest
 
 WEIGHTS = "actor.safetensors"
 
@@ -22,35 +28,51 @@ WEIGHTS = "actor.safetensors"
 def new_actor(preset: Preset, interface: Interface, tokenizer: Tokenizer) -> Actor:
     """An actor of the right shape, with fresh weights."""
     sizes = len(interface.cameras), len(interface.state_names), len(interface.action_names)
-    return Actor(preset, *sizes, tokenizer.get_vocab_size())
+    return Actor(preset, *sizes, preset.language.vocabulary or tokenizer.get_vocab_size())
 
 
 @dataclass(frozen=True)
 class Checkpoint:
     """A trained actor, loaded."""
 
+    folder: Path
     record: ActorRecord
     actor: Actor
     tokenizer: Tokenizer
 
+    def deployed(self) -> Deployed:
+        """With the encoder that it was trained on."""
+        check_encoder(self.record, "encoder", self.record.preset.encoder.weights, self.folder)
+        return Deployed(load_encoder(self.record.preset.encoder), self.actor).eval()
 
-def save_actor(
-    folder: Path,
-    actor: Actor,
-    tokenizer: Tokenizer,
-    preset: Preset,
-    interface: Interface,
-    lineage: Lineage,
-    log: TrainingLog,
-) -> None:
-    """Write the folder atomically."""
+
+def pretrained_digests(preset: Preset, parent: ActorRecord | None) -> dict[str, str]:
+    """By part. This is where weights that cannot be had are found out, before any long work."""
+    return {
+        "encoder": weights_digest(preset.encoder.weights or RANDOM),
+        "target_encoder": weights_digest(preset.targets.weights or RANDOM),
+        "language": parent.pretrained["language"] if parent else weights_digest(preset.language.weights),
+    }
+
+
+def check_encoder(record: ActorRecord, part: str, source: str | None, folder: Path) -> None:
+    """Refuse weights for an encoder that differ from those that an actor was trained with."""
+    if weights_digest(source or RANDOM) != record.pretrained[part]:
+        raise PaveError(f"{source}: not the weights of the {part} that {folder} was trained with")
+
+
+def save_actor(folder: Path, actor: Actor, tokenizer: Tokenizer, record: ActorRecord) -> ActorRecord:
+    """Write the folder atomically. Returns the record with its files' hashes."""
     with atomic(folder) as partial:
         partial.mkdir()
         save_file(actor.state_dict(), partial / WEIGHTS)
+        sync(partial / WEIGHTS)  # The run's last checkpoint is deleted next.
         tokenizer.save(str(partial / TOKENIZER))
-        digests = {name: file_digest(partial / name) for name in (WEIGHTS, TOKENIZER)}
-        record = ActorRecord(sha256=digests, preset=preset, interface=interface, lineage=lineage, log=log)
-        write_json(partial / ACTOR_RECORD, record)
+        record = record.model_copy(
+            update={"sha256": {name: file_digest(partial / name) for name in (WEIGHTS, TOKENIZER)}}
+        )
+        write_json(partial / ACTOR_RECORD, record, durable=True)
+    return record
 
 
 def load_actor(folder: Path, preset: Preset | None = None) -> Checkpoint:
@@ -65,4 +87,4 @@ def load_actor(folder: Path, preset: Preset | None = None) -> Checkpoint:
         actor.load_state_dict(load_file(folder / WEIGHTS))
     except (RuntimeError, SafetensorError) as error:
         raise PaveError(f"{folder / WEIGHTS}: does not fit the settings in {ACTOR_RECORD} ({error})") from None
-    return Checkpoint(record, actor.eval(), tokenizer)
+    return Checkpoint(folder, record, actor.eval(), tokenizer)

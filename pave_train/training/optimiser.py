@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from pave_train.presets import Schedule
+from pave_core.errors import PaveError
+from pave_train.presets.training import Schedule
 
 _MOMENTUM = 0.95
-_FINAL_SHARE = 0.05
 
 
 class _Muon(torch.optim.Optimizer):
@@ -58,19 +59,54 @@ class Optimiser:
         linears = [module.weight for module in model.modules() if isinstance(module, nn.Linear)]
         matrices = [weight for weight in linears if weight.requires_grad and schedule.optimiser == "muon"]
         others = [parameter for parameter in self._parameters if not any(parameter is m for m in matrices)]
-        self._rules: list[torch.optim.Optimizer] = [torch.optim.AdamW(others, fused=True, **rates)]
+        self._rules: list[torch.optim.Optimizer] = [
+            torch.optim.AdamW(others, betas=(0.9, schedule.beta2), fused=True, **rates)
+        ]
         if matrices:
             self._rules.append(_Muon(matrices, **rates))  # type: ignore[arg-type]
 
-    def update(self, loss: Tensor, step: int) -> None:
-        """Take the schedule's step number `step`, counted from 0, down the gradient of `loss`."""
-        for rule in self._rules:
-            rule.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
-        nn.utils.clip_grad_norm_(self._parameters, 1.0, foreach=True)
-        warm = min(1.0, (step + 1) / max(self._schedule.warmup_share * self._schedule.steps, 1))
-        decay = _FINAL_SHARE + (1 - _FINAL_SHARE) * (1 + math.cos(math.pi * step / self._schedule.steps)) / 2
+    def rate(self, step: int) -> float:
+        """The learning rate of a step, counted from 0."""
+        schedule = self._schedule
+        warm = min(1.0, (step + 1) / max(schedule.warmup_share * schedule.steps, 1))
+        cosine = (1 + math.cos(math.pi * step / schedule.steps)) / 2
+        return schedule.learning_rate * warm * (schedule.final_share + (1 - schedule.final_share) * cosine)
+
+    def step(self, step: int) -> None:
+        """Follow the gradients that have accumulated, and clear them."""
+        if not nn.utils.clip_grad_norm_(self._parameters, 1.0, foreach=True).isfinite():
+            raise PaveError(f"the gradient of update {step + 1} is not finite; try a lower learning_rate")
         for rule in self._rules:
             for group in rule.param_groups:
-                group["lr"] = self._schedule.learning_rate * warm * decay
+                group["lr"] = self.rate(step)
             rule.step()
+            rule.zero_grad()
+
+    def state(self) -> dict[str, Tensor]:
+        """All that it remembers, by `RULE/PARAMETER/NAME`."""
+        return {
+            f"{i}/{parameter}/{name}": value
+            for i, rule in enumerate(self._rules)
+            for parameter, values in rule.state_dict()["state"].items()
+            for name, value in values.items()
+        }
+
+    def restore(self, state: Mapping[str, Tensor]) -> None:
+        """The inverse of `state`."""
+        states: list[dict[int, dict[str, Tensor]]] = [{} for _ in self._rules]
+        for key, value in state.items():
+            i, parameter, name = key.split("/")
+            states[int(i)].setdefault(int(parameter), {})[name] = value.clone()
+        for rule, own in zip(self._rules, states, strict=True):
+            rule.load_state_dict({**rule.state_dict(), "state": own})
+
+
+def validation_steps(schedule: Schedule) -> set[int]:
+    """After how many updates to validate: evenly, and after the last."""
+    count = min(schedule.validations, schedule.steps)
+    return {schedule.steps * (i + 1) // count for i in range(count)}
+
+
+def out_of_patience(losses: Sequence[float], schedule: Schedule) -> bool:
+    """Whether the best of the validation losses so far lies too far back."""
+    return 0 < schedule.patience < len(losses) and len(losses) - 1 - losses.index(min(losses)) >= schedule.patience

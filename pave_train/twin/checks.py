@@ -5,10 +5,11 @@ from __future__ import annotations
 from pave_core.files import key_of, read_json, write_json
 from pave_core.profile import Profile
 from pave_core.seeds import Split, trial_seeds
+from pave_train.features.cache import cache_folder
 from pave_train.labelling.baselines import return_errors
+from pave_train.labelling.crossfit import load_critics
 from pave_train.labelling.folds import assign_folds
-from pave_train.labelling.inputs import critic_frames
-from pave_train.labelling.label import load_critics
+from pave_train.labelling.inputs import CriticInputs
 from pave_train.labelling.store import read_labels, rollouts_of
 from pave_train.results import Checks, Count, ReturnError, read_actor_record
 from pave_train.twin.evaluate import Control, evaluate
@@ -25,14 +26,15 @@ def run_checks(workspace: Workspace, number: int, profile: Profile, trials: int,
         return stored
     errors: dict[str, ReturnError] = {}
     mistakes: dict[str, Count] = {}
-    if number:
-        dataset, episodes = workspace.training_episodes(number)
-        rollouts, preset = rollouts_of(episodes), read_actor_record(folder.actor).preset
+    if number and (preset := read_actor_record(folder.actor).preset).needs_labels:
+        dataset, episodes = workspace.training_episodes(number, preset.tasks)
+        rollouts, cache = rollouts_of(episodes), cache_folder(preset.cache, workspace.features)
         record = read_labels(folder.labels, rollouts, preset).record
-        frames = critic_frames(workspace.features, dataset.profile, rollouts, preset)
-        folds = assign_folds(workspace.folds, [episode.facts for episode in rollouts], preset.critic.folds)
-        errors = return_errors(load_critics(folder.critics, record, frames[0]), frames, folds, preset)
-        mistakes = mistakes_ranked_lower(folder.critics, record, profile, trial_seeds(split, trials))
+        frames = CriticInputs(dataset.profile, rollouts, preset, cache).frames()
+        seats = assign_folds(workspace.folds, [episode.facts for episode in rollouts], preset.critic)
+        critics = load_critics(folder.critics, record.critics, preset, frames[0].widths)
+        errors = return_errors(critics, frames, seats, preset)
+        mistakes = mistakes_ranked_lower(critics, preset, profile, trial_seeds(split, trials))
     both = sum(a.outcome == b.outcome == "success" for a, b in zip(plain.trials, swapped.trials, strict=True))
     checks = Checks(
         inputs_key=key,

@@ -17,10 +17,11 @@ from pave_sim.episodes import Plan, Result
 from pave_sim.tabletop import draw_layout
 from pave_train.data.convert import convert
 from pave_train.data.dataset import open_dataset
-from pave_train.labelling.crossfit import values
-from pave_train.labelling.inputs import critic_frames
-from pave_train.labelling.label import load_critics
-from pave_train.results import Count, LabelRecord
+from pave_train.labelling.fitting import values
+from pave_train.labelling.inputs import CriticInputs
+from pave_train.models.critic import Critic
+from pave_train.presets import Preset
+from pave_train.results import Count
 from pave_train.twin.run import run_plans
 
 KINDS = ("missed grasp", "dropped block", "wrong mat")
@@ -58,13 +59,13 @@ def plant(clean: Result, kind: str, arm: int, horizon: int) -> tuple[int, Floats
 
 
 def mistakes_ranked_lower(
-    critics: Path, record: LabelRecord, profile: Profile, seeds: Sequence[int]
+    critics: Sequence[Critic], preset: Preset, profile: Profile, seeds: Sequence[int]
 ) -> dict[str, Count]:
     """By kind of mistake, how often a round's critics give its chunk a lower advantage than the clean chunk.
 
     No critic has seen these layouts. Each pair is scored by one fold's critic, in turn.
     """
-    preset, horizon = record.preset, record.preset.masks.horizon
+    horizon = preset.masks.horizon
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         plans = [Plan(Kind.DEMONSTRATION, seed) for seed in seeds]
@@ -80,15 +81,14 @@ def mistakes_ranked_lower(
         faulty = run_plans(profile, None, [one.plan for one in planted], "Recording planted mistakes", bags)
         convert([scratch / "bags"], profile, scratch / "dataset").check()
         episodes = list(open_dataset(scratch / "dataset"))
-        rows = critic_frames(scratch / "features", profile, episodes, preset)
+        rows = CriticInputs(profile, episodes, preset, None).frames()
         frames = {episode.facts.id: row for episode, row in zip(episodes, rows, strict=True)}
 
-    models = load_critics(critics, record, rows[0])
     lower: dict[str, list[bool]] = {kind: [] for kind in KINDS}
     for i, (one, good, bad) in enumerate(zip(planted, clean, faulty, strict=True)):
         if len(bad.actions) > one.start + horizon:  # Otherwise the guard stopped it, and there is no whole chunk.
             # Both chunks earn the same rewards, so Equation 11 differs only in these two terms.
-            critic = models[i // (2 * len(KINDS)) % len(models)]
-            gains = [np.diff(values(critic, frames[r.facts.id])[[one.start, one.start + horizon]]) for r in (good, bad)]
+            critic, ends = critics[i // (2 * len(KINDS)) % len(critics)], [one.start, one.start + horizon]
+            gains = [np.diff(values(critic, frames[r.facts.id], horizon)[ends]) for r in (good, bad)]
             lower[one.kind].append(bool(gains[1] < gains[0]))
     return {kind: Count(hits=sum(hits), trials=len(hits)) for kind, hits in lower.items()}

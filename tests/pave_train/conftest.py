@@ -74,7 +74,7 @@ class Take(Sensors):
 
     def __init__(self, folder, profile, **facts):
         usual = {"kind": Kind.ROLLOUT, "platform": Platform.TWIN, "step_limit": 100, "id": str(uuid.uuid4())}
-        self.facts = EpisodeFacts(task="tidy", instruction="tidy up", **(usual | facts))
+        self.facts = EpisodeFacts(**({"task": "tidy", "instruction": "tidy up"} | usual | facts))
         self.writer = BagWriter(folder, profile, self.facts.id)
         super().__init__(folder, profile, self.writer.write)
         self.source = Source.DEMONSTRATION if self.facts.kind == Kind.DEMONSTRATION else Source.POLICY
@@ -148,6 +148,12 @@ def take(tmp_path, profile):
     """Start an episode in a new bag under `bags/`."""
     numbers = count()
     return lambda robot=profile, **facts: Take(tmp_path / "bags" / f"take{next(numbers)}", robot, **facts)
+
+
+@pytest.fixture(scope="session")
+def toy():
+    """The toy robot's settings, and the class that records it, for fixtures that outlive a test."""
+    return ROBOT, Take
 
 
 @pytest.fixture

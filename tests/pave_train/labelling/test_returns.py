@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 import torch
 
+from pave_train.labelling.diagnostics import calibration_error, jaccard
 from pave_train.labelling.label import rank_chunks
 from pave_train.labelling.returns import advantages, returns, rewards, top_share
-from pave_train.models.critic import two_hot
+from pave_train.models.critic import expected_return, return_loss, two_hot
 
 
 def test_returns_follow_equation_9():
@@ -40,6 +41,37 @@ def test_two_hot_targets_keep_their_mean():
 @pytest.mark.parametrize(("count", "positives"), [(0, 0), (1, 0), (2, 1), (5, 2), (10, 3), (15, 5)])
 def test_the_top_share_rounds_half_up_and_the_earlier_wins_a_tie(count, positives):
     assert top_share(np.zeros(count), 0.3).tolist() == [True] * positives + [False] * (count - positives)
+
+
+def test_without_a_share_the_chunks_above_zero_are_positive():
+    assert rank_chunks([np.array([0.1, 0, -0.1, np.nan])], ["a"], None)[0].tolist() == [
+        "positive",
+        "negative",
+        "negative",
+        "",
+    ]
+
+
+def test_equation_14_by_hand():
+    """Ten bins of two. The errors cancel in the lowest, add up to 0.3 in the next, and to -0.1 in the highest."""
+    predicted = np.linspace(-1, 0, 20)
+    errors = np.array([0.2, -0.2, 0.1, 0.2, *[0] * 15, -0.1])
+    order = np.random.default_rng(0).permutation(20)
+    assert calibration_error(predicted[order], (predicted - errors)[order]) == pytest.approx(0.1 * 0.15 + 0.1 * 0.05)
+    assert calibration_error(np.array([-0.5, -0.2]), np.array([-0.4, -0.5])) == pytest.approx((0.1 + 0.3) / 2)
+
+
+def test_the_value_and_its_loss_by_hand():
+    """A return of -0.7525 lies halfway between bins 49 and 50."""
+    chances = torch.zeros(1, 201)
+    chances[0, [49, 50, 200]] = torch.tensor([0.5, 0.25, 0.25])
+    logits = chances.clamp(min=1e-30).log()
+    assert expected_return(logits).item() == pytest.approx(0.5 * -0.755 + 0.25 * -0.75)
+    assert return_loss(logits, torch.tensor([-0.7525])).item() == pytest.approx(1.5 * np.log(2), abs=1e-3)
+
+
+def test_jaccard_is_the_overlap_of_the_positive_sets():
+    assert jaccard(np.array([1, 1, 0, 0, 1], bool), np.array([1, 0, 1, 0, 1], bool)) == 0.5
 
 
 def test_chunks_are_ranked_within_their_task_and_unscored_ones_get_no_label():

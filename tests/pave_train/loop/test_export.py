@@ -7,7 +7,8 @@ import torch
 from pave_core.episode import Condition
 from pave_core.observation import Observation
 from pave_core.policy import Policy
-from pave_train.features import episode_features
+from pave_train.features.store import item
+from pave_train.training.batches import Batches
 from pave_train.training.checkpoint import load_actor
 
 
@@ -15,13 +16,15 @@ def test_the_bundle_acts_as_the_trained_actor_does_on_its_training_features(demo
     """The two sides share no step after the JPEG bytes, and the frame is none of the bundle's references."""
     checkpoint, episode, t = load_actor(demo.round(1).actor), demo.training_episodes(1)[1][-1], 7
     actor, interface = checkpoint.actor, checkpoint.record.interface
-    (features,) = episode_features(demo.features, checkpoint.record.preset.encoder, interface.cameras, [episode])
+    cached = Batches(checkpoint.record.preset, interface.cameras, [episode], demo.features).frames
+    frame = item(0, *np.array([[t], [t]]))
+    assert cached.holds(frame).all()
     state = torch.tensor(interface.state_normaliser.bounded(episode.state[t])[0]).float()[None]
     noise = torch.tensor(np.random.default_rng(5).standard_normal((1, 10, 14))).float()
 
     def trained(condition):
         prompt = interface.prompt.encode(checkpoint.tokenizer, episode.facts.instruction, condition)
-        memory = actor.represent(features[t][None], *(torch.from_numpy(part)[None] for part in prompt))[1]
+        memory = actor.represent(cached[frame], *(torch.from_numpy(part)[None] for part in prompt))[1]
         return actor.decoder.sample(noise, memory, state)[0].detach().numpy()
 
     images = {camera: episode.image_bytes(camera, t) for camera in reversed(interface.cameras)}

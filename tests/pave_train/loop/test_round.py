@@ -11,7 +11,6 @@ from pave_core.episode import Kind, Outcome, Source
 from pave_core.errors import PaveError
 from pave_train import open_dataset
 from pave_train.demo import FULL, QUICK, run_demo
-from pave_train.features import episode_features
 from pave_train.formats.lerobot_export import export_lerobot
 from pave_train.labelling.store import read_labels
 from pave_train.training.actor import train_actor
@@ -59,22 +58,18 @@ def test_batches_mix_three_to_one_and_carry_each_chunks_label(demo):
     checkpoint, episodes = load_actor(demo.round(1).actor), demo.training_episodes(1)[1]
     preset, interface = checkpoint.record.preset, checkpoint.record.interface
     labels = read_labels(demo.round(1).labels, episodes, preset).conditions
-    features = episode_features(demo.features, preset.encoder, interface.cameras, episodes)
-    pool, rng = Pool(episodes, features, labels, preset, interface, checkpoint.tokenizer), np.random.default_rng(0)
-    frames = pool.draw(2000, rng)
-    batch = pool.batch(frames, rng)
-    places = [(episode, t) for episode in episodes for t in range(len(episode))]
-    assert sum(places[frame][0].facts.kind == Kind.DEMONSTRATION for frame in frames) == 1500
-    nulls = 0
-    for i, frame in enumerate(frames):
-        episode, t = places[frame]
+    pool = Pool(episodes, [False] * len(episodes), labels, preset, interface, checkpoint.tokenizer)
+    batch, nulls = pool.draw(2000, np.random.default_rng(0)), 0
+    assert sum(episodes[number].facts.kind == Kind.DEMONSTRATION for number in batch.episode) == 1500
+    for i, (number, t) in enumerate(zip(batch.episode, batch.t, strict=True)):
+        episode = episodes[number]
         label = labels[episode.facts.id][t] if episode.source[t] == Source.POLICY else "positive"
         text = checkpoint.tokenizer.decode(batch.token_ids[i].tolist())
         nulls += "Advantage" not in text
         if batch.action_mask[i]:
             assert label
             assert "Advantage" not in text or f"Advantage: {label}" in text
-            assert interface.action_normaliser.restore(batch.actions[i].numpy()) == pytest.approx(
+            assert interface.action_normaliser.restore(batch.actions[i]) == pytest.approx(
                 episode.action[t : t + 10], abs=1e-4
             )
     assert nulls == pytest.approx(600, abs=80)

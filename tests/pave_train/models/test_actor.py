@@ -1,29 +1,41 @@
 from dataclasses import replace
 
+import peft
 import pytest
 import torch
 
 from pave_core.episode import Condition
-from pave_train.models.actor import Actor, ActorBatch
-from pave_train.models.vocabulary import word_tokenizer
+from pave_train.models.actor import Actor, ActorBatch, Totals
+from pave_train.models.adapters import FastLora, kept
+from pave_train.models.layers import cosine_distance
+from pave_train.models.vocabulary import make_tokenizer
 from pave_train.presets import load_preset
 from pave_train.training.optimiser import Optimiser
 
-PRESET = load_preset("tiny")
+TINY = load_preset("tiny")
+VIT = "{kind: vjepa2.1, weights: random, image_size_px: 32, width: 24, layers: 1, heads: 2, mlp_width: 8}"
+LIKE_THE_PAPER = TINY.changed(
+    [f"encoder={VIT}", "decoder.output=velocity", "language={lora_dropout: 0.1, lora_rank: 4}"]
+)
 TEXTS = ["put the red block down", "put the blue block down"]
-TOKENIZER, PROMPT = word_tokenizer(PRESET.language, TEXTS)
-B, H = 4, PRESET.masks.horizon
+TOKENIZER, PROMPT = make_tokenizer(TINY.language, TEXTS)
+B, H = 4, TINY.masks.horizon
 
 
 def prompts(text=TEXTS[0], condition=Condition.POSITIVE):
     return [torch.from_numpy(part).expand(B, -1) for part in PROMPT.encode(TOKENIZER, text, condition)]
 
 
-@pytest.fixture(params=["velocity", "actions"])
-def actor(request):
+@pytest.fixture(params=[TINY, LIKE_THE_PAPER], ids=["tiny", "like the paper"])
+def preset(request):
+    return request.param
+
+
+@pytest.fixture
+def actor(preset):
     torch.manual_seed(0)
-    decoder = PRESET.decoder.model_copy(update={"output": request.param})
-    actor = Actor(PRESET.model_copy(update={"decoder": decoder}), 3, 14, 14, TOKENIZER.get_vocab_size())
+    actor = Actor(preset, 3, 14, 14, TOKENIZER.get_vocab_size())
+    actor.projector.requires_grad_(False)
     for name, parameter in actor.named_parameters():
         if "lora_B" in name:  # At its initial zero, no gradient would reach lora_A.
             torch.nn.init.normal_(parameter, std=0.02)
@@ -31,36 +43,54 @@ def actor(request):
 
 
 @pytest.fixture
-def batch(actor):
-    shape = actor.encoder.tokens, actor.encoder.width
+def batch(preset):
+    (tokens, width), pair_width = preset.encoder.shape(3), preset.encoder.pair_width(3)
     return ActorBatch(
-        torch.randn(B, *shape),
+        torch.randn(B, tokens, width),
         torch.randn(B, 14),
         *prompts(),
         actions=torch.randn(B, H, 14),
         action_mask=torch.tensor([1.0, 1, 0, 0]),
-        local_features=torch.randn(B, *shape),
+        noise=torch.randn(B, H, 14),
+        time_draw=torch.rand(B),
+        local_target=torch.randn(B, tokens, pair_width),
         local_mask=torch.tensor([1.0, 0, 1, 0]),
-        relative_features=torch.randn(B, 4, *shape),
+        relative_target=torch.randn(B, 4, tokens, pair_width),
         relative_weight=torch.tensor([1, 0.5, 0.5, 0]).expand(B, -1),
+        totals=Totals(2, 2, 8),
     )
 
 
 def gradients(actor, batch, term):
     actor.zero_grad()
     torch.manual_seed(1)
-    getattr(actor.losses(batch), term).backward()
+    getattr(actor(batch)[0], term).backward()
     return {name: p.grad.clone() for name, p in actor.named_parameters() if p.grad is not None and p.grad.any()}
 
 
 @pytest.mark.parametrize(
     ("term", "own"),
-    [("flow", {"decoder"}), ("local", {"local_head"}), ("relative", {"relative_head", "horizon_embeddings"})],
+    [("flow", ("decoder",)), ("local", ("local_head",)), ("relative", ("relative_head", "horizon_embeddings"))],
 )
-def test_each_loss_reaches_the_adapters_and_its_own_parts_only(actor, batch, term, own):
-    reached = gradients(actor, batch, term)
-    assert {name.split(".")[0] for name in reached} == {"projector", "backbone"} | own
-    assert all("lora_" in name for name in reached if name.startswith("backbone"))
+def test_each_loss_reaches_exactly_the_parameters_of_the_papers_ledger(actor, batch, term, own):
+    names = [name for name, _ in actor.named_parameters() if "state_to_action" not in name]
+    expected = {name for name in names if name.startswith(own) or ".lora_" in name}
+    # A softmax does not notice what is added to all of its keys, so their bias gets only rounding errors.
+    unfelt = {name for name in names if name.endswith(".key.bias")}
+    assert gradients(actor, batch, term).keys() - unfelt == expected - unfelt
+
+
+def test_the_predictive_losses_are_equations_3_and_6(actor, batch, preset):
+    losses = actor.eval()(batch)[0]
+    visual = actor.represent(batch.features, *prompts())[0]
+    local = 1 - torch.cosine_similarity(actor.local_head(visual), batch.local_target, -1).mean(1)
+    assert losses.local.item() == pytest.approx((local[0] + local[2]).item() / 2, abs=1e-6)
+    relative = [
+        weight * (1 - torch.cosine_similarity(actor.relative_head(visual + e), batch.relative_target[:, j], -1)).mean()
+        for j, (weight, e) in enumerate(zip([1, 0.5, 0.5, 0], actor.horizon_embeddings, strict=True))
+    ]
+    assert losses.relative.item() == pytest.approx(sum(relative).item() / 2, abs=1e-6)
+    assert losses.total.item() == pytest.approx((losses.flow + losses.local / 2 + losses.relative / 2).item())
 
 
 def test_what_lies_under_a_mask_changes_no_gradient(actor, batch):
@@ -70,39 +100,79 @@ def test_what_lies_under_a_mask_changes_no_gradient(actor, batch):
     other = replace(
         batch,
         actions=scrambled(batch.actions, batch.action_mask),
-        local_features=scrambled(batch.local_features, batch.local_mask),
-        relative_features=scrambled(batch.relative_features, batch.relative_weight),
+        local_target=scrambled(batch.local_target, batch.local_mask),
+        relative_target=scrambled(batch.relative_target, batch.relative_weight),
     )
     torch.testing.assert_close(gradients(actor, other, "total"), gradients(actor, batch, "total"))
 
 
-def test_future_frames_do_not_reach_the_action_loss(actor, batch):
-    other = replace(batch, local_features=-batch.local_features, relative_features=-batch.relative_features)
-    torch.testing.assert_close(gradients(actor, other, "flow"), gradients(actor, batch, "flow"))
+def test_future_frames_change_no_velocity(actor, batch):
+    velocities = []
+    actor.eval().decoder.register_forward_hook(lambda _, __, velocity: velocities.append(velocity))
+    other = replace(batch, local_target=-batch.local_target, relative_target=-batch.relative_target)
+    losses = [actor(each)[0] for each in (batch, other)]
+    assert torch.equal(*velocities)
+    assert losses[0].local != losses[1].local
 
 
 @pytest.mark.parametrize("prompt", [(TEXTS[1], Condition.POSITIVE), (TEXTS[0], Condition.NEGATIVE)])
 def test_words_and_condition_reach_the_placeholders_but_not_the_visual_states(actor, batch, prompt):
-    visual, memory = actor.represent(batch.features, *prompts())
+    visual, memory = actor.eval().represent(batch.features, *prompts())
     other_visual, other_memory = actor.represent(batch.features, *prompts(*prompt))
     torch.testing.assert_close(visual, other_visual)
     assert (memory - other_memory).abs().max() > 1e-3
 
 
-def test_padding_changes_nothing(actor, batch):
+@pytest.mark.parametrize("exported", [False, True])
+def test_padding_changes_nothing(actor, batch, exported):
     token_ids, index = prompts(condition=Condition.NULL)
-    bare = token_ids[:, : index.max() + 1]
-    assert bare.shape[1] < token_ids.shape[1]
-    torch.testing.assert_close(*(actor.represent(batch.features, ids, index) for ids in (token_ids, bare)))
+    bare = actor.eval().represent(batch.features, token_ids[:, : index.max() + 1], index)
+    if exported:
+        actor.backbone.prepare_for_export()
+    padded = torch.cat([token_ids, torch.randint(TOKENIZER.get_vocab_size(), (B, 5))], 1)
+    torch.testing.assert_close(actor.represent(batch.features, padded, index), bare, atol=1e-4, rtol=0)
+
+
+def test_checkpointing_keeps_the_gradients_and_its_selective_form_repeats_no_product(actor, batch):
+    found, products = {}, {}
+    for mode in ("none", "selective", "full"):
+        actor.backbone.checkpointing = mode
+        with torch.profiler.profile() as profile:
+            found[mode] = gradients(actor, batch, "total")
+        products[mode] = sum(event.name == "aten::addmm_" for event in profile.events())
+        torch.testing.assert_close(found[mode], found["none"])
+    assert products["none"] == products["selective"] < products["full"]
+
+
+def test_the_fast_adapters_give_the_gradients_of_pefts_under_the_same_dropout(actor, batch, monkeypatch):
+    fast = gradients(actor, batch, "total")
+    for module in actor.modules():
+        if isinstance(module, FastLora):
+            module.__class__ = peft.tuners.lora.Linear
+            if isinstance(dropout := module.lora_dropout["default"], torch.nn.Dropout):
+                monkeypatch.setattr(dropout, "forward", lambda x: x * kept(x, 0.1) / 0.9)
+    torch.testing.assert_close(fast, gradients(actor, batch, "total"))
+
+
+def test_the_adapters_dropout_keeps_its_share():
+    torch.manual_seed(0)
+    assert kept(torch.ones(999, 101), 0.1).float().mean().item() == pytest.approx(0.9, abs=0.005)
+
+
+def test_the_cosine_distance_has_the_gradient_of_pytorchs():
+    predicted, target, weights = torch.randn(5, 7, requires_grad=True), torch.randn(5, 7), torch.randn(5)
+    ours, theirs = cosine_distance(predicted, target), 1 - torch.cosine_similarity(predicted, target)
+    torch.testing.assert_close(*((each, *torch.autograd.grad(each @ weights, predicted)) for each in (ours, theirs)))
 
 
 def test_the_decoder_learns_to_sample_both_of_two_modes(actor):
     torch.manual_seed(0)
-    decoder, memory, state = actor.decoder, torch.zeros(32, 1, PRESET.language.width), torch.zeros(32, 14)
+    decoder, memory, state = actor.decoder, torch.zeros(32, 1, TINY.language.width), torch.zeros(32, 14)
     modes = torch.tensor([-1.0, 1]).repeat(16)[:, None, None].expand(-1, H, 14)
-    optimiser = Optimiser(decoder, PRESET.base.model_copy(update={"steps": 200}))
+    optimiser = Optimiser(decoder, TINY.base.model_copy(update={"steps": 200}))
     for step in range(200):
-        optimiser.update(decoder.squared_error(modes, memory, state).mean(), step)
+        decoder.squared_error(modes, torch.randn_like(modes), torch.rand(32), memory, state).mean().backward()
+        optimiser.step(step)
     means = decoder.sample(torch.randn(32, H, 14), memory, state).mean((1, 2))
     assert (means > 0.5).sum() >= 6
     assert (means < -0.5).sum() >= 6

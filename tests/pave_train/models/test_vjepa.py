@@ -11,7 +11,7 @@ from transformers import VJEPA2Config, VJEPA2Model
 
 from pave_core.errors import PaveError
 from pave_train.models.vjepa import VJepa, VJepaShape
-from pave_train.models.vjepa_weights import load_vjepa
+from pave_train.weights.vjepa import load_vjepa
 
 REFERENCE = Path(__file__).resolve().parents[4] / "shared" / "facts" / "vjepa21_tiny_reference.npz"
 SMALL = VJepaShape(width=64, layers=2, heads=2, mlp_width=256)
@@ -33,8 +33,8 @@ def test_version_2_1_gives_metas_outputs(tmp_path, case):
     torch.testing.assert_close(encoder(arrays[f"input_{case}"]), arrays[f"output_{case}"], atol=1e-5, rtol=0)
 
 
-def assert_same_as_transformers(folder, shape, frames, atol):
-    theirs, ours = VJEPA2Model.from_pretrained(folder).eval(), load_vjepa(shape, Path(folder, "model.safetensors"))
+def assert_same_as_transformers(folder, shape, frames, atol, **config):
+    theirs, ours = VJEPA2Model.from_pretrained(folder, **config).eval(), load_vjepa(shape, Path(folder))
     size = theirs.config.crop_size
     clip = torch.randn(1, 3, frames, size, size, generator=torch.Generator().manual_seed(0))
     with torch.no_grad():
@@ -49,10 +49,9 @@ def test_version_2_gives_the_outputs_of_transformers(tmp_path, frames):
     assert_same_as_transformers(tmp_path, SMALL.model_copy(update={"version": "2"}), frames, 1e-4)
 
 
-@pytest.mark.skipif(not os.environ.get("PAVE_TEST_DOWNLOADS"), reason="downloads 1.3 GB; set PAVE_TEST_DOWNLOADS=1")
 def test_version_2_gives_them_on_the_real_weights_too():
     folder = snapshot_download("facebook/vjepa2-vitl-fpc64-256", allow_patterns=["config.json", "model.safetensors"])
-    assert_same_as_transformers(folder, VJepaShape(version="2"), 4, 5e-3)
+    assert_same_as_transformers(folder, VJepaShape(version="2"), 4, 5e-3, crop_size=96)
 
 
 @pytest.mark.parametrize(

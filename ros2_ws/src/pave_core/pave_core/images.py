@@ -12,6 +12,8 @@ from pave_core.arrays import Pixels
 from pave_core.errors import InvalidFrameError
 
 MAX_IMAGE_SIDE_PX = 8192
+PREPROCESSING = "RGB, stretched to a square by area averaging"
+"""What `preprocess_image` does. Cached features are keyed by these words, so change them with it."""
 
 _JPEG_START, _JPEG_END = b"\xff\xd8\xff", b"\xff\xd9"
 _JPEG_FRAME_MARKERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}

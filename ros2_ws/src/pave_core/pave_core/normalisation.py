@@ -18,6 +18,8 @@ class Normaliser(Model):
 
     centre: tuple[float, ...]
     half_range: tuple[PositiveFloat, ...]
+    clips: bool = False
+    """Only for an imported checkpoint that was trained so. With absolute poses, the extremes are the grasps."""
 
     @classmethod
     def fit(cls, values: Floats) -> Normaliser:
@@ -27,8 +29,9 @@ class Normaliser(Model):
         return cls(centre=tuple(((low + high) / 2).tolist()), half_range=tuple(half_range.tolist()))
 
     def normalise(self, values: Floats) -> Floats:
-        """Never clips: with absolute poses, the extremes are the grasps."""
-        return np.asarray((values - self.centre) / self.half_range)
+        """From the robot's units."""
+        normalised = self._scaled(values)
+        return normalised.clip(-1, 1) if self.clips else normalised
 
     def restore(self, normalised: Floats) -> Floats:
         """The inverse of `normalise`."""
@@ -36,5 +39,8 @@ class Normaliser(Model):
 
     def bounded(self, values: Floats) -> tuple[Floats, Bools]:
         """Normalise a state input within the bound, and flag each row [...] that passed it."""
-        normalised = self.normalise(values)
-        return normalised.clip(-STATE_BOUND, STATE_BOUND), np.asarray((np.abs(normalised) > STATE_BOUND).any(axis=-1))
+        beyond = (np.abs(self._scaled(values)) > STATE_BOUND).any(axis=-1)
+        return self.normalise(values).clip(-STATE_BOUND, STATE_BOUND), np.asarray(beyond)
+
+    def _scaled(self, values: Floats) -> Floats:
+        return np.asarray((values - self.centre) / self.half_range)

@@ -33,13 +33,21 @@ class PromptFormat(Model):
     placeholders: PositiveInt
     placeholder_id: int
     length: PositiveInt
+    conditioned: bool = True
+    """An actor that was trained without conditions is never given one."""
 
     def encode(self, tokenizer: Tokenizer, instruction: str, condition: Condition) -> Prompt:
         """Tokenise an instruction under a condition."""
         if not instruction.strip():
             raise PaveError("the instruction is empty")
-        text = self.template.replace("{instruction}", instruction.strip().lower())
-        if condition != Condition.NULL:
+        if condition == Condition.NEGATIVE and not self.conditioned:
+            raise PaveError("the policy was trained without conditions, so it has no negative one")
+        words = instruction.strip().lower()
+        for token in tokenizer.get_added_tokens_decoder().values():
+            if token.special and token.content in words:
+                raise PaveError(f"the instruction {instruction!r} holds {token.content}, which is a control token")
+        text = self.template.replace("{instruction}", words)
+        if self.conditioned and condition != Condition.NULL:
             text += f"\nAdvantage: {condition}"
         encoding = tokenizer.encode(text, add_special_tokens=False)
         ids, unknown_id = encoding.ids, tokenizer.token_to_id(UNKNOWN_WORD)

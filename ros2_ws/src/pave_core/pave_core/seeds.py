@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from pave_core.episode import Word
 from pave_core.errors import PaveError
 
@@ -32,3 +34,14 @@ def training_seeds(round_number: int, rollouts: bool, count: int) -> range:
 def trial_seeds(split: Split, count: int) -> range:
     """The layouts of an evaluation."""
     return _seeds(800 if split == Split.VALIDATION else 900, count)
+
+
+def layout_group(task: str, seed: int) -> str:
+    """The group of the episodes that start from one layout of the twin."""
+    return f"{task}-layout-{seed}"
+
+
+def split_of(group: str) -> Split | None:
+    """The trials that a group's layout is kept for, if any."""
+    seed = re.search(r"-layout-([0-9]{1,18})$", group)
+    return next((split for split in Split if seed and int(seed[1]) in trial_seeds(split, _BLOCK)), None)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from types import UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
@@ -15,6 +16,7 @@ from pave_core.files import M, Place, validate
 
 MAX_YAML_BYTES = 1 << 20
 MAX_YAML_VALUES = 100_000
+MAX_CHANGE_LENGTH = 2000
 _PLAIN_TAGS = ("tag:yaml.org,2002:null", "tag:yaml.org,2002:merge")
 
 
@@ -75,6 +77,22 @@ def load_settings(model: type[M], name: str | Path, built_in: Path, what: str) -
     return validate(model, data, name, where)
 
 
+def change_settings(settings: M, changes: Sequence[str]) -> M:
+    """Apply changes of the form `outer.inner=VALUE`, where VALUE is what a settings file would have after the colon."""
+    data = settings.model_dump(mode="json")
+    for change in changes:
+        keys, equals, text = change.partition("=")
+        if not equals or len(change) > MAX_CHANGE_LENGTH:
+            raise PaveError(f"--set {change[:80]}: expected KEY=VALUE, in at most {MAX_CHANGE_LENGTH} characters")
+        origin = f"--set {keys}"
+        value = _parse(origin, text.encode(errors="replace"))
+        for key in reversed(keys.split(".")):
+            value = _Mapping({key: value})
+            value.lines = {}
+        data = _merge(data, _Speller(origin, numbered=False).spell(value, type(settings), ()))
+    return validate(type(settings), data, "--set")
+
+
 def _read(
     model: type[BaseModel], path: Path, known: dict[str, Path], what: str
 ) -> tuple[dict[str, Any], dict[Place, int]]:
@@ -92,9 +110,17 @@ def _read_yaml(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > MAX_YAML_BYTES:
             raise PaveError(f"{path}: larger than the limit of {MAX_YAML_BYTES} bytes")
-        data = yaml.load(path.read_bytes(), _Loader)
+        data = _parse(path, path.read_bytes())
     except OSError as error:
         raise PaveError(f"{path}: {error.strerror}") from None
+    if not isinstance(data, dict):
+        raise PaveError(f"{path}: expected lines of the form `key: value`")
+    return data
+
+
+def _parse(path: Path | str, text: bytes) -> Any:  # noqa: ANN401
+    try:
+        data = yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         cause = "indent with spaces, not tabs" if "'\\t'" in str(error.problem) else error.problem
@@ -105,8 +131,6 @@ def _read_yaml(path: Path) -> dict[str, Any]:
         raise PaveError(f"{path}: {error}") from None
     except RecursionError:
         raise PaveError(f"{path}: nested too deeply") from None
-    if not isinstance(data, dict):
-        raise PaveError(f"{path}: expected lines of the form `key: value`")
     pending: list[object] = [data]
     for _ in range(MAX_YAML_VALUES):  # Aliases let a small file stand for an endless tree.
         if not pending:
@@ -119,8 +143,8 @@ def _read_yaml(path: Path) -> dict[str, Any]:
 class _Speller:
     """Spells keys and fixed words as the model does. Names that the user chose, such as a camera's, stay as written."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, path: Path | str, numbered: bool = True) -> None:
+        self._path, self._numbered = path, numbered
         self.lines: dict[Place, int] = {}
 
     def spell(self, value: Any, kind: Any, place: Place) -> Any:  # noqa: ANN401
@@ -142,7 +166,7 @@ class _Speller:
         spelt = {}
         for key, item in value.items():
             name, line = fold(str(key)), value.lines.get(key, min(value.lines.values(), default=1))
-            where = f"{self._path}: line {line}: {'.'.join(map(str, (*place, key)))}"
+            where = f"{self._path}: " + f"line {line}: " * self._numbered + ".".join(map(str, (*place, key)))
             if name not in model.model_fields:
                 raise PaveError(f"{where}: unknown key; {choices_hint(name, model.model_fields)}")
             if name in spelt:

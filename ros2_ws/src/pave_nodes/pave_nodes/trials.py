@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from pave_core.episode import Kind, Outcome
 from pave_core.observation import Message
+from pave_core.seeds import layout_group
 from pave_nodes.client import Client, Refused
 
 _SETTLE_NS = 300_000_000
@@ -18,7 +19,7 @@ def start_trial(client: Client, kind: Kind, seed: int, round: int = 0) -> str:
     layout = client.insist("twin/reset", seed=seed)
     client.let_pass(_SETTLE_NS)  # Every node must have seen the new scene.
     client.insist("arm")
-    facts = {"task": layout.task, "instruction": layout.instruction, "group": f"{layout.task}-layout-{seed}"}
+    facts = {"task": layout.task, "instruction": layout.instruction, "group": layout_group(layout.task, seed)}
     episode_id = str(client.insist("start_episode", kind=kind.value, round=round, **facts).episode_id)
     if kind == Kind.DEMONSTRATION:
         client.call("twin/scripted_operator", data=True)

@@ -17,6 +17,7 @@ from pave_core.errors import PaveError
 from pave_core.files import key_of
 from pave_core.policy import Policy
 from pave_core.profile import Profile
+from pave_core.seeds import layout_group
 from pave_sim import tabletop
 from pave_sim.disturbances import Mishap, maybe_push, scatter_arms
 from pave_sim.lockstep import LockStep
@@ -128,7 +129,7 @@ class Runner:
         )
         # An episode that is run again is a copy, and so must not count twice or land in another fold.
         repeatable_id = uuid.uuid5(uuid.NAMESPACE_OID, key_of(vars(plan), policy_id, self._profile))
-        return facts.model_copy(update={"id": str(repeatable_id), "group": f"{tabletop.NAME}-layout-{plan.seed}"})
+        return facts.model_copy(update={"id": str(repeatable_id), "group": layout_group(tabletop.NAME, plan.seed)})
 
     def _act(self, rig: LockStep, plan: Plan, scene: tabletop.Scene, noise: np.random.Generator) -> None:
         controller = rig.controller

@@ -7,7 +7,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from pave_train.presets import EncoderSettings
+from pave_train.presets.models import EncoderSettings
 
 _MIN_CHROMA = 0.15
 _NEAR = 0.1
@@ -28,9 +28,9 @@ class ColourMoments(nn.Module):
     hue_axes: Tensor
     chroma_axes: Tensor
 
-    def __init__(self, settings: EncoderSettings, views: int) -> None:
+    def __init__(self, settings: EncoderSettings) -> None:
         super().__init__()
-        self.tokens, self.width = settings.hues, 4 * views
+        self.tokens = settings.hues
         self._cone = math.cos(0.7 * 2 * math.pi / settings.hues)
         size = settings.image_size_px
         x = ((torch.arange(size) + 0.5) * 2 / size - 1).expand(size, size)
@@ -66,8 +66,3 @@ class ColourMoments(nn.Module):
         nearness = torch.exp(-0.5 * (centres[:, :, None] - centres[:, None]).square().sum(-1) / _NEAR**2)
         crowding = present * ((nearness * present[:, None]).sum(2) - present)
         return torch.cat([crowding, amount], 1).flatten(1)
-
-    @staticmethod
-    def pair(earlier: Tensor, later: Tensor) -> Tensor:
-        """The joint embedding E_pair [..., tokens, 2 * width] of two frames, from each one's tokens."""
-        return torch.cat([earlier.expand_as(later), later], -1)

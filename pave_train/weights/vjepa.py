@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import pickle
 import re
 from collections.abc import Mapping
 from pathlib import Path
 
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file
 from torch import Tensor
 
-from pave_core.errors import PaveError, reason
+from pave_core.errors import PaveError
 from pave_train.models.vjepa import VJepa, VJepaShape
+from pave_train.weights.tensors import check_fit, is_state, read_tensors
 
 _META_ENTRIES = {"2": "target_encoder", "2.1": "ema_encoder"}
 """Which of a checkpoint's encoders is the one to use."""
@@ -26,36 +24,17 @@ _FROM_TRANSFORMERS = (
 
 
 def load_vjepa(shape: VJepaShape, path: Path) -> VJepa:
-    """A frozen float32 encoder with the weights in `path`: Meta's `.pt` file, or a `.safetensors` file."""
-    weights = _meta_names(_read(path, shape))
+    """A frozen float32 encoder with the weights in `path`: Meta's `.pt` file, or transformers' file or folder."""
+    stored, entry = read_tensors(path), _META_ENTRIES[shape.version]
+    if not is_state(stored := stored.get(entry, stored)):
+        raise PaveError(f"{path}: has no entry {entry}, so it is no checkpoint of V-JEPA {shape.version}")
+    weights = _meta_names(stored)
     with torch.device("meta"):  # So that no weight can be left at a random start.
         encoder = VJepa(shape)
-    expected = {name: tuple(tensor.shape) for name, tensor in encoder.state_dict().items()}
-    for name in sorted(expected.keys() | weights.keys()):
-        found = tuple(weights[name].shape) if name in weights else "missing"
-        if found != (wanted := expected.get(name, "no such weight")):
-            model = f"V-JEPA {shape.version} with {shape.layers} layers of width {shape.width}"
-            raise PaveError(f"{path}: not the weights of {model}: {name} is {found}, and the model has {wanted}")
+    model = f"V-JEPA {shape.version} with {shape.layers} layers of width {shape.width}"
+    check_fit(weights, encoder.state_dict(), path, model)
     encoder.load_state_dict({name: tensor.float() for name, tensor in weights.items()}, assign=True)
     return encoder.requires_grad_(False).eval()
-
-
-def _read(path: Path, shape: VJepaShape) -> Mapping[str, Tensor]:
-    try:
-        if path.suffix == ".safetensors":
-            return load_file(path)
-        stored = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
-    except OSError as error:
-        raise PaveError(f"{path}: {reason(error)}") from None
-    except pickle.UnpicklingError:
-        raise PaveError(f"{path}: holds more than tensors, and loading it could run code") from None
-    except (SafetensorError, RuntimeError, EOFError):
-        raise PaveError(f"{path}: not a whole checkpoint; download it again") from None
-    entry = _META_ENTRIES[shape.version]
-    weights = stored.get(entry, stored) if isinstance(stored, dict) else None
-    if not isinstance(weights, dict) or not all(isinstance(value, Tensor) for value in weights.values()):
-        raise PaveError(f"{path}: has no entry {entry}, so it is no checkpoint of V-JEPA {shape.version}")
-    return weights
 
 
 def _meta_names(stored: Mapping[str, Tensor]) -> dict[str, Tensor]:

@@ -1,0 +1,35 @@
+"""Reading and decoding on other threads, a bounded way ahead of the model."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+import torch
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def ahead(function: Callable[[T], R], jobs: Iterable[T], threads: int) -> Iterator[R]:
+    """`map`, with as many jobs under way as there are threads. With none, it is `map`."""
+    if not threads:
+        yield from map(function, jobs)
+        return
+    pool, pending = ThreadPoolExecutor(threads), deque[Future[R]]()
+    try:
+        for job in jobs:
+            pending.append(pool.submit(function, job))
+            if len(pending) > threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def reader_threads() -> int:
+    """A GPU needs several to keep it fed. On a CPU, one hides the disk, and more only take cores from the model."""
+    return 8 if torch.cuda.is_available() else 1

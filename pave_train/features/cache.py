@@ -1,0 +1,142 @@
+"""Deciding what the cache should hold within its budget, and filling it."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from pave_core.arrays import Bools, Floats, Ints
+from pave_core.files import Model
+from pave_core.progress import console, track
+from pave_train.features.ahead import ahead, reader_threads
+from pave_train.features.reader import Features
+from pave_train.features.store import PACK_BYTES, parts_of
+from pave_train.presets.training import CacheSettings
+from pave_train.processes import accelerator, my_share, on_main
+
+ACTOR_SHARE = 0.98
+"""Of the budget. The rest stays free for the critics' features, which save far more time for each byte."""
+_OVERHEAD_BYTES = 256
+"""A pack's header and index, were an item alone in it."""
+_SPARE_DISK_GB, _SPARE_DISK_SHARE = 40, 0.5
+"""The lesser of these stays free, for checkpoints and bundles."""
+_MOST_IN_A_PACK = 256
+
+
+class Want(NamedTuple):
+    """Distinct items, and how often a run will ask for each."""
+
+    features: Features
+    items: Ints
+    uses: Floats
+
+
+class Estimate(Model):
+    """What a run needs of the cache."""
+
+    items: int
+    needed_gb: float
+    """For all of them."""
+    cached_gb: float
+    """Of that, what is there already."""
+    adding_gb: float
+    others_gb: float
+    """What else the folder holds."""
+    budget_gb: float
+    hit_share: float
+    """Of the run's encoder passes, those that the cache will then answer."""
+
+    def __str__(self) -> str:
+        text = (
+            f"{self.items:,} items need {size(self.needed_gb)}, of which {size(self.cached_gb)} are cached; "
+            f"with {size(self.adding_gb)} more, it answers {self.hit_share:.1%} of the encoder's passes"
+        )
+        limit = f"the budget of {self.budget_gb:g} GB, of which other features take {size(self.others_gb)}"
+        return text + f". The rest are encoded on the fly, to keep to the free disk and {limit}" * (self.hit_share < 1)
+
+
+def size(gigabytes: float) -> str:
+    """For people."""
+    return f"{gigabytes:,.1f} GB" if gigabytes >= 1 else f"{1e3 * gigabytes:.1f} MB"
+
+
+def cache_folder(settings: CacheSettings, usual: Path) -> Path | None:
+    """None if there is no cache."""
+    return (Path(settings.folder).expanduser() if settings.folder else usual) if settings.budget_gb else None
+
+
+def choose(uses: Floats, sizes_bytes: Floats | Ints, room_bytes: float) -> Bools:
+    """The items that save the most passes for each byte, as many as fit."""
+    order = np.argsort(-uses / sizes_bytes, kind="stable")
+    chosen = np.zeros(len(uses), bool)
+    chosen[order] = np.cumsum(sizes_bytes[order]) <= room_bytes
+    return chosen
+
+
+def folder_bytes(folder: Path) -> int:
+    return sum(path.stat().st_size for path in folder.rglob("[!.]*.safetensors"))
+
+
+def plan(wants: Sequence[Want], folder: Path, budget_gb: float, share: float = 1) -> tuple[Estimate, list[Ints]]:
+    """The items of each want that should be added. Nothing is ever evicted."""
+    used = folder_bytes(folder)
+    free = shutil.disk_usage(next(path for path in (folder, *folder.absolute().parents) if path.exists())).free
+    room = min(share * budget_gb * 1e9 - used, free - min(_SPARE_DISK_GB * 1e9, _SPARE_DISK_SHARE * free))
+    uses = np.concatenate([want.uses for want in wants])
+    sizes = np.concatenate([np.full(len(want.items), want.features.kind.codec.row_bytes) for want in wants])
+    cached = np.concatenate([want.features.holds(want.items) for want in wants])
+    adding = np.zeros(len(uses), bool)
+    adding[~cached] = choose(uses[~cached], sizes[~cached] + _OVERHEAD_BYTES, room)
+    estimate = Estimate(
+        items=len(uses),
+        needed_gb=sizes.sum() / 1e9,
+        cached_gb=sizes[cached].sum() / 1e9,
+        adding_gb=sizes[adding].sum() / 1e9,
+        others_gb=max(used - sizes[cached].sum(), 0) / 1e9,
+        budget_gb=budget_gb,
+        hit_share=1 - uses[~(cached | adding)].sum() / max(uses.sum(), 1e-9),
+    )
+    by_want = np.split(adding, np.cumsum([len(want.items) for want in wants])[:-1])
+    return estimate, [want.items[chosen] for want, chosen in zip(wants, by_want, strict=True)]
+
+
+def fill(wants: Sequence[Want], folder: Path | None, budget_gb: float, share: float = 1) -> None:
+    """Say what is needed, and encode what is missing and fits. All of a run's processes share the work."""
+    if folder is None:
+        return
+    estimate, additions = on_main(lambda: plan(wants, folder, budget_gb, share))
+    if estimate.adding_gb or estimate.hit_share < 1:
+        console.print(f"Feature cache {folder}: {estimate}")
+    for want, items in zip(wants, additions, strict=True):
+        if len(items):
+            _write(want.features, items)
+    accelerator().wait_for_everyone()
+    for want, items in zip(wants, additions, strict=True):
+        if len(items):
+            want.features.look_again()
+
+
+def _write(features: Features, items: Ints) -> None:
+    count = int(np.clip(PACK_BYTES // features.kind.codec.row_bytes, 1, _MOST_IN_A_PACK))
+    by_episode = np.split(items, np.flatnonzero(np.diff(parts_of(items)[0])) + 1)
+    packs = my_share([part[i : i + count] for part in by_episode for i in range(0, len(part), count)])
+    decoded = ahead(lambda pack: (pack, features.inputs(pack)), packs, reader_threads())
+    for pack, inputs in track(decoded, f"Encoding {features.kind.title}", len(packs)):
+        features.write(pack, inputs)
+
+
+def prune(folder: Path, keep: set[Path]) -> int:
+    """Delete every pack outside these episodes' folders, and what killed runs left. Returns the bytes freed."""
+    stale = [path for path in folder.glob("*/*/*.safetensors") if path.parent not in keep or path.name[0] == "."]
+    stale = [path for path in stale if all(len(name) == 16 for name in path.parts[-3:-1])]
+    freed = sum(path.stat().st_size for path in stale)
+    for path in stale:
+        path.unlink()
+    for each in [*{path.parent for path in stale}, *{path.parent.parent for path in stale}]:
+        if not any(each.iterdir()):
+            each.rmdir()
+    return freed

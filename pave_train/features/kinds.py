@@ -1,0 +1,142 @@
+"""What is computed from an episode by a frozen model: a frame's tokens, a pair's, their mean, or the text's."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from transformers import AutoModel
+
+from pave_core.arrays import Floats, Ints, Pixels
+from pave_core.files import key_of
+from pave_core.images import PREPROCESSING, preprocess_image
+from pave_train.data.dataset import Episode
+from pave_train.features.codec import Codec
+from pave_train.models.encoders import load_encoder
+from pave_train.presets.models import RANDOM, EncoderSettings, TextSettings
+from pave_train.processes import accelerator, autocast, uses_bf16
+from pave_train.weights.pretrained import load_pretrained, load_tokenizer
+from pave_train.weights.sources import weights_digest
+
+STATE_BINS = 256
+
+
+class FeatureKind(Protocol):
+    """`inputs` needs no model, and may run on any thread."""
+
+    title: str
+    codec: Codec
+    per_call: int
+    """How many items the model takes at once."""
+
+    def key(self) -> str:
+        """A hash of the model's weights, and of all else but the episode that the result depends on."""
+
+    def episode_key(self, episode: Episode) -> str: ...
+
+    def inputs(self, episode: Episode, t: int, other: int) -> Any: ...  # noqa: ANN401
+
+    def compute(self, inputs: Sequence[Any]) -> Tensor:
+        """[n, tokens, width] on the run's device."""
+
+
+class Vision:
+    """A visual encoder, loaded when it is first needed. A run with a full cache never needs it."""
+
+    def __init__(self, settings: EncoderSettings, cameras: Sequence[str], precision: str) -> None:
+        self.settings, self.cameras = settings, tuple(cameras)
+        self._precision = precision if settings.is_vit else "fp32"
+
+    @cached_property
+    def _encoder(self) -> nn.Module:
+        return load_encoder(self.settings).to(accelerator().device)
+
+    def key(self) -> str:
+        weights = weights_digest(self.settings.weights or RANDOM)
+        return key_of(self.settings.model_copy(update={"weights": weights}), self.cameras, PREPROCESSING)
+
+    def pixels(self, episode: Episode, t: int) -> Pixels:
+        """[views, size, size, 3]."""
+        size_px = self.settings.image_size_px
+        return np.stack([preprocess_image(episode.image_bytes(camera, t), size_px) for camera in self.cameras])
+
+    @torch.no_grad()
+    def encode(self, clips: Pixels) -> Tensor:
+        """[n, one or two frames, views, size, size, 3] to [n, tokens, width]."""
+        with autocast(self._precision):
+            tokens: Tensor = self._encoder(*torch.from_numpy(clips).to(accelerator().device).float().unbind(1))
+        return tokens.float()
+
+
+class Tokens:
+    """Of one frame, or with `paired` of two as a clip. With `pooled`, their mean over patches and cameras."""
+
+    def __init__(self, vision: Vision, bits: int, paired: bool = False, pooled: bool = False) -> None:
+        self.vision, self._paired, self._pooled = vision, paired, pooled
+        tokens, width = vision.settings.shape(len(vision.cameras))
+        self.title = "pooled pairs" if pooled else "pairs" if paired else "frames"
+        self.codec = Codec(1 if pooled else tokens, width, bits)
+        # One at a time on a CPU, where more gain nothing, and an item's rounding then depends on no other.
+        self.per_call = 1 if vision.settings.is_vit and accelerator().device.type == "cpu" else 8
+
+    def key(self) -> str:
+        return key_of(self.vision.key(), self.title, self.codec.bits)
+
+    def episode_key(self, episode: Episode) -> str:
+        return episode.frames_key
+
+    def inputs(self, episode: Episode, t: int, other: int) -> Pixels:
+        return np.stack([self.vision.pixels(episode, frame) for frame in (t, other)[: 1 + self._paired]])
+
+    def compute(self, inputs: Sequence[Pixels]) -> Tensor:
+        tokens = self.vision.encode(np.stack(inputs))
+        return tokens.mean(1, keepdim=True) if self._pooled else tokens
+
+
+def state_bins(state: Floats, state_range: Sequence[tuple[float, float]]) -> Ints:
+    """Each number's bin, of equal ones over its range. What lies outside falls in the first or the last."""
+    low, high = np.array(state_range).T
+    bins = np.floor((np.nan_to_num(state) - low) / (high - low) * STATE_BINS)
+    return np.asarray(bins.clip(0, STATE_BINS - 1), np.int64)
+
+
+class Text:
+    """g_t of Equation 12: a language model's mean state over the task and the state's bins."""
+
+    title, per_call = "texts", 32
+
+    def __init__(self, settings: TextSettings, state_range: Sequence[tuple[float, float]], precision: str) -> None:
+        self._settings, self._state_range, self._precision = settings, state_range, precision
+        self.codec = Codec(1, settings.width, 32)
+
+    def key(self) -> str:
+        return key_of(self.title, weights_digest(self._settings.weights), self._state_range)
+
+    def episode_key(self, episode: Episode) -> str:
+        return key_of(episode.frames_key, episode.facts.instruction)
+
+    def inputs(self, episode: Episode, t: int, other: int) -> str:
+        bins = " ".join(map(str, state_bins(episode.state[t], self._state_range)))
+        return f"Task: {episode.facts.instruction.strip().lower()}, State: {bins};"
+
+    @cached_property
+    def _reader(self) -> tuple[Any, nn.Module]:
+        source, dtype = self._settings.weights, torch.bfloat16 if uses_bf16(self._precision) else torch.float32
+        tokenizer = load_tokenizer(source)
+        tokenizer.encode_special_tokens = True  # An instruction's text is never a control token.
+        # Only eager attention applies Gemma 2's soft cap.
+        model: nn.Module = load_pretrained(AutoModel, source, {"hidden_size": self._settings.width}, dtype, "eager")
+        return tokenizer, model.to(accelerator().device)
+
+    @torch.no_grad()
+    def compute(self, inputs: Sequence[str]) -> Tensor:
+        tokenizer, model = self._reader
+        ids = [torch.tensor(tokenizer.encode(text).ids, device=accelerator().device) for text in inputs]
+        mask = nn.utils.rnn.pad_sequence([torch.ones_like(each) for each in ids], batch_first=True)
+        padded = nn.utils.rnn.pad_sequence(ids, batch_first=True)
+        states: Tensor = model(input_ids=padded, attention_mask=mask, use_cache=False).last_hidden_state.float()
+        return (states * mask[..., None]).sum(1, keepdim=True) / mask.sum(1)[:, None, None]

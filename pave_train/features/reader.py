@@ -1,0 +1,89 @@
+"""One kind of feature for a list of episodes: from the cache where it has them, and else from the model."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pave_core.arrays import Bools, Ints
+from pave_core.files import key_of
+from pave_train.data.dataset import Episode
+from pave_train.features.kinds import FeatureKind
+from pave_train.features.store import FORMAT_VERSION, Rows, Store, parts_of, write_pack
+from pave_train.processes import accelerator
+
+
+class Fetched(NamedTuple):
+    """All of some items that the disk and the CPU can give."""
+
+    rows: Rows
+    """Of the distinct items that are cached."""
+    inputs: list[Any]
+    """Of the others."""
+    order: Ints
+    """Each asked item's place among the rows and then the inputs."""
+
+
+class Features:
+    """What is computed on the fly is rounded as the cache would round it, so no result depends on what is cached."""
+
+    def __init__(self, kind: FeatureKind, episodes: Sequence[Episode], cache: Path | None) -> None:
+        self.kind, self._episodes, self._cache = kind, episodes, cache
+
+    @cached_property
+    def folders(self) -> list[Path]:
+        """Each episode's."""
+        if self._cache is None:
+            return []
+        folder = self._cache / key_of(FORMAT_VERSION, self.kind.key())
+        return [folder / self.kind.episode_key(episode) for episode in self._episodes]
+
+    @cached_property
+    def store(self) -> Store:
+        # The key needs the weights, which a mere estimate should not have to download.
+        return Store(self.folders if self._cache and self._cache.is_dir() else [], self.kind.codec.row_bytes)
+
+    def look_again(self) -> None:
+        """Take in what has been written since."""
+        self.__dict__.pop("store", None)
+
+    def holds(self, items: Ints) -> Bools:
+        return self.store.holds(items)
+
+    def fetch(self, items: Ints) -> Fetched:
+        """Read and decode. Several threads may do this at once."""
+        distinct, which = np.unique(items, return_inverse=True)
+        cached = self.holds(distinct)
+        place = np.argsort(np.argsort(~cached, kind="stable"))
+        return Fetched(self.store.rows(distinct[cached]), self.inputs(distinct[~cached]), place[which])
+
+    def inputs(self, items: Ints) -> list[Any]:
+        parts = (part.tolist() for part in parts_of(items))
+        return [self.kind.inputs(self._episodes[episode], t, other) for episode, t, other in zip(*parts, strict=True)]
+
+    def finish(self, fetched: Fetched) -> Tensor:
+        """[items, tokens, width] on the run's device."""
+        codec, device = self.kind.codec, accelerator().device
+        parts = [codec.decode(torch.from_numpy(fetched.rows).to(device))] if len(fetched.rows) else []
+        for tokens in map(self.kind.compute, self._calls(fetched.inputs)):
+            parts.append(codec.decode(codec.encode(tokens)) if self._cache else tokens)
+        if not parts:
+            return torch.empty(0, codec.tokens, codec.width, device=device)
+        return (torch.cat(parts) if len(parts) > 1 else parts[0])[fetched.order]
+
+    def __getitem__(self, items: Ints) -> Tensor:
+        return self.finish(self.fetch(items))
+
+    def write(self, items: Ints, inputs: list[Any]) -> None:
+        """Encode items of one episode into the cache."""
+        rows = torch.cat([self.kind.codec.encode(self.kind.compute(call)).cpu() for call in self._calls(inputs)])
+        write_pack(self.folders[parts_of(items)[0][0]], items, rows.numpy())
+
+    def _calls(self, inputs: list[Any]) -> list[list[Any]]:
+        return [inputs[i : i + self.kind.per_call] for i in range(0, len(inputs), self.kind.per_call)]

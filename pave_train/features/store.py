@@ -1,0 +1,104 @@
+"""One kind of feature on disk: a folder for each episode, with packs of rows that never change once written."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
+
+from pave_core.arrays import Ints
+from pave_core.errors import PaveError
+from pave_core.files import atomic, key_of, sync
+
+FORMAT_VERSION = 1
+PACK_BYTES = 64 << 20
+RESIDENT_BYTES = 256 << 20
+"""A store of small rows is read into memory if it is no larger, since a read costs more than such a row."""
+_SMALL_ROW_BYTES = 64 << 10
+_FRAME_BITS = 18
+
+Rows = NDArray[np.uint8]
+
+
+def item(episode: Ints | int, t: Ints, other: Ints) -> Ints:
+    """One number for each thing to encode: an episode's place in a list, and two of its frames. One frame is (t, t)."""
+    return (np.asarray(episode, np.int64) << 2 * _FRAME_BITS) | (t.astype(np.int64) << _FRAME_BITS) | other
+
+
+def parts_of(items: Ints) -> tuple[Ints, Ints, Ints]:
+    """The inverse of `item`."""
+    mask = (1 << _FRAME_BITS) - 1
+    return items >> 2 * _FRAME_BITS, (items >> _FRAME_BITS) & mask, items & mask
+
+
+def write_pack(folder: Path, items: Ints, rows: Rows) -> None:
+    """Store the rows of items of one episode in that episode's folder."""
+    frames = np.stack(parts_of(items)[1:], 1).astype(np.int32)
+    with atomic(folder / f"{key_of(frames.tolist())}.safetensors") as partial:
+        save_file({"frames": frames, "rows": rows}, partial, {"format_version": str(FORMAT_VERSION)})
+        if rows.shape[1] > _SMALL_ROW_BYTES:  # A power cut could otherwise leave a whole header before empty rows.
+            sync(partial)
+
+
+class Store:
+    """What the episodes' folders held when it was made. It keeps no file open. A damaged pack is deleted."""
+
+    def __init__(self, folders: Sequence[Path], row_bytes: int) -> None:
+        self._row_bytes, self._packs = row_bytes, list[Path]()
+        found = [np.empty((0, 3), np.int64)]
+        for episode, folder in enumerate(folders):
+            for path in sorted(folder.glob("[!.]*.safetensors")):
+                if (frames := self._frames(path)) is not None:
+                    place = np.full(len(frames), len(self._packs)), np.arange(len(frames))
+                    found.append(np.stack([item(episode, *frames.T), *place], 1))
+                    self._packs.append(path)
+        table = np.concatenate(found)
+        order = np.argsort(table[:, 0], kind="stable")
+        self._items, self._pack_of, self._row_of = np.ascontiguousarray(table[order].T)
+        self._resident: Rows | None = None
+        if self._packs and row_bytes <= _SMALL_ROW_BYTES and len(table) * row_bytes <= RESIDENT_BYTES:
+            self._resident = np.concatenate([self._read(path, slice(None)) for path in self._packs])[order]
+
+    @property
+    def in_memory(self) -> bool:
+        return self._resident is not None
+
+    def holds(self, items: Ints) -> NDArray[np.bool_]:
+        if not len(self._items):
+            return np.zeros(len(items), bool)
+        return np.asarray(self._items.take(self._items.searchsorted(items), mode="clip") == items)
+
+    def rows(self, items: Ints) -> Rows:
+        """[n, row bytes] of items that it holds."""
+        at = self._items.searchsorted(items)
+        if self._resident is not None:
+            return np.asarray(self._resident[at])
+        rows = np.empty((len(items), self._row_bytes), np.uint8)
+        for i, (pack, row) in enumerate(zip(self._pack_of[at].tolist(), self._row_of[at].tolist(), strict=True)):
+            rows[i] = self._read(self._packs[pack], slice(row, row + 1))
+        return rows
+
+    def _frames(self, path: Path) -> Ints | None:
+        try:
+            with safe_open(path, "np") as pack:
+                frames: Ints = pack.get_tensor("frames")
+                if pack.get_slice("rows").get_shape() == [len(frames), self._row_bytes]:
+                    return frames
+        except FileNotFoundError:  # Another process has just found it damaged.
+            return None
+        except SafetensorError:
+            pass
+        path.unlink(missing_ok=True)
+        return None
+
+    @staticmethod
+    def _read(path: Path, rows: slice) -> Rows:
+        try:
+            with safe_open(path, "np") as pack:
+                return np.asarray(pack.get_slice("rows")[rows])
+        except (OSError, SafetensorError):
+            raise PaveError(f"{path}: removed or damaged while in use; run again, and it will be made anew") from None

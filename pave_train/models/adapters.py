@@ -1,0 +1,79 @@
+"""A faster forward and backward pass for peft's LoRA layers, with their parameters and their result.
+
+peft makes a layer's output three times over: the adapter's, that scaled, and the sum. Here the adapter adds into the
+layer's own output, within one operator, so that selective checkpointing keeps one such tensor and repeats none of it.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from peft.tuners.lora import Linear
+from torch import Tensor, nn
+
+_ADAPTER = "default"
+
+
+def kept(rows: Tensor, dropout: float) -> Tensor:
+    """Dropout's mask, as uint8."""
+    # On a CPU PyTorch draws 64 random bits for each number, which takes a third as long as the layer. 16 are enough.
+    words = torch.empty(-(-rows.numel() // 4), dtype=torch.int64, device=rows.device).random_(-(2**63), None)
+    draws = words.view(torch.int16)[: rows.numel()].view(rows.shape)
+    return (draws >= round((dropout - 0.5) * 2**16)).view(torch.uint8)
+
+
+@torch.library.custom_op("pave::adapted_linear", mutates_args=())
+def _adapted_linear(
+    rows: Tensor, weight: Tensor, bias: Tensor | None, narrow: Tensor, widen: Tensor, dropout: float
+) -> tuple[Tensor, Tensor, Tensor]:
+    """rows [n, in] through a frozen layer, plus through dropout, narrow [rank, in] and widen [out, rank].
+
+    Also returns what the backward pass needs: the adapter's hidden rows, and the mask, which is empty without dropout.
+    """
+    mask = kept(rows, dropout) if dropout else rows.new_empty(0, dtype=torch.uint8)
+    hidden = (rows * mask if dropout else rows) @ narrow.T
+    return nn.functional.linear(rows, weight, bias).addmm_(hidden, widen.T), hidden, mask
+
+
+@_adapted_linear.register_fake
+def _(
+    rows: Tensor, weight: Tensor, bias: Tensor | None, narrow: Tensor, widen: Tensor, dropout: float
+) -> tuple[Tensor, Tensor, Tensor]:
+    mask = rows.new_empty(rows.shape if dropout else 0, dtype=torch.uint8)
+    return rows.new_empty(len(rows), len(weight)), rows.new_empty(len(rows), len(narrow)), mask
+
+
+def _remember(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:  # noqa: ANN401
+    rows, weight, _, narrow, widen, _ = inputs
+    ctx.set_materialize_grads(False)
+    ctx.save_for_backward(rows, weight, narrow, widen, *output[1:])
+
+
+def _backward(ctx: Any, gradient: Tensor, *_: object) -> tuple[Tensor | None, ...]:  # noqa: ANN401
+    rows, weight, narrow, widen, hidden, mask = ctx.saved_tensors
+    of_hidden, of_rows = gradient @ widen, None
+    if len(mask):
+        rows = rows * (mask := mask.to(rows.dtype))
+    if ctx.needs_input_grad[0]:
+        of_rows = of_hidden @ narrow
+        of_rows = (of_rows.mul_(mask) if len(mask) else of_rows).addmm_(gradient, weight)
+    return of_rows, None, None, of_hidden.T @ rows, gradient.T @ hidden, None
+
+
+_adapted_linear.register_autograd(_backward, setup_context=_remember)
+
+
+class FastLora(Linear):
+    """For a layer whose own weights are frozen."""
+
+    def forward(self, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:  # noqa: ANN401
+        layer: Any = self.base_layer
+        if self.merged:
+            return layer(x)  # type: ignore[no-any-return]
+        device, dropout = x.device.type, getattr(self.lora_dropout[_ADAPTER], "p", 0.0) * self.training
+        dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else x.dtype
+        narrow = self.lora_A[_ADAPTER].get_parameter("weight") * (self.scaling[_ADAPTER] / (1 - dropout))
+        tensors = x.flatten(0, -2), layer.weight, layer.bias, narrow, self.lora_B[_ADAPTER].weight
+        output: Tensor = _adapted_linear(*(each if each is None else each.to(dtype) for each in tensors), dropout)[0]
+        return output.view(*x.shape[:-1], -1)

@@ -1,0 +1,84 @@
+"""Q of Equation 1: a causal language model of transformers, frozen but for its LoRA adapters."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import torch
+from peft import LoraConfig, inject_adapter_in_model
+from peft.tuners.lora import LoraLayer
+from torch import Tensor, nn
+from torch.utils import checkpoint
+from transformers import AutoConfig, AutoModel
+
+from pave_train.models.adapters import FastLora
+from pave_train.presets.models import RANDOM, LanguageSettings
+
+_ADAPTED = ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"]
+_COSTLY = ("pave.adapted_linear", "aten._scaled_dot_product")
+"""Products and attention are most of a layer's time, and the steps between them most of its memory."""
+
+
+class Backbone(nn.Module):
+    """Attention is causal and has no other mask, so nothing that follows a position can change it."""
+
+    def __init__(self, settings: LanguageSettings, vocabulary: int) -> None:
+        super().__init__()
+        self.checkpointing = "none"
+        config = AutoConfig.for_model(
+            settings.kind,
+            vocab_size=vocabulary,
+            hidden_size=settings.width,
+            intermediate_size=settings.mlp_width,
+            num_hidden_layers=settings.layers,
+            num_attention_heads=settings.heads,
+            num_key_value_heads=settings.kv_heads,
+            rope_parameters={"rope_type": "default", "rope_theta": settings.rope_theta},
+            rms_norm_eps=settings.norm_eps,
+            initializer_range=0.5 * settings.width**-0.5,
+            use_cache=False,
+        )
+        model = AutoModel.from_config(config, attn_implementation="sdpa")  # type: ignore[no-untyped-call]
+        # Left at random, frozen words must be as loud as the projected visual tokens beside them.
+        nn.init.normal_(model.embed_tokens.weight, std=0.5)
+        adapters = LoraConfig(
+            r=settings.lora_rank,
+            lora_alpha=settings.lora_alpha,
+            lora_dropout=settings.lora_dropout,
+            target_modules=_ADAPTED,
+            init_lora_weights=True if settings.weights == RANDOM else "gaussian",
+        )
+        self.model: Any = inject_adapter_in_model(adapters, model)
+        for module in self._adapted():
+            module.__class__ = FastLora
+
+    def _adapted(self) -> list[LoraLayer]:
+        return [module for module in self.modules() if isinstance(module, LoraLayer)]
+
+    def forward(self, sequence: Tensor) -> Tensor:
+        """Embeddings [B, length, width] to the states after the final norm."""
+        length, causal = sequence.shape[1], None
+        angles = self.model.rotary_emb(sequence, torch.arange(length, device=sequence.device)[None])
+        if self.model.config._attn_implementation == "eager":
+            causal = torch.full((length, length), -1e9, device=sequence.device).triu(1)[None, None]
+        selective = partial(checkpoint.create_selective_checkpoint_contexts, _keeps)
+        contexts = selective if self.checkpointing == "selective" else checkpoint.noop_context_fn
+        for layer in self.model.layers:
+            run = partial(layer, attention_mask=causal, position_embeddings=angles)
+            if self.checkpointing == "none" or not torch.is_grad_enabled():
+                sequence = run(sequence)
+            else:
+                sequence = checkpoint.checkpoint(run, sequence, use_reentrant=False, context_fn=contexts)
+        return self.model.norm(sequence)  # type: ignore[no-any-return]
+
+    def prepare_for_export(self) -> None:
+        """Merge the adapters, and write attention out: TensorRT 10.7 has computed the fused form wrongly."""
+        self.model.config._attn_implementation = "eager"
+        for module in self._adapted():
+            module.merge()
+
+
+def _keeps(_: object, operation: object, *inputs: object, **options: object) -> checkpoint.CheckpointPolicy:
+    costly = str(operation).startswith(_COSTLY)
+    return checkpoint.CheckpointPolicy.MUST_SAVE if costly else checkpoint.CheckpointPolicy.PREFER_RECOMPUTE

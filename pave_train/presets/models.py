@@ -1,0 +1,145 @@
+"""The settings that fix the networks' shapes, and where their pretrained weights come from."""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from pave_core.files import Model
+
+RANDOM = "random"
+"""Instead of a source of weights: a random start, which is only ever had by asking for it."""
+
+Share = Annotated[float, Field(ge=0, lt=1)]
+Source = Annotated[str, Field(min_length=1)]
+"""A path, a web address, or a repository of the Hugging Face hub; see `pave_train.weights.sources`."""
+
+
+class EncoderSettings(Model):
+    """A frozen visual encoder. The sizes' defaults are ViT-L's."""
+
+    kind: Literal["colour_moments", "vjepa2", "vjepa2.1", "dinov2", "siglip"]
+    image_size_px: Annotated[int, Field(gt=0, le=2048)]
+    weights: Source | None = None
+    width: PositiveInt = 1024
+    layers: PositiveInt = 24
+    heads: PositiveInt = 16
+    mlp_width: PositiveInt = 4096
+    patch_px: PositiveInt = 16
+    hues: Annotated[int, Field(ge=3)] = 6
+    """Of `colour_moments`, which has none of the other sizes."""
+
+    @model_validator(mode="after")
+    def _whole(self) -> EncoderSettings:
+        if not self.is_vit:
+            return self
+        if self.weights is None:
+            raise ValueError(f"weights is needed: a path, an address, a hub repository, or {RANDOM}")
+        if self.encodes_pairs and self.patch_px != 16:
+            raise ValueError("V-JEPA's patch_px is 16")
+        if self.image_size_px % self.patch_px:
+            raise ValueError(f"image_size_px must be a multiple of patch_px, {self.patch_px}")
+        if self.width % self.heads or self.width // self.heads < 6:
+            raise ValueError("width must be a multiple of heads, with at least 6 for each")
+        return self
+
+    @property
+    def is_vit(self) -> bool:
+        return self.kind != "colour_moments"
+
+    @property
+    def encodes_pairs(self) -> bool:
+        """Whether two frames make a clip. With an encoder of images, a pair is its two frames' tokens side by side."""
+        return self.kind in ("vjepa2", "vjepa2.1")
+
+    def shape(self, views: int) -> tuple[int, int]:
+        """The number and width of a frame's tokens, over all its views."""
+        if not self.is_vit:
+            return self.hues, 4 * views
+        return views * (self.image_size_px // self.patch_px) ** 2, self.width
+
+    def pair_width(self, views: int) -> int:
+        return self.shape(views)[1] * (1 if self.encodes_pairs else 2)
+
+
+class LanguageSettings(Model):
+    """The causal backbone, its adapters and its prompt."""
+
+    kind: Literal["qwen2", "llama"] = "qwen2"
+    weights: Source
+    """A model in the layout of transformers, or one of JEPA-WAM's checkpoints."""
+    statistics: str = ""
+    """Which entry of a JEPA-WAM policy's `dataset_statistics.json` it keeps, where there are several."""
+    tokenizer: Source | None = None
+    """Without one, a vocabulary is made from the demonstrations' instructions."""
+    vocabulary: PositiveInt | None = None
+    """The rows of the embedding table, with a `tokenizer`."""
+    placeholder_id: NonNegativeInt = 0
+    width: PositiveInt
+    layers: PositiveInt
+    heads: PositiveInt
+    kv_heads: PositiveInt
+    mlp_width: PositiveInt
+    rope_theta: PositiveFloat = 10_000
+    norm_eps: PositiveFloat = 1e-6
+    lora_rank: PositiveInt
+    lora_alpha: PositiveInt
+    lora_dropout: Share
+    template: Annotated[str, Field(pattern=r"\{instruction\}")]
+    placeholders: PositiveInt
+    prompt_length: PositiveInt
+    """The most tokens of prompt, condition and placeholders together."""
+
+    @model_validator(mode="after")
+    def _whole(self) -> LanguageSettings:
+        if self.width % (2 * self.heads) or self.heads % self.kv_heads:
+            raise ValueError("width must be a multiple of 2 x heads, and heads of kv_heads")
+        if self.weights != RANDOM and self.tokenizer is None:
+            raise ValueError("pretrained weights need their tokenizer")
+        if self.tokenizer is not None and self.placeholder_id >= (self.vocabulary or 0):
+            raise ValueError("a tokenizer needs a vocabulary, the number of embeddings, above placeholder_id")
+        return self
+
+
+class DecoderSettings(Model):
+    """The flow decoder."""
+
+    width: PositiveInt
+    layers: Annotated[int, Field(ge=2)]
+    heads: PositiveInt
+    mlp_width: PositiveInt
+    state_width: PositiveInt
+    """The hidden width of the state encoder and of the output head."""
+    queries: PositiveInt
+    positions: NonNegativeInt = 0
+    """The rows of the actions' position table, if more than the horizon."""
+    dropout: Share
+    state_dropout: Share
+    euler_steps: PositiveInt = 4
+    noise_skew: PositiveFloat = 1.5
+    """One minus the flow time is drawn from Beta(noise_skew, 1). More puts more training where the chunk is decided."""
+    output: Literal["velocity", "actions"] = "velocity"
+    """What the last layer gives: the velocity itself, or the clean chunk that the velocity points to."""
+
+    @model_validator(mode="after")
+    def _heads_fit(self) -> DecoderSettings:
+        if self.width % (2 * self.heads):
+            raise ValueError("width must be a multiple of 2 x heads")
+        return self
+
+
+class PredictionSettings(Model):
+    """The actor's predictive heads, and their weights in Equation 7."""
+
+    hidden_width: PositiveInt
+    local_weight: NonNegativeFloat = 0.5
+    relative_weight: NonNegativeFloat = 0.5
+
+
+class TextSettings(Model):
+    """The critic's frozen language model, which reads the task and the state's bins."""
+
+    weights: Source
+    """A causal model in the layout of transformers, with its tokenizer."""
+    width: PositiveInt

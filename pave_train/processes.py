@@ -1,0 +1,86 @@
+"""The processes of one run: this one alone, or those that `torchrun` started, on one machine or several."""
+
+from __future__ import annotations
+
+import atexit
+import ctypes
+import os
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from datetime import timedelta
+from functools import cache
+from typing import TypeVar, cast
+
+import torch
+from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGroupKwargs
+from accelerate.utils import broadcast_object_list, check_cuda_p2p_ib_support
+
+from pave_core.progress import console
+
+T = TypeVar("T")
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+_PATIENCE = timedelta(hours=24)
+"""The others wait while the first converts a day's bags."""
+
+
+@cache
+def accelerator() -> Accelerator:
+    """Joins the other processes on its first call. Only the first process speaks."""
+    gpu = torch.cuda.is_available()
+    if gpu and not check_cuda_p2p_ib_support():  # As `accelerate launch` does for RTX 40 cards on old drivers.
+        os.environ.update({"NCCL_P2P_DISABLE": "1", "NCCL_IB_DISABLE": "1"})
+    if not gpu:
+        _keep_freed_memory()
+    handlers = [
+        InitProcessGroupKwargs(timeout=_PATIENCE),
+        DistributedDataParallelKwargs(broadcast_buffers=False, gradient_as_bucket_view=True),
+    ]
+    # accelerate fixes its own precision for the life of the process, so `autocast` sets it instead.
+    joined = Accelerator(cpu=not gpu, mixed_precision="no", kwargs_handlers=handlers)
+    console.quiet = not joined.is_main_process
+    atexit.register(joined.state.destroy_process_group)
+    return joined
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands every large block back at once, and the kernel then clears the next tensor's pages one by one."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_MMAP_MAX, 0)
+        mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+
+
+def on_main(work: Callable[[], T]) -> T:
+    """Once all processes have come here, the first does `work`, and all get its result."""
+    accelerator().wait_for_everyone()
+    return cast("T", broadcast_object_list([work() if accelerator().is_main_process else None])[0])
+
+
+def my_share(jobs: Sequence[T]) -> Sequence[T]:
+    """The jobs are dealt out in turn."""
+    return jobs[accelerator().process_index :: accelerator().num_processes]
+
+
+def uses_bf16(precision: str) -> bool:
+    """`auto` takes it only where the hardware has it. Emulated, it is several times slower than float32."""
+    if precision != "auto":
+        return precision == "bf16"
+    if accelerator().device.type == "cuda":
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    return bool(torch.cpu._is_avx512_bf16_supported())
+
+
+def autocast(precision: str) -> AbstractContextManager[object]:
+    """Mixed precision: products in bfloat16, and weights, norms and losses in float32."""
+    return torch.autocast(accelerator().device.type, torch.bfloat16, enabled=uses_bf16(precision))
+
+
+def hardware() -> str:
+    """What this process computes on."""
+    return torch.cuda.get_device_name() if accelerator().device.type == "cuda" else "CPU"
+
+
+def announce(result: object) -> None:
+    """Print a command's result, once."""
+    if accelerator().is_main_process:
+        print(result)

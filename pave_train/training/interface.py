@@ -1,0 +1,43 @@
+"""What an actor takes and gives: fitted once for the base, and carried through the rounds."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pave_core.bundle import Interface
+from pave_core.normalisation import Normaliser
+from pave_core.profile import Profile
+from pave_core.prompt import PromptFormat
+from pave_train.data.dataset import Episode
+from pave_train.presets import Preset
+
+
+def fit_interface(
+    profile: Profile, demonstrations: Sequence[Episode], preset: Preset, prompt: PromptFormat
+) -> Interface:
+    """For a base actor. `for_round` completes it."""
+    return Interface(
+        robot=profile.name,
+        rate_hz=profile.rate_hz,
+        cameras=tuple(profile.cameras),
+        state_names=profile.state_names,
+        action_names=profile.action_names,
+        tasks={},
+        horizon=preset.masks.horizon,
+        # A chunk that is later than its own length is dropped, and a longer hold is a gap in the data.
+        max_latency_ms=min(preset.masks.horizon * 1e3 / profile.rate_hz, profile.max_hold_ms),
+        image_size_px=preset.encoder.image_size_px,
+        prompt=prompt,
+        state_normaliser=Normaliser.fit(np.concatenate([e.state[e.valid] for e in demonstrations])),
+        action_normaliser=Normaliser.fit(np.concatenate([e.action[e.valid] for e in demonstrations])),
+    )
+
+
+def for_round(interface: Interface, profile: Profile, episodes: Sequence[Episode], preset: Preset) -> Interface:
+    """With the tasks that a round adds, and its use of conditions."""
+    trained = {episode.facts.task for episode in episodes}
+    tasks = {name: task for name, task in profile.tasks.items() if name in trained} | interface.tasks
+    prompt = interface.prompt.model_copy(update={"conditioned": preset.conditioned})
+    return interface.model_copy(update={"tasks": tasks, "prompt": prompt})

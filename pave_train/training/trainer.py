@@ -1,0 +1,114 @@
+"""The actor's updates: each process takes some parts of a global batch, and their gradients add up to its own."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pave_core.arrays import Floats, Ints
+from pave_core.errors import PaveError
+from pave_train.features.ahead import ahead, reader_threads
+from pave_train.models.actor import Actor, ActorBatch, ActorLosses
+from pave_train.presets.training import Compute
+from pave_train.processes import accelerator, autocast, my_share
+from pave_train.training.batches import Batches, totals_of
+from pave_train.training.optimiser import Optimiser
+from pave_train.training.pool import Draw
+from pave_train.training.sampler import Sampler
+
+TERMS = ActorLosses._fields
+
+
+class _Pass(NamedTuple):
+    step: int
+    draw: Draw
+    """The global batch."""
+    number: int
+    rows: Ints
+    last: bool
+    """Of this process, in this update."""
+
+
+class Trainer:
+    """Trains an actor in place."""
+
+    def __init__(self, actor: Actor, sampler: Sampler, batches: Batches, compute: Compute) -> None:
+        self.actor, self._sampler, self._batches, self._compute = actor, sampler, batches, compute
+        if (processes := accelerator().num_processes) > sampler.schedule.batch_size:
+            raise PaveError(f"{processes} processes cannot share a batch_size of {sampler.schedule.batch_size}")
+        actor.backbone.checkpointing = compute.checkpointing
+        self._shared = accelerator().prepare_model(actor)
+        self.optimiser = Optimiser(actor, sampler.schedule)
+
+    def _passes(self, step: int, draw: Draw) -> Iterator[_Pass]:
+        count = max(math.ceil(len(draw) / self._compute.micro_batch), min(accelerator().num_processes, len(draw)))
+        mine = my_share(list(enumerate(np.array_split(np.arange(len(draw)), count))))
+        return (_Pass(step, draw, number, rows, number == mine[-1][0]) for number, rows in mine)
+
+    def _loaded(self, passes: Iterable[_Pass], training: bool) -> Iterator[tuple[_Pass, ActorBatch]]:
+        batches = self._batches
+        # Both are opened here, before any thread asks for them.
+        resident = [features.store.in_memory for features in (batches.frames, batches.targets)]
+        threads = 0 if all(resident) else reader_threads()
+        for each, prepared in ahead(lambda p: (p, batches.prepare(p.draw.part(p.rows), training)), passes, threads):
+            yield each, batches.finish(prepared, totals_of(each.draw))
+
+    def updates(self, first: int = 0) -> Iterator[Floats]:
+        """Take the schedule's steps from `first` on. Yields each one's losses, in the order of `TERMS`."""
+        steps, report = range(first, self._sampler.schedule.steps), None
+        passes = (each for step in steps for each in self._passes(step, self._sampler.draw(step)))
+        for each, batch in self._loaded(passes, training=True):
+            if not self.actor.training:
+                self.actor.train()
+            torch.manual_seed(self._sampler.dropout_seed(each.step, each.number))
+            with nullcontext() if each.last else accelerator().no_sync(self._shared):
+                with autocast(self._compute.precision):
+                    losses, finite = self._shared(batch)
+                # The processes' gradients are averaged, and they should be added.
+                accelerator().backward(losses.total * accelerator().num_processes)
+            report = _add(report, losses, finite, each)
+            if each.last:
+                summed, report = self._checked(report, each.draw, f"update {each.step + 1}"), None
+                self.optimiser.step(each.step)
+                yield summed
+
+    @torch.no_grad()
+    def validate(self) -> Floats | None:
+        """The losses on the held-out episodes, if there are any."""
+        if (draw := self._sampler.validation) is None:
+            return None
+        report = torch.zeros(len(TERMS) + len(draw), device=accelerator().device)
+        self.actor.eval()
+        for each, batch in self._loaded(self._passes(0, draw), training=False):
+            with autocast(self._compute.precision):
+                losses, finite = self.actor(batch)
+            report = _add(report, losses, finite, each)
+        return self._checked(report, draw, "validation")
+
+    def _checked(self, report: Tensor, draw: Draw, when: str) -> Floats:
+        """Every process learns of a bad sample, so that all stop together."""
+        summed = accelerator().reduce(report, "sum").double().cpu().numpy()
+        if len(bad := np.flatnonzero(summed[len(TERMS) :])):
+            episode, others = self._sampler.pool.episodes[draw.episode[bad[0]]], len(bad) - 1
+            lone = "look at that episode, and leave it out with `pave dataset edit --exclude`"
+            raise PaveError(
+                f"{episode.path}: the loss is not finite at frame {draw.t[bad[0]]} of episode {episode.facts.id}, in "
+                f"{when}, and on {others} of the batch's other {len(draw) - 1} samples; "
+                + ("try a lower learning_rate" if others > len(draw) // 2 else lone)
+            )
+        return np.asarray(summed[: len(TERMS)])
+
+
+def _add(report: Tensor | None, losses: ActorLosses, finite: Tensor, part: _Pass) -> Tensor:
+    """A report is a global batch's losses so far, and then a mark for each of its samples that is not finite."""
+    if report is None:
+        report = torch.zeros(len(TERMS) + len(part.draw), device=finite.device)
+    report[: len(TERMS)] += torch.stack(list(losses)).detach()
+    report[len(TERMS) + part.rows[0] : len(TERMS) + part.rows[-1] + 1] = ~finite
+    return report

@@ -1,0 +1,1 @@
+"""Pretrained weights: finding them, and loading them strictly."""

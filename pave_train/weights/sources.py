@@ -1,0 +1,110 @@
+"""Where pretrained files come from.
+
+A source is a path, an http(s) address, or `OWNER/NAME[@REVISION][/FILE]` on the Hugging Face hub. A copy in the folder
+`PAVE_WEIGHTS` comes before any download: the address's file name, or NAME[/FILE].
+"""
+
+from __future__ import annotations
+
+import http.client
+import math
+import os
+import re
+import urllib.request
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path, PurePosixPath
+from urllib.parse import urlsplit
+
+from huggingface_hub import errors, hf_hub_download, snapshot_download
+
+from pave_core.errors import PaveError
+from pave_core.files import atomic, file_digest, key_of, locked
+from pave_core.progress import track
+from pave_train.presets.models import RANDOM
+
+MODEL_FILES = ("config.json", "model*.safetensors", "model.safetensors.index.json")
+TOKENIZER_FILES = ("tokenizer.json",)
+
+_ON_THE_HUB = re.compile(r"(?P<repo>\w[\w.-]*/(?P<name>\w[\w.-]*))(@(?P<revision>[^/]+))?(/(?P<file>.+))?")
+_BLOCK_BYTES, _TIMEOUT_S = 1 << 22, 60
+
+
+def weights_folder() -> Path:
+    """Where copies made by hand are looked for, and where downloads from a plain address go."""
+    usual = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "pave" / "weights"
+    return Path(os.environ.get("PAVE_WEIGHTS") or usual).expanduser()
+
+
+def locate(source: str, files: Sequence[str] = MODEL_FILES) -> Path:
+    """The source's file or folder on this machine. Of a whole repository, only `files` are downloaded."""
+    if source.startswith(("https://", "http://")):
+        return _from_address(source)
+    if (path := Path(source).expanduser()).exists():
+        return path
+    if not (hub := _ON_THE_HUB.fullmatch(source)):
+        raise PaveError(f"{source}: no such file or folder, and not a hub repository such as OWNER/NAME")
+    copy = weights_folder() / hub["name"] / (hub["file"] or "")
+    if copy.exists():
+        return copy
+    repo, revision = hub["repo"], hub["revision"]
+    by_hand = f"run `hf download {repo}` on another machine, and copy its files to {weights_folder() / hub['name']}"
+    try:
+        if hub["file"]:
+            return Path(hf_hub_download(repo, hub["file"], revision=revision))
+        return Path(snapshot_download(repo, revision=revision, allow_patterns=list(files)))
+    except errors.GatedRepoError:
+        remedy = f"accept its licence at https://huggingface.co/{repo}, run `hf auth login`, and try again"
+        raise PaveError(f"{source}: these weights are gated; {remedy}") from None
+    except (errors.RepositoryNotFoundError, errors.RevisionNotFoundError, errors.RemoteEntryNotFoundError):
+        remedy = "check the name, and run `hf auth login` if it is private"
+        raise PaveError(f"{source}: no such file or folder here, nor on the hub; {remedy}") from None
+    except Exception as error:  # The hub's client lets through the errors of whichever HTTP library it uses.
+        cause = f"cannot be downloaded from the hub ({type(error).__name__})"
+        raise PaveError(f"{source}: {cause}; check the network and `hf auth login`, or {by_hand}") from None
+
+
+def _from_address(address: str) -> Path:
+    path = weights_folder() / PurePosixPath(urlsplit(address).path).name
+    if path.is_file():
+        return path
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with locked(path.parent):  # Every process of a run asks at once.
+            if not path.is_file():
+                _download(address, path)
+    except (OSError, http.client.HTTPException, ValueError) as error:
+        raise PaveError(f"{address}: cannot be downloaded ({error}); fetch it by hand, and save it as {path}") from None
+    return path
+
+
+def _download(address: str, path: Path) -> None:
+    with urllib.request.urlopen(address, timeout=_TIMEOUT_S) as answer, atomic(path) as partial:
+        size = int(answer.headers.get("Content-Length", 0))
+        with partial.open("wb") as file:
+            blocks = iter(lambda: answer.read(_BLOCK_BYTES), b"")
+            file.writelines(track(blocks, f"Downloading {path.name}", math.ceil(size / _BLOCK_BYTES)))
+        if partial.stat().st_size < size:
+            raise OSError(f"it ended after {partial.stat().st_size} of {size} bytes")
+
+
+def tensor_files(path: Path) -> list[Path]:
+    """The file itself, or those that hold a folder's model."""
+    files = sorted(path.glob("model*.safetensors")) if path.is_dir() else [path]
+    if not files:
+        raise PaveError(f"{path}: holds no model.safetensors; name the folder of a model, or a checkpoint file")
+    return files
+
+
+def weights_digest(source: str) -> str:
+    """A hash of the weights themselves, so that other weights under the same name are noticed."""
+    if source == RANDOM:
+        return RANDOM
+    return key_of(
+        [_digest(file, file.stat().st_size, file.stat().st_mtime_ns) for file in tensor_files(locate(source))]
+    )
+
+
+@cache
+def _digest(path: Path, _size: int, _modified_ns: int) -> str:
+    return file_digest(path)
