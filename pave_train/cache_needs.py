@@ -10,9 +10,9 @@ from pave_train.labelling.store import rollouts_of
 from pave_train.models.vocabulary import make_tokenizer
 from pave_train.presets import Preset
 from pave_train.processes import on_main
-from pave_train.training.actor import hold_out, in_round, make_sampler
 from pave_train.training.batches import Batches
 from pave_train.training.interface import fit_interface
+from pave_train.training.sampler import hold_out, in_round, make_sampler
 from pave_train.workspace import Workspace
 
 

@@ -31,7 +31,7 @@ _INLINE_BYTES = 1 << 30
 """An ONNX file holds at most 2 GB, so larger weights go in `actor.onnx.data`."""
 
 
-def export_round(workspace: Workspace, number: int) -> Path:
+def export_round(workspace: Workspace, number: int, encoder_weights: str | None = None) -> Path:
     """Export a round's actor, unless its bundle is up to date. The bundle is loaded and checked before it is kept."""
     folder = workspace.round(number)
     policy_id = read_actor_record(folder.actor).policy_id
@@ -47,7 +47,7 @@ def export_round(workspace: Workspace, number: int) -> Path:
     episodes = [e for e in open_dataset(workspace.dataset) if e.facts.id in trained_on and e.valid.any()]
     if not episodes:
         raise PaveError(f"{workspace.dataset}: holds none of the actor's episodes, to check a bundle with")
-    model, record = checkpoint.deployed(), checkpoint.record
+    model, record = checkpoint.deployed(encoder_weights), checkpoint.record
     with atomic(folder.bundle) as partial:
         partial.mkdir()
         example = _write_reference(model, checkpoint, episodes[:_REFERENCE_FRAMES], partial / bundle.REFERENCE)
@@ -99,7 +99,8 @@ def _write_reference(model: Deployed, checkpoint: Checkpoint, episodes: Sequence
 def _write_graph(model: Deployed, example: GraphInputs, path: Path) -> None:
     model.actor.backbone.prepare_for_export()
     # The exporter reports on libraries and operators that this graph does not use.
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    for name in ("torch.onnx", "onnxscript"):
+        logging.getLogger(name).setLevel(logging.ERROR)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         program = torch.onnx.export(

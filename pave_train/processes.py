@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import ctypes
 import os
 from collections.abc import Callable, Sequence
@@ -15,6 +14,7 @@ import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGroupKwargs
 from accelerate.utils import broadcast_object_list, check_cuda_p2p_ib_support
 
+from pave_core.errors import PaveError
 from pave_core.progress import console
 
 T = TypeVar("T")
@@ -39,7 +39,6 @@ def accelerator() -> Accelerator:
     # accelerate fixes its own precision for the life of the process, so `autocast` sets it instead.
     joined = Accelerator(cpu=not gpu, mixed_precision="no", kwargs_handlers=handlers)
     console.quiet = not joined.is_main_process
-    atexit.register(joined.state.destroy_process_group)
     return joined
 
 
@@ -51,9 +50,18 @@ def _keep_freed_memory() -> None:
 
 
 def on_main(work: Callable[[], T]) -> T:
-    """Once all processes have come here, the first does `work`, and all get its result."""
+    """Once all processes have come here, the first does `work`, and all get its result or its error."""
+    if accelerator().num_processes == 1:
+        return work()
     accelerator().wait_for_everyone()
-    return cast("T", broadcast_object_list([work() if accelerator().is_main_process else None])[0])
+    try:
+        outcome = [work() if accelerator().is_main_process else None, ""]
+    except (PaveError, OSError) as error:
+        outcome = [None, str(error)]
+    result, failure = broadcast_object_list(outcome)
+    if failure:
+        raise PaveError(failure)
+    return cast("T", result)
 
 
 def my_share(jobs: Sequence[T]) -> Sequence[T]:
@@ -80,7 +88,12 @@ def hardware() -> str:
     return torch.cuda.get_device_name() if accelerator().device.type == "cuda" else "CPU"
 
 
-def announce(result: object) -> None:
-    """Print a command's result, once."""
+def finish(result: object) -> None:
+    """Print a command's result, once, and leave the other processes.
+
+    A process that fails must simply exit. Leaving would wait for the others, who are waiting for it.
+    """
     if accelerator().is_main_process:
         print(result)
+    accelerator().wait_for_everyone()
+    accelerator().state.destroy_process_group()

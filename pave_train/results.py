@@ -44,7 +44,7 @@ class ActorRecord(Stored):
 
     sha256: dict[str, str]
     pretrained: dict[str, str]
-    """The digests of the weights of `encoder`, `target_encoder` and `language`."""
+    """The digests of the weights of `encoder`, `target_encoder` and `language`, and of `tokenizer`."""
     preset: Preset
     interface: Interface
     lineage: Lineage
@@ -106,6 +106,8 @@ class LabelRecord(Stored):
     preset: Preset
     pretrained: dict[str, str]
     """The digests of the weights of `encoder` and `text`."""
+    models_key: str
+    """The hash of those, and of the ranges of the state's bins."""
     critics: tuple[FoldCritic, ...]
     """By fold."""
     chunks: int

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from pave_core.episode import Kind
 from pave_core.progress import console
 from pave_train.data.convert import convert
 from pave_train.data.dataset import open_dataset
+from pave_train.eligibility import exclusion
 from pave_train.export import export_round
 from pave_train.labelling.label import label_round
 from pave_train.manifest import write_manifest
 from pave_train.presets import Preset
 from pave_train.processes import on_main
-from pave_train.training.actor import starting_actor, train_actor
+from pave_train.training.actor import train_actor
+from pave_train.training.start import starting_actor
 from pave_train.workspace import Workspace
 
 
@@ -23,17 +27,18 @@ def convert_new_bags(workspace: Workspace) -> None:
         on_main(lambda: convert([workspace.bags], None, workspace.dataset).check())
 
 
-def due_round(workspace: Workspace) -> int:
-    """The base while there is none, and then the last round that episodes were collected for."""
-    if not workspace.round(0).actor.exists():
+def due_round(workspace: Workspace, tasks: Sequence[str]) -> int:
+    """The base until it has a bundle, and then the last round that episodes of these tasks were collected for."""
+    if not workspace.round(0).bundle.exists():
         return 0
-    facts = [episode.facts for episode in open_dataset(workspace.dataset) if not episode.facts.outcome.excluded]
-    return max((max(f.round, int(f.kind == Kind.ROLLOUT)) for f in facts if f.kind != Kind.EVALUATION), default=0)
+    facts = [episode.facts for episode in open_dataset(workspace.dataset) if not exclusion(episode, sys.maxsize, tasks)]
+    return max((max(each.round, int(each.kind == Kind.ROLLOUT)) for each in facts), default=0)
 
 
 def run_round(workspace: Workspace, number: int, preset: Preset) -> Path:
     """From the dataset on: label, train, export, and write the manifest. Round 0 has no labels. Returns the bundle."""
     starting_actor(workspace, number, preset)  # Say that it is missing before the critics take their time.
+    console.print(f"Round {number}: preset {preset.name}, on {' and '.join(preset.tasks) or 'all tasks'}")
     if trials := sum(episode.facts.kind == Kind.EVALUATION for episode in open_dataset(workspace.dataset)):
         console.print(f"Round {number}: {trials} evaluation episodes are left out; they never train")
     if number and preset.needs_labels:
@@ -41,7 +46,7 @@ def run_round(workspace: Workspace, number: int, preset: Preset) -> Path:
     train_actor(workspace, number, preset)
 
     def deliver() -> Path:
-        bundle = export_round(workspace, number)
+        bundle = export_round(workspace, number, preset.encoder.weights)
         write_manifest(workspace, number, preset)
         return bundle
 

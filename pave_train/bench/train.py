@@ -26,11 +26,11 @@ from pave_train.models.encoders import load_encoder
 from pave_train.models.vocabulary import make_tokenizer
 from pave_train.presets import Preset, load_preset
 from pave_train.processes import accelerator, autocast, hardware, uses_bf16
-from pave_train.training.actor import make_sampler
 from pave_train.training.batches import Batches
 from pave_train.training.checkpoint import new_actor
 from pave_train.training.interface import fit_interface
 from pave_train.training.pool import Draw
+from pave_train.training.sampler import make_sampler
 from pave_train.training.trainer import Trainer
 
 DISK_GB = 200

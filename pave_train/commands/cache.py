@@ -25,17 +25,18 @@ def main(
     """Say how much room a round's features need, and how many of them the budget holds."""
     from pave_train.cache_needs import cache_needs
     from pave_train.features.cache import size
-    from pave_train.processes import announce
+    from pave_train.processes import finish
     from pave_train.rounds import due_round
     from pave_train.workspace import Workspace
 
     workspace = Workspace(path)
-    number = due_round(workspace) if number is None else number
-    needs = cache_needs(workspace, number, workspace.preset(preset, changes, tasks), fill, prune)
+    settings = workspace.preset(preset, changes, tasks)
+    number = due_round(workspace, settings.tasks) if number is None else number
+    needs = cache_needs(workspace, number, settings, fill, prune)
     lines = [
         f"Round {number}, in {needs.folder}",
         *[f"Deleted {size(needs.freed_gb)}"] * prune,
         f"Actor: {needs.actor}",
     ]
     lines += [f"Critics: {needs.critics}"] * bool(needs.critics)
-    announce(needs.model_dump_json() if as_json else "\n".join(lines))
+    finish(needs.model_dump_json() if as_json else "\n".join(lines))

@@ -16,12 +16,12 @@ def main(
 ) -> None:
     """Fit the critics on every rollout up to a round, and label each chunk out of fold."""
     from pave_train.labelling.label import label_round
-    from pave_train.processes import announce
+    from pave_train.processes import finish
     from pave_train.workspace import Workspace
 
     workspace = Workspace(path)
     label_round(workspace, number, workspace.preset(preset, changes, tasks))
-    announce(workspace.round(number).labels)
+    finish(workspace.round(number).labels)
 
 
 @diagnose_app.command()
@@ -35,7 +35,7 @@ def diagnose(
 ) -> None:
     """Compare a round's critics with in-sample, five-fold and tempered ones, as the paper's Table 20 does."""
     from pave_train.labelling.label import compare_critics
-    from pave_train.processes import announce
+    from pave_train.processes import finish
     from pave_train.workspace import Workspace
 
     workspace = Workspace(path)
@@ -45,4 +45,4 @@ def diagnose(
         shown = [None if figure is None else round(figure, 3) for figure in (*figures, row.jaccard)]
         rows.append([name, row.diagnostics.episodes if row.diagnostics else 0, *shown])
     titles = ["Critics", "Unseen rollouts", "MAE", "Cross-entropy", "RCE", "Jaccard"]
-    announce(comparison.model_dump_json() if as_json else format_table(titles, rows))
+    finish(comparison.model_dump_json() if as_json else format_table(titles, rows))

@@ -13,7 +13,8 @@ WorkspacePath = Annotated[Path, typer.Argument(metavar="WORKSPACE", help="The fo
 RoundNumber = Annotated[int, typer.Option("--round", min=0, help="The round; 0 is the base actor's.")]
 LatestRound = Annotated[int | None, typer.Option("--round", min=0, help="Default: the last round with an actor.")]
 DueRound = Annotated[
-    int | None, typer.Option("--round", min=0, help="Default: 0 without a base actor, else the newest episodes' round.")
+    int | None,
+    typer.Option("--round", min=0, help="Default: 0 without a base bundle, else the newest episodes' round."),
 ]
 PresetName = Annotated[
     str | None,
@@ -25,7 +26,9 @@ Changes = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Change a setting, as in retrain.steps=100. May be repeated."),
 ]
-Tasks = Annotated[list[str] | None, typer.Option("--task", help="Only this task. May be repeated. Default: all.")]
+Tasks = Annotated[
+    list[str] | None, typer.Option("--task", help="Only this task. May be repeated. Default: the preset's.")
+]
 Layouts = Annotated[Split, typer.Option(help="Tune on validation layouts, and keep evaluation layouts for results.")]
 DatasetPath = Annotated[Path, typer.Argument(metavar="DATASET", help="A folder that `pave convert` wrote.")]
 Definitions = Annotated[

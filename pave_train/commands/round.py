@@ -21,7 +21,7 @@ def main(
 
     Run it again after a kill, and it goes on from its last finished stage, critic or checkpoint.
     """
-    from pave_train.processes import announce
+    from pave_train.processes import finish
     from pave_train.rounds import convert_new_bags, due_round, run_round
     from pave_train.workspace import Workspace
 
@@ -29,5 +29,6 @@ def main(
     if preset is not None:
         workspace.preset(preset, changes)  # Say what is wrong with it before the bags take their time.
     convert_new_bags(workspace)
-    number = due_round(workspace) if number is None else number
-    announce(run_round(workspace, number, workspace.preset(preset, changes, tasks)))
+    settings = workspace.preset(preset, changes, tasks)
+    number = due_round(workspace, settings.tasks) if number is None else number
+    finish(run_round(workspace, number, settings))

@@ -6,28 +6,30 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import Field, PositiveInt
+from pydantic import Field
 
 from pave_core.arrays import Bools, Floats, Ints
 from pave_core.episode import Kind, Outcome, Source
 from pave_core.files import Model
 from pave_train.data.dataset import Episode
 
+FrameCount = Annotated[int, Field(gt=0, le=10**6)]
+
 
 class MaskSettings(Model):
     """The defaults are the paper's."""
 
-    horizon: PositiveInt = 20
+    horizon: FrameCount = 20
     """H: the actions in a chunk."""
-    advantage_horizon: PositiveInt | None = None
+    advantage_horizon: FrameCount | None = None
     """N: the rewards in a chunk's advantage. Without it, H."""
-    local_offset: PositiveInt = 31
+    local_offset: FrameCount = 31
     """Delta: the frames from a local pair's first image to its second."""
     anchors: Literal["fractions", "offsets", "random"] = "fractions"
     """`random` draws as many sorted fractions as `fractions` has, for each training sample."""
     fractions: Annotated[tuple[Annotated[float, Field(gt=0, le=1)], ...], Field(min_length=1)] = (0.25, 0.5, 0.75, 1.0)
     """Rho: where the K relative anchors lie in the time that remains."""
-    offsets: Annotated[tuple[Annotated[int, Field(gt=0, le=10**6)], ...], Field(min_length=1)] = (16, 32, 64, 128)
+    offsets: Annotated[tuple[FrameCount, ...], Field(min_length=1)] = (16, 32, 64, 128)
     """In frames, and clipped at the end."""
     keep_clipped_local: bool = False
     """Pair a frame whose offset passes the episode's end with the last frame, instead of masking it."""

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pave_core.arrays import Bools, Floats, Ints
-from pave_core.files import Model
+from pave_core.files import Model, user_path
 from pave_core.progress import console, track
 from pave_train.features.ahead import ahead, reader_threads
 from pave_train.features.reader import Features
@@ -22,8 +22,10 @@ ACTOR_SHARE = 0.98
 """Of the budget. The rest stays free for the critics' features, which save far more time for each byte."""
 _OVERHEAD_BYTES = 256
 """A pack's header and index, were an item alone in it."""
-_SPARE_DISK_GB, _SPARE_DISK_SHARE = 40, 0.5
-"""The lesser of these stays free, for checkpoints and bundles."""
+_SPARE_DISK_GB = 40
+"""Stays free, for the full size's two checkpoints, actor and bundle."""
+_SMALL_NEED_GB = 4
+"""Features that need less in all may use half of whatever is free."""
 _MOST_IN_A_PACK = 256
 
 
@@ -66,7 +68,7 @@ def size(gigabytes: float) -> str:
 
 def cache_folder(settings: CacheSettings, usual: Path) -> Path | None:
     """None if there is no cache."""
-    return (Path(settings.folder).expanduser() if settings.folder else usual) if settings.budget_gb else None
+    return (user_path(settings.folder) if settings.folder else usual) if settings.budget_gb else None
 
 
 def choose(uses: Floats, sizes_bytes: Floats | Ints, room_bytes: float) -> Bools:
@@ -85,10 +87,11 @@ def plan(wants: Sequence[Want], folder: Path, budget_gb: float, share: float = 1
     """The items of each want that should be added. Nothing is ever evicted."""
     used = folder_bytes(folder)
     free = shutil.disk_usage(next(path for path in (folder, *folder.absolute().parents) if path.exists())).free
-    room = min(share * budget_gb * 1e9 - used, free - min(_SPARE_DISK_GB * 1e9, _SPARE_DISK_SHARE * free))
     uses = np.concatenate([want.uses for want in wants])
     sizes = np.concatenate([np.full(len(want.items), want.features.kind.codec.row_bytes) for want in wants])
     cached = np.concatenate([want.features.holds(want.items) for want in wants])
+    spare = min(_SPARE_DISK_GB * 1e9, free / 2 if sizes.sum() < _SMALL_NEED_GB * 1e9 else np.inf)
+    room = min(share * budget_gb * 1e9 - used, free - spare)
     adding = np.zeros(len(uses), bool)
     adding[~cached] = choose(uses[~cached], sizes[~cached] + _OVERHEAD_BYTES, room)
     estimate = Estimate(
@@ -131,7 +134,8 @@ def _write(features: Features, items: Ints) -> None:
 
 def prune(folder: Path, keep: set[Path]) -> int:
     """Delete every pack outside these episodes' folders, and what killed runs left. Returns the bytes freed."""
-    stale = [path for path in folder.glob("*/*/*.safetensors") if path.parent not in keep or path.name[0] == "."]
+    stale = [path for path in folder.glob("*/*/[!.]*.safetensors") if path.parent not in keep]
+    stale += [*folder.glob("*/*/.partial-*"), *folder.glob("*/*/.tmp*")]
     stale = [path for path in stale if all(len(name) == 16 for name in path.parts[-3:-1])]
     freed = sum(path.stat().st_size for path in stale)
     for path in stale:

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from transformers import AutoModel
 
 from pave_core.arrays import Floats, Ints, Pixels
-from pave_core.files import key_of
+from pave_core.files import file_digest, key_of
 from pave_core.images import PREPROCESSING, preprocess_image
 from pave_train.data.dataset import Episode
 from pave_train.features.codec import Codec
@@ -20,7 +20,7 @@ from pave_train.models.encoders import load_encoder
 from pave_train.presets.models import RANDOM, EncoderSettings, TextSettings
 from pave_train.processes import accelerator, autocast, uses_bf16
 from pave_train.weights.pretrained import load_pretrained, load_tokenizer
-from pave_train.weights.sources import weights_digest
+from pave_train.weights.sources import tokenizer_file, weights_digest
 
 STATE_BINS = 256
 
@@ -114,7 +114,8 @@ class Text:
         self.codec = Codec(1, settings.width, 32)
 
     def key(self) -> str:
-        return key_of(self.title, weights_digest(self._settings.weights), self._state_range)
+        source = self._settings.weights
+        return key_of(self.title, weights_digest(source), file_digest(tokenizer_file(source)), self._state_range)
 
     def episode_key(self, episode: Episode) -> str:
         return key_of(episode.frames_key, episode.facts.instruction)

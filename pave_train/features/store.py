@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save_file
 
 from pave_core.arrays import Ints
 from pave_core.errors import PaveError
 from pave_core.files import atomic, key_of, sync
+from pave_train.saving import save_tensors
 
 FORMAT_VERSION = 1
 PACK_BYTES = 64 << 20
@@ -39,7 +40,8 @@ def write_pack(folder: Path, items: Ints, rows: Rows) -> None:
     """Store the rows of items of one episode in that episode's folder."""
     frames = np.stack(parts_of(items)[1:], 1).astype(np.int32)
     with atomic(folder / f"{key_of(frames.tolist())}.safetensors") as partial:
-        save_file({"frames": frames, "rows": rows}, partial, {"format_version": str(FORMAT_VERSION)})
+        tensors = {"frames": torch.from_numpy(frames), "rows": torch.from_numpy(rows)}
+        save_tensors(tensors, partial, {"format_version": str(FORMAT_VERSION)})
         if rows.shape[1] > _SMALL_ROW_BYTES:  # A power cut could otherwise leave a whole header before empty rows.
             sync(partial)
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 
 from pave_core.episode import EpisodeFacts, Outcome
 from pave_core.errors import PaveError
@@ -15,11 +15,13 @@ from pave_train.data.dataset import Episode
 from pave_train.labelling.fitting import fit_critic
 from pave_train.labelling.folds import Seat, complement
 from pave_train.labelling.inputs import CriticFrames
+from pave_train.labelling.store import critic_recipe
 from pave_train.models.critic import Critic, Widths
 from pave_train.presets import Preset
 from pave_train.presets.training import CriticSettings
 from pave_train.processes import accelerator, my_share
 from pave_train.results import RECIPE_VERSION, Choice, FoldCritic
+from pave_train.saving import save_tensors
 
 _KNOWN = (Outcome.SUCCESS, Outcome.FAILURE)
 
@@ -59,12 +61,12 @@ def cross_fit(
     frames: Sequence[CriticFrames],
     seats: Sequence[Seat],
     preset: Preset,
-    inputs_key: str,
+    models_key: str,
 ) -> tuple[FoldCritic, ...]:
-    """One critic for each fold. The processes share those that `folder` lacks. `inputs_key` names the frozen models."""
+    """One critic for each fold. The processes share those that `folder` lacks. `models_key` names the frozen models."""
     settings, folds = preset.critic, range(preset.critic.folds)
     seen = [complement(seats, fold, settings.folds) for fold in folds]
-    recipe = RECIPE_VERSION, inputs_key, preset.seed, preset.masks.horizon, settings
+    recipe = RECIPE_VERSION, models_key, critic_recipe(preset)
     paths = [folder / f"{key_of(recipe, fold, [episodes[i].key for i in seen[fold]])}.safetensors" for fold in folds]
     for fold in my_share(folds):
         if _metadata(paths[fold]) is None:
@@ -72,7 +74,7 @@ def cross_fit(
             critic, choice = fit_critic(rows, groups, preset, fold, f"Fitting the critic of fold {fold}")
             metadata = _Metadata(choice=choice, normalisation_key=key_of([each.tolist() for each in critic.buffers()]))
             with atomic(paths[fold]) as partial:
-                save_file(critic.state_dict(), partial, {"pave": metadata.model_dump_json()})
+                save_tensors(critic.state_dict(), partial, {"pave": metadata.model_dump_json()})
     accelerator().wait_for_everyone()
     return tuple(_record(path, len(rows)) for path, rows in zip(paths, seen, strict=True))
 

@@ -13,6 +13,7 @@ from pave_core.arrays import Floats
 from pave_core.episode import Condition
 from pave_core.errors import PaveError
 from pave_core.files import key_of, write_json
+from pave_core.profile import Profile
 from pave_core.progress import console
 from pave_train.data.dataset import Episode
 from pave_train.data.layout import Strings
@@ -51,11 +52,12 @@ class _Labelled(NamedTuple):
 def label_round(workspace: Workspace, number: int, preset: Preset) -> LabelRecord:
     """Label every rollout up to round `number`, unless the labels on disk are up to date."""
     accelerator()
-    folder, episodes = workspace.round(number), workspace.training_episodes(number, preset.tasks)[1]
+    folder, (dataset, episodes) = workspace.round(number), workspace.training_episodes(number, preset.tasks)
     with suppress(PaveError):
         record = read_labels(folder.labels, episodes, preset).record
-        console.print(f"Round {number}: the labels are up to date")
-        return record
+        if record.models_key == _frozen_models(preset, dataset.profile)[1]:
+            console.print(f"Round {number}: the labels are up to date")
+            return record
     record, table, _ = _label(workspace, number, preset)
     on_main(lambda: write_labels(folder.labels, record, table))
     for note in record.notes:
@@ -81,6 +83,15 @@ def compare_critics(workspace: Workspace, number: int, preset: Preset) -> Compar
     return comparison
 
 
+def _frozen_models(preset: Preset, profile: Profile) -> tuple[dict[str, str], str]:
+    text = preset.critic.text
+    digests = {
+        "encoder": weights_digest(preset.critic_encoder.weights or RANDOM),
+        "text": weights_digest(text.weights if text else RANDOM),
+    }
+    return digests, key_of(digests, profile.state_range)
+
+
 def _label(workspace: Workspace, number: int, preset: Preset) -> _Labelled:
     dataset, episodes = workspace.training_episodes(number, preset.tasks)
     if not (rollouts := rollouts_of(episodes)):
@@ -92,17 +103,13 @@ def _label(workspace: Workspace, number: int, preset: Preset) -> _Labelled:
     except PaveError as error:
         raise PaveError(f"{workspace.dataset}: {error}") from None
     inputs = CriticInputs(dataset.profile, rollouts, preset, cache_folder(preset.cache, workspace.features))
-    pretrained = {
-        "encoder": weights_digest(preset.critic_encoder.weights or RANDOM),
-        "text": weights_digest(settings.text.weights if settings.text else RANDOM),
-    }
+    pretrained, models_key = _frozen_models(preset, dataset.profile)
     frames = inputs.frames()
     del inputs  # It holds the frozen models.
     for episode, rows in zip(rollouts, frames, strict=True):
         check_finite(rows, episode.path)
     folder = workspace.round(number).critics
-    inputs_key = key_of(pretrained, preset.critic_encoder, dataset.profile.state_range)
-    fitted = cross_fit(folder, rollouts, frames, seats, preset, inputs_key)
+    fitted = cross_fit(folder, rollouts, frames, seats, preset, models_key)
     critics = load_critics(folder, fitted, preset, frames[0].widths)
 
     scoring = [(episode, critics[seat.fold], rows) for episode, seat, rows in zip(rollouts, seats, frames, strict=True)]
@@ -118,6 +125,7 @@ def _label(workspace: Workspace, number: int, preset: Preset) -> _Labelled:
         inputs_key=labels_key(rollouts, preset),
         preset=preset,
         pretrained=pretrained,
+        models_key=models_key,
         critics=fitted,
         chunks=int((joined != "").sum()),
         positives=int((joined == Condition.POSITIVE).sum()),

@@ -36,9 +36,16 @@ def rollouts_of(episodes: Sequence[Episode]) -> list[Episode]:
     return [episode for episode in episodes if episode.facts.kind == Kind.ROLLOUT]
 
 
+def critic_recipe(preset: Preset) -> str:
+    """The hash of the settings that a critic depends on. Weights count by their digests, wherever they lie."""
+    encoder = preset.critic_encoder.model_dump(mode="json", exclude={"weights"}, exclude_defaults=True)
+    own = preset.critic.model_dump(mode="json", exclude={"encoder": True, "text": {"weights"}}, exclude_defaults=True)
+    return key_of(preset.seed, preset.masks.horizon, encoder, own)
+
+
 def labels_key(episodes: Sequence[Episode], preset: Preset) -> str:
-    """The hash of all that labels depend on."""
-    critics = preset.seed, preset.masks.horizon, preset.critic_encoder, preset.critic
+    """The hash of the episodes and settings that labels depend on."""
+    critics = critic_recipe(preset)
     ranking = preset.masks.advantage_span, preset.positive_rule, preset.positive_share
     return key_of(RECIPE_VERSION, critics, ranking, [episode.key for episode in rollouts_of(episodes)])
 

@@ -143,3 +143,9 @@ class TextSettings(Model):
     weights: Source
     """A causal model in the layout of transformers, with its tokenizer."""
     width: PositiveInt
+
+    @model_validator(mode="after")
+    def _pretrained(self) -> TextSettings:
+        if self.weights == RANDOM:
+            raise ValueError("weights cannot be random; for a critic without a language model, set critic.text to null")
+        return self

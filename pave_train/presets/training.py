@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from pave_core.files import Model
+from pave_train.data.masks import FrameCount
 from pave_train.presets.models import EncoderSettings, Share, TextSettings
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
@@ -41,7 +42,7 @@ class CriticSettings(Model):
     head_width: PositiveInt = 512
     head: Literal["distribution", "scalar"] = "distribution"
     score: Literal["advantage", "q_minus_v"] = "advantage"
-    history_offset: PositiveInt = 4
+    history_offset: FrameCount = 4
     standardise: bool = True
     """Give each pooled feature zero mean and unit spread over the training episodes."""
     input_dropout: Share = 0

@@ -9,20 +9,23 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 from tokenizers import Tokenizer
 
 from pave_core.bundle import TOKENIZER, Interface
 from pave_core.errors import PaveError
 from pave_core.files import atomic, file_digest, sync, write_json
+from pave_core.progress import console
 from pave_train.models.actor import Actor, Deployed
 from pave_train.models.encoders import load_encoder
 from pave_train.presets import Preset
 from pave_train.presets.models import RANDOM
 from pave_train.results import ACTOR_RECORD, ActorRecord, read_actor_record
-from pave_train.weights.sources import weights_digest
+from pave_train.saving import save_tensors
+from pave_train.weights.sources import tokenizer_file, weights_digest
 
 WEIGHTS = "actor.safetensors"
+REPLACED = "replaced"
 
 
 def new_actor(preset: Preset, interface: Interface, tokenizer: Tokenizer) -> Actor:
@@ -40,18 +43,23 @@ class Checkpoint:
     actor: Actor
     tokenizer: Tokenizer
 
-    def deployed(self) -> Deployed:
-        """With the encoder that it was trained on."""
-        check_encoder(self.record, "encoder", self.record.preset.encoder.weights, self.folder)
-        return Deployed(load_encoder(self.record.preset.encoder), self.actor).eval()
+    def deployed(self, encoder_weights: str | None = None) -> Deployed:
+        """With the encoder that it was trained on, whose weights may lie elsewhere by now."""
+        settings = self.record.preset.encoder
+        settings = settings.model_copy(update={"weights": encoder_weights or settings.weights})
+        check_encoder(self.record, "encoder", settings.weights, self.folder)
+        return Deployed(load_encoder(settings), self.actor).eval()
 
 
 def pretrained_digests(preset: Preset, parent: ActorRecord | None) -> dict[str, str]:
     """By part. This is where weights that cannot be had are found out, before any long work."""
-    return {
+    tokenizer = preset.language.tokenizer
+    digests = dict(parent.pretrained) if parent else {"language": weights_digest(preset.language.weights)}
+    if tokenizer and not parent:
+        digests["tokenizer"] = file_digest(tokenizer_file(tokenizer))
+    return digests | {
         "encoder": weights_digest(preset.encoder.weights or RANDOM),
         "target_encoder": weights_digest(preset.targets.weights or RANDOM),
-        "language": parent.pretrained["language"] if parent else weights_digest(preset.language.weights),
     }
 
 
@@ -62,17 +70,32 @@ def check_encoder(record: ActorRecord, part: str, source: str | None, folder: Pa
 
 
 def save_actor(folder: Path, actor: Actor, tokenizer: Tokenizer, record: ActorRecord) -> ActorRecord:
-    """Write the folder atomically. Returns the record with its files' hashes."""
+    """Write the folder atomically. Returns the record with its files' hashes.
+
+    An actor that was there may have taken days, so it moves to `replaced/`.
+    """
     with atomic(folder) as partial:
         partial.mkdir()
-        save_file(actor.state_dict(), partial / WEIGHTS)
+        save_tensors(actor.state_dict(), partial / WEIGHTS)
         sync(partial / WEIGHTS)  # The run's last checkpoint is deleted next.
         tokenizer.save(str(partial / TOKENIZER))
         record = record.model_copy(
             update={"sha256": {name: file_digest(partial / name) for name in (WEIGHTS, TOKENIZER)}}
         )
         write_json(partial / ACTOR_RECORD, record, durable=True)
+        _set_aside(folder)
     return record
+
+
+def _set_aside(folder: Path) -> None:
+    try:
+        kept = folder.with_name(REPLACED) / read_actor_record(folder).policy_id
+    except PaveError:
+        return
+    if not kept.exists():
+        kept.parent.mkdir(exist_ok=True)
+        folder.rename(kept)
+        console.print(f"The actor that this one replaces is kept in {kept}")
 
 
 def load_actor(folder: Path, preset: Preset | None = None) -> Checkpoint:

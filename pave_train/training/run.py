@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 from torch.utils.tensorboard import SummaryWriter
 
 from pave_core.arrays import Floats
@@ -19,6 +19,7 @@ from pave_core.files import Stored, atomic, sync
 from pave_core.progress import console, track
 from pave_train.presets.training import Schedule
 from pave_train.processes import accelerator
+from pave_train.saving import save_tensors
 from pave_train.training.optimiser import out_of_patience, validation_steps
 from pave_train.training.trainer import TERMS, Trainer
 
@@ -83,7 +84,7 @@ class Run:
         progress = _Progress(seconds=self.seconds, validations=self.validations)
         tensors["history"] = torch.from_numpy(np.array(self.history))
         with atomic(self._checkpoint) as partial:
-            save_file(tensors, partial, {"pave": progress.model_dump_json()})
+            save_tensors(tensors, partial, {"pave": progress.model_dump_json()})
             sync(partial)
 
     def _restore(self) -> None:
@@ -92,10 +93,10 @@ class Run:
                 progress = _Progress.model_validate_json(file.metadata()["pave"])
             tensors = load_file(self._checkpoint)
             if (done := len(tensors["history"])) > self._schedule.steps:
-                console.print(
-                    f"{self._title}: its checkpoint is past {self._schedule.steps} updates, so it starts anew"
+                raise PaveError(
+                    f"{self._checkpoint}: an unfinished run of these settings has done {done} updates, more than "
+                    f"the {self._schedule.steps} asked for; ask for at least as many, or delete the file"
                 )
-                return
             self._trainer.actor.load_state_dict(_within("actor/", tensors))
             self._trainer.optimiser.restore(_within("optimiser/", tensors))
         except (SafetensorError, ValueError, KeyError, TypeError, RuntimeError) as error:

@@ -2,15 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from tokenizers import Tokenizer
 
+from pave_core.bundle import Interface
+from pave_core.episode import Kind
+from pave_core.errors import PaveError
+from pave_train.data.dataset import Episode
+from pave_train.data.layout import Strings
+from pave_train.eligibility import set_aside
 from pave_train.features.cache import Want
+from pave_train.presets import Preset
 from pave_train.presets.training import Schedule
 from pave_train.training.batches import Batches
 from pave_train.training.pool import Draw, Pool
+from pave_train.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -45,3 +55,34 @@ class Sampler:
             return batches.wants([(draw, np.ones(len(draw))) for draw in map(self.draw, range(steps))], held_out)
         places, uses = self.pool.expected(size)
         return batches.wants([(places, uses * steps)], held_out)
+
+
+def in_round(preset: Preset, number: int) -> Preset:
+    """The preset with the loss weights that hold in a round."""
+    off = ["prediction.local_weight=0", "prediction.relative_weight=0"]
+    return preset.changed(off) if number and preset.data_use == "no_prediction" else preset
+
+
+def hold_out(episodes: Sequence[Episode], preset: Preset, workspace: Workspace) -> list[bool]:
+    """Which episodes serve validation. None of a task does if that would leave it no demonstration."""
+    demonstrations = [episode.facts for episode in episodes if episode.facts.kind == Kind.DEMONSTRATION]
+    if not demonstrations:
+        raise PaveError(f"{workspace.dataset}: holds no demonstration for this round or before")
+    share = preset.validation_share
+    taught = {facts.task for facts in demonstrations if not set_aside(facts, "validation", share)}
+    return [e.facts.task in taught and set_aside(e.facts, "validation", share) for e in episodes]
+
+
+def make_sampler(
+    episodes: Sequence[Episode],
+    held_out: Sequence[bool],
+    conditions: Mapping[str, Strings],
+    preset: Preset,
+    number: int,
+    interface: Interface,
+    tokenizer: Tokenizer,
+) -> Sampler:
+    """A round's."""
+    pool = Pool(episodes, held_out, conditions, in_round(preset, number), interface, tokenizer)
+    schedule = preset.retrain if number else preset.base
+    return Sampler(pool, schedule, (preset.seed, number), preset.compute.validation_samples)

@@ -35,6 +35,13 @@ class _Pass(NamedTuple):
     """Of this process, in this update."""
 
 
+def pass_count(samples: int, micro_batch: int, processes: int) -> int:
+    """As many for each process. Dropout is drawn by pass, so the count is kept the same for 1, 2, 4 and 8 processes."""
+    least = math.ceil(samples / micro_batch)
+    unit = math.lcm(processes, min(8, 1 << (least - 1).bit_length()))
+    return min(unit * math.ceil(least / unit), samples)
+
+
 class Trainer:
     """Trains an actor in place."""
 
@@ -47,7 +54,7 @@ class Trainer:
         self.optimiser = Optimiser(actor, sampler.schedule)
 
     def _passes(self, step: int, draw: Draw) -> Iterator[_Pass]:
-        count = max(math.ceil(len(draw) / self._compute.micro_batch), min(accelerator().num_processes, len(draw)))
+        count = pass_count(len(draw), self._compute.micro_batch, accelerator().num_processes)
         mine = my_share(list(enumerate(np.array_split(np.arange(len(draw)), count))))
         return (_Pass(step, draw, number, rows, number == mine[-1][0]) for number, rows in mine)
 

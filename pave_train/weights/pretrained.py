@@ -9,13 +9,15 @@ from pathlib import Path
 from typing import Any, cast
 
 import torch
-from safetensors import SafetensorError
 from tokenizers import Tokenizer
 from transformers import PreTrainedModel
 from transformers.utils import logging
 
 from pave_core.errors import PaveError
-from pave_train.weights.sources import TOKENIZER_FILES, locate, tensor_files
+from pave_train.weights.sources import locate, tensor_files, tokenizer_file
+
+_UNUSED = ("lm_head.", "text_model.", "logit_")
+"""A language model's head, and the half of SigLIP that reads text."""
 
 
 def load_pretrained(
@@ -33,11 +35,18 @@ def load_pretrained(
     options = {"dtype": dtype, "attn_implementation": attention, "use_safetensors": True, "trust_remote_code": False}
     try:
         with _quiet():
-            model, found = kind.from_pretrained(folder, output_loading_info=True, **options)
-    except (OSError, ValueError, KeyError, RuntimeError, SafetensorError) as error:
-        raise PaveError(f"{folder}: cannot be loaded; download it again ({str(error).splitlines()[0]})") from None
-    if missing := sorted(found["missing_keys"]):
-        raise PaveError(f"{folder}: not the weights of {type(model).__name__}: {missing[0]} is missing")
+            model, found = kind.from_pretrained(
+                folder, output_loading_info=True, ignore_mismatched_sizes=True, **options
+            )
+    except Exception as error:  # A damaged folder raises errors of several libraries, with no common class.
+        raise PaveError(
+            f"{folder}: cannot be loaded; download it again ({' '.join(str(error).split())[:200]})"
+        ) from None
+    faults = [f"{name} is missing" for name in sorted(found["missing_keys"])]
+    faults += [f"{name} has the shape {tuple(shape)}" for name, shape, _ in sorted(found["mismatched_keys"])]
+    faults += [f"{name} is left over" for name in sorted(found["unexpected_keys"]) if not name.startswith(_UNUSED)]
+    if faults:
+        raise PaveError(f"{folder}: not the weights of its {type(model).__name__}: {faults[0]}")
     check_sizes(model.config.to_dict(), sizes, folder)
     return cast("PreTrainedModel", model.requires_grad_(False).eval())
 
@@ -59,8 +68,7 @@ def check_sizes(config: Mapping[str, object], sizes: Mapping[str, object], folde
 
 def load_tokenizer(source: str) -> Tokenizer:
     """The tokenizer of a model's folder, or of a `tokenizer.json`. It neither pads nor cuts."""
-    path = locate(source, TOKENIZER_FILES)
-    path = path / TOKENIZER_FILES[0] if path.is_dir() else path
+    path = tokenizer_file(source)
     try:
         tokenizer = Tokenizer.from_file(str(path))
     except Exception as error:  # The library has no narrower one.

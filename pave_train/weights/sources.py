@@ -1,7 +1,7 @@
 """Where pretrained files come from.
 
 A source is a path, an http(s) address, or `OWNER/NAME[@REVISION][/FILE]` on the Hugging Face hub. A copy in the folder
-`PAVE_WEIGHTS` comes before any download: the address's file name, or NAME[/FILE].
+`PAVE_WEIGHTS` comes before any download: the address's file name, or NAME[@REVISION][/FILE].
 """
 
 from __future__ import annotations
@@ -14,17 +14,16 @@ import urllib.request
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path, PurePosixPath
-from urllib.parse import urlsplit
 
 from huggingface_hub import errors, hf_hub_download, snapshot_download
 
 from pave_core.errors import PaveError
-from pave_core.files import atomic, file_digest, key_of, locked
+from pave_core.files import atomic, file_digest, key_of, locked, user_path
 from pave_core.progress import track
 from pave_train.presets.models import RANDOM
 
 MODEL_FILES = ("config.json", "model*.safetensors", "model.safetensors.index.json")
-TOKENIZER_FILES = ("tokenizer.json",)
+_TOKENIZER_FILES = ("tokenizer.json",)
 
 _ON_THE_HUB = re.compile(r"(?P<repo>\w[\w.-]*/(?P<name>\w[\w.-]*))(@(?P<revision>[^/]+))?(/(?P<file>.+))?")
 _BLOCK_BYTES, _TIMEOUT_S = 1 << 22, 60
@@ -33,22 +32,22 @@ _BLOCK_BYTES, _TIMEOUT_S = 1 << 22, 60
 def weights_folder() -> Path:
     """Where copies made by hand are looked for, and where downloads from a plain address go."""
     usual = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "pave" / "weights"
-    return Path(os.environ.get("PAVE_WEIGHTS") or usual).expanduser()
+    return user_path(os.environ.get("PAVE_WEIGHTS") or str(usual))
 
 
 def locate(source: str, files: Sequence[str] = MODEL_FILES) -> Path:
     """The source's file or folder on this machine. Of a whole repository, only `files` are downloaded."""
     if source.startswith(("https://", "http://")):
         return _from_address(source)
-    if (path := Path(source).expanduser()).exists():
+    if (path := user_path(source)).exists():
         return path
     if not (hub := _ON_THE_HUB.fullmatch(source)):
         raise PaveError(f"{source}: no such file or folder, and not a hub repository such as OWNER/NAME")
-    copy = weights_folder() / hub["name"] / (hub["file"] or "")
-    if copy.exists():
-        return copy
     repo, revision = hub["repo"], hub["revision"]
-    by_hand = f"run `hf download {repo}` on another machine, and copy its files to {weights_folder() / hub['name']}"
+    copies = weights_folder() / (hub["name"] + f"@{revision}" * bool(revision))
+    if (copy := copies / (hub["file"] or "")).exists():
+        return copy
+    by_hand = f"run `hf download {repo}` on another machine, and copy its files to {copies}"
     try:
         if hub["file"]:
             return Path(hf_hub_download(repo, hub["file"], revision=revision))
@@ -65,16 +64,17 @@ def locate(source: str, files: Sequence[str] = MODEL_FILES) -> Path:
 
 
 def _from_address(address: str) -> Path:
-    path = weights_folder() / PurePosixPath(urlsplit(address).path).name
-    if path.is_file():
-        return path
+    name = PurePosixPath(address.partition("?")[0]).name
+    copy, path = weights_folder() / name, weights_folder() / "downloads" / f"{key_of(address)}-{name}"
+    if found := [each for each in (copy, path) if each.is_file()]:
+        return found[0]
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with locked(path.parent):  # Every process of a run asks at once.
             if not path.is_file():
                 _download(address, path)
     except (OSError, http.client.HTTPException, ValueError) as error:
-        raise PaveError(f"{address}: cannot be downloaded ({error}); fetch it by hand, and save it as {path}") from None
+        raise PaveError(f"{address}: cannot be downloaded ({error}); fetch it by hand, and save it as {copy}") from None
     return path
 
 
@@ -83,7 +83,7 @@ def _download(address: str, path: Path) -> None:
         size = int(answer.headers.get("Content-Length", 0))
         with partial.open("wb") as file:
             blocks = iter(lambda: answer.read(_BLOCK_BYTES), b"")
-            file.writelines(track(blocks, f"Downloading {path.name}", math.ceil(size / _BLOCK_BYTES)))
+            file.writelines(track(blocks, f"Downloading {address}", math.ceil(size / _BLOCK_BYTES)))
         if partial.stat().st_size < size:
             raise OSError(f"it ended after {partial.stat().st_size} of {size} bytes")
 
@@ -103,6 +103,14 @@ def weights_digest(source: str) -> str:
     return key_of(
         [_digest(file, file.stat().st_size, file.stat().st_mtime_ns) for file in tensor_files(locate(source))]
     )
+
+
+def tokenizer_file(source: str) -> Path:
+    """The file itself, or a model's."""
+    path = locate(source, _TOKENIZER_FILES)
+    if not (path := path / _TOKENIZER_FILES[0] if path.is_dir() else path).is_file():
+        raise PaveError(f"{path}: no such tokenizer")
+    return path
 
 
 @cache

@@ -1,13 +1,14 @@
 import json
 import shutil
 from collections import Counter
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 
 from pave_train.cache_needs import cache_needs
-from pave_train.features.cache import choose, folder_bytes
+from pave_train.features.cache import Want, choose, folder_bytes, plan
 from pave_train.features.codec import Codec
 from pave_train.features.kinds import Text, Tokens, Vision
 from pave_train.features.reader import Features
@@ -71,6 +72,14 @@ def test_a_budget_is_kept_and_what_is_cached_changes_no_weight(new_workspace, pr
     assert train_actor(tight, 0, preset.changed([f"cache.budget_gb={budget_bytes / 1e9}"])).sha256 == expected.sha256
     assert 0 < folder_bytes(tight.features) <= budget_bytes
     assert "encoded on the fly" in capsys.readouterr().err
+
+
+def test_a_large_cache_leaves_the_same_room_on_the_disk_however_often_it_is_topped_up(tmp_path, monkeypatch):
+    megabytes = SimpleNamespace(kind=SimpleNamespace(codec=Codec(1, 250_000, 32)), holds=lambda items: items < 0)
+    for free_gb, count, added_gb in ((150, 200_000, 110), (40, 200_000, 0), (10, 1000, 1)):
+        monkeypatch.setattr(shutil, "disk_usage", lambda _, free=free_gb * 1e9: SimpleNamespace(free=free))
+        estimate = plan([Want(megabytes, np.arange(count), np.ones(count))], tmp_path, 200)[0]
+        assert estimate.adding_gb == pytest.approx(added_gb, abs=0.1)
 
 
 def test_the_items_that_save_the_most_for_each_byte_come_first():

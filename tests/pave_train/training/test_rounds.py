@@ -17,11 +17,13 @@ from pave_train.training.checkpoint import load_actor
 
 
 def test_pave_round_goes_from_new_bags_to_a_checked_bundle_and_a_manifest(workspace, preset, record, pave):
-    assert (due_round(workspace), workspace.preset(None).name) == (0, "paper")
+    assert (due_round(workspace, ()), workspace.preset(None).name) == (0, "paper")
     base = train_actor(workspace, 0, preset)
     record(workspace, "trial", kind=Kind.EVALUATION, round=5, group="scene 7")
     record(workspace, "broken", outcome=Outcome.INVALID, round=1)
     record(workspace, "new", round=1, group="scene 1")
+    assert due_round(workspace, ()) == 0
+    workspace.round(0).bundle.mkdir()  # Its export would take a while, and shows nothing that round 1's does not.
     done = pave("round", workspace.path)
     assert done.stdout.strip() == str(workspace.round(1).bundle), done.stderr
     assert "1 evaluation episodes are left out" in done.stderr

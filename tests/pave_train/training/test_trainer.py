@@ -12,7 +12,7 @@ from pave_core.errors import PaveError
 from pave_train.labelling.label import label_round
 from pave_train.results import read_actor_record
 from pave_train.training.actor import train_actor
-from pave_train.training.trainer import Trainer
+from pave_train.training.trainer import Trainer, pass_count
 
 BIN = Path(sys.executable).parent
 NO_DROPOUT = ["language.lora_dropout=0", "decoder.dropout=0", "decoder.state_dropout=0"]
@@ -51,9 +51,14 @@ def test_passes_of_any_size_add_up_to_the_global_batch(new_workspace, preset):
     assert logs[0].losses["total"] == pytest.approx(logs[1].losses["total"], abs=1e-5)
 
 
+def test_every_process_gets_as_many_passes():
+    assert [pass_count(128, 3, processes) for processes in (1, 2, 4, 8, 16, 5)] == [48] * 5 + [80]
+    assert [pass_count(128, 15, 8), pass_count(64, 64, 1), pass_count(64, 64, 2), pass_count(3, 1, 2)] == [16, 1, 2, 3]
+
+
 def test_two_processes_give_the_weights_of_one_and_share_the_encoding(new_workspace, preset, preset_file):
     one, two = new_workspace("one"), new_workspace("two")
-    odd = "compute.micro_batch=3"  # One process then takes two passes, and the other one.
+    odd = "compute.micro_batch=3"
     alone = train_actor(one, 0, preset.changed([odd]))
     launch = [BIN / "torchrun", "--nproc-per-node=2", "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"]
     launch += ["--local-addr=127.0.0.1", "--no-python", BIN / "pave"]
@@ -63,6 +68,7 @@ def test_two_processes_give_the_weights_of_one_and_share_the_encoding(new_worksp
     assert done.stdout.split() == [str(two.round(0).actor)]
     together = read_actor_record(two.round(0).actor)
     assert together.log.processes == 2
+    assert len({path.stat().st_mode for path in two.round(0).actor.iterdir()}) == 1
     assert_close(weights(one), weights(two))
     assert together.log.validation_losses["total"] == pytest.approx(alone.log.validation_losses["total"], abs=1e-4)
     packs = [
@@ -105,6 +111,8 @@ def test_a_run_goes_on_with_more_steps_and_other_settings_leave_its_checkpoint(w
     with pytest.raises(PaveError, match=f"{checkpoint.name}: cannot be resumed from"):
         train_actor(workspace, 0, preset)
     checkpoint.write_bytes(whole)
+    with pytest.raises(PaveError, match="has done 4 updates, more than the 2 asked for"):
+        train_actor(workspace, 0, preset.changed(["base.steps=2"]))
     assert train_actor(workspace, 0, preset.changed(["base.steps=9"])).log.steps[-1] == 9
     assert "going on after update 4" in capsys.readouterr().err
 
@@ -163,6 +171,8 @@ def test_a_round_starts_from_the_base_or_the_previous_actor_and_never_moves_the_
     )
     assert (base.interface.prompt.conditioned, first.interface.prompt.conditioned) == (True, False)
     assert torch.equal(weights(workspace)["projector.mix.weight"], weights(workspace, 2)["projector.mix.weight"])
+    longer = unconditioned.changed(["language.prompt_length=60", "decoder.dropout=0"])
+    assert train_actor(workspace, 1, longer).interface.prompt.length == 60
     with pytest.raises(PaveError, match=r"masks.horizon must be as in"):
         train_actor(workspace, 1, unconditioned.changed(["masks.horizon=2"]))
 

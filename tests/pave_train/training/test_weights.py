@@ -53,11 +53,14 @@ def server(tmp_path, monkeypatch):
 def test_an_address_is_downloaded_once_and_a_cut_download_is_not_kept(server, tmp_path):
     address, asked = server
     assert [locate(f"{address}/a/vit.pt").read_bytes() for _ in range(2)] == [b"weights"] * 2
-    assert asked == ["/a/vit.pt"]
+    assert locate(f"{address}/b/vit.pt") != locate(f"{address}/a/vit.pt")
+    assert asked == ["/a/vit.pt", "/b/vit.pt"]
     for name in ("cut.pt", "absent.pt"):
         with pytest.raises(PaveError, match=f"cannot be downloaded .* save it as {tmp_path}/weights/{name}"):
             locate(f"{address}/{name}")
-    assert [path.name for path in (tmp_path / "weights").iterdir()] == ["vit.pt"]
+    assert len(list((tmp_path / "weights" / "downloads").iterdir())) == 2
+    (tmp_path / "weights" / "absent.pt").touch()
+    assert locate(f"{address}/absent.pt") == tmp_path / "weights" / "absent.pt"
 
 
 def test_gated_or_missing_weights_say_how_to_get_them_and_a_copy_needs_no_hub(server, tmp_path):
@@ -107,11 +110,35 @@ def test_a_backbone_that_does_not_fit_is_refused(preset, change, cause):
         load_start(new_actor(preset), preset.language)
 
 
-def test_a_weight_that_the_critics_language_model_lacks_is_not_made_up(workspace, preset, tmp_path):
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"model.norm.weight": None}, "norm.weight is missing"),
+        ({"model.norm.weight": torch.zeros(3)}, "norm.weight has the shape"),
+        ({"model.more": torch.zeros(3)}, "more is left over"),
+    ],
+)
+def test_the_critics_language_model_loads_strictly(workspace, preset, tmp_path, changes, cause):
     file = Path(shutil.copytree(preset.critic.text.weights, tmp_path / "gemma")) / "model.safetensors"
-    save_file({name: w for name, w in load_file(file).items() if name != "model.norm.weight"}, file)
-    with pytest.raises(PaveError, match=r"gemma: .* norm\.weight is missing"):
+    save_file({name: w for name, w in (load_file(file) | changes).items() if w is not None}, file)
+    with pytest.raises(PaveError, match=f"gemma: .*{cause}"):
         label_round(workspace, 1, preset.changed([f"critic.text.weights={file.parent}"]))
+
+
+def test_weights_count_by_their_content_and_not_by_their_place(workspace, preset, preset_file, tmp_path):
+    base, labels = (
+        train_actor(workspace, 0, preset := preset.changed(["base.steps=1"])),
+        label_round(workspace, 1, preset),
+    )
+    folder = shutil.copytree(preset_file.parent, tmp_path / "moved")
+    places = {"encoder.weights": "vjepa.pt", "language.weights": "qwen", "critic.text.weights": "gemma"}
+    moved = preset.changed([f"{key}={folder / name}" for key, name in places.items()])
+    assert (train_actor(workspace, 0, moved), label_round(workspace, 1, moved)) == (base, labels)
+    for file in folder.glob("*/model.safetensors"):
+        save_file({name: 2 * weight for name, weight in load_file(file).items()}, file)
+    assert train_actor(workspace, 0, moved).digest != base.digest
+    assert label_round(workspace, 1, moved).critics != labels.critics
+    assert load_actor(workspace.round(0).path / "replaced" / base.policy_id).record == base
 
 
 def test_a_round_refuses_an_encoder_that_has_changed_since_the_base(workspace, preset, tmp_path):
@@ -220,8 +247,9 @@ def test_jepa_wams_policy_is_loaded_whole_and_keeps_its_own_normalisation(worksp
     ranges = {"q01": [0, -2], "q99": [4, 2]}
     suites = {name: {"proprio": ranges, "action": ranges | {"mask": [True, False]}} for name in ("goal", "object")}
     (tmp_path / "run" / "dataset_statistics.json").write_text(json.dumps(suites))
+    assert not train_actor(workspace, 0, preset).interface.action_normaliser.clips
     with pytest.raises(PaveError, match=r"set language.statistics .* goal, object"):
-        train_actor(workspace, 0, preset)
+        train_actor(workspace, 0, preset.changed(["language.statistics=long"]))
     rule = train_actor(workspace, 0, preset.changed(["language.statistics=goal"])).interface.action_normaliser
     assert rule.normalise(np.array([[1, 0.5], [9, 1]])) == pytest.approx(np.array([[-0.5, 0.5], [1, 1]]))
 

@@ -81,6 +81,11 @@ def write_text(path: Path, text: str, durable: bool = False) -> None:
         sync(path.parent)
 
 
+def user_path(text: str) -> Path:
+    """A path from a setting. A `~` that names nobody stays as it is, as in a shell."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111
+
+
 def sync(path: Path) -> None:
     """Wait until a file's bytes, or a folder's names, are on the disk."""
     descriptor = os.open(path, os.O_RDONLY)

@@ -1,0 +1,86 @@
+"""What a run starts from: pretrained or fresh weights for the base, and an earlier actor for a round."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from tokenizers import Tokenizer
+
+from pave_core.bundle import Interface
+from pave_core.errors import PaveError
+from pave_core.profile import Profile
+from pave_train.data.dataset import Episode
+from pave_train.features.store import item
+from pave_train.models.actor import Actor
+from pave_train.models.vocabulary import make_tokenizer
+from pave_train.presets import Preset
+from pave_train.results import read_actor_record
+from pave_train.training.batches import Batches
+from pave_train.training.checkpoint import check_encoder, load_actor, new_actor
+from pave_train.training.interface import fit_interface
+from pave_train.training.pool import Pool
+from pave_train.weights import jepa_wam
+from pave_train.weights.actor import load_start
+from pave_train.workspace import Workspace
+
+
+def starting_actor(workspace: Workspace, number: int, preset: Preset) -> Path | None:
+    """The folder of the actor that a round starts from, which must be there and have the preset's shape."""
+    if not number:
+        return None
+
+    def shape(of: Preset) -> dict[str, object]:
+        heads = of.prediction.hidden_width, of.masks.anchor_count
+        encoders = (each.model_dump(exclude={"weights"}) for each in (of.encoder, of.targets))
+        language = of.language.model_dump(
+            exclude={"weights", "statistics", "tokenizer", "lora_dropout", "prompt_length"}
+        )
+        decoder = of.decoder.model_dump(exclude={"dropout", "state_dropout", "euler_steps", "noise_skew"})
+        parts = language, decoder, heads, of.masks.horizon, *encoders
+        names = "language", "decoder", "the predictive heads", "masks.horizon", "encoder", "target_encoder"
+        return dict(zip(names, parts, strict=True))
+
+    folder = workspace.round(number - 1 if preset.start_from == "previous" else 0).actor
+    start = shape(read_actor_record(folder).preset)
+    if changed := [name for name, value in shape(preset).items() if value != start[name]]:
+        raise PaveError(f"preset {preset.name}: {', '.join(changed)} must be as in {folder}, from which it starts")
+    return folder
+
+
+def base_start(
+    profile: Profile, episodes: Sequence[Episode], held_out: Sequence[bool], preset: Preset
+) -> tuple[Actor, Interface, Tokenizer]:
+    """A base actor before its first update."""
+    tokenizer, prompt = make_tokenizer(preset.language, {episode.facts.instruction for episode in episodes})
+    interface = fit_interface(
+        profile, [e for e, held in zip(episodes, held_out, strict=True) if not held], preset, prompt
+    )
+    loaded = load_start(actor := new_actor(preset, interface, tokenizer), preset.language)
+    # A frozen random projector is not what the paper ran.
+    actor.projector.requires_grad_(not loaded.projector)
+    # Another robot may have as many numbers, and the policy's ranges would clip its actions.
+    if loaded.whole_policy and (profile.name == "libero" or preset.language.statistics):
+        state, action = jepa_wam.normalisers(preset.language.weights, preset.language.statistics)
+        interface = interface.model_copy(update={"state_normaliser": state, "action_normaliser": action})
+    return actor, interface, tokenizer
+
+
+def round_start(folder: Path, preset: Preset) -> tuple[Actor, Interface, Tokenizer]:
+    """The actor in `folder`, ready to be trained further."""
+    start = load_actor(folder, preset)
+    check_encoder(start.record, "encoder", preset.encoder.weights, folder)
+    check_encoder(start.record, "target_encoder", preset.targets.weights, folder)
+    start.actor.projector.requires_grad_(False)
+    return start.actor, start.record.interface, start.tokenizer
+
+
+def fit_constants(actor: Actor, pool: Pool, batches: Batches) -> None:
+    """Fit to the demonstrations those parts of a base actor that never train."""
+    actor.decoder.fit_start(*map(torch.from_numpy, pool.states_and_actions()))
+    if actor.projector.standardiser is not None:
+        places = pool.expected(1)[0]
+        parts = np.array_split(item(places.episode, places.t, places.t), len(places.t) // 1000 + 1)
+        actor.projector.standardiser.fit(torch.cat([batches.frames[part].cpu() for part in parts]))
