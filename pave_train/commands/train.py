@@ -18,10 +18,13 @@ def main(
     tasks: Tasks = None,
 ) -> None:
     """Train the base actor on demonstrations, or a later round's from the base and that round's labels."""
-    from pave_train.processes import finish
-    from pave_train.training.actor import train_actor
     from pave_train.workspace import Workspace
 
     workspace = Workspace(path)
-    train_actor(workspace, number, workspace.preset(preset, changes, tasks))
+    settings = workspace.preset(preset, changes, tasks)  # A mistake in it is told without the wait for torch.
+
+    from pave_train.processes import finish
+    from pave_train.training.actor import train_actor
+
+    train_actor(workspace, number, settings)
     finish(workspace.round(number).actor)

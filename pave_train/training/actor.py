@@ -50,11 +50,10 @@ def train_actor(workspace: Workspace, number: int, preset: Preset) -> ActorRecor
         RECIPE_VERSION, _recipe(preset, number), digests, [e.key for e in episodes], parent_digest, labelled
     )
     key = key_of(run_key, schedule.steps)
-    if (folder.actor / ACTOR_RECORD).is_file() and (
-        record := read_actor_record(folder.actor)
-    ).lineage.inputs_key == key:
+    stored = read_actor_record(folder.actor) if (folder.actor / ACTOR_RECORD).is_file() else None
+    if stored and stored.lineage.inputs_key == key:
         console.print(f"Round {number}: the actor is up to date")
-        return record
+        return stored
 
     if not any(held_out) and preset.validation_share:
         console.print(f"Round {number}: no episode falls in the validation_share, so nothing is validated")

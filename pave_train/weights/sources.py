@@ -49,9 +49,7 @@ def locate(source: str, files: Sequence[str] = MODEL_FILES) -> Path:
         return copy
     by_hand = f"run `hf download {repo}` on another machine, and copy its files to {copies}"
     try:
-        if hub["file"]:
-            return Path(hf_hub_download(repo, hub["file"], revision=revision))
-        return Path(snapshot_download(repo, revision=revision, allow_patterns=list(files)))
+        return _from_hub(repo, revision, hub["file"], tuple(files))
     except errors.GatedRepoError:
         remedy = f"accept its licence at https://huggingface.co/{repo}, run `hf auth login`, and try again"
         raise PaveError(f"{source}: these weights are gated; {remedy}") from None
@@ -61,6 +59,14 @@ def locate(source: str, files: Sequence[str] = MODEL_FILES) -> Path:
     except Exception as error:  # The hub's client lets through the errors of whichever HTTP library it uses.
         cause = f"cannot be downloaded from the hub ({type(error).__name__})"
         raise PaveError(f"{source}: {cause}; check the network and `hf auth login`, or {by_hand}") from None
+
+
+@cache
+def _from_hub(repo: str, revision: str | None, file: str | None, files: tuple[str, ...]) -> Path:
+    """Asked once, so that a run keeps to one version of a repository."""
+    if file:
+        return Path(hf_hub_download(repo, file, revision=revision))
+    return Path(snapshot_download(repo, revision=revision, allow_patterns=list(files)))
 
 
 def _from_address(address: str) -> Path:

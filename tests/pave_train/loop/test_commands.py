@@ -17,16 +17,17 @@ def pave(*arguments):
 
 
 def test_a_second_round_by_hand_one_command_a_stage(copy):
+    briefly = "--set", "retrain.steps=10", "--set", "critic.schedule.steps=10"
     for stage in (
         ["collect", copy.path, "--rollouts", 4, "--round", 2],
         ["convert", copy.bags, "--out", copy.dataset],
-        ["label", copy.path, "--round", 2],
-        ["train", copy.path, "--round", 2],
+        ["label", copy.path, "--round", 2, *briefly],
+        ["train", copy.path, "--round", 2, *briefly],
         ["export", copy.path],
     ):
         result = pave(*stage)
         assert result.returncode == 0, result.stderr
-    assert pave("round", copy.path, "--round", 2).stderr.count("up to date") == 3
+    assert pave("round", copy.path, "--round", 2, *briefly).stderr.count("up to date") == 3
     result = json.loads(pave("eval", copy.path, "--trials", 2, "--json").stdout)
     assert (result["round"], result["trials"]) == (2, 2)
     assert pave("report", copy.path).returncode == 0
