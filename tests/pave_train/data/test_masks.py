@@ -57,10 +57,14 @@ def by_the_rules(episode, options, t):
     local = trains and together(later)
     remaining = (end if options.anchors_end_with_segment else last) - t
     anchors = [round(t + Fraction(fraction) * remaining) for fraction in options.fractions]
+    if options.anchors == "offsets":
+        anchors = [min(t + offset, t + remaining) for offset in options.offsets]
+    ranked, reached = whole and learnt and episode.source[t] == "policy", t + (options.advantage_horizon or horizon)
     kept = [whole and anchor != t and together(anchor) for anchor in anchors]
     return {
         "chunk": whole and learnt,
-        "ranked": whole and learnt and episode.source[t] == "policy",
+        "ranked": ranked,
+        "scored": ranked and together(min(reached, last)),
         "local_index": later if local else t,
         "local": local,
         "relative_index": [anchor if keep else t for anchor, keep in zip(anchors, kept, strict=True)],
@@ -68,6 +72,8 @@ def by_the_rules(episode, options, t):
         "value": trains and known and episode.valid[t],
         "critic_pair": trains and facts.kind == Kind.ROLLOUT and together(t + horizon),
         "segment_start": start,
+        "remaining": remaining if whole else 0,
+        "reach": end - t,
     }
 
 
@@ -85,7 +91,10 @@ def by_the_rules(episode, options, t):
         MaskSettings,
         horizon=st.integers(1, 6),
         local_offset=st.integers(1, 9),
-        fractions=st.lists(st.integers(1, 8).map(lambda eighths: eighths / 8), max_size=5).map(tuple),
+        fractions=st.lists(st.integers(1, 8).map(lambda eighths: eighths / 8), min_size=1, max_size=5).map(tuple),
+        advantage_horizon=st.none() | st.integers(1, 9),
+        anchors=st.sampled_from(["fractions", "offsets"]),
+        offsets=st.lists(st.integers(1, 20), min_size=1, max_size=4).map(tuple),
         keep_clipped_local=st.booleans(),
         anchors_end_with_segment=st.booleans(),
     ),
