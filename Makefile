@@ -1,7 +1,7 @@
 # Every target does its own set-up, and skips what is current. docs/install.md explains them.
 
 .DEFAULT_GOAL := help
-.PHONY: help setup demo robot twin lint test test-demo test-workstation test-robot lock clean-robot dev egl rsync
+.PHONY: help setup demo robot twin lint test test-demo test-workstation test-robot test-gpu lock clean-robot dev egl rsync
 # The parts of `test` hand a workspace on, and two pip runs must not share an environment.
 .NOTPARALLEL:
 
@@ -38,16 +38,19 @@ test-demo: egl dev ## Run the quick demo afresh, into build/quick
 	rm -rf $(QUICK)
 	$(WORKSTATION) .venv/bin/pave demo --quick --out $(QUICK)
 
-# One thread for each of pytest's processes, or torch's would fight over the cores.
+# One thread for each of pytest's processes, or torch's would fight over the cores. They expect a CPU's rounding.
 test-workstation: egl rsync dev ## Run the tests that need no ROS; some read build/quick
-	$(TEST_INPUTS) OMP_NUM_THREADS=1 $(WORKSTATION) .venv/bin/python -m pytest tests --ignore tests/ros \
-	  --numprocesses auto --maxprocesses 4 --dist worksteal $(PYTEST_ARGS)
+	$(TEST_INPUTS) OMP_NUM_THREADS=1 CUDA_VISIBLE_DEVICES= $(WORKSTATION) .venv/bin/python -m pytest tests \
+	  --ignore tests/ros --numprocesses auto --maxprocesses 4 --dist worksteal $(PYTEST_ARGS)
 
 # A distribution brings pytest plugins that fail under a newer pytest. Humble reads only ROS_LOCALHOST_ONLY.
 test-robot: setup twin ## Run the ROS tests, and those of the robot's packages, in .venv-robot; some read build/quick
 	$(TEST_INPUTS) PAVE_WORKSTATION_PYTHON="$(CURDIR)/.venv/bin/python" PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 \
 	  ROS_AUTOMATIC_DISCOVERY_RANGE=LOCALHOST $(if $(filter humble,$(ROS_DISTRO)),ROS_LOCALHOST_ONLY=1) \
 	  scripts/in-robot-env --twin python -m pytest tests/ros tests/pave_core tests/pave_control $(PYTEST_ARGS)
+
+test-gpu: dev ## Run the tests that need an NVIDIA GPU
+	$(WORKSTATION) .venv/bin/python -m pytest tests/pave_train/training/test_gpu.py $(PYTEST_ARGS)
 
 lock: ## Write the lock files again; UPGRADE=1 takes the newest versions. Needs Python 3.10, 3.11 and 3.12
 	$(WORKSTATION) python3 scripts/lock.py $(if $(UPGRADE),--upgrade)

@@ -124,8 +124,3 @@ def test_the_benchmark_runs_and_its_expectations_follow_from_its_times(tmp_path)
     assert result.ratio == pytest.approx(result.cached_samples_per_s / result.uncached_samples_per_s, abs=0.01)
     assert result.third_round.needed_gb == pytest.approx(result.base.needed_gb * 270 / 120, rel=1e-3)
     assert "Ratio" in str(result)
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_the_paper_preset_trains_within_24_gb(tmp_path):
-    assert bench_train(tmp_path, 1, 6, 1, []).peak_memory_gb < 22

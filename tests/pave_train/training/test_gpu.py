@@ -1,0 +1,22 @@
+"""`make test-gpu` runs these. They download nothing."""
+
+import pytest
+import torch
+
+from pave_core.policy import Policy
+from pave_train.bench.train import bench_train
+from pave_train.results import read_actor_record
+from pave_train.rounds import run_round
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+
+def test_two_rounds_on_a_gpu_give_a_bundle_that_a_cpu_reproduces(workspace, preset):
+    preset = preset.changed(["compute={precision: auto, save_minutes: 0}", "critic.temperature=true"])
+    run_round(workspace, 0, preset)
+    assert Policy(run_round(workspace, 1, preset)).reference_error < 1e-3
+    assert read_actor_record(workspace.round(1).actor).log.peak_gpu_gb > 0
+
+
+def test_the_paper_preset_trains_within_24_gb(tmp_path):
+    assert bench_train(tmp_path, 1, 6, 1, []).peak_memory_gb < 22
