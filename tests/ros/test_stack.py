@@ -95,8 +95,10 @@ def test_a_stop_ends_the_pressing_and_keeps_the_block_and_arms_sent_at_each_othe
     client.call("stop", cause="pressing")
     stack.rests()
     stopped = client.call("twin/judge")
-    # What is left is the 20 N of the grip itself, in a finger that the table holds open.
-    assert stopped.table_force_n < 25 < 55 < pressing.table_force_n
+    # What is left is the 20 N of the grip itself, in a finger that the table holds open. Friction adds or takes
+    # up to 6 N.
+    assert pressing.table_force_n > 55
+    assert stopped.table_force_n < 30
     assert len(stopped.gripped) == 2
     assert stack.logged_stop(episode_id, "pressing").in_control == "demonstration"
     timer.cancel()
