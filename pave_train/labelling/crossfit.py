@@ -12,6 +12,7 @@ from pave_core.episode import EpisodeFacts, Outcome
 from pave_core.errors import PaveError
 from pave_core.files import Stored, atomic, file_digest, key_of
 from pave_train.data.dataset import Episode
+from pave_train.eligibility import group_of
 from pave_train.labelling.fitting import fit_critic
 from pave_train.labelling.folds import Seat, complement
 from pave_train.labelling.inputs import CriticFrames
@@ -39,7 +40,7 @@ def check_pool(episodes: Sequence[EpisodeFacts], seats: Sequence[Seat], settings
     least = 2 if settings.selects else 1
     for fold in range(settings.folds):
         seen = [episodes[i] for i in complement(seats, fold, settings.folds) if episodes[i].outcome in _KNOWN]
-        if (groups := len({episode.group or episode.id for episode in seen})) < least:
+        if (groups := len({group_of(episode) for episode in seen})) < least:
             raise PaveError(
                 f"too few rollouts: {len(known)} have a known outcome, which leaves the critic of fold {fold} "
                 f"{groups} separate resets, and it needs at least {least}; collect more"
