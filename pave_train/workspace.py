@@ -14,7 +14,7 @@ from pave_train.bags.search import find_bags
 from pave_train.data.compatibility import check_compatible
 from pave_train.data.dataset import Dataset, Episode, open_dataset
 from pave_train.data.recording import profile_in
-from pave_train.eligibility import training_episodes
+from pave_train.eligibility import BaseSplit, training_episodes
 from pave_train.presets import Preset, load_preset
 from pave_train.results import read_actor_record
 
@@ -133,6 +133,13 @@ class Workspace:
         """The dataset, and the episodes that a round may learn from."""
         dataset = open_dataset(self.dataset)
         return dataset, training_episodes(dataset, number, tasks)
+
+    def base_split(self) -> BaseSplit | None:
+        """Which episodes the base actor was trained on and which it held out, or None while there is no base."""
+        if not self.round(0).actor.exists():
+            return None
+        log = read_actor_record(self.round(0).actor).log
+        return BaseSplit(trained=frozenset(log.episodes), held_out=frozenset(log.validation_episodes))
 
     def preset(
         self, name: str | None, changes: Sequence[str] | None = None, tasks: Sequence[str] | None = None

@@ -14,7 +14,7 @@ from pave_core.episode import Kind
 from pave_core.errors import PaveError
 from pave_train.data.dataset import Episode
 from pave_train.data.layout import Strings
-from pave_train.eligibility import set_aside
+from pave_train.eligibility import held_out_episodes, is_for_base
 from pave_train.features.cache import Want
 from pave_train.presets import Preset
 from pave_train.presets.training import Schedule
@@ -64,13 +64,12 @@ def in_round(preset: Preset, number: int) -> Preset:
 
 
 def hold_out(episodes: Sequence[Episode], preset: Preset, workspace: Workspace) -> list[bool]:
-    """Which episodes serve validation. None of a task does if that would leave it no demonstration."""
-    demonstrations = [episode.facts for episode in episodes if episode.facts.kind == Kind.DEMONSTRATION]
-    if not demonstrations:
+    """Say which episodes serve validation. A round after the base keeps the split that the base was trained with."""
+    facts = [episode.facts for episode in episodes]
+    if not any(each.kind == Kind.DEMONSTRATION for each in facts):
         raise PaveError(f"{workspace.dataset}: holds no demonstration for this round or before")
-    share = preset.validation_share
-    taught = {facts.task for facts in demonstrations if not set_aside(facts, "validation", share)}
-    return [e.facts.task in taught and set_aside(e.facts, "validation", share) for e in episodes]
+    base = None if all(map(is_for_base, facts)) else workspace.base_split()
+    return held_out_episodes(facts, preset.validation_share, base)
 
 
 def make_sampler(
