@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from pave_core.errors import PaveError
+from pave_sim.demonstrator import Demonstrator
 from pave_train.commands.options import RoundNumber, WorkspacePath
 
 app = typer.Typer(add_completion=False)
@@ -22,6 +23,13 @@ def main(
     robot: Annotated[
         str | None, typer.Option(metavar="PROFILE", help="Default: that of the episodes there, or else s1_demo.")
     ] = None,
+    demonstrator: Annotated[
+        Demonstrator, typer.Option(help="A human-like one pauses, and varies in pace and in how often it fumbles.")
+    ] = Demonstrator.EXPERT,
+    mishap_share: Annotated[float, typer.Option(min=0, max=1, help="The share of rollouts with a mishap.")] = 0.5,
+    assisted_share: Annotated[
+        float, typer.Option(min=0, max=1, help="The share of rollouts in which the scripted operator may take over.")
+    ] = 0.5,
 ) -> None:
     """Record demonstrations or supervised rollouts on the twin, as bags.
 
@@ -38,7 +46,9 @@ def main(
     workspace = Workspace(path)
     profile = workspace.profile(robot)
     if demonstrations:
-        collect_demonstrations(workspace, profile, demonstrations, number, task)
+        collect_demonstrations(workspace, profile, demonstrations, number, task, demonstrator=demonstrator)
     if rollouts:
-        collect_rollouts(workspace, profile, rollouts, number, task)
+        collect_rollouts(
+            workspace, profile, rollouts, number, task, mishap_share=mishap_share, assisted_share=assisted_share
+        )
     print(workspace.bags)

@@ -51,12 +51,14 @@ def test_a_disturbed_demonstration_converts_to_the_actions_that_were_sent(runner
     assert episode_masks(episode, MaskSettings()).chunk.sum() == len(episode) - 19
 
 
-def test_the_operator_takes_over_from_a_poor_policy_for_two_horizons(runner, tmp_path):
+def test_the_operator_takes_over_from_a_poor_policy_until_it_has_made_progress(runner, tmp_path):
     result, episode = recorded(runner, Plan(Kind.ROLLOUT, 2, assisted=True), tmp_path)
     assert result.rescued
     assert episode.valid.all()
-    assert episode.source[episode.segment == 0].tolist() == [Source.POLICY] * (episode.segment == 0).sum()
-    assert episode.source[episode.segment == 1].tolist() == [Source.CORRECTION] * 20
+    assert set(episode.source[episode.segment == 0]) == {Source.POLICY}
+    assert set(episode.source[episode.segment == 1]) == {Source.CORRECTION}
+    work_left_m = result.truth.work_left_m
+    assert work_left_m[episode.segment == 1][-10] < work_left_m[episode.segment == 0].min()
 
 
 def test_an_unrelated_stop_leaves_the_outcome_unknown_and_trains_no_value(runner, tmp_path):
@@ -98,4 +100,5 @@ def test_with_slow_inference_only_the_waiting_mode_idles_and_both_record_one_seg
     result, episode = recorded(runner, plan, tmp_path)
     assert (result.motion.idle_ticks, result.motion.ticks) == (idle_ticks, 3 + 18 + idle_ticks)
     assert episode.segment.tolist() == [0] * 18
+    assert len(result.truth.work_left_m) == 18
     assert set(episode.provenance.inference_ms) == {200}

@@ -70,23 +70,25 @@ class Mishap:
     """
 
     def __init__(self, layout: Layout, rate_hz: float, rng: np.random.Generator) -> None:
-        self._arm, self._at_grasp = layout.arms[rng.integers(len(layout.arms))], rng.random() < 0.5
+        self.arm = layout.arms[rng.integers(len(layout.arms))]
+        self._at_grasp = rng.random() < 0.5
         self._ticks_held_left = round(rng.uniform(*_SLIP_AFTER_S) * rate_hz)
         self._shift_m = np.zeros((2, 3))
-        self._shift_m[self._arm] = *rng.normal(0, _PUSH_M, 2), _LIFT_M
+        self._shift_m[self.arm] = *rng.normal(0, _PUSH_M, 2), _LIFT_M
         self._over = False
 
-    def tick(self, twin: Twin, scene: Scene, state: Floats) -> None:
-        """Let the accident happen if its moment has come. Call it once a tick."""
+    def tick(self, twin: Twin, scene: Scene, state: Floats) -> bool:
+        """Let the accident happen if its moment has come, and say whether it just did. Call it once a tick."""
         tools = state.reshape(2, 7)
         if self._over:
-            return
+            return False
         if self._at_grasp:
-            if tools[self._arm, 6] > s1.GRIPPER_CLOSED / 20:
+            if tools[self.arm, 6] > s1.GRIPPER_CLOSED / 20:
                 _push(twin, tools, self._shift_m, _MISHAP_NS)
                 self._over = True
-        elif scene.holding(self._arm):
+        elif scene.holding(self.arm):
             self._ticks_held_left -= 1
             if self._ticks_held_left <= 0:
-                twin.slip(self._arm, _MISHAP_NS)
+                twin.slip(self.arm, _MISHAP_NS)
                 self._over = True
+        return self._over

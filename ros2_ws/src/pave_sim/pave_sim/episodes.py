@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from pave_control.chunking import Chunking
+from pave_control.controller import Controller
 from pave_control.episode_state import new_episode
 from pave_control.motion_figures import Motion, measure_motion
 from pave_control.records import Step
@@ -22,12 +23,18 @@ from pave_core.policy import Policy
 from pave_core.profile import Profile
 from pave_core.seeds import layout_group
 from pave_sim import tabletop
+from pave_sim.demonstrator import Demonstrator, HumanLike
 from pave_sim.disturbances import Mishap, maybe_push, scatter_arms
 from pave_sim.lockstep import LockStep
-from pave_sim.supervisor import Supervisor
+from pave_sim.progress import Progress
+from pave_sim.supervisor import SUPERVISOR_VERSION, Supervisor
 from pave_sim.task import TABLETOP, Judge, Layout, Scene
+from pave_sim.truth import Truth
 from pave_sim.twin import Twin
 from pave_sim.variation import Variation
+
+_HUMAN_LIKE_LIMITS = 2
+"""A slow demonstration is still a good one, so it may take this many step limits."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +65,8 @@ class Plan:
     script: tuple[tuple[float, ...], ...] = ()
     """For a demonstration: replay these actions, then end with the outcome unknown."""
     variation: Variation = Variation.NONE
+    demonstrator: Demonstrator = Demonstrator.EXPERT
+    """For a demonstration. Corrections are always the expert's."""
 
 
 @dataclass(frozen=True)
@@ -75,6 +84,7 @@ class Result:
     motion: Motion
     group: str
     measures: dict[str, float]
+    truth: Truth
 
 
 class Runner:
@@ -90,59 +100,76 @@ class Runner:
 
     def run(self, plan: Plan, bag: Path | None = None, on_tick: Callable[[], None] | None = None) -> Result:
         """Run one episode, recorded in the folder `bag` if that is given."""
-        layout = self.twin.task.draw_layout(plan.seed)
-        layout = _on_tabletop(layout).swapped() if plan.swapped else layout
-        self.twin.looks.vary(plan.variation, plan.seed)
-        self.twin.reset(layout)
-        pushes, noise = np.random.default_rng([plan.seed, 1]), np.random.default_rng([plan.seed, 2])
-        if plan.disturbed:
-            scatter_arms(self.twin, pushes)
-        if plan.other_images:
-            self._other = self._other or Twin(self._profile)
-            self._other.reset(_on_tabletop(layout).moved())
+        pushes = np.random.default_rng([plan.seed, 1])
+        noise = np.random.default_rng([plan.seed, 2])
+        layout = self._lay_table(plan, pushes)
         chunking = (plan.chunking or Chunking.choose(self._policy.interface)) if self._policy else None
         shown = self._other if plan.other_images else None
         rig = LockStep(self._profile, self.twin, self._facts(plan, layout), bag, shown, chunking)
-        controller, rate_hz = rig.controller, self._profile.rate_hz
-        correction_ticks = 2 * self._policy.interface.horizon if self._policy else 0
-        supervisor = Supervisor(self._operator, rate_hz, correction_ticks)
+        rate_hz = self._profile.rate_hz
+        progress = Progress(self._operator, layout, rate_hz)
+        supervisor = Supervisor(rate_hz, np.random.default_rng([plan.seed, 4]))
+        person = HumanLike(layout, rate_hz, np.random.default_rng([plan.seed, 5])) if _human_like(plan) else None
         mishap = Mishap(layout, rate_hz, pushes) if plan.mishap else None
         judge = Judge(rate_hz)
         steps: list[Step] = []
-        rescued = False
+        pausing: list[bool] = []
         while True:
             scene = self.twin.scene()
             succeeded = judge.succeeded(scene)
             if facts := self._ending(rig, plan, scene, succeeded):
                 break
+            state = rig.state()
+            progress.observe(scene, state)
             if plan.assisted:
-                wanted = supervisor.wants_control(scene, rig.state())
-                rescued |= wanted
-                if wanted and controller.source == Source.POLICY:
-                    controller.take_over(absolute=True)
-                elif not wanted and controller.source == Source.CORRECTION:
-                    controller.release()
-                    controller.resume()
-            self._act(rig, plan, scene, noise)
+                _hand_over(rig.controller, supervisor.wants_control(progress.seen_work_m, progress.setback[-1]))
+            if person is None:
+                self._act(rig, plan, scene, state, noise)
+                pausing.append(False)
+            else:
+                command = person.command(self._operator.action(scene, state), state)
+                rig.controller.operate(Target(command.action))
+                pausing.append(command.pausing)
+                if command.fumbling_arm is not None:
+                    progress.accident(command.fumbling_arm)
             if plan.disturbed:
-                maybe_push(self.twin, rig.state(), rate_hz, pushes)
-            if mishap is not None:
-                mishap.tick(self.twin, scene, rig.state())
+                maybe_push(self.twin, state, rate_hz, pushes)
+            if mishap is not None and mishap.tick(self.twin, scene, state):
+                progress.accident(mishap.arm)
             steps.append(rig.tick())
             if on_tick is not None:
                 on_tick()
         rig.close()
+        is_frame = np.array([not step.held for step in steps], dtype=bool)
         return Result(
             plan=plan,
             facts=facts,
             actions=np.array([step.action_sent for step in steps if not step.held]),
-            rescued=rescued,
-            stopped=not controller.token,
+            rescued=any(step.source == Source.CORRECTION for step in steps),
+            stopped=not rig.controller.token,
             arrangement=scene.arrangement() if isinstance(scene, tabletop.Scene) else {},
             motion=measure_motion(steps),
             group=layout.group,
             measures=scene.measures(),
+            truth=Truth(
+                work_left_m=np.array(progress.work_left_m, dtype=np.float64)[is_frame],
+                setback=np.array(progress.setback, dtype=bool)[is_frame],
+                pausing=np.array(pausing, dtype=bool)[is_frame],
+            ),
         )
+
+    def _lay_table(self, plan: Plan, pushes: np.random.Generator) -> Layout:
+        layout = self.twin.task.draw_layout(plan.seed)
+        if plan.swapped:
+            layout = _on_tabletop(layout).swapped()
+        self.twin.looks.vary(plan.variation, plan.seed)
+        self.twin.reset(layout)
+        if plan.disturbed:
+            scatter_arms(self.twin, pushes)
+        if plan.other_images:
+            self._other = self._other or Twin(self._profile)
+            self._other.reset(_on_tabletop(layout).moved())
+        return layout
 
     def _facts(self, plan: Plan, layout: Layout) -> EpisodeFacts:
         policy_id = self._policy.id if self._policy and plan.kind != Kind.DEMONSTRATION else ""
@@ -150,17 +177,21 @@ class Runner:
         facts = new_episode(self._profile, plan.kind, task, layout.instruction, Platform.TWIN, policy_id, plan.round)
         # An episode that is run again is a copy, and so must not count twice or land in another fold.
         given = vars(plan) | {"task": task}
-        # The usual variation and task are no part of the hash, which stored episodes' ids depend on.
+        # The usual variation, task and demonstrator are no part of the hash, which stored episodes' ids depend on.
         given = {key: value for key, value in given.items() if value not in (Variation.NONE, TABLETOP)}
+        if not _human_like(plan):
+            del given["demonstrator"]
+        if plan.assisted:
+            given["supervisor"] = SUPERVISOR_VERSION
         repeatable_id = uuid.uuid5(uuid.NAMESPACE_OID, key_of(given, policy_id, self._profile))
         return facts.model_copy(update={"id": str(repeatable_id), "group": layout_group(task, plan.seed)})
 
-    def _act(self, rig: LockStep, plan: Plan, scene: Scene, noise: np.random.Generator) -> None:
+    def _act(self, rig: LockStep, plan: Plan, scene: Scene, state: Floats, noise: np.random.Generator) -> None:
         controller = rig.controller
         if plan.script:
             controller.operate(Target(np.array(plan.script[controller.frames])))
         elif controller.source != Source.POLICY:
-            controller.operate(Target(self._operator.action(scene, rig.state())))
+            controller.operate(Target(self._operator.action(scene, state)))
         elif self._policy is not None and (request := rig.request()):
             observation = rig.observation()
             chunk = self._policy.act(observation, request.instruction, noise, plan.condition, request.committed)
@@ -179,9 +210,24 @@ class Runner:
             return controller.end_episode(Outcome.SUCCESS)
         if plan.script and controller.frames == len(plan.script):
             return controller.end_episode(Outcome.UNKNOWN, "the script ended")
-        if controller.frames >= self._profile.task(self.twin.task.name).step_limit:
+        step_limit = self._profile.task(self.twin.task.name).step_limit
+        if _human_like(plan):
+            step_limit *= _HUMAN_LIKE_LIMITS
+        if controller.frames >= step_limit:
             return controller.end_episode(Outcome.FAILURE, "reached the step limit")
         return None
+
+
+def _human_like(plan: Plan) -> bool:
+    return plan.kind == Kind.DEMONSTRATION and plan.demonstrator == Demonstrator.HUMAN_LIKE
+
+
+def _hand_over(controller: Controller, to_operator: bool) -> None:
+    if to_operator and controller.source == Source.POLICY:
+        controller.take_over(absolute=True)
+    elif not to_operator and controller.source == Source.CORRECTION:
+        controller.release()
+        controller.resume()
 
 
 def _on_tabletop(layout: Layout) -> tabletop.Layout:

@@ -151,7 +151,7 @@ def _operator(profile: Profile) -> Operator:
 
 TASK = Task(
     name=NAME,
-    seconds=12,
+    seconds=18,
     groups=GROUPS,
     bodies_xml=_SOURCE.xml() + _TARGET.xml() + _BEADS_XML,
     draw_layout=draw_layout,

@@ -193,7 +193,7 @@ def _operator(profile: Profile) -> Operator:
 
 TASK = Task(
     name=NAME,
-    seconds=10,
+    seconds=15,
     groups=GROUPS,
     bodies_xml=bodies_xml(),
     draw_layout=draw_layout,

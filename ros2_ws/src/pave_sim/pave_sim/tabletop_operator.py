@@ -55,15 +55,22 @@ class ScriptedOperator:
 
     def work_left_m(self, scene: Scene, state: Floats) -> float:
         """A measure of progress: roughly how far the tools and blocks still have to travel."""
-        total_m = 0.0
-        for arm, side in enumerate(s1.SIDES):
-            block = scene.layout.named_block(side)
-            if not self._placed(scene, arm):
-                position_m, mat = scene.blocks_m[block], scene.layout.mats[scene.layout.goals[block]]
-                total_m += 0.1 + float(np.linalg.norm(position_m[:2] - mat))
-                if not scene.holding(arm):
-                    total_m += 0.1 + float(np.linalg.norm(position_m - self._grip_point(state.reshape(2, 7), arm)))
-        return total_m
+        return sum(self.work_by_arm_m(scene, state))
+
+    def work_by_arm_m(self, scene: Scene, state: Floats) -> tuple[float, float]:
+        """The left and the right arm's parts of `work_left_m`. A grasp and a release count as 0.1 m each."""
+        tools = state.reshape(2, 7)
+        return self._work_m(scene, tools, 0), self._work_m(scene, tools, 1)
+
+    def _work_m(self, scene: Scene, tools: Floats, arm: int) -> float:
+        if self._placed(scene, arm):
+            return 0.0
+        block = scene.layout.named_block(s1.SIDES[arm])
+        block_m = scene.blocks_m[block]
+        work_m = 0.1 + float(np.linalg.norm(block_m[:2] - scene.layout.mats[scene.layout.goals[block]]))
+        if not scene.holding(arm):
+            work_m += 0.1 + float(np.linalg.norm(block_m - self._grip_point(tools, arm)))
+        return work_m
 
     def _grip_point(self, tools: Floats, arm: int) -> Floats:
         return np.asarray(tools[arm, :3] + self._reach_m[arm])

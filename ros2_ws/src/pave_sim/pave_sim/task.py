@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from pave_core.arrays import Floats
 from pave_core.errors import PaveError, choices_hint
@@ -70,6 +70,15 @@ class Operator(Protocol):
 
     def work_left_m(self, scene: Any, state: Floats) -> float:  # noqa: ANN401
         """Roughly how far the tools still have to travel. A policy under which it stops falling is taken over."""
+        ...
+
+
+@runtime_checkable
+class TwoArmOperator(Operator, Protocol):
+    """An operator whose arms have a job each. One arm's progress then does not hide the other's setback."""
+
+    def work_by_arm_m(self, scene: Any, state: Floats) -> tuple[float, float]:  # noqa: ANN401
+        """The left and the right arm's parts of `work_left_m`."""
         ...
 
 

@@ -43,7 +43,7 @@ state_range:                  # what the critic's state bins span
    [0.1, 0.8], [-0.6, 0.3], [0.7, 1.3], [-2, 2], [-2, 2], [-2, 2], [0, 100]]
 tasks:
   tabletop:
-    step_limit: 300
+    step_limit: 450
     posture:
       {astribot_torso_joint_1: 0.6, astribot_torso_joint_2: -1.2, astribot_torso_joint_3: 0.85,
        astribot_torso_joint_4: 0, astribot_head_joint_1: 0, astribot_head_joint_2: 0.98}

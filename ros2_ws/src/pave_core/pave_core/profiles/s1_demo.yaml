@@ -3,4 +3,4 @@ extends: s1
 name: s1_demo
 rate_hz: 10
 tasks:
-  tabletop: {step_limit: 100}
+  tabletop: {step_limit: 150}

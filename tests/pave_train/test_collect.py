@@ -1,0 +1,68 @@
+"""`pave collect`: the shares of rollouts, and the truth that is stored beside the bags."""
+
+import os
+import shutil
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+from pave_core.episode import Source
+from pave_core.errors import PaveError
+from pave_train import open_dataset
+from pave_train.commands.collect import app
+from pave_train.data.convert import convert
+from pave_train.twin.collect import rollout_kinds
+from pave_train.twin.truth import read_truth
+from pave_train.workspace import Workspace
+
+
+def collect(workspace, *options):
+    result = CliRunner().invoke(app, [str(workspace.path), *map(str, options)], catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    convert([workspace.bags], None, workspace.dataset).check()
+    return list(open_dataset(workspace.dataset))
+
+
+def test_the_usual_rollouts_take_turns_in_fours():
+    assert rollout_kinds(40, 0.5, 0.5) == [(i % 4 >= 2, i % 2 == 1) for i in range(40)]
+
+
+def test_the_shares_are_exact_and_independent_and_a_larger_count_only_adds():
+    kinds = rollout_kinds(100, mishap_share=0.3, assisted_share=0.8)
+    assert Counter(kinds) == {(True, True): 24, (True, False): 6, (False, True): 56, (False, False): 14}
+    assert rollout_kinds(37, 0.3, 0.8) == kinds[:37]
+    assert set(rollout_kinds(9, 1, 0)) == {(True, False)}
+
+
+@pytest.mark.parametrize("share", [-0.1, 50, float("nan")])
+def test_a_share_outside_its_range_is_refused(share):
+    with pytest.raises(PaveError, match="with a mishap must be from 0 to 1"):
+        rollout_kinds(1, share, 0.5)
+
+
+def test_the_stored_truth_lines_up_with_the_datasets_frames(tmp_path):
+    workspace = Workspace(tmp_path)
+    (episode,) = collect(workspace, "--demonstrations", 1, "--demonstrator", "human-like")
+    truth = read_truth(workspace, episode.facts.id)
+    assert len(truth.work_left_m) == len(episode)
+    repeated = np.abs(np.diff(episode.action[:, :3], axis=0)).max(axis=1) < 1e-4
+    assert truth.pausing.any()
+    assert repeated[truth.pausing[1:]].all()
+    assert not repeated[truth.pausing.argmax() - 2]
+    assert read_truth(workspace, "a robot's episode") is None
+
+    (path,) = (tmp_path / "truth").iterdir()
+    path.write_text('{"work_left_m": [1], "setback": [], "pausing": []}')
+    with pytest.raises(PaveError, match=rf"{path.name}: .*one value for each frame"):
+        read_truth(workspace, episode.facts.id)
+
+
+def test_the_first_rollout_is_assisted_when_all_are(tmp_path):
+    workspace = Workspace(tmp_path)
+    shutil.copytree(Path(os.environ["PAVE_TEST_BUNDLE"]), workspace.round(0).bundle)
+    (episode,) = collect(workspace, "--rollouts", 1, "--round", 1, "--assisted-share", 1, "--mishap-share", 0)
+    assert (episode.source == Source.CORRECTION).any()
+    assert len(read_truth(workspace, episode.facts.id).setback) == len(episode)
