@@ -11,6 +11,7 @@ from pave_core.progress import console
 from pave_train.data.convert import convert
 from pave_train.data.dataset import open_dataset
 from pave_train.eligibility import exclusion
+from pave_train.experiments.offline.evaluation import NothingHeldOutError, evaluate_offline
 from pave_train.export import export_round
 from pave_train.labelling.label import label_round
 from pave_train.manifest import write_manifest
@@ -36,7 +37,7 @@ def due_round(workspace: Workspace, tasks: Sequence[str]) -> int:
 
 
 def run_round(workspace: Workspace, number: int, preset: Preset) -> Path:
-    """From the dataset on: label, train, export, and write the manifest. Round 0 has no labels. Returns the bundle."""
+    """From the dataset on: label, train, export, write the manifest and evaluate offline. Returns the bundle."""
     starting_actor(workspace, number, preset)  # Say that it is missing before the critics take their time.
     console.print(f"Round {number}: preset {preset.name}, on {' and '.join(preset.tasks) or 'all tasks'}")
     if trials := sum(episode.facts.kind == Kind.EVALUATION for episode in open_dataset(workspace.dataset)):
@@ -48,6 +49,15 @@ def run_round(workspace: Workspace, number: int, preset: Preset) -> Path:
     def deliver() -> Path:
         bundle = export_round(workspace, number, preset.encoder.weights)
         write_manifest(workspace, number, preset)
+        _judge(workspace, number)
         return bundle
 
     return on_main(deliver)
+
+
+def _judge(workspace: Workspace, number: int) -> None:
+    """Say what can be known of the new bundle without a robot."""
+    try:
+        console.print(f"Round {number}: {evaluate_offline(workspace, number).headline}")
+    except NothingHeldOutError:
+        console.print(f"Round {number}: no demonstration was held out, so there is no offline error")

@@ -9,14 +9,16 @@ from pathlib import Path
 from pave_core.bundle import read_manifest
 from pave_core.episode import Platform
 from pave_core.errors import PaveError
+from pave_core.files import read_json
 from pave_core.profile import Profile, load_profile
+from pave_core.seeds import Split
 from pave_train.bags.search import find_bags
 from pave_train.data.compatibility import check_compatible
 from pave_train.data.dataset import Dataset, Episode, open_dataset
 from pave_train.data.recording import profile_in
 from pave_train.eligibility import BaseSplit, training_episodes
 from pave_train.presets import Preset, load_preset
-from pave_train.results import read_actor_record
+from pave_train.results import Evaluation, read_actor_record
 
 DEMO_PROFILE = "s1_demo"
 
@@ -69,8 +71,24 @@ class Round:
         return self.path / "checks.json"
 
     @property
+    def offline(self) -> Path:
+        return self.path / "offline.json"
+
+    @property
     def film(self) -> Path:
         return self.path / "film.gif"
+
+    def trials_file(self, split: Split, mishap: bool = False) -> Path:
+        """Where the twin's trials under the usual settings are, or those with a mishap in every trial."""
+        return self.trials / (f"{split}-mishap.json" if mishap else f"{split}.json")
+
+    def stored_trials(self, split: Split, mishap: bool = False) -> Evaluation | None:
+        """Read those trials, unless there are none or the actor has been replaced since."""
+        path = self.trials_file(split, mishap)
+        if not path.is_file():
+            return None
+        evaluation = read_json(Evaluation, path)
+        return evaluation if evaluation.policy_id == read_actor_record(self.actor).policy_id else None
 
     def exported_policy(self) -> str:
         """The id of the round's bundle, which must be the export of its present actor."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -14,13 +15,20 @@ from pave_core.episode import Condition, Execution
 from pave_core.errors import PaveError, choices_hint
 from pave_core.seeds import Split
 from pave_train.commands.options import LatestRound, WorkspacePath
+from pave_train.experiments.offline import DEFAULT_FRAMES
 
 app = typer.Typer(add_completion=False)
+
+_OF_TRIALS = ("trials", "condition", "task", "variation", "execution", "committed", "executed", "delay_ms", "checks")
 
 
 @app.command()
 def main(
+    context: typer.Context,
     path: WorkspacePath,
+    others: Annotated[
+        list[Path] | None, typer.Argument(metavar="[MORE]...", help="With --rank: more workspaces, or round folders.")
+    ] = None,
     number: LatestRound = None,
     trials: Annotated[int, typer.Option(min=1, help="How many layouts to run.")] = 100,
     layouts: Layouts = Split.EVALUATION,
@@ -36,9 +44,28 @@ def main(
     checks: Annotated[
         bool, typer.Option("--checks", help="Also test that the policy uses pixels and words, and test the critics.")
     ] = False,
+    offline: Annotated[
+        bool, typer.Option("--offline", help="Compare it with held-out demonstrations instead, for any robot.")
+    ] = False,
+    frames: Annotated[int, typer.Option(min=1, help="With --offline: the most frames to compare.")] = DEFAULT_FRAMES,
+    rank: Annotated[
+        bool, typer.Option("--rank", help="With --offline: how well that error orders the rounds that have trials.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Evaluate a round's bundle on the twin, on layouts that no training has seen."""
+    """Evaluate a round's bundle on the twin's unseen layouts, or offline on held-out demonstrations."""
+    if others and not rank:
+        raise PaveError(f"{others[0]}: only `--offline --rank` takes more than one workspace")
+    if offline and rank:
+        _refuse(context, [*_OF_TRIALS, "number"], "does not go with --rank")
+        _rank([path, *(others or [])], layouts, mishap, frames, runtime, as_json)
+        return
+    if offline:
+        _refuse(context, [*_OF_TRIALS, "layouts", "mishap"], "is for trials on the twin, and not for --offline")
+        _offline(path, number, frames, runtime, as_json)
+        return
+    _refuse(context, ["frames", "rank"], "needs --offline")
+
     from pave_sim.task import TABLETOP
     from pave_sim.variation import Variation
     from pave_train.twin.evaluate import Control, evaluate, usual_task
@@ -81,3 +108,29 @@ def main(
         result["checks"] = run_checks(workspace, folder.number, profile, trials, layouts).model_dump(mode="json")
         text += f"\nThe checks are in {folder.checks}; `pave report` shows them."
     print(json.dumps(result) if as_json else text)
+
+
+def _refuse(context: typer.Context, names: list[str], why: str) -> None:
+    """An option that would change nothing is an error, so that nobody trusts a result to reflect it."""
+    for option in context.command.params:
+        if option.name in names and context.params[option.name] != option.default:
+            raise PaveError(f"{option.opts[0]} {why}")
+
+
+def _offline(path: Path, number: int | None, frames: int, runtime: str, as_json: bool) -> None:
+    from pave_train.experiments.offline.evaluation import evaluate_offline
+    from pave_train.workspace import Workspace
+
+    workspace = Workspace(path)
+    evaluation = evaluate_offline(workspace, workspace.latest(number).number, frames, runtime)
+    print(json.dumps(evaluation.model_dump(mode="json", exclude={"chunks"})) if as_json else evaluation)
+
+
+def _rank(paths: list[Path], layouts: Split, mishap: bool, frames: int, runtime: str, as_json: bool) -> None:
+    from pave_train.experiments.offline.ranking import rank_policies
+
+    rankings = rank_policies(paths, layouts, mishap, frames, runtime)
+    if as_json:
+        print(json.dumps([ranking.model_dump(mode="json") for ranking in rankings]))
+    else:
+        print("\n\n".join(map(str, rankings)))

@@ -17,7 +17,7 @@ def main(
     changes: Changes = None,
     tasks: Tasks = None,
 ) -> None:
-    """Go from the workspace's bags to a round's checked bundle: convert, label, train and export.
+    """Go from the workspace's bags to a checked bundle: convert, label, train, export and evaluate offline.
 
     Run it again after a kill, and it goes on from its last finished stage, critic or checkpoint.
     """

@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 import io
+import math
 from collections.abc import Mapping, Sequence
 
+import numpy as np
 from matplotlib.figure import Figure
 
 from pave_core.arrays import Floats
 from pave_core.evidence.rates import Rate, Summary
+from pave_core.normalisation import MIN_HALF_RANGE
+from pave_train.experiments.offline.record import PredictedChunk
 from pave_train.results import Count, TrainingLog
 
 _BLUE = "#1f5fa8"
+_ORANGE = "#c2570c"
+_PANELS_IN_A_ROW = 4
 
 
 def wilson_percent(count: Count) -> tuple[float, float]:
@@ -33,16 +39,56 @@ def _svg(figure: Figure) -> bytes:
     return buffer.getvalue()
 
 
-def success_chart(successes: Mapping[int, Count]) -> bytes:
-    """Success by round, with intervals."""
+def success_chart(successes: Mapping[int, Count], recoveries: Mapping[int, Count] | None = None) -> bytes:
+    """Plot success by round with intervals, and beside it success with a mishap in every trial."""
     figure = Figure((6, 3), layout="constrained")
     axes = figure.subplots()
-    rates = [100 * count.hits / count.trials for count in successes.values()]
-    for number, count in successes.items():
-        axes.plot([number, number], wilson_percent(count), color=_BLUE, alpha=0.35, linewidth=6, solid_capstyle="butt")
-    axes.plot(list(successes), rates, "o-", color=_BLUE, clip_on=False)
-    axes.set_xticks(list(successes), [_round_name(number) for number in successes])
+    recoveries = recoveries or {}
+    # Side by side, so that neither interval hides the other.
+    shift = 0.03 if successes and recoveries else 0
+    series = (
+        ("no mishap", successes, _BLUE, "o-", -shift),
+        ("a mishap in every trial", recoveries, _ORANGE, "s-", shift),
+    )
+    for label, counts, colour, style, offset in series:
+        if not counts:
+            continue
+        places = [number + offset for number in counts]
+        for place, count in zip(places, counts.values(), strict=True):
+            interval = wilson_percent(count)
+            axes.plot([place, place], interval, color=colour, alpha=0.35, linewidth=6, solid_capstyle="butt")
+        rates = [100 * count.hits / count.trials for count in counts.values()]
+        axes.plot(places, rates, style, color=colour, clip_on=False, label=label)
+    numbers = sorted({*successes, *recoveries})
+    axes.set_xticks(numbers, [_round_name(number) for number in numbers])
     axes.set(ylim=(0, 100), ylabel="success (%)", xmargin=0.15)
+    if recoveries:
+        figure.legend(loc="outside upper center", ncols=2, frameon=False)
+    return _svg(figure)
+
+
+def chunks_chart(recorded: Floats, chunks: Sequence[PredictedChunk], names: Sequence[str], rate_hz: float) -> bytes:
+    """Plot each action of an episode [L, action size] in a panel of its own, under the predicted chunks."""
+    columns = min(len(names), _PANELS_IN_A_ROW)
+    rows = math.ceil(len(names) / columns)
+    figure = Figure((9, 0.6 + 1.5 * rows), layout="constrained")
+    for column, name in enumerate(names):
+        axes = figure.add_subplot(rows, columns, column + 1)
+        axes.plot(np.arange(len(recorded)) / rate_hz, recorded[:, column], color="#9aa1ab", linewidth=2.5)
+        for chunk in chunks:
+            seconds = (chunk.frame + np.arange(len(chunk.actions))) / rate_hz
+            values = [action[column] for action in chunk.actions]
+            axes.plot(seconds, values, "o-", color=_ORANGE, linewidth=1.2, markersize=3, markevery=[0])
+        # Without a least range, the noise of an action that never moves would fill its panel.
+        low, high = axes.get_ylim()
+        middle = (low + high) / 2
+        axes.set_ylim(min(low, middle - MIN_HALF_RANGE), max(high, middle + MIN_HALF_RANGE))
+        axes.set_title(name, fontsize=9, parse_math=False)
+        axes.tick_params(labelsize=8)
+    figure.supxlabel("time (s)", fontsize=9)
+    figure.legend(
+        figure.axes[0].lines[:2], ["recorded", "predicted"], loc="outside upper center", ncols=2, frameon=False
+    )
     return _svg(figure)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -19,11 +19,13 @@ from pave_core.progress import console
 from pave_core.seeds import Split
 from pave_core.tables import printable
 from pave_train.data.dataset import Episode, open_dataset
+from pave_train.experiments.offline.record import figure, read_offline
 from pave_train.report import recordings
 from pave_train.report.charts import calibration_chart, loss_chart, success_chart, wilson_percent
 from pave_train.report.evaluations import planned_evaluation
 from pave_train.report.labels import audit_labels, positive_percent
-from pave_train.results import LABEL_RECORD, ActorRecord, Checks, Evaluation, LabelRecord, read_actor_record
+from pave_train.report.offline import chunk_plot
+from pave_train.results import LABEL_RECORD, ActorRecord, Checks, Count, Evaluation, LabelRecord, read_actor_record
 from pave_train.workspace import Round, Workspace
 
 
@@ -41,6 +43,8 @@ class Summary(Stored):
 
     split: Split
     rounds: tuple[RoundSummary, ...]
+    recovery: tuple[RoundSummary, ...] = ()
+    """The same of the trials with a mishap in each."""
     checks: Checks | None
 
 
@@ -48,31 +52,57 @@ class Summary(Stored):
 class _Results:
     actor: ActorRecord
     evaluation: Evaluation | None
+    recovery: Evaluation | None
+    """The trials with a mishap in each."""
     checks: Checks | None
 
 
 def _read(folder: Round, split: Split) -> _Results:
     """A round's results, less those that belong to an actor which has since been replaced."""
     actor = read_actor_record(folder.actor)
-    trials = folder.trials / f"{split}.json"
-    evaluation = read_json(Evaluation, trials) if trials.is_file() else None
     checks = read_json(Checks, folder.checks) if folder.checks.is_file() else None
     return _Results(
-        actor,
-        evaluation if evaluation and evaluation.policy_id == actor.policy_id else None,
-        checks if checks and (checks.policy_id, checks.split) == (actor.policy_id, split) else None,
+        actor=actor,
+        evaluation=folder.stored_trials(split),
+        recovery=folder.stored_trials(split, mishap=True),
+        checks=checks if checks and (checks.policy_id, checks.split) == (actor.policy_id, split) else None,
     )
 
 
-def _against_earlier(workspace: Workspace, split: Split, evaluated: Sequence[int]) -> dict[int, list[Comparison]]:
+def _summaries(evaluations: Mapping[int, Evaluation]) -> tuple[RoundSummary, ...]:
+    return tuple(
+        RoundSummary(round=number, successes=each.successes.hits, trials=len(each.trials), policy_id=each.policy_id)
+        for number, each in evaluations.items()
+    )
+
+
+def _successes(evaluations: Mapping[int, Evaluation]) -> dict[int, Count]:
+    return {number: evaluation.successes for number, evaluation in evaluations.items()}
+
+
+def _against_earlier(
+    workspace: Workspace, split: Split, evaluated: Iterable[int], mishap: bool = False
+) -> dict[int, list[Comparison]]:
     """Each round against the base, and against the round before if that is another."""
-    sheets = {number: workspace.round(number).trials / f"{split}.csv" for number in evaluated}
+    sheets = {number: workspace.round(number).trials_file(split, mishap).with_suffix(".csv") for number in evaluated}
     trials = {number: read_trials([sheet]) for number, sheet in sheets.items() if sheet.is_file()}
     numbers = list(trials)
     return {
         number: [found for other in sorted({numbers[0], before}) if (found := compare(trials[number], trials[other]))]
         for before, number in pairwise(numbers)
     }
+
+
+def _films(folders: Sequence[Round]) -> dict[int, str]:
+    """The last round's film, after the first round's if both have one that is of their present actor."""
+
+    def is_current(folder: Round) -> bool:
+        return folder.film.is_file() and folder.film.stat().st_mtime >= folder.actor.stat().st_mtime
+
+    if not is_current(folders[-1]):
+        return {}
+    ends = folders[0], folders[-1]
+    return {folder.number: _uri("image/gif", folder.film.read_bytes()) for folder in ends if is_current(folder)}
 
 
 def _uri(media_type: str, data: bytes) -> str:
@@ -97,18 +127,15 @@ def write_report(workspace: Workspace, split: Split = Split.EVALUATION) -> Path:
     last = workspace.latest()
     rounds = {folder.number: _read(folder, split) for folder in workspace.rounds()}
     evaluations = {number: results.evaluation for number, results in rounds.items() if results.evaluation}
-    successes = {number: evaluation.successes for number, evaluation in evaluations.items()}
+    recoveries = {number: results.recovery for number, results in rounds.items() if results.recovery}
     checks = rounds[last.number].checks
-    summaries = tuple(
-        RoundSummary(round=number, successes=count.hits, trials=count.trials, policy_id=evaluations[number].policy_id)
-        for number, count in successes.items()
-    )
-    write_json(workspace.path / "summary.json", Summary(split=split, rounds=summaries, checks=checks))
+    summary = Summary(split=split, rounds=_summaries(evaluations), recovery=_summaries(recoveries), checks=checks)
+    write_json(workspace.path / "summary.json", summary)
 
     unreadable: list[str] = []
     dataset = open_dataset(workspace.dataset)
     episodes = _readable(dataset, unreadable)
-    labels, audits, planned, comparisons = {}, {}, [], {}
+    labels, audits, planned, comparisons, recovery_comparisons, offline = {}, {}, [], {}, {}, {}
     for folder in workspace.labelled_rounds():
         with noting(unreadable):
             record = labels[folder.number] = read_json(LabelRecord, folder.labels / LABEL_RECORD)
@@ -117,9 +144,19 @@ def write_report(workspace: Workspace, split: Split = Split.EVALUATION) -> Path:
         with noting(unreadable):
             planned.append(planned_evaluation(plan.parent, {r.actor.policy_id: n for n, r in rounds.items()}))
     with noting(unreadable):
-        comparisons = _against_earlier(workspace, split, list(evaluations))
+        comparisons = _against_earlier(workspace, split, evaluations)
+    with noting(unreadable):
+        recovery_comparisons = _against_earlier(workspace, split, recoveries, mishap=True)
+    for folder in workspace.rounds():
+        with noting(unreadable):
+            if found := read_offline(folder):
+                offline[folder.number] = found
+    plot = None
+    if offline:
+        with noting(unreadable):
+            plot = chunk_plot(offline[max(offline)], episodes, dataset.profile.rate_hz)
+    trial_chart = success_chart(_successes(evaluations), _successes(recoveries)) if evaluations or recoveries else None
     curves = {number: audit.calibration for number, audit in audits.items() if len(audit.calibration)}
-    film_is_current = last.film.is_file() and last.film.stat().st_mtime >= last.actor.stat().st_mtime
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__), autoescape=True, undefined=jinja2.StrictUndefined
     )
@@ -130,6 +167,11 @@ def write_report(workspace: Workspace, split: Split = Split.EVALUATION) -> Path:
         last=rounds[last.number],
         parents={"": "", **{results.actor.digest: results.actor.policy_id for results in rounds.values()}},
         comparisons=comparisons,
+        recoveries=recoveries,
+        recovery_comparisons=recovery_comparisons,
+        offline=offline,
+        chunk_plot=plot,
+        figure=figure,
         unreadable=unreadable,
         labels=labels,
         planned=planned,
@@ -144,9 +186,9 @@ def write_report(workspace: Workspace, split: Split = Split.EVALUATION) -> Path:
         uri=_uri,
         calibration_chart=_svg_uri(calibration_chart(curves)) if curves else "",
         wilson=wilson_percent,
-        success_chart=_svg_uri(success_chart(successes)) if successes else "",
+        success_chart=_svg_uri(trial_chart) if trial_chart else "",
         loss_chart=_svg_uri(loss_chart({number: r.actor.log for number, r in rounds.items()})),
-        film=_uri("image/gif", last.film.read_bytes()) if film_is_current else "",
+        films=_films(workspace.rounds()),
     )
     with atomic(path := workspace.path / "report.html") as partial:
         partial.write_text(page, encoding="utf-8")

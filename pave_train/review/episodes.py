@@ -15,6 +15,7 @@ from pave_train.data.dataset import Episode
 from pave_train.data.editing import describe_change, sheet_row
 from pave_train.data.edits import Edit, in_force
 from pave_train.data.masks import MaskSettings, episode_masks
+from pave_train.experiments.offline.record import OfflineEvaluation, read_offline
 from pave_train.labelling.store import read_label_rows
 from pave_train.results import LABEL_RECORD, LabelRecord, read_actor_record
 from pave_train.workspace import Workspace
@@ -53,6 +54,31 @@ class RoundLabels:
                     {"round": number, "outdated": outdated, "labels": _runs(row["condition"], first), **curves}
                 )
         return found
+
+
+class RoundPredictions:
+    """What each round's policy answered on held-out demonstrations, as stored when the review began."""
+
+    def __init__(self, workspace: Workspace | None) -> None:
+        self._evaluations: list[OfflineEvaluation] = []
+        self.unreadable: list[str] = []
+        for folder in workspace.rounds() if workspace else ():
+            with noting(self.unreadable):
+                if evaluation := read_offline(folder):
+                    self._evaluations.append(evaluation)
+        self.episode_ids = {chunk.episode_id for each in self._evaluations for chunk in each.chunks}
+
+    def of(self, episode: Episode) -> Json | None:
+        """An episode's recorded actions by name, and each round's chunks. None if no round has any."""
+        rounds = [
+            {"round": each.round, "chunks": [chunk.model_dump(include={"frame", "actions"}) for chunk in chunks]}
+            for each in self._evaluations
+            if (chunks := each.chunks_of(episode))
+        ]
+        if not rounds:
+            return None
+        recorded = [_curve(column.tolist(), 0) for column in episode.unedited().action.T]
+        return {"names": list(self._evaluations[-1].actions), "recorded": recorded, "rounds": rounds}
 
 
 def summary(episode: Episode) -> Json:

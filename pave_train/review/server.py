@@ -18,7 +18,7 @@ from pave_train.data.dataset import Episode, open_dataset
 from pave_train.data.edit_log import add_edits, read_edits
 from pave_train.data.editing import plan_edits
 from pave_train.data.edits import Cause
-from pave_train.review.episodes import Json, RoundLabels, details, summary
+from pave_train.review.episodes import Json, RoundLabels, RoundPredictions, details, summary
 from pave_train.workspace import Workspace
 
 Column = Literal["outcome", "corrections", "trim", "mask", "exclude", "cause", "spill", "reset", "reason"]
@@ -46,6 +46,7 @@ def review_app(path: Path) -> FastAPI:
     stored = {episode.path.stem: episode.unedited() for episode in open_dataset(folder)}
     app = page_app(Path(__file__).parent / "static" / "review.html")
     labels, editing = RoundLabels(workspace), threading.Lock()
+    predictions = RoundPredictions(workspace)
 
     @app.exception_handler(PaveError)
     @app.exception_handler(OSError)
@@ -60,10 +61,10 @@ def review_app(path: Path) -> FastAPI:
 
     @app.get("/episodes")
     def episodes() -> Json:
-        dataset, rows, unreadable = open_dataset(folder), [], list(labels.unreadable)
+        dataset, rows, unreadable = open_dataset(folder), [], labels.unreadable + predictions.unreadable
         for episode in dataset:
             with noting(unreadable):
-                rows.append(summary(episode))
+                rows.append(summary(episode) | {"predicted": episode.facts.id in predictions.episode_ids})
         return {
             "name": path.resolve().name,
             "cameras": list(dataset.profile.cameras),
@@ -74,7 +75,9 @@ def review_app(path: Path) -> FastAPI:
 
     @app.get("/episodes/{episode_id}")
     def episode(episode_id: str) -> Json:
-        return details(find(episode_id), labels, [edit for edit in read_edits(folder) if edit.episode_id == episode_id])
+        found = find(episode_id)
+        log = [edit for edit in read_edits(folder) if edit.episode_id == episode_id]
+        return details(found, labels, log) | {"predictions": predictions.of(found)}
 
     @app.post("/episodes/{episode_id}")
     def edit(episode_id: str, request: EditRequest) -> Json:

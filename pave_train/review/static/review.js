@@ -14,6 +14,7 @@ const FILTERS = {
   rescued: (row) => row.rescued,
   stopped: (row) => row.stopped,
   unknown: (row) => row.outcome === "unknown",
+  predicted: (row) => row.predicted,
   edited: (row) => row.edited,
 };
 
@@ -40,8 +41,29 @@ let listed = [];
 const pathOf = (id) => `/episodes/${encodeURIComponent(id)}`;
 const labels = () => episode.rounds[byId("round").selectedIndex];
 
+// The chosen action as it was recorded, and as the chosen round's policy predicted it.
+function prediction() {
+  if (!episode.predictions) return null;
+  const { recorded, rounds } = episode.predictions;
+  const column = byId("action").selectedIndex;
+  const { chunks } = rounds[byId("predictor").selectedIndex];
+  return {
+    recorded: recorded[column],
+    chunks: chunks.map(({ frame, actions }) => ({ frame, values: actions.map((action) => action[column]) })),
+  };
+}
+
+function offerPredictions() {
+  const { names = [], rounds = [] } = episode.predictions ?? {};
+  byId("predictor").replaceChildren(...rounds.map((each) => new Option(`Predictions of round ${each.round}`)));
+  byId("predictor").selectedIndex = rounds.length - 1;
+  // Every episode has the same actions, so the choice of one lasts.
+  if (!byId("action").length) byId("action").append(...names.map((name) => new Option(name)));
+  byId("predictor").hidden = byId("action").hidden = !rounds.length;
+}
+
 function tags(row) {
-  const marks = { takeover: row.rescued, stop: row.stopped, spill: row.spilled, edited: row.edited };
+  const marks = { takeover: row.rescued, stop: row.stopped, spill: row.spilled, edited: row.edited, "held out": row.predicted };
   return [...row.causes.slice(0, 1), ...Object.keys(marks).filter((name) => marks[name])];
 }
 
@@ -76,6 +98,7 @@ function showEpisode(next) {
   Object.assign(byId("round"), { hidden: !rounds.length, selectedIndex: rounds.length - 1 });
   const line = (edit) => element("li", {}, `${new Date(edit.time).toLocaleString()} ${edit.author}: ${edit.what}`);
   byId("log").replaceChildren(...episode.edits.map(line).reverse());
+  offerPredictions();
   form.fill(episode);
   drawTimeline();
   player.load(episode);
@@ -85,7 +108,7 @@ function showEpisode(next) {
 
 function drawTimeline() {
   if (!episode) return;
-  timeline.draw(episode, labels());
+  timeline.draw(episode, labels(), prediction());
   showTrim();
 }
 
@@ -99,6 +122,9 @@ function showFrame() {
   const at = (runs) => runs?.find((run) => run[0] <= frame && frame <= run[1])?.[2];
   const figure = (name) => labels()?.[name][frame] != null && `${name} ${labels()[name][frame].toFixed(3)}`;
   const stops = episode.events.filter((event) => event.kind === "stop" && Math.min(event.frame, last) === frame);
+  const plotted = prediction();
+  const recorded = plotted?.recorded[frame];
+  const predicted = plotted?.chunks.map((chunk) => chunk.values[frame - chunk.frame]).find((value) => value !== undefined);
   const parts = [
     `Frame ${frame} of 0..${last}, ${episode.seconds[frame].toFixed(1)} s`,
     at(episode.source),
@@ -106,6 +132,8 @@ function showFrame() {
     figure("value"),
     figure("advantage"),
     at(labels()?.labels),
+    recorded != null && `recorded ${recorded.toFixed(3)}`,
+    predicted != null && `predicted ${predicted.toFixed(3)}`,
     ...stops.map((stop) => `stopped: ${stop.cause}`),
   ];
   setText("readout", parts.filter(Boolean).join(" · "));
@@ -185,7 +213,7 @@ byId("forth").onclick = KEYS.ArrowRight;
 byId("first-here").onclick = KEYS["["];
 byId("last-here").onclick = KEYS["]"];
 byId("speed").onchange = () => (player.speed = Number(byId("speed").value));
-byId("round").onchange = () => {
+byId("round").onchange = byId("predictor").onchange = byId("action").onchange = () => {
   drawTimeline();
   showFrame();
 };

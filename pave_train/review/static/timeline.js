@@ -19,8 +19,8 @@ export class Timeline {
     };
   }
 
-  // `labels` are one round's, if the episode has any.
-  draw(episode, labels) {
+  // `labels` are one round's, if the episode has any. `prediction` is one action's, if it was held out.
+  draw(episode, labels, prediction) {
     this.length = episode.seconds.length;
     this.titles.replaceChildren();
     this.tracks.replaceChildren();
@@ -36,6 +36,7 @@ export class Timeline {
       this.#curve("Advantage", labels.advantage, 0);
       this.#row("Label", this.#runs(labels.labels));
     }
+    if (prediction) this.#chunks(prediction);
     this.tracks.append(...this.cuts, this.cursor);
   }
 
@@ -52,8 +53,8 @@ export class Timeline {
     return `${(100 * Math.min(frames, this.length)) / this.length}%`;
   }
 
-  #row(title, children, scale = null) {
-    const className = scale ? "row tall" : "row";
+  #row(title, children, scale = null, size = "") {
+    const className = `row ${size}`;
     this.titles.append(element("div", { className }, title, scale ?? ""));
     this.tracks.append(element("div", { className, ariaLabel: title, role: "img" }, ...children));
   }
@@ -75,18 +76,31 @@ export class Timeline {
   }
 
   #curve(title, values, zero = null) {
-    const known = [...values, zero].filter((value) => value !== null);
+    const lines = [{ values }];
+    if (zero !== null) lines.unshift({ values: Array(this.length).fill(zero), className: "zero" });
+    this.#plot(title, lines, "tall");
+  }
+
+  #chunks({ recorded, chunks }) {
+    const predicted = chunks.map(({ frame, values }) => ({ first: frame, values, className: "predicted" }));
+    this.#plot("Recorded, and predicted in yellow", [{ values: recorded }, ...predicted], "taller", 3);
+  }
+
+  // Each line has a value or null for every frame from its `first` on. They share one scale.
+  #plot(title, lines, size, decimals = 2) {
+    const known = lines.flatMap((line) => line.values).filter((value) => value !== null);
     if (!known.length) return this.#row(title, []);
     const low = known.reduce((a, b) => Math.min(a, b));
     const high = known.reduce((a, b) => Math.max(a, b));
     const y = (value) => 0.95 - (0.9 * (value - low)) / (high - low || 1);
-    const point = (value, frame) => `${frame && values[frame - 1] !== null ? "L" : "M"}${frame + 0.5} ${y(value)}h0`;
-    const line = values.map((value, frame) => (value === null ? "" : point(value, frame))).join("");
     const picture = svg("svg", { viewBox: `0 0 ${this.length} 1`, preserveAspectRatio: "none" });
-    if (zero !== null) picture.append(svg("path", { class: "zero", d: `M0 ${y(zero)}H${this.length}` }));
-    picture.append(svg("path", { d: line }));
-    const ends = [high, low].map((value) => element("span", {}, value.toFixed(2)));
-    this.#row(title, [picture], element("span", { className: "scale" }, ...ends));
+    for (const { values, first = 0, className = "" } of lines) {
+      const point = (value, i) => `${i && values[i - 1] !== null ? "L" : "M"}${first + i + 0.5} ${y(value)}h0`;
+      const path = values.map((value, i) => (value === null ? "" : point(value, i))).join("");
+      picture.append(svg("path", { class: className, d: path }));
+    }
+    const ends = [high, low].map((value) => element("span", {}, value.toFixed(decimals)));
+    this.#row(title, [picture], element("span", { className: "scale" }, ...ends), size);
   }
 }
 
