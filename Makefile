@@ -1,6 +1,7 @@
 # Every target does its own set-up, and skips what is current. docs/install.md explains them.
 
 .DEFAULT_GOAL := help
+.PHONY: metaworld test-metaworld
 .PHONY: help setup demo robot twin lint test test-demo test-workstation test-robot test-gpu test-libero lock clean-robot dev egl rsync chromium
 # The parts of `test` hand a workspace on, and two pip runs must not share an environment.
 .NOTPARALLEL:
@@ -26,6 +27,9 @@ robot: ## Make the robot's environment, .venv-robot, and build the ROS packages
 twin: egl robot ## Also build the twin's node, apart from the robot's packages
 	@scripts/setup-robot --twin
 	@scripts/build-workspace --twin
+
+metaworld: egl setup ## Make the environment of the Meta-World simulator, .venv-metaworld
+	@$(WORKSTATION) scripts/setup-metaworld
 
 lint: dev ## Check style, types and import rules
 	$(WORKSTATION) .venv/bin/ruff check
@@ -59,6 +63,10 @@ test-libero: egl dev ## Run a small round on real LIBERO, which takes 2 GB in .v
 	@$(WORKSTATION) scripts/setup-libero-tests
 	PAVE_TEST_LIBERO="$(CURDIR)/.venv-libero/bin/python" $(WORKSTATION) .venv/bin/python -m pytest \
 	  tests/pave_train/benchmarks/test_libero.py $(PYTEST_ARGS)
+
+test-metaworld: dev metaworld ## Run small studies on real Meta-World. `make test` leaves it out
+	PAVE_TEST_METAWORLD="$(CURDIR)/.venv-metaworld/bin/python" $(WORKSTATION) .venv/bin/python -m pytest \
+	  tests/pave_train/benchmarks/test_metaworld.py $(PYTEST_ARGS)
 
 lock: ## Write the lock files again; UPGRADE=1 takes the newest versions. Needs Python 3.10, 3.11 and 3.12
 	$(WORKSTATION) python3 scripts/lock.py $(if $(UPGRADE),--upgrade)

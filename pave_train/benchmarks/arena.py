@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pave_core.errors import PaveError
 from pave_train.benchmarks.agreement import check_agreement
-from pave_train.benchmarks.design import Benchmark, expand
+from pave_train.benchmarks.design import PaperTable, expand
 from pave_train.benchmarks.manifest import tasks_of
 from pave_train.benchmarks.trying import collect, evaluate
 from pave_train.data.convert import Report
@@ -24,7 +24,7 @@ from pave_train.workspace import Round, Workspace
 class BenchmarkArena:
     """See `Arena`."""
 
-    benchmark: Benchmark
+    benchmark: PaperTable
     folder: Path
     runtime: str
 

@@ -33,7 +33,7 @@ def check_simulators(benchmark: Benchmark, folder: Path) -> tuple[list[tuple[str
 
     for track in benchmark.tracks:
         columns: dict[str, list[tuple[Task, Start]]] = {}
-        for group in benchmark.groups:
+        for group in benchmark.pools:
             for task, start in trials_of(benchmark, track, group, folder):
                 columns.setdefault(column_of(track, task.suite, task.perturbation), []).append((task, start))
         counts += [(name, len({task for task, _ in own}), len(own)) for name, own in columns.items()]

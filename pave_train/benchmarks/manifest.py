@@ -35,7 +35,7 @@ class Start(Model):
     """One initial state of a task."""
 
     number: NonNegativeInt
-    """A seed; with a digest, also the index of a state that the benchmark stores."""
+    """A seed; on LIBERO, with a digest, also the index of a state that the benchmark stores."""
     instruction: str
     digest: str = ""
 
@@ -76,8 +76,9 @@ def _filled(
     benchmark: Benchmark, track: Track, group: str, folder: Path, count: int
 ) -> list[tuple[Task, Sequence[Start]]]:
     (home := folder / "manifests" / f"{track}-{benchmark.layouts}").mkdir(parents=True, exist_ok=True)
-    paths = [home / f"{suite}.json" for suite in benchmark.groups[group]]
-    official = benchmark.layouts == Split.EVALUATION
+    paths = [home / f"{suite}.json" for suite in benchmark.suites(group)]
+    # Meta-World stores no starts, so its evaluation has seeds of PAVE's.
+    official = benchmark.layouts == Split.EVALUATION and track != Track.METAWORLD
     if official:
         first = _ROBOTWIN_FIRST_SEED if track.robot == "robotwin" else 0
     else:

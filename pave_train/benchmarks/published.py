@@ -83,5 +83,5 @@ TABLES = {
 
 def column_of(track: Track, suite: str, perturbation: str) -> str:
     """Where a task's trials count."""
-    key = perturbation or (suite if track.robot == "libero" else track.value)
+    key = perturbation or (track.value if track.robot == "robotwin" else suite)
     return _COLUMNS.get(key, key)

@@ -10,14 +10,14 @@ from pave_core.evidence.rates import grouped, rate_of
 from pave_core.evidence.trials import TrialRow, write_trials
 from pave_core.files import atomic, write_text
 from pave_core.seeds import Split
-from pave_train.benchmarks.design import Benchmark
+from pave_train.benchmarks.design import PaperTable
 from pave_train.benchmarks.published import AVERAGE, TABLES
 from pave_train.study.design import Job, jobs_of
 from pave_train.study.folder import StudyFolder
 from pave_train.study.markdown import markdown_table, provenance, spread
 
 
-def write_table(folder: StudyFolder, benchmark: Benchmark) -> Path:
+def write_table(folder: StudyFolder, benchmark: PaperTable) -> Path:
     """Returns `results-TABLE/README.md`. A method's seed counts once all its groups are done."""
     jobs, paper = jobs_of(benchmark), TABLES[benchmark.table]
     done = {job: found for job in jobs if (found := folder.findings(job))}
@@ -32,7 +32,13 @@ def write_table(folder: StudyFolder, benchmark: Benchmark) -> Path:
     if missing := folder.missing():
         lines.append(f"**Unfinished.** These jobs are missing: {', '.join(missing)}.")
     lines.append(rates_table(benchmark, trials))
-    with atomic(results := folder.path / f"results-{benchmark.name}") as partial:
+    return write_results(folder.path / f"results-{benchmark.name}", lines, trials)
+
+
+def write_results(results: Path, paragraphs: Sequence[str], trials: Sequence[TrialRow]) -> Path:
+    """Write a folder with a page and its trial sheet. Returns the page."""
+    lines = list(paragraphs)
+    with atomic(results) as partial:
         if trials:
             write_trials(partial / "trials.csv", (trial.model_dump(mode="json") for trial in trials))
             lines.append("`pave stats trials.csv` gives the columns again, with intervals and paired differences.")
@@ -40,7 +46,7 @@ def write_table(folder: StudyFolder, benchmark: Benchmark) -> Path:
     return results / "README.md"
 
 
-def rates_table(benchmark: Benchmark, trials: Sequence[TrialRow]) -> str:
+def rates_table(benchmark: PaperTable, trials: Sequence[TrialRow]) -> str:
     """Ours above the paper's. The average is each seed's mean of the columns, and is given only if it has them all."""
     paper = TABLES[benchmark.table]
     columns, rows = list(dict.fromkeys([*paper.columns, *(trial.task for trial in trials)])), []
@@ -57,11 +63,16 @@ def rates_table(benchmark: Benchmark, trials: Sequence[TrialRow]) -> str:
     for method, figures in paper.rows.items():
         rows.append([f"{method}, in the paper", "5", "", *(f"{mean:.1f} ± {sd:.1f}" for mean, sd in figures)])
     table = markdown_table(("Policy", "Seeds", "Trials a seed", *columns), rows)
+    return table + simulator_faults(trials)
+
+
+def simulator_faults(trials: Sequence[TrialRow]) -> str:
+    """Give a paragraph to follow a table, if the simulator failed in any of its trials."""
     faults = sum(trial.reason.startswith("the simulator") for trial in trials)
-    return table + f"\n\nIn {faults} trials the simulator failed twice. They count as failures." * bool(faults)
+    return f"\n\nIn {faults} trials the simulator failed twice. They count as failures." if faults else ""
 
 
-def departures(benchmark: Benchmark, training: bool = True) -> list[str]:
+def departures(benchmark: PaperTable, training: bool = True) -> list[str]:
     """What keeps a run from standing beside the paper's, as far as its file shows: in its trials, and its training."""
     paper, preset = TABLES[benchmark.table], benchmark.settings(0)
     sizes = {

@@ -44,7 +44,7 @@ def collect(benchmark: Benchmark, group: str, folder: Path, workspace: Workspace
         console.print(f"{title}: all {count} are there")
         return
     workspace.round(number - 1).exported_policy()
-    with open_runner(benchmark.profile(), workspace.round(number - 1).bundle, runtime) as runner:
+    with open_runner(benchmark, workspace.round(number - 1).bundle, runtime) as runner:
 
         def roll_out(simulator: Simulator, job: tuple[Task, int, Path]) -> Outcome:
             task, seed, bag = job
@@ -99,13 +99,14 @@ def _run_trials(
     trials: list[tuple[Task, Start]],
     home: Path,
 ) -> list[_Done]:
-    keys = [key_of(task, start, benchmark.image_size_px) for task, start in trials]
+    replanning = [benchmark.executed_actions] if benchmark.executed_actions else []
+    keys = [key_of(task, start, benchmark.image_size_px, *replanning) for task, start in trials]
     done, writing = _read(journal := home / "trials.jsonl"), threading.Lock()
     if not (missing := [i for i, key in enumerate(keys) if key not in done]):
         return [done[key] for key in keys]
     count = min(benchmark.recorded_trials, len(trials))
     recorded = {i * len(trials) // count for i in range(count)}
-    with open_runner(benchmark.profile(), bundle, runtime) as runner, journal.open("a", encoding="utf-8") as file:
+    with open_runner(benchmark, bundle, runtime) as runner, journal.open("a", encoding="utf-8") as file:
         for instruction in dict.fromkeys(trials[i][1].instruction for i in missing):
             runner.policy.prompt(instruction)  # Now, and not hours into the trials.
 

@@ -10,31 +10,42 @@ import typer
 
 from pave_core.commands.options import AsJson, Bundle, RuntimeName
 from pave_core.errors import PaveError, choices_hint
+from pave_core.seeds import Split
 from pave_core.tables import format_table
 from pave_train.commands import jobs
+from pave_train.commands.options import Changes
 
 if TYPE_CHECKING:
-    from pave_train.benchmarks.design import Benchmark
+    from pave_train.benchmarks.design import MetaWorld, PaperTable
     from pave_train.study.folder import StudyFolder
     from pave_train.study.running import Arena
 
 check_app, run_app, eval_app = (typer.Typer(add_completion=False) for _ in range(3))
 
-File = Annotated[Path, typer.Argument(metavar="TABLE.yaml", help="Such as benchmarks/table1.yaml.")]
+File = Annotated[
+    Path, typer.Argument(metavar="FILE.yaml", help="Such as benchmarks/table1.yaml or benchmarks/metaworld.yaml.")
+]
+Layouts = Annotated[Split | None, typer.Option(help="Whose starts to try. Default: the file's.")]
+Trials = Annotated[int | None, typer.Option(min=1, help="For each task. Default: the file's.")]
 
 
-def _open(path: Path, out: Path) -> tuple[Benchmark, StudyFolder]:
-    from pave_train.benchmarks.design import Benchmark
-    from pave_train.study.design import load_design
+def _open(
+    path: Path, out: Path, changes: list[str] | None = None, **keys: object
+) -> tuple[PaperTable | MetaWorld, StudyFolder]:
+    """Those of `keys` that are not None take the place of the file's, and `changes` follow its own."""
+    from pave_train.benchmarks.design import load_benchmark
     from pave_train.study.folder import StudyFolder
 
-    benchmark = load_design(Benchmark, path)
+    overrides = {key: value for key, value in keys.items() if value is not None}
+    benchmark = load_benchmark(path, overrides)
+    if changes:
+        benchmark = load_benchmark(path, overrides | {"changes": (*benchmark.changes, *changes)})
     return benchmark, StudyFolder(out, benchmark)
 
 
 @check_app.command()
 def check(path: File, out: jobs.Out, as_json: AsJson = False) -> None:
-    """Start a table's simulators, store its evaluation manifest, and draw what the cameras show."""
+    """Start a benchmark's simulators, store its evaluation manifest, and draw what the cameras show."""
     from pave_train.benchmarks.checking import check_simulators
 
     benchmark, folder = _open(path, out)
@@ -54,19 +65,40 @@ def run(
     only: jobs.Only = "",
     listing: jobs.Listing = False,
     tables: jobs.Tables = False,
+    tasks: Annotated[
+        list[str] | None, typer.Option("--task", help="A task of Meta-World. May be repeated. Default: the file's.")
+    ] = None,
+    seeds: Annotated[
+        list[int] | None, typer.Option("--seed", min=0, help="A training seed. May be repeated. Default: the file's.")
+    ] = None,
+    preset: Annotated[str | None, typer.Option(help="A built-in preset or a file. Default: the file's.")] = None,
+    changes: Changes = None,
+    layouts: Layouts = None,
+    trials: Trials = None,
     runtime: RuntimeName = "auto",
     as_json: AsJson = False,
 ) -> None:
-    """Train and try every policy of one of the paper's Tables 1 to 3, and write it beside the paper's."""
+    """Train and try every policy of a benchmark, and write its table: Meta-World's, or one of the paper's."""
+    from pave_train.benchmarks.design import MetaWorld
+    from pave_train.benchmarks.metaworld.results import write_page
     from pave_train.benchmarks.tables import write_table
+
+    benchmark, folder = _open(
+        path, out, changes, tasks=tasks or None, seeds=seeds or None, preset=preset, layouts=layouts, trials=trials
+    )
 
     def arena() -> Arena:
         from pave_train.benchmarks.arena import BenchmarkArena
+        from pave_train.benchmarks.metaworld.arena import MetaWorldArena
 
+        if isinstance(benchmark, MetaWorld):
+            return MetaWorldArena(benchmark, folder.path, runtime)
         return BenchmarkArena(benchmark, folder.path, runtime)
 
-    benchmark, folder = _open(path, out)
-    jobs.work(path, folder, jobs.Asked(only, listing, tables, as_json), arena, lambda: write_table(folder, benchmark))
+    def write() -> Path:
+        return write_page(folder, benchmark) if isinstance(benchmark, MetaWorld) else write_table(folder, benchmark)
+
+    jobs.work(path, folder, jobs.Asked(only, listing, tables, as_json), arena, write)
 
 
 @eval_app.command()
@@ -74,32 +106,67 @@ def evaluate(
     path: File,
     bundle: Bundle,
     out: jobs.Out,
-    group: Annotated[str, typer.Option(help="Whose tasks to run. Default: all groups'.")] = "",
+    group: Annotated[
+        str, typer.Option(help="Whose tasks to run. Default: all groups'; on Meta-World, the bundle's own tasks.")
+    ] = "",
     seed: Annotated[int, typer.Option(min=0, help="The bundle's training seed, for the sheet.")] = 0,
+    layouts: Layouts = None,
+    trials: Trials = None,
+    executed_actions: Annotated[
+        int | None, typer.Option(min=1, help="Ask the policy again after this many actions. Default: the file's.")
+    ] = None,
     runtime: RuntimeName = "auto",
     as_json: AsJson = False,
 ) -> None:
-    """Try any bundle on a table's evaluation manifest, and write a trial sheet."""
+    """Try any bundle on a benchmark's starts, and write a trial sheet."""
     from pave_core.bundle import read_manifest
     from pave_core.evidence.trials import write_trials
     from pave_train.benchmarks import trying
+    from pave_train.benchmarks.design import MetaWorld
+    from pave_train.benchmarks.metaworld.results import success_table
     from pave_train.benchmarks.tables import departures, rates_table
 
-    (benchmark, folder), policy_id = _open(path, out), read_manifest(bundle).policy_id
-    if group and group not in benchmark.groups:
+    benchmark, folder = _open(path, out, layouts=layouts, trials=trials, executed_actions=executed_actions)
+    manifest = read_manifest(bundle)
+    groups = [group] if group else list(benchmark.pools)
+    if isinstance(benchmark, MetaWorld):
+        groups = _metaworld_tasks(bundle, manifest.lineage.instructions, group)
+    elif group and group not in benchmark.groups:
         raise PaveError(f"{path}: has no group {group!r}; {choices_hint(group, benchmark.groups)}")
-    folder.claim()
-    trials = [
-        trial
-        for each in ([group] if group else benchmark.groups)
-        for trial in trying.evaluate(benchmark, each, folder.path, bundle, policy_id, seed, runtime)
+    if not (folder.path / "manifests").is_dir():  # Trials add nothing to a pool, so any run's folder will do.
+        folder.claim()
+    policy_id = manifest.policy_id
+    rows = [
+        row
+        for each in groups
+        for row in trying.evaluate(benchmark, each, folder.path, bundle, policy_id, seed, runtime)
     ]
-    sheet = trying.trials_folder(folder.path, policy_id) / f"{benchmark.name}{f'-{group}' * bool(group)}.csv"
-    write_trials(sheet, (trial.model_dump(mode="json") for trial in trials))
-    counts = {"successes": sum(trial.succeeded for trial in trials), "trials": len(trials), "sheet": str(sheet)}
-    unlike = departures(benchmark, training=False) + [f"only the group {group}"] * bool(group)
-    if as_json:
-        print(json.dumps({"policy_id": policy_id, "departures": unlike} | counts))
+    name = f"{benchmark.name}-{group}" if group else benchmark.name
+    sheet = trying.trials_folder(folder.path, policy_id) / f"{name}.csv"
+    write_trials(sheet, (row.model_dump(mode="json") for row in rows))
+
+    unlike = []
+    if isinstance(benchmark, MetaWorld):
+        table = success_table(groups, rows)
     else:
-        caveat = f"Not the paper's protocol: {'; '.join(unlike)}.\n\n" * bool(unlike)
-        print(f"{caveat}{rates_table(benchmark, trials)}\n\n{sheet}")
+        table = rates_table(benchmark, rows)
+        unlike = departures(benchmark, training=False) + ([f"only the group {group}"] if group else [])
+    if as_json:
+        counts = {"successes": sum(row.succeeded for row in rows), "trials": len(rows), "sheet": str(sheet)}
+        print(json.dumps({"policy_id": policy_id, "departures": unlike} | counts))
+        return
+    if unlike:
+        print(f"Not the paper's protocol: {'; '.join(unlike)}.\n")
+    print(f"{table}\n\n{sheet}")
+
+
+def _metaworld_tasks(bundle: Path, instructions: tuple[str, ...], named: str) -> list[str]:
+    """Gives the task that was named, or else those whose instructions trained the bundle."""
+    from pave_train.benchmarks.hosts.metaworld_instructions import INSTRUCTIONS
+
+    if named and named not in INSTRUCTIONS:
+        raise PaveError(f"Meta-World has no task {named!r}; {choices_hint(named, INSTRUCTIONS)}")
+    tasks = [named] if named else [task for task, words in INSTRUCTIONS.items() if words in instructions]
+    if not tasks:
+        raise PaveError(f"{bundle}: was trained on no instruction of Meta-World's tasks; name one with --group")
+    return tasks

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
-from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, model_validator
 
 from pave_core.errors import PaveError
-from pave_core.files import Model, Stored, key_of
+from pave_core.files import Model, Stored, key_of, validate
 from pave_core.profile import Profile
 from pave_core.seeds import LAST_ROUND, Split
 from pave_core.settings import load_settings
@@ -34,8 +35,9 @@ class Design(Stored):
     preset: str = "tiny"
     changes: tuple[str, ...] = ()
     seeds: Annotated[tuple[NonNegativeInt, ...], Field(min_length=1, max_length=100)]
-    rounds: Annotated[int, Field(ge=1, le=LAST_ROUND)]
-    rollouts: PositiveInt
+    rounds: Annotated[int, Field(ge=0, le=LAST_ROUND)]
+    """With 0, only the base is trained."""
+    rollouts: NonNegativeInt = 0
     trials: Annotated[int, Field(ge=1, le=100_000)]
     layouts: Split
     execution: Literal["real_time", "wait"]
@@ -43,6 +45,10 @@ class Design(Stored):
 
     @model_validator(mode="after")
     def _consistent(self) -> Design:
+        if self.rounds and not self.rollouts:
+            raise ValueError("rollouts: a round needs at least one")
+        if not self.rounds and any(not (each.own_base or each.base_only) for each in self.methods.values()):
+            raise ValueError("methods: without rounds, each needs base_only, or it would be the pool's own base")
         if len(set(self.seeds)) < len(self.seeds):
             raise ValueError("seeds: one is named twice")
         if len({name.casefold() for name in (*self.methods, "pave")}) <= len(self.methods):
@@ -121,9 +127,11 @@ def jobs_of(design: Design) -> list[Job]:
 D = TypeVar("D", bound=Design)
 
 
-def load_design(kind: type[D], path: Path) -> D:
-    """Refuse now whatever would only fail, or be unfair, hours later."""
+def load_design(kind: type[D], path: Path, overrides: Mapping[str, object] | None = None) -> D:
+    """Refuse now whatever would only fail, or be unfair, hours later. `overrides` replace keys of the file."""
     design = load_settings(kind, path, Path(__file__).parent, kind.__name__.lower())
+    if overrides:
+        design = validate(kind, {**design.model_dump(), **overrides}, path)
     try:
         usual = design.settings(0)
         for task in design.pools:

@@ -9,7 +9,7 @@ import pytest
 
 from pave_core.evidence.trials import read_trials
 from pave_train import open_dataset
-from pave_train.benchmarks.design import Benchmark, Track
+from pave_train.benchmarks.design import PaperTable, Track
 from pave_train.benchmarks.simulator import SimulatorError, one_simulator
 from pave_train.results import read_actor_record
 from pave_train.study.design import load_design
@@ -51,7 +51,7 @@ def test_a_whole_round_runs_and_imported_frames_are_those_of_the_simulator(table
     assert (trials[0].policy_id, len(record.log.episodes + record.log.validation_episodes)) == (record.policy_id, 4)
     assert len({episode.facts.instruction for episode in episodes}) == 1
 
-    benchmark, start = load_design(Benchmark, file), {"suite": "libero_object", "task": task, "number": 0}
+    benchmark, start = load_design(PaperTable, file), {"suite": "libero_object", "task": task, "number": 0}
     with one_simulator(benchmark, Track.LIBERO, out) as simulator:
         view = simulator.call("reset", **start, digest="")
         shown = [episode for episode in episodes if episode.facts.kind == "demonstration"]

@@ -8,7 +8,7 @@ from pave_core.errors import PaveError
 from pave_core.evidence.trials import TrialRow, read_trials
 from pave_train import open_dataset
 from pave_train.benchmarks.arena import BenchmarkArena
-from pave_train.benchmarks.design import Benchmark, Track
+from pave_train.benchmarks.design import PaperTable, Track
 from pave_train.benchmarks.manifest import trials_of
 from pave_train.benchmarks.published import TABLES
 from pave_train.benchmarks.tables import departures, rates_table
@@ -68,7 +68,7 @@ def test_a_table_is_trained_tried_and_taken_up_again(table3, robotwin_demos, pav
 
 def test_a_manifest_only_grows_and_validation_has_starts_of_its_own(table3, pave, tmp_path):
     def numbers(**changes):
-        benchmark = load_design(Benchmark, table3(**changes))
+        benchmark = load_design(PaperTable, table3(**changes))
         return [start.number for _, start in trials_of(benchmark, benchmark.tracks[-1], "all", tmp_path / "out")]
 
     checked = json.loads(pave("benchmark", "check", table3(), "--out", tmp_path / "out", "--json").stdout)
@@ -76,7 +76,7 @@ def test_a_manifest_only_grows_and_validation_has_starts_of_its_own(table3, pave
     assert numbers(trials=5) == [100000, 100002, 100003, 100004, 100007]
     assert numbers(trials=2, simulators={"robotwin": {"python": "absent"}}) == [100000, 100002]
     assert min(numbers(layouts="validation")) >= 800_000_000
-    assert load_design(Benchmark, table3(layouts="validation")).tracks == (Track.ROBOTWIN_CLEAN,)
+    assert load_design(PaperTable, table3(layouts="validation")).tracks == (Track.ROBOTWIN_CLEAN,)
 
 
 @pytest.mark.parametrize(
@@ -87,7 +87,7 @@ def test_demonstrations_that_look_otherwise_than_the_simulator_are_refused(
     table3, robotwin_demos, tmp_path, one_core, change, words
 ):
     robotwin_demos(2, change=change)
-    arena = BenchmarkArena(load_design(Benchmark, table3()), tmp_path / "out", "onnx")
+    arena = BenchmarkArena(load_design(PaperTable, table3()), tmp_path / "out", "onnx")
     with pytest.raises(PaveError, match=f"head images .* {words}"):
         arena.demonstrate(Job("all"), Workspace(tmp_path / "work"))
 
@@ -113,11 +113,11 @@ def test_an_episode_from_a_trials_start_never_trains_whatever_its_kind(take, tmp
 )
 def test_a_wrong_file_or_installation_is_named(table3, tmp_path, changes, words):
     with pytest.raises(PaveError, match=words):
-        trials_of(load_design(Benchmark, table3(**changes)), Track.ROBOTWIN_CLEAN, "all", tmp_path)
+        trials_of(load_design(PaperTable, table3(**changes)), Track.ROBOTWIN_CLEAN, "all", tmp_path)
 
 
 def test_the_projects_tables_follow_the_paper_and_the_first_two_share_their_policies():
-    tables = [load_design(Benchmark, Path(__file__).parents[3] / f"benchmarks/table{n}.yaml") for n in (1, 2, 3)]
+    tables = [load_design(PaperTable, Path(__file__).parents[3] / f"benchmarks/table{n}.yaml") for n in (1, 2, 3)]
     assert [(departures(each), len(jobs_of(each))) for each in tables] == [([], 16), ([], 16), ([], 32)]
     assert (tables[0].pool_key(), tables[0].methods) == (tables[1].pool_key(), tables[1].methods)
     for row in (row for number in (1, 2) for row in TABLES[number].rows.values()):

@@ -1,0 +1,1 @@
+"""PAVE's own protocol on Meta-World: the experts' demonstrations, the scripted operator, baselines and results."""
