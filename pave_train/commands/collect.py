@@ -8,6 +8,7 @@ import typer
 
 from pave_core.errors import PaveError
 from pave_sim.demonstrator import Demonstrator
+from pave_sim.look import Look
 from pave_train.commands.options import RoundNumber, WorkspacePath
 
 app = typer.Typer(add_completion=False)
@@ -22,6 +23,9 @@ def main(
     task: Annotated[str, typer.Option(help="tabletop, pouring, or one in the folder PAVE_TASKS.")] = "tabletop",
     robot: Annotated[
         str | None, typer.Option(metavar="PROFILE", help="Default: that of the episodes there, or else s1_demo.")
+    ] = None,
+    look: Annotated[
+        Look | None, typer.Option(help="Chosen once; the workspace keeps it. Default: its own, or else plain.")
     ] = None,
     demonstrator: Annotated[
         Demonstrator, typer.Option(help="A human-like one pauses, and varies in pace and in how often it fumbles.")
@@ -41,10 +45,13 @@ def main(
         raise PaveError("rollouts need --round 1 or later: the round that will learn from them")
 
     from pave_train.twin.collect import collect_demonstrations, collect_rollouts
+    from pave_train.twin.look import choose_look
     from pave_train.workspace import Workspace
 
     workspace = Workspace(path)
     profile = workspace.profile(robot)
+    if look is not None:
+        choose_look(workspace, look)
     if demonstrations:
         collect_demonstrations(workspace, profile, demonstrations, number, task, demonstrator=demonstrator)
     if rollouts:

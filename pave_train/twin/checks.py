@@ -14,6 +14,7 @@ from pave_train.labelling.inputs import CriticInputs
 from pave_train.labelling.store import read_labels, rollouts_of
 from pave_train.results import Checks, Count, ReturnError, read_actor_record
 from pave_train.twin.evaluate import Control, evaluate
+from pave_train.twin.look import read_look
 from pave_train.twin.mistakes import mistakes_ranked_lower
 from pave_train.workspace import Workspace
 
@@ -54,5 +55,7 @@ def check_critics(
     frames = CriticInputs(dataset.profile, rollouts, preset, cache).frames()
     seats = assign_folds(workspace.folds, [episode.facts for episode in rollouts], preset.critic)
     critics = load_critics(folder.critics, record.critics, preset, frames[0].widths)
-    mistakes = mistakes_ranked_lower(critics, preset, profile, trial_seeds(split, trials)) if task == TABLETOP else {}
+    mistakes = {}
+    if task == TABLETOP:
+        mistakes = mistakes_ranked_lower(critics, preset, profile, trial_seeds(split, trials), read_look(workspace))
     return return_errors(critics, frames, seats, preset), mistakes

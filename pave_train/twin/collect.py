@@ -18,6 +18,7 @@ from pave_core.seeds import training_seeds
 from pave_sim.demonstrator import Demonstrator
 from pave_sim.episodes import Plan
 from pave_sim.task import TABLETOP, load_task
+from pave_train.twin.look import read_look
 from pave_train.twin.run import run_plans
 from pave_train.workspace import Workspace
 
@@ -115,9 +116,9 @@ def _record(
     if not missing:
         console.print(f"{title}: all {len(plans)} are there")
         return
-    results = run_plans(
-        profile, bundle, missing, title, [bags[plan] for plan in missing], task=task, truth_in=workspace
-    )
+    folders = [bags[plan] for plan in missing]
+    look = read_look(workspace)
+    results = run_plans(profile, bundle, missing, title, folders, task=task, truth_in=workspace, look=look)
     outcomes = ", ".join(f"{n} {outcome}" for outcome, n in Counter(r.facts.outcome for r in results).most_common())
     rescued, stopped = sum(r.rescued for r in results), sum(r.stopped for r in results)
     console.print(f"{title}: {outcomes}; {rescued} with a takeover, {stopped} with a stop")

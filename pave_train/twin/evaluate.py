@@ -12,9 +12,10 @@ from pave_core.files import key_of, read_json, write_json
 from pave_core.profile import Profile
 from pave_core.seeds import Split, trial_seeds
 from pave_sim.episodes import Plan, Result
-from pave_sim.task import TABLETOP
+from pave_sim.task import TABLETOP, load_task, task_key
 from pave_sim.variation import Variation
 from pave_train.results import RECIPE_VERSION, Evaluation, Trial, read_actor_record
+from pave_train.twin.look import look_of_bundle
 from pave_train.twin.run import TWIN_RUNTIME, run_plans
 from pave_train.workspace import Round
 
@@ -54,7 +55,10 @@ def evaluate(
     plain = usual_task(record.interface), Condition.POSITIVE, Control.NONE, Variation.NONE, usual, "0ms", TWIN_RUNTIME
     variant = [str(word) for word in words if word not in plain]
     path = folder.trials / f"{'-'.join([split, *variant])}.json"
-    key = key_of(RECIPE_VERSION, policy_id, profile, chunking)
+    look = look_of_bundle(folder.bundle)
+    # The plain look and the built-in tasks add nothing, so that their stored trials stay current.
+    scene = (look.key | task_key(task)).items()
+    key = key_of(RECIPE_VERSION, policy_id, load_task(task).in_profile(profile), chunking, *scene)
     stored = read_json(Evaluation, path) if path.is_file() else None
     if stored and stored.inputs_key == key and len(stored.trials) >= trials:
         return stored.model_copy(update={"trials": stored.trials[:trials]})
@@ -63,7 +67,7 @@ def evaluate(
     plan = replace(plan, chunking=chunking, delay_ms=delay_ms, variation=variation, mishap=control == Control.MISHAP)
     plans = [replace(plan, seed=seed) for seed in trial_seeds(split, trials)]
     title = f"Round {folder.number}: {path.stem} trials"
-    results = run_plans(profile, folder.bundle, plans, title, runtime=runtime, task=task)
+    results = run_plans(profile, folder.bundle, plans, title, runtime=runtime, task=task, look=look)
     evaluation = Evaluation(
         inputs_key=key,
         policy_id=policy_id,

@@ -16,6 +16,7 @@ from pave_core.policy import Policy
 from pave_core.profile import Profile
 from pave_sim.episodes import Plan, Runner
 from pave_sim.twin import Twin
+from pave_train.twin.look import look_of_bundle
 from pave_train.twin.run import TWIN_RUNTIME
 
 _VIEW_PX = (448, 324)
@@ -27,7 +28,7 @@ _PAUSE_MS = 900
 
 def make_film(path: Path, bundle: Path, profile: Profile, plans: Sequence[Plan]) -> None:
     """Write a GIF in real time: the robot, what its cameras see, the instruction, and each trial's outcome."""
-    runner = Runner(profile, Policy(bundle, profile, TWIN_RUNTIME))
+    runner = Runner(profile, Policy(bundle, profile, TWIN_RUNTIME), look=look_of_bundle(bundle))
     every = max(1, round(profile.rate_hz / _FRAMES_PER_S))
     frames: list[Image.Image] = []
     durations_ms: list[int] = []

@@ -14,6 +14,7 @@ from pave_core.arrays import Floats
 from pave_core.episode import Kind, Outcome
 from pave_core.profile import Profile
 from pave_sim.episodes import Plan, Result
+from pave_sim.look import Look
 from pave_sim.tabletop import draw_layout
 from pave_train.data.convert import convert
 from pave_train.data.dataset import open_dataset
@@ -59,7 +60,7 @@ def plant(clean: Result, kind: str, arm: int, horizon: int) -> tuple[int, Floats
 
 
 def mistakes_ranked_lower(
-    critics: Sequence[Critic], preset: Preset, profile: Profile, seeds: Sequence[int]
+    critics: Sequence[Critic], preset: Preset, profile: Profile, seeds: Sequence[int], look: Look = Look.PLAIN
 ) -> dict[str, Count]:
     """By kind of mistake, how often a round's critics give its chunk a lower advantage than the clean chunk.
 
@@ -69,7 +70,8 @@ def mistakes_ranked_lower(
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         plans = [Plan(Kind.DEMONSTRATION, seed) for seed in seeds]
-        clean = run_plans(profile, None, plans, "Recording clean chunks", [scratch / f"bags/clean-{s}" for s in seeds])
+        bags = [scratch / f"bags/clean-{seed}" for seed in seeds]
+        clean = run_plans(profile, None, plans, "Recording clean chunks", bags, look=look)
         clean = [result for result in clean if result.facts.outcome == Outcome.SUCCESS]
         planted = []
         for i, result in enumerate(clean):
@@ -78,7 +80,7 @@ def mistakes_ranked_lower(
             plan = Plan(Kind.DEMONSTRATION, result.plan.seed, script=tuple(map(tuple, script.tolist())))
             planted.append(_Planted(kind, start, plan))
         bags = [scratch / f"bags/planted-{one.plan.seed}" for one in planted]
-        faulty = run_plans(profile, None, [one.plan for one in planted], "Recording planted mistakes", bags)
+        faulty = run_plans(profile, None, [one.plan for one in planted], "Recording planted mistakes", bags, look=look)
         convert([scratch / "bags"], profile, scratch / "dataset").check()
         episodes = list(open_dataset(scratch / "dataset"))
         rows = CriticInputs(profile, episodes, preset, None).frames()

@@ -6,14 +6,17 @@ from collections.abc import Sequence
 from functools import lru_cache, partial
 from itertools import zip_longest
 from pathlib import Path
+from typing import NamedTuple
 
 from pave_control.bag_writer import finished_bag
 from pave_core.bundle import read_manifest
+from pave_core.files import key_of
 from pave_core.parallel import run_jobs
 from pave_core.policy import Policy
 from pave_core.profile import Profile
 from pave_sim.episodes import Plan, Result, Runner
-from pave_sim.task import TABLETOP, load_task
+from pave_sim.look import Look
+from pave_sim.task import TABLETOP, load_task, task_key
 from pave_train.twin.truth import write_truth
 from pave_train.workspace import Workspace
 
@@ -21,17 +24,28 @@ TWIN_RUNTIME = "onnx"
 """In lock step nothing waits for the policy, each core runs its own, and a seed must give the same episode again."""
 
 
+class _Setup(NamedTuple):
+    """What a process needs to build its runner."""
+
+    profile_json: str
+    bundle: Path | None
+    runtime: str
+    task: str
+    look: Look
+    contents_key: str
+    """Tells a bundle, or a task's file, from the one that it replaced."""
+
+
 @lru_cache(maxsize=1)
-def _runner(profile_json: str, bundle: Path | None, policy_id: str, runtime: str, task: str) -> Runner:
-    """One twin and one policy for each process. `policy_id` tells a bundle from the one that it replaced."""
-    profile = Profile.model_validate_json(profile_json)
-    return Runner(profile, None if bundle is None else Policy(bundle, profile, runtime), task)
+def _runner(setup: _Setup) -> Runner:
+    """One twin and one policy for each process."""
+    profile = Profile.model_validate_json(setup.profile_json)
+    policy = None if setup.bundle is None else Policy(setup.bundle, profile, setup.runtime)
+    return Runner(profile, policy, setup.task, setup.look)
 
 
-def _run(
-    setup: tuple[str, Path | None, str, str, str], truth_in: Workspace | None, job: tuple[Plan, Path | None]
-) -> Result:
-    runner = _runner(*setup)
+def _run(setup: _Setup, truth_in: Workspace | None, job: tuple[Plan, Path | None]) -> Result:
+    runner = _runner(setup)
     plan, bag = job
     if bag is None:
         return runner.run(plan)
@@ -52,11 +66,19 @@ def run_plans(
     runtime: str = TWIN_RUNTIME,
     task: str = TABLETOP,
     truth_in: Workspace | None = None,
+    look: Look = Look.PLAIN,
 ) -> list[Result]:
     """Run each plan with the bundle's policy, recorded in its folder of `bags` if those are given.
 
     The truth of each recorded episode is stored in the workspace `truth_in`, if that is given.
     """
     policy_id = "" if bundle is None else read_manifest(bundle).policy_id
-    setup = load_task(task).in_profile(profile).model_dump_json(), bundle, policy_id, runtime, task
+    setup = _Setup(
+        profile_json=load_task(task).in_profile(profile).model_dump_json(),
+        bundle=bundle,
+        runtime=runtime,
+        task=task,
+        look=look,
+        contents_key=key_of(policy_id, task_key(task)),
+    )
     return list(run_jobs(partial(_run, setup, truth_in), list(zip_longest(plans, bags)), title))

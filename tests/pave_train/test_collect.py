@@ -1,4 +1,4 @@
-"""`pave collect`: the shares of rollouts, and the truth that is stored beside the bags."""
+"""`pave collect`: the shares of rollouts, the truth that is stored beside the bags, and the workspace's look."""
 
 import os
 import shutil
@@ -11,10 +11,15 @@ from typer.testing import CliRunner
 
 from pave_core.episode import Source
 from pave_core.errors import PaveError
+from pave_core.profile import load_profile
+from pave_sim.look import Look
+from pave_sim.tabletop import draw_layout
 from pave_train import open_dataset
 from pave_train.commands.collect import app
 from pave_train.data.convert import convert
 from pave_train.twin.collect import rollout_kinds
+from pave_train.twin.evaluate import evaluate
+from pave_train.twin.look import choose_look
 from pave_train.twin.truth import read_truth
 from pave_train.workspace import Workspace
 
@@ -66,3 +71,39 @@ def test_the_first_rollout_is_assisted_when_all_are(tmp_path):
     (episode,) = collect(workspace, "--rollouts", 1, "--round", 1, "--assisted-share", 1, "--mishap-share", 0)
     assert (episode.source == Source.CORRECTION).any()
     assert len(read_truth(workspace, episode.facts.id).setback) == len(episode)
+
+
+def test_a_workspace_keeps_its_look_for_later_collection_and_refuses_another(tmp_path):
+    workspace = Workspace(tmp_path)
+    collect(workspace, "--demonstrations", 1, "--look", "cluttered")
+    for episode in collect(workspace, "--demonstrations", 2):
+        red, _, blue = np.median(episode.image("head", 0), axis=(0, 1))
+        assert red > 1.25 * blue  # Wood, where the plain table is grey.
+    with pytest.raises(PaveError, match="its episodes have the look cluttered, not plain"):
+        collect(workspace, "--demonstrations", 3, "--look", "plain")
+    (tmp_path / "twin.json").unlink()
+    with pytest.raises(PaveError, match="its episodes have the look plain, not cluttered"):
+        choose_look(workspace, Look.CLUTTERED)
+
+
+def test_trials_are_run_again_under_another_look_or_an_edited_task(tmp_path, monkeypatch):
+    workspace = Workspace(tmp_path / "work")
+    folder = workspace.round(1)
+    for part in ("actor", "bundle"):
+        shutil.copytree(Path(os.environ["PAVE_TEST_WORKSPACE"]) / "rounds/1" / part, folder.path / part)
+    text = (Path(__file__).parents[2] / "examples/tasks/lifting.py").read_text()
+    text = text.replace("seconds=8", "seconds=1")
+    text = text.replace("lift the blue block", draw_layout(0).instruction)
+    monkeypatch.setenv("PAVE_TASKS", str(tmp_path))
+
+    def trial(task_text):
+        (tmp_path / "lifting.py").write_text(task_text)
+        return evaluate(folder, load_profile("s1_demo"), 1, task="lifting").trials[0]
+
+    plain = trial(text)
+    written_ns = next(folder.trials.glob("*.json")).stat().st_mtime_ns
+    assert trial(text) == plain
+    assert next(folder.trials.glob("*.json")).stat().st_mtime_ns == written_ns
+    choose_look(workspace, Look.CLUTTERED)
+    assert trial(text).motion != plain.motion
+    assert list(trial(text.replace('"height_m"', '"raised_by_m"')).measures) == ["raised_by_m"]

@@ -26,6 +26,7 @@ from pave_sim import tabletop
 from pave_sim.demonstrator import Demonstrator, HumanLike
 from pave_sim.disturbances import Mishap, maybe_push, scatter_arms
 from pave_sim.lockstep import LockStep
+from pave_sim.look import Look
 from pave_sim.progress import Progress
 from pave_sim.supervisor import SUPERVISOR_VERSION, Supervisor
 from pave_sim.task import TABLETOP, Judge, Layout, Scene
@@ -90,10 +91,13 @@ class Result:
 class Runner:
     """Runs episodes one after another on one twin."""
 
-    def __init__(self, profile: Profile, policy: Policy | None = None, task: str = TABLETOP) -> None:
+    def __init__(
+        self, profile: Profile, policy: Policy | None = None, task: str = TABLETOP, look: Look = Look.PLAIN
+    ) -> None:
         if profile.space != "tool":
             raise PaveError(f"profile {profile.name}: the scripted operator needs space: tool")
-        self.twin = Twin(profile, task)
+        self.twin = Twin(profile, task, look=look)
+        self._look = look
         self._profile, self._policy = profile, policy
         self._operator = self.twin.task.operator(profile)
         self._other: Twin | None = None
@@ -167,7 +171,8 @@ class Runner:
         if plan.disturbed:
             scatter_arms(self.twin, pushes)
         if plan.other_images:
-            self._other = self._other or Twin(self._profile)
+            self._other = self._other or Twin(self._profile, look=self._look)
+            self._other.looks.vary(plan.variation, plan.seed)
             self._other.reset(_on_tabletop(layout).moved())
         return layout
 
@@ -176,7 +181,7 @@ class Runner:
         task = self.twin.task.name
         facts = new_episode(self._profile, plan.kind, task, layout.instruction, Platform.TWIN, policy_id, plan.round)
         # An episode that is run again is a copy, and so must not count twice or land in another fold.
-        given = vars(plan) | {"task": task}
+        given = vars(plan) | {"task": task} | self._look.key
         # The usual variation, task and demonstrator are no part of the hash, which stored episodes' ids depend on.
         given = {key: value for key, value in given.items() if value not in (Variation.NONE, TABLETOP)}
         if not _human_like(plan):

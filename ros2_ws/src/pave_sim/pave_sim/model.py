@@ -131,8 +131,8 @@ def _servo(joint: str, kp: float, limit: float) -> str:
     return f'<position name="{joint}" joint="{joint}" kp="{kp}" kv="{kp * _LAG_S}" forcerange="{-limit} {limit}"/>'
 
 
-def scene_xml(task_bodies: str) -> str:
-    """The whole model, with a task's bodies on the table."""
+def scene_xml(task_bodies: str, assets: str = "") -> str:
+    """The whole model, with a task's bodies on the table, and more textures and materials if a look has those."""
     upper = _chain(s1.HEAD, "", "head", s1.HEAD_RANGE, "")
     servos = "".join(_servo(joint, _TORSO_KP, 100) for joint in s1.part_joints("torso"))
     servos += "".join(_servo(joint, 500, 100) for joint in s1.part_joints("head"))
@@ -150,13 +150,13 @@ def scene_xml(task_bodies: str) -> str:
   <visual>
     <!-- Shadows, multisampling and fine meshes make software rendering up to 100 times slower. -->
     <quality shadowsize="0" offsamples="0" numslices="10" numstacks="4" numquads="1"/>
-    <global offwidth="1280" offheight="720"/>
     <headlight ambient="0.45 0.45 0.45" diffuse="0.25 0.25 0.25" specular="0 0 0"/>
     <map znear="0.01"/>
   </visual>
   <asset>
     <material name="shell" rgba="0.95 0.95 0.95 1" specular="0"/>
     <material name="dark" rgba="0.1 0.1 0.11 1" specular="0"/>
+    {assets}
   </asset>
   <default>
     <geom solref="0.01 1"/>

@@ -24,6 +24,8 @@ _SOURCE_ZONE_M = (0.45, 0.15), (0.54, 0.23)
 """For the left arm; the right's is its mirror image."""
 _TARGET_ZONE_M = (0.40, -0.03), (0.47, 0.03)
 _LONG_REACH_M = 0.232
+REST_M = (0.49, 0.17)
+"""Where the left arm puts the empty beaker. No picture would tell a policy where it had stood."""
 
 
 class _Beaker(NamedTuple):
@@ -160,4 +162,5 @@ TASK = Task(
     operator=_operator,
     height_m=_SOURCE.height_m,
     fragile=True,
+    keep_clear_m=(REST_M, (REST_M[0], -REST_M[1])),
 )

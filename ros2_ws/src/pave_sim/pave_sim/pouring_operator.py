@@ -10,14 +10,13 @@ from pave_core.arrays import Floats
 from pave_core.kinematics import HOME_ROTATION
 from pave_core.profile import Profile
 from pave_sim.model import PAD_REACH_M, TABLE_HEIGHT_M, ready_tools
-from pave_sim.pouring import NAME, Scene
+from pave_sim.pouring import NAME, REST_M, Scene
 
 _SPEED_M_S, _TURN_RAD_S, _GRIPPER_PER_S = 0.22, 1.2, 250
 _GRIP, _EMPTY_GRIP, _OPEN_ENOUGH = 70.0, 62.0, 15.0
 _GRASP_HEIGHT_M, _CARRY_HEIGHT_M = TABLE_HEIGHT_M + 0.05, TABLE_HEIGHT_M + 0.13
 _STAND_OFF_M, _LIP_M, _POUR_RAD = 0.07, 0.06, np.radians(108)
-_REST_M = np.array([0.49, 0.17])
-"""Where the empty beaker goes. No picture would tell a policy where it had stood."""
+_REST_M = np.array(REST_M)
 _HEADING_RAD, _DIP_RAD = np.radians(-43), np.radians(20)
 """Of the gripper as it grasps. From this side, the wrist can roll far enough to pour."""
 _AHEAD = np.array([np.cos(_HEADING_RAD), np.sin(_HEADING_RAD), 0])

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from pave_core.arrays import Floats
 from pave_core.errors import PaveError, choices_hint
-from pave_core.files import user_path
+from pave_core.files import file_digest, key_of, user_path
 from pave_core.profile import Profile
 
 if TYPE_CHECKING:
@@ -101,6 +101,8 @@ class Task:
     """Of its tallest body. Scattered arms start above that."""
     fragile: bool = False
     """Whether a push would ruin what an arm holds, so that demonstrations push only an open hand."""
+    keep_clear_m: tuple[tuple[float, float], ...] = ()
+    """The x and y of places where something is set down, and no body starts. The cluttered look leaves them free."""
 
     def in_profile(self, profile: Profile) -> Profile:
         """The profile with this task. One that it lacks gets the posture and the ready joints of its first."""
@@ -129,16 +131,29 @@ def load_task(name: str) -> Task:
     if name in _BUILT_IN:
         task: Task = importlib.import_module(f"pave_sim.{name}").TASK
         return task
+    path = _file_of(name)
+    return _from_file(path, file_digest(path))
+
+
+def task_key(name: str) -> dict[str, str]:
+    """What a task adds to a hash of its results: its file's contents and its bodies. A built-in one adds nothing."""
+    if name in _BUILT_IN:
+        return {}
+    return {"task": key_of(file_digest(_file_of(name)), load_task(name).bodies_xml)}
+
+
+def _file_of(name: str) -> Path:
     folder = os.environ.get(_FOLDER_VARIABLE)
-    files = {path.stem: path for path in user_path(folder).glob("[!_.]*.py")} if folder else {}
+    files = {path.stem: path for path in user_path(folder).glob("[!_.]*.py") if path.is_file()} if folder else {}
     if name not in files:
         hint = choices_hint(name, [*_BUILT_IN, *files])
         raise PaveError(f"the twin has no task {name!r}; {hint} ({_FOLDER_VARIABLE} names a folder of more)")
-    return _from_file(files[name].resolve())
+    return files[name].resolve()
 
 
 @cache
-def _from_file(path: Path) -> Task:
+def _from_file(path: Path, _digest: str) -> Task:
+    """Load a task's file once, and again when its digest has changed."""
     spec = importlib.util.spec_from_file_location(f"pave_task_{path.stem}", path)
     assert spec is not None
     assert spec.loader is not None

@@ -15,7 +15,10 @@ from pave_core.errors import PaveError
 from pave_core.images import encode_jpeg
 from pave_core.profile import Profile
 from pave_sim import model
+from pave_sim.cluttered import clutter, textures
+from pave_sim.cluttered.looks import ClutteredLooks
 from pave_sim.engine import GL_HINT, mujoco
+from pave_sim.look import Look
 from pave_sim.task import TABLETOP, Layout, Scene, load_task
 from pave_sim.variation import Looks
 
@@ -34,6 +37,7 @@ class Twin:
         task: str = TABLETOP,
         image_size_px: tuple[int, int] = IMAGE_SIZE_PX,
         cameras: Mapping[str, Calibrated] | None = None,
+        look: Look = Look.PLAIN,
     ) -> None:
         """`cameras` are a real robot's, to be taken in place of the vendor's nominal ones."""
         if profile.kinematics != "s1" or not set(profile.cameras) <= set(model.CAMERAS):
@@ -42,13 +46,19 @@ class Twin:
         if len(self._settings.ready) != len(s1.STATE_JOINTS) or set(self._settings.posture) != set(s1.POSTURE_JOINTS):
             raise PaveError(f"profile {profile.name}: on the twin, a task needs 16 ready joints and all 6 of posture")
         self._image_size_px = image_size_px
+        if look == Look.CLUTTERED:
+            # The clutter comes last, so that the contacts keep their order and the physics every bit.
+            xml = model.scene_xml(self.task.bodies_xml + clutter.bodies_xml(), textures.assets_xml())
+        else:
+            xml = model.scene_xml(self.task.bodies_xml)
         try:
-            self.model = mujoco.MjModel.from_xml_string(model.scene_xml(self.task.bodies_xml))
+            self.model = mujoco.MjModel.from_xml_string(xml)
         except ValueError as error:
             raise PaveError(f"task {task}: bodies_xml: {error}") from None
         for name, camera in (cameras or {}).items():
             model.refit_camera(self.model.camera(name).id, self.model, camera)
-        self.data, self.looks = mujoco.MjData(self.model), Looks(self.model)
+        self.data = mujoco.MjData(self.model)
+        self.looks = ClutteredLooks(self.model, self.task) if look == Look.CLUTTERED else Looks(self.model)
         driven = [*s1.STATE_JOINTS, *s1.POSTURE_JOINTS]
         driven[7], driven[15] = "left_finger_0", "right_finger_0"
         self._qpos = np.array([self.model.joint(name).qposadr[0] for name in driven])
@@ -73,6 +83,7 @@ class Twin:
         for side in s1.SIDES:
             self.data.joint(f"{side}_finger_1").qpos = self.data.joint(f"{side}_finger_0").qpos
         self.task.place(self, layout)
+        self.looks.dress(self.data)
         mujoco.mj_forward(self.model, self.data)
 
     def command(self, joints: Floats) -> None:
@@ -163,7 +174,9 @@ class Twin:
 
     def jpeg(self, camera: str) -> bytes:
         """What one of the robot's cameras sees."""
-        return encode_jpeg(self._render(camera, self._image_size_px))
+        image = self._render(camera, self._image_size_px)
+        step = round(self.data.time / self.model.opt.timestep)
+        return encode_jpeg(self.looks.develop(image, self.model.camera(camera).id, step))
 
     def onlooker_view(self, size_px: tuple[int, int]) -> Pixels:
         """The robot seen from across the table, as RGB [height, width, 3]. It is for films, not for models."""
@@ -173,6 +186,8 @@ class Twin:
 
     def _render(self, camera: str | mujoco.MjvCamera, size_px: tuple[int, int]) -> Pixels:
         if size_px not in self._renderers:
+            # A renderer makes its own buffer of this size, and one that is larger than the image only costs time.
+            self.model.vis.global_.offwidth, self.model.vis.global_.offheight = size_px
             try:
                 renderer = mujoco.Renderer(self.model, height=size_px[1], width=size_px[0], max_geom=1000)
             except (ImportError, RuntimeError, mujoco.FatalError) as error:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from pave_core.arrays import Floats, Pixels
 from pave_core.episode import Word
 from pave_sim.engine import mujoco
 
 _CAMERA_SHIFT_M, _CAMERA_TURN_RAD = 0.005, np.radians(2)
 _BRIGHTNESS, _TINT, _LIGHT_SLANT = (0.6, 1.3), 0.12, 0.7
 _BACKGROUND_GREY, _BACKGROUND_TINT = (0.25, 0.85), 0.12
-_CHANGED = ("cam_pos", "cam_quat", "light_dir", "light_diffuse", "geom_rgba")
+_CHANGED = ("cam_pos", "cam_quat", "light_dir", "light_diffuse", "geom_rgba", "geom_matid")
 
 
 class Variation(Word):
@@ -25,31 +26,58 @@ class Variation(Word):
 
 
 class Looks:
-    """A model's usual looks."""
+    """The plain look of a model, and its variations. Another look is a subclass."""
 
     def __init__(self, model: mujoco.MjModel) -> None:
-        self._model, self._usual = model, {name: getattr(model, name).copy() for name in _CHANGED}
+        self._model = model
+        self._usual = {name: getattr(model, name).copy() for name in _CHANGED}
         self._lamp = model.vis.headlight.ambient.copy(), model.vis.headlight.diffuse.copy()
 
     def vary(self, variation: Variation, seed: int) -> None:
-        """Start from the usual looks. A seed gives the same light, say, alone and under `ALL`."""
-        model, lamp = self._model, self._model.vis.headlight
-        for name, values in self._usual.items():
-            getattr(model, name)[:] = values
-        lamp.ambient[:], lamp.diffuse[:] = self._lamp
+        """Call it before an episode's reset. A seed gives the same light, say, alone and under `ALL`."""
+        self._restore()
         cameras, lights, backgrounds = (np.random.default_rng([seed, 3, part]) for part in range(3))
         if variation in (Variation.CAMERA, Variation.ALL):
-            model.cam_pos[:] += cameras.uniform(-1, 1, (model.ncam, 3)) * _CAMERA_SHIFT_M
-            turn = Rotation.from_rotvec(cameras.uniform(-1, 1, (model.ncam, 3)) * _CAMERA_TURN_RAD)
-            turned = Rotation.from_quat(np.roll(model.cam_quat, -1, 1)) * turn
-            model.cam_quat[:] = np.roll(turned.as_quat(), 1, 1)
+            self._move_cameras(
+                shift_m=cameras.uniform(-1, 1, (self._model.ncam, 3)) * _CAMERA_SHIFT_M,
+                turn_rad=cameras.uniform(-1, 1, (self._model.ncam, 3)) * _CAMERA_TURN_RAD,
+            )
         if variation in (Variation.LIGHT, Variation.ALL):
-            gain = lights.uniform(*_BRIGHTNESS) * (1 + lights.uniform(-_TINT, _TINT, 3))
-            for colour in (lamp.ambient, lamp.diffuse, model.light_diffuse):
-                colour[:] *= gain
-            direction = np.array([*lights.uniform(-_LIGHT_SLANT, _LIGHT_SLANT, 2), -1])
-            model.light_dir[:] = direction / np.linalg.norm(direction)
+            self._relight(
+                gain=lights.uniform(*_BRIGHTNESS) * (1 + lights.uniform(-_TINT, _TINT, 3)),
+                slant=lights.uniform(-_LIGHT_SLANT, _LIGHT_SLANT, 2),
+            )
         if variation in (Variation.BACKGROUND, Variation.ALL):
-            for name in ("table", "floor"):
-                tint = backgrounds.uniform(-_BACKGROUND_TINT, _BACKGROUND_TINT, 3)
-                model.geom(name).rgba[:3] = backgrounds.uniform(*_BACKGROUND_GREY) + tint
+            self._recolour_background(backgrounds)
+
+    def dress(self, data: mujoco.MjData) -> None:
+        """Add to a table on which the task's objects have just been placed. The plain look adds nothing."""
+
+    def develop(self, image: Pixels, camera: int, step: int) -> Pixels:
+        """What a camera makes of the RGB image that was rendered at a physics step. The plain look's is perfect."""
+        return image
+
+    def _restore(self) -> None:
+        for name, values in self._usual.items():
+            getattr(self._model, name)[:] = values
+        lamp = self._model.vis.headlight
+        lamp.ambient[:], lamp.diffuse[:] = self._lamp
+
+    def _move_cameras(self, shift_m: Floats, turn_rad: Floats) -> None:
+        """Shift and turn each camera by its row of these [cameras, 3]."""
+        self._model.cam_pos[:] += shift_m
+        turned = Rotation.from_quat(np.roll(self._model.cam_quat, -1, 1)) * Rotation.from_rotvec(turn_rad)
+        self._model.cam_quat[:] = np.roll(turned.as_quat(), 1, 1)
+
+    def _relight(self, gain: Floats, slant: Floats) -> None:
+        """Scale every light's red, green and blue [3], and let the ceiling's fall at a slant [2] along x and y."""
+        lamp = self._model.vis.headlight
+        for colour in (lamp.ambient, lamp.diffuse, self._model.light_diffuse):
+            colour[:] *= gain
+        direction = np.array([*slant, -1])
+        self._model.light_dir[:] = direction / np.linalg.norm(direction)
+
+    def _recolour_background(self, rng: np.random.Generator) -> None:
+        for name in ("table", "floor"):
+            tint = rng.uniform(-_BACKGROUND_TINT, _BACKGROUND_TINT, 3)
+            self._model.geom(name).rgba[:3] = rng.uniform(*_BACKGROUND_GREY) + tint

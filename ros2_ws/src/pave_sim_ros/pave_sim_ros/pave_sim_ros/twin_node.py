@@ -23,15 +23,17 @@ from std_srvs.srv import SetBool
 
 from pave_core import s1
 from pave_core.cameras import read_cameras
-from pave_core.errors import PaveError
+from pave_core.errors import PaveError, choices_hint
 from pave_core.observation import in_space
 from pave_core.profile import load_profile
 from pave_msgs.msg import OperatorTarget
 from pave_msgs.srv import JudgeTwin, ResetTwin, SpoilTwin
 from pave_sim import tabletop
+from pave_sim.look import Look
 from pave_sim.tabletop_operator import ScriptedOperator
 from pave_sim.task import Judge
 from pave_sim.twin import Twin
+from pave_sim.variation import Variation
 from pave_sim_ros.link import BEST_EFFORT, Link
 from pave_sim_ros.session import run_locally
 
@@ -61,7 +63,10 @@ class TwinNode:
         cameras = read_cameras(Path(folder), profile.cameras) if folder else {}
         if folder and not cameras:
             raise PaveError(f"{folder}: holds no camera's calibration")
-        self._twin = Twin(profile, cameras=cameras)
+        look = str(self._parameter("look", "plain", "of the table: plain or cluttered"))
+        if look not in (looks := [each.value for each in Look]):
+            raise PaveError(f"the twin has no look {look!r}; {choices_hint(look, looks)}")
+        self._twin = Twin(profile, cameras=cameras, look=Look(look))
         # The operator steps from the measured pose, which here is older than in lock step. Its steps make up for that.
         lag_s = 1 / joint_rate_hz + (1 / profile.driver.rate_hz if profile.driver else 0)
         self._operator = ScriptedOperator(profile.model_copy(update={"rate_hz": 1 / (1 / profile.rate_hz + lag_s)}))
@@ -176,6 +181,7 @@ class TwinNode:
         if self._time_ns - self._commanded_ns < _QUIET_NS:
             return ResetTwin.Response(message="commands are still coming; reset the controller first")
         layout = tabletop.draw_layout(request.seed)
+        self._twin.looks.vary(Variation.NONE, request.seed)
         self._twin.reset(layout)
         self._judge, self._succeeded = Judge(self._profile.rate_hz), False
         return ResetTwin.Response(success=True, task=tabletop.NAME, instruction=layout.instruction)

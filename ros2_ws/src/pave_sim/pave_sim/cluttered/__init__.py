@@ -1,0 +1,1 @@
+"""The cluttered look: a lab's table with textures, clutter, sensor noise, and light and cameras that vary."""

@@ -1,0 +1,20 @@
+"""The looks of the twin's table. A look alters the pictures, and never the physics."""
+
+from __future__ import annotations
+
+from pave_core.episode import Word
+
+_CLUTTERED_VERSION = 1
+"""Raise it when the cluttered look changes, so that episodes get new ids and evaluations are run again."""
+
+
+class Look(Word):
+    """What the cameras see besides the task."""
+
+    PLAIN = "plain"
+    CLUTTERED = "cluttered"
+
+    @property
+    def key(self) -> dict[str, str]:
+        """What it adds to the hash of an episode or an evaluation. The plain look adds nothing."""
+        return {} if self == Look.PLAIN else {"look": f"{self}-{_CLUTTERED_VERSION}"}
