@@ -91,10 +91,7 @@ def check(
             found = [finding for finding in health.warnings if finding.code == code]
             print(f"{code.replace('_', ' ').capitalize()}: {len(found)}")
             for each in found[:_SHOWN_PER_CODE]:
-                where = (
-                    f"{each.episode_id} ({each.bag}): " if each.bag else f"{each.episode_id}: " * bool(each.episode_id)
-                )
-                print(printable(f"  {where}{each.message}"))
+                print(printable(f"  {each}"))
             if len(found) > _SHOWN_PER_CODE:
                 print(f"  and {len(found) - _SHOWN_PER_CODE} more; --json lists them all")
         if dataset.profile.limits is None:

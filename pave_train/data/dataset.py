@@ -32,6 +32,13 @@ def _mapped(path: Path, key: str) -> pa.Table:
     return table
 
 
+def _image_column(path: Path, table: pa.Table, camera: str) -> pa.ChunkedArray:
+    column = table.schema.get_field_index(layout.IMAGE_PREFIX + camera)
+    if column < 0:
+        raise PaveError(f"{path}: no camera {camera!r}; {choices_hint(camera, layout.cameras_in(table))}")
+    return table.column(column)
+
+
 class Episode:
     """One episode of L frames, as edited. Arrays are read-only, in the robot's units, and NaN on invalid frames."""
 
@@ -202,11 +209,8 @@ class Episode:
 
     def image_bytes(self, camera: str, t: int) -> bytes:
         """A camera's JPEG or PNG at frame `t`, as recorded. An invalid frame has none: `InvalidFrameError`."""
-        table, prefix = _mapped(self.path, self.header.key), layout.IMAGE_PREFIX
-        if (column := table.schema.get_field_index(prefix + camera)) < 0:
-            cameras = [name.removeprefix(prefix) for name in table.column_names if name.startswith(prefix)]
-            raise PaveError(f"{self.path}: no camera {camera!r}; {choices_hint(camera, cameras)}")
-        data: bytes | None = table.column(column)[self.rows[t]].as_py()
+        table = _mapped(self.path, self.header.key)
+        data: bytes | None = _image_column(self.path, table, camera)[self.rows[t]].as_py()
         if data is None or (self.edits and not self.valid[t]):
             raise InvalidFrameError(f"{self.path}: frame {t} is invalid: {self.invalid_reason[t]}")
         return data
@@ -214,6 +218,12 @@ class Episode:
     def image(self, camera: str, t: int) -> Pixels:
         """A camera's image at frame `t`, as RGB [height, width, 3]."""
         return decode_image(self.image_bytes(camera, t))
+
+
+def image_sizes(episode: Episode, camera: str) -> Ints:
+    """[L] The bytes in each of a camera's images, found without reading them; 0 where there is none."""
+    table = _mapped(episode.path, episode.header.key)
+    return layout.image_sizes(_image_column(episode.path, table, camera))[episode.rows.start : episode.rows.stop]
 
 
 class Dataset(Sequence[Episode]):

@@ -1,8 +1,9 @@
-"""`pave dataset check`: what is damaged in a dataset, and what is sound but probably not what was meant."""
+"""What is damaged in a dataset, and what is sound but probably not what was meant."""
 
 from __future__ import annotations
 
 import hashlib
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -21,26 +22,28 @@ from pave_core.files import Model
 from pave_core.kinematics import ROTATIONS, rotation_matrix, rotation_vector
 from pave_core.parallel import run_jobs
 from pave_core.profile import Profile, joint_names
-from pave_train.data import layout
-from pave_train.data.dataset import Dataset, Episode
+from pave_train.data import layout, ranges
+from pave_train.data.dataset import Dataset, Episode, image_sizes
 from pave_train.data.edit_log import edits_in_force
+from pave_train.data.masks import MaskSettings
+from pave_train.data.ranges import CONSTANT_RANGE, Spread
 
 FROZEN_S = IDLE_S = 1.0
 BLACK_LEVEL = 16
 """An image in which no patch of 8 x 8 pixels is brighter, of 255, is black."""
 IDLE_SHARE = 0.01
 """Of each dimension's range over the dataset."""
-CONSTANT_RANGE = 1e-6
 _IMAGES_PER_S = 4
 _OVER = 1.02
 """A step that the guard made is at its limit, to rounding."""
 _SWAY_M = 0.005
 """The torso sways, and carries the tools a little further than the guard moved them."""
 _ECHO_SHARE = 0.9
+_NOTES_SHOWN = 8
 
 Code = Literal[
     "damaged", "frozen_camera", "black_camera", "constant_dimension", "idle_start", "idle_end", "guard_would_clip",
-    "action_repeats_state", "duplicate", "too_short", "orphan_edit",
+    "action_repeats_state", "duplicate", "too_short", "orphan_edit", "out_of_range", "spike", "other_units",
 ]  # fmt: skip
 
 
@@ -52,6 +55,13 @@ class Finding(Model):
     bag: str = ""
     message: str
 
+    def __str__(self) -> str:
+        if self.bag:
+            return f"{self.episode_id} ({self.bag}): {self.message}"
+        if self.episode_id and self.code != "damaged":
+            return f"{self.episode_id}: {self.message}"
+        return self.message
+
 
 class Health(Model):
     """The output of `pave dataset check`."""
@@ -62,56 +72,124 @@ class Health(Model):
 
 
 @dataclass
-class _Looked:
-    """What the slow pass found in one episode."""
+class _Inspection:
+    """What was found in one episode by itself."""
 
     findings: list[tuple[Code, str]] = field(default_factory=list)
-    ranges: dict[str, Floats] = field(default_factory=dict)
-    """For state and action, the lowest and the highest values [2, size]."""
+    spreads: dict[str, Spread] = field(default_factory=dict)
+    """Of `state` and `action`; empty if the episode trains nothing."""
 
 
 def check_dataset(dataset: Dataset, horizon: int) -> Health:
     """Read every episode in full. Those that are excluded are checked for damage only."""
-    looked = list(run_jobs(partial(_look, dataset.profile), dataset[:], "Checking episodes", light=True))
-    used = [(episode, one) for episode, one in zip(dataset, looked, strict=True) if one.ranges]
-    findings, spans = [], {}
-    dimensions = {"state": dataset.profile.state_names, "action": dataset.profile.action_names} if used else {}
-    for name, names in dimensions.items():
-        ends = np.concatenate([one.ranges[name] for _, one in used])
-        spans[name] = np.ptp(ends, axis=0)
-        for i in np.flatnonzero(spans[name] <= CONSTANT_RANGE):
-            message = f"{name} {names[i]} is constant: {ends[0, i]:g} in every frame"
-            findings.append(Finding(code="constant_dimension", message=message))
-    first_with: dict[bytes, Episode] = {}
-    for episode, one in used:
-        one.findings += _idle_ends(episode, spans["action"], dataset.profile.rate_hz)
-        if np.bincount(episode.segment[episode.valid]).max() < horizon:
-            one.findings.append(
-                ("too_short", f"no segment has the {horizon} frames of a chunk, so it trains no action")
-            )
-        motion = hashlib.sha256(episode.state.tobytes() + episode.action.tobytes()).digest()
-        if (first := first_with.setdefault(motion, episode)) is not episode:
-            one.findings.append(("duplicate", f"its states and actions are those of episode {first.facts.id}"))
-    for episode, one in zip(dataset, looked, strict=True):
-        for code, message in one.findings:
+    inspect = partial(_inspect, dataset.profile, every_camera=True)
+    findings = _findings(dataset, list(run_jobs(inspect, dataset[:], "Checking episodes", light=True)), horizon)
+    return Health(
+        episodes=len(dataset),
+        errors=tuple(finding for finding in findings if finding.code == "damaged"),
+        warnings=tuple(finding for finding in findings if finding.code != "damaged"),
+    )
+
+
+def dataset_warnings(dataset: Dataset, horizon: int = MaskSettings().horizon, with_notes: bool = True) -> list[str]:
+    """Say what looks wrong in a dataset, in one line for each kind of finding. A damaged episode raises nothing.
+
+    It makes the checks of `check_dataset`, but decodes a camera's images only where their sizes give a reason to.
+
+    Args:
+        dataset: The dataset.
+        horizon: The actions in a chunk.
+        with_notes: Also repeat what conversion noted of the recordings, such as a missing part or a rival publisher.
+            A caller that has just printed those notes leaves them out.
+    """
+    inspections = [_inspect(dataset.profile, episode, every_camera=False) for episode in dataset]
+    by_code = defaultdict(list)
+    for finding in _findings(dataset, inspections, horizon):
+        by_code[finding.code].append(finding)
+    lines = []
+    for code, (first, *others) in by_code.items():
+        more = f" (and {len(others)} more, which `pave dataset check` lists)" if others else ""
+        lines.append(f"{code.replace('_', ' ')}: {first}{more}")
+    if with_notes:
+        lines += _notes([episode for episode, found in zip(dataset, inspections, strict=True) if found.spreads])
+    return lines
+
+
+def _notes(episodes: list[Episode]) -> list[str]:
+    """One line for each kind of note, the rarest first. Notes that differ only in their numbers are of one kind."""
+    by_kind = defaultdict(list)
+    for episode in episodes:
+        for note in episode.provenance.notes:
+            by_kind[re.sub(r"\d[\d.,]*", "", note)].append(f"{episode.provenance.bag}: {note}")
+    kinds = sorted(by_kind.values(), key=len)
+    lines = [f"{first} (and {len(others)} more like it)" if others else first for first, *others in kinds]
+    if len(lines) > _NOTES_SHOWN:
+        lines[_NOTES_SHOWN:] = [f"conversion made {len(lines) - _NOTES_SHOWN} more kinds of note"]
+    return lines
+
+
+def _findings(dataset: Dataset, inspections: list[_Inspection], horizon: int) -> list[Finding]:
+    """Add what shows only when episodes are compared."""
+    used = [(episode, found) for episode, found in zip(dataset, inspections, strict=True) if found.spreads]
+    findings = _compare(dataset.profile, used, horizon) if used else []
+    for episode, found in zip(dataset, inspections, strict=True):
+        for code, message in found.findings:
             bag = "" if code == "damaged" else episode.provenance.bag
             findings.append(Finding(code=code, episode_id=episode.path.stem, bag=bag, message=message))
-    findings += _orphans(dataset)
-    errors = tuple(finding for finding in findings if finding.code == "damaged")
-    return Health(episodes=len(dataset), errors=errors, warnings=tuple(f for f in findings if f.code != "damaged"))
+    return [*findings, *_orphans(dataset)]
 
 
-def _look(profile: Profile, episode: Episode) -> _Looked:
+def _compare(profile: Profile, used: list[tuple[Episode, _Inspection]], horizon: int) -> list[Finding]:
+    """Return the findings about the whole dataset, and add those about one episode to its inspection."""
+    findings = []
+    spans = {}
+    usual = {}
+    for part, names in _dimensions(profile).items():
+        spreads = [found.spreads[part] for _, found in used]
+        lowest = np.min([spread.lowest for spread in spreads], axis=0)
+        spans[part] = np.max([spread.highest for spread in spreads], axis=0) - lowest
+        usual[part] = ranges.usual_range(spreads)
+        for i in np.flatnonzero(spans[part] <= CONSTANT_RANGE):
+            message = f"{part} {names[i]} is constant: {lowest[i]:g} in every frame"
+            findings.append(Finding(code="constant_dimension", message=message))
+        for _, found in used:
+            found.findings += [("spike", text) for text in ranges.spikes(found.spreads[part], part, names, usual[part])]
+    for message in ranges.other_units(profile, usual["state"], usual["action"]):
+        findings.append(Finding(code="other_units", message=message))
+    first_with: dict[bytes, Episode] = {}
+    for episode, found in used:
+        found.findings += _idle_ends(episode, spans["action"], profile.rate_hz)
+        if np.bincount(episode.segment[episode.valid]).max() < horizon:
+            message = f"no segment has the {horizon} frames of a chunk, so it trains no action"
+            found.findings.append(("too_short", message))
+        motion = hashlib.sha256(episode.state.tobytes() + episode.action.tobytes()).digest()
+        first = first_with.setdefault(motion, episode)
+        if first is not episode:
+            found.findings.append(("duplicate", f"its states and actions are those of episode {first.facts.id}"))
+    return findings
+
+
+def _dimensions(profile: Profile) -> dict[str, tuple[str, ...]]:
+    return {"state": profile.state_names, "action": profile.action_names}
+
+
+def _inspect(profile: Profile, episode: Episode, every_camera: bool) -> _Inspection:
+    found = _Inspection()
     try:
         layout.verify_episode(episode.path)
         if episode.facts.outcome.excluded or not episode.valid.any():
-            return _Looked()
-        findings = [finding for camera in profile.cameras for finding in _camera(episode, camera, profile.rate_hz)]
+            return found
+        for camera in profile.cameras:
+            if every_camera or _may_be_faulty(episode, camera, profile.rate_hz):
+                found.findings += _camera(episode, camera, profile.rate_hz)
     except PaveError as error:
-        return _Looked([("damaged", str(error))])
-    findings += [*_clipped(episode, profile), *_echoes(episode, profile)]
-    valid = {"state": episode.state[episode.valid], "action": episode.action[episode.valid]}
-    return _Looked(findings, {name: np.array([rows.min(axis=0), rows.max(axis=0)]) for name, rows in valid.items()})
+        return _Inspection([("damaged", str(error))])
+    found.findings += [*_clipped(episode, profile), *_echoes(episode, profile)]
+    for part, names in _dimensions(profile).items():
+        spread = found.spreads[part] = Spread.of(getattr(episode, part)[episode.valid])
+        stated = ranges.stated_ranges(profile, part)
+        found.findings += [("out_of_range", text) for text in ranges.far_outside(spread, part, names, stated)]
+    return found
 
 
 def _runs(mask: Bools) -> list[range]:
@@ -124,6 +202,28 @@ def _frames(episode: Episode, runs: list[range]) -> str:
     return f"frames {' '.join(spans)}" + f" and {len(runs) - 5} more places" * (len(runs) > 5)
 
 
+def _may_be_faulty(episode: Episode, camera: str, rate_hz: float) -> bool:
+    """A frozen camera's images are all of one size, and a black image is smaller than one of any scene."""
+    valid = np.flatnonzero(episode.valid)
+    sizes = image_sizes(episode, camera)[valid]
+    longest = max((len(run) + 1 for run in _runs(np.diff(sizes) == 0)), default=1)
+    if longest >= _least_frozen(episode, rate_hz):
+        return True
+    return _is_black(episode.image_bytes(camera, int(valid[sizes.argmin()])))
+
+
+def _least_frozen(episode: Episode, rate_hz: float) -> float:
+    """A real sensor's noise changes every image. The twin's cameras have none, and repeat while all is still."""
+    frames = len(episode) if episode.facts.platform == Platform.TWIN else min(FROZEN_S * rate_hz, len(episode))
+    return max(frames, 3)
+
+
+def _is_black(image: bytes) -> bool:
+    flags = cv2.IMREAD_REDUCED_GRAYSCALE_8 if image.startswith(b"\xff") else cv2.IMREAD_GRAYSCALE
+    pixels = cv2.imdecode(np.frombuffer(image, np.uint8), flags)
+    return pixels is not None and int(pixels.max()) <= BLACK_LEVEL
+
+
 def _camera(episode: Episode, camera: str, rate_hz: float) -> Iterator[tuple[Code, str]]:
     repeated, black = np.zeros((2, len(episode)), bool)
     previous, dark, looked_at = None, False, -np.inf
@@ -131,15 +231,13 @@ def _camera(episode: Episode, camera: str, rate_hz: float) -> Iterator[tuple[Cod
         image = episode.image_bytes(camera, t)
         repeated[t], previous = image == previous and episode.valid[t - 1], image
         if (dark and not repeated[t]) or t - looked_at >= rate_hz / _IMAGES_PER_S:
-            flags = cv2.IMREAD_REDUCED_GRAYSCALE_8 if image.startswith(b"\xff") else cv2.IMREAD_GRAYSCALE
-            pixels = cv2.imdecode(np.frombuffer(image, np.uint8), flags)
-            dark, looked_at = pixels is not None and int(pixels.max()) <= BLACK_LEVEL, t
+            dark = _is_black(image)
+            looked_at = t
         black[t] = dark
     if black.any():
         yield "black_camera", f"the camera {camera} is black in {_frames(episode, _runs(black))}"
-    # A real sensor's noise changes every image. The twin's cameras have none, and repeat themselves while all is still.
-    least = len(episode) if episode.facts.platform == Platform.TWIN else min(FROZEN_S * rate_hz, len(episode))
-    frozen = [range(run.start - 1, run.stop) for run in _runs(repeated & ~black) if len(run) + 1 >= max(least, 3)]
+    least = _least_frozen(episode, rate_hz)
+    frozen = [range(run.start - 1, run.stop) for run in _runs(repeated & ~black) if len(run) + 1 >= least]
     if frozen:
         yield "frozen_camera", f"the camera {camera} is frozen in {_frames(episode, frozen)}"
 

@@ -189,6 +189,21 @@ def verify_episode(path: Path) -> None:
         raise DamagedEpisodeError(f"{path}: has changed since it was written; delete it and convert its bag again")
 
 
+def cameras_in(table: pa.Table) -> list[str]:
+    """The names of an episode's cameras, in the order of their columns."""
+    return [name.removeprefix(IMAGE_PREFIX) for name in table.column_names if name.startswith(IMAGE_PREFIX)]
+
+
+def image_sizes(column: pa.ChunkedArray) -> Ints:
+    """[L] The bytes in each image of a camera's column."""
+    return np.concatenate([np.diff(_image_offsets(chunk)) for chunk in column.chunks])
+
+
+def _image_offsets(chunk: pa.Array) -> Ints:
+    """[n + 1] Where each image of a record batch starts in the batch's bytes, and where the last one ends."""
+    return np.frombuffer(chunk.buffers()[1], np.int64, len(chunk) + 1)
+
+
 def read_frames(table: pa.Table) -> Frames:
     """Copy the columns out of a mapped table, so that keeping them does not keep the mapping."""
     return Frames(**{field.name: _from_arrow(table[field.name].combine_chunks()) for field in fields(Frames)})

@@ -10,7 +10,7 @@ from pave_core.images import encode_jpeg
 from pave_core.profile import Profile
 from pave_train import open_dataset
 from pave_train.data.convert import convert
-from pave_train.data.health import check_dataset
+from pave_train.data.health import check_dataset, dataset_warnings
 
 LIMITS = {"joint_speed_rad_s": 1, "joint_acceleration_rad_s2": 9, "tracking_error_rad": 1}
 BLACK = encode_jpeg(np.full((16, 16, 3), 3, np.uint8))
@@ -34,7 +34,12 @@ def record(take, profile, tmp_path, one_core):
             bag.image("/wrist/image", bag.jpeg(255 - 4 * t))
             bag.step(action_sent=action(t))
         convert([bag.end()], None, tmp_path / "dataset").check()
-        return [(each.code, each.message) for each in check_dataset(open_dataset(tmp_path / "dataset"), 20).warnings]
+        dataset = open_dataset(tmp_path / "dataset")
+        found = [(each.code, each.message) for each in check_dataset(dataset, 20).warnings]
+        # The quick check has one line for each code of the full one.
+        codes = [line.partition(":")[0].replace(" ", "_") for line in dataset_warnings(dataset)]
+        assert codes == list(dict(found))
+        return found
 
     run.sway = sway
     return run
@@ -74,6 +79,19 @@ def test_steps_that_the_guard_would_clip(record):
 def test_actions_that_repeat_the_state(record, lead, words):
     found = record(action=lambda t: record.sway(t + lead).astype(np.float32).astype(float))
     assert found == [("action_repeats_state", f"the action merely repeats {words} in a, b")]
+
+
+def test_values_far_outside_the_profiles_range_and_in_another_unit_than_their_commands(record):
+    found = dict(record(state=lambda t: np.degrees(record.sway(t))))
+    assert found.keys() == {"out_of_range", "other_units"}
+    assert found["out_of_range"].startswith("state a spans 0 to 57.28, far outside its limits.joint_range of -2 to 2")
+
+
+def test_one_wild_value_among_many_is_a_spike(record):
+    for lead in (1.5, 1.6):
+        record(action=lambda t, lead=lead: record.sway(t + lead))
+    found = dict(record(state=lambda t: record.sway(t) + np.array([0, 65535 * (t == 7)])))
+    assert found["spike"].startswith("state b reaches 6.554e+04, but 98% of its values lie from 0 to 0.49")
 
 
 def test_warnings_fail_only_if_strict_and_one_changed_byte_always(record, pave, tmp_path, sensors):
