@@ -18,7 +18,9 @@ from pave_core.files import M, Place, validate
 MAX_YAML_BYTES = 1 << 20
 MAX_YAML_VALUES = 100_000
 MAX_CHANGE_LENGTH = 2000
-_PLAIN_TAGS = ("tag:yaml.org,2002:null", "tag:yaml.org,2002:merge")
+_MAX_NUMBER_LENGTH = 1000
+_STANDARD_TAG = "tag:yaml.org,2002:"
+_PLAIN_TAGS = (f"{_STANDARD_TAG}null", f"{_STANDARD_TAG}merge")
 
 
 class _Mapping(dict[Any, Any]):
@@ -35,25 +37,47 @@ class _Loader(yaml.SafeLoader):
         for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
 
-    def mapping(self, node: yaml.MappingNode) -> _Mapping:
-        lines = {}
+    _entries_seen = 0
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:  # noqa: ANN401
+        """Refuse a repeated key. YAML parsers keep the last, which would silently drop a camera or a limit."""
+        node = super().compose_mapping_node(anchor)
+        seen = set()
         for key, _ in node.value:
             if isinstance(key, yaml.ScalarNode):
-                # YAML parsers keep the last of two equal keys, which would silently drop a camera or a limit.
-                if key.value in lines:
+                if key.value in seen:
                     raise yaml.MarkedYAMLError(problem=f"the key {key.value} is repeated", problem_mark=key.start_mark)
-                lines[key.value] = key.start_mark.line + 1
+                seen.add(key.value)
+        return node
+
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:  # noqa: ANN401
+        """Name a value that does not fit its tag, for which the library raises whatever its conversion does."""
+        tag = node.tag.replace(_STANDARD_TAG, "!!")
+        misfit = f"the value does not fit its tag {tag}"
+        if tag in ("!!int", "!!float") and len(node.value) > _MAX_NUMBER_LENGTH:
+            raise yaml.MarkedYAMLError(problem=misfit, problem_mark=node.start_mark)
+        try:
+            return super().construct_object(node, deep)
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
+            raise yaml.MarkedYAMLError(problem=misfit, problem_mark=node.start_mark) from None
+
+    def mapping(self, node: yaml.MappingNode) -> _Mapping:
+        """Build a mapping with the line of each of its keys."""
+        lines = {key.value: key.start_mark.line + 1 for key, _ in node.value if isinstance(key, yaml.ScalarNode)}
         mapping = _Mapping(self.construct_mapping(node))
         mapping.lines = lines
         return mapping
 
     def flatten_mapping(self, node: yaml.MappingNode) -> None:
+        """Count entries over the whole file, because each merge key copies those of another mapping."""
         super().flatten_mapping(node)
-        if len(node.value) > MAX_YAML_VALUES:
+        self._entries_seen += len(node.value)
+        # A merged entry is seen in its source and in its copy, and may then be overridden.
+        if self._entries_seen > 4 * MAX_YAML_VALUES:
             raise yaml.MarkedYAMLError(problem=f"holds more than the limit of {MAX_YAML_VALUES} values")
 
 
-_Loader.add_constructor("tag:yaml.org,2002:map", _Loader.mapping)
+_Loader.add_constructor(f"{_STANDARD_TAG}map", _Loader.mapping)
 
 
 def fold(text: str) -> str:
@@ -88,7 +112,7 @@ def change_settings(settings: M, changes: Sequence[str]) -> M:
         if not equals or len(change) > MAX_CHANGE_LENGTH:
             raise PaveError(f"--set {change[:80]}: expected KEY=VALUE, in at most {MAX_CHANGE_LENGTH} characters")
         origin = f"--set {keys}"
-        value = _parse(origin, text.encode(errors="replace"))
+        value = _parse(origin, text)
         for key in reversed(keys.split(".")):
             value = _Mapping({key: value})
             value.lines = {}
@@ -99,7 +123,8 @@ def change_settings(settings: M, changes: Sequence[str]) -> M:
 def _read(
     model: type[BaseModel], path: Path, known: dict[str, Path], what: str
 ) -> tuple[dict[str, Any], dict[Place, int]]:
-    raw, speller = _read_yaml(path), _Speller(path)
+    raw = read_yaml(path)
+    speller = _Speller(path)
     parents = [raw.pop(key) for key in list(raw) if fold(str(key)) == "extends"]
     data = speller.spell(raw, model, ())
     for parent in parents:
@@ -109,7 +134,8 @@ def _read(
     return data, speller.lines
 
 
-def _read_yaml(path: Path) -> dict[str, Any]:
+def read_yaml(path: Path) -> dict[str, Any]:
+    """Read a YAML mapping within the limits of size, with every untagged value as text."""
     try:
         if path.stat().st_size > MAX_YAML_BYTES:
             raise PaveError(f"{path}: larger than the limit of {MAX_YAML_BYTES} bytes")
@@ -121,7 +147,7 @@ def _read_yaml(path: Path) -> dict[str, Any]:
     return data
 
 
-def _parse(path: Path | str, text: bytes) -> Any:  # noqa: ANN401
+def _parse(path: Path | str, text: bytes | str) -> Any:  # noqa: ANN401
     try:
         data = yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
@@ -139,7 +165,12 @@ def _parse(path: Path | str, text: bytes) -> Any:  # noqa: ANN401
         if not pending:
             return data
         value = pending.pop()
-        pending.extend(value.values() if isinstance(value, dict) else value if isinstance(value, list) else ())
+        if isinstance(value, dict):
+            pending.extend(value.values())
+        elif isinstance(value, list | tuple):
+            pending.extend(value)
+        if len(pending) > MAX_YAML_VALUES:
+            break
     raise PaveError(f"{path}: holds more than the limit of {MAX_YAML_VALUES} values")
 
 

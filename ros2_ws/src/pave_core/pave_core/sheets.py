@@ -85,7 +85,7 @@ def _text(path: Path) -> str:
     if data.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
         raise PaveError(f"{path}: a workbook; save it as CSV")
     try:
-        return data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig").rstrip("\x1a")
+        return data.decode(json.detect_encoding(data)).rstrip("\x1a")
     except UnicodeDecodeError as error:
         # The bytes do not say which code page they are in, and a wrong guess would change an instruction.
         line = data.count(b"\n", 0, error.start) + 1

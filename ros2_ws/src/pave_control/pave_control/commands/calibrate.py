@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import shutil
 from collections.abc import Callable, Sequence
 from functools import partial
 from importlib.metadata import entry_points
@@ -20,7 +21,7 @@ from pave_core.cameras import write_camera
 from pave_core.commands.options import AsJson
 from pave_core.episode import Word
 from pave_core.errors import PaveError, choices_hint
-from pave_core.files import write_json, write_text
+from pave_core.files import atomic, sync, write_json, write_text
 from pave_core.profile import Profile, load_profile
 from pave_core.progress import console
 from pave_core.tables import format_table
@@ -130,7 +131,9 @@ def _captures(step: Step, profile: Profile, bags: Sequence[Path], seconds: float
 def _teach(profile: Profile, changes: teaching.Changes, path: Path) -> Result:
     taught = teaching.changed(profile, changes)
     if path.exists():
-        write_text(path.with_suffix(".yaml.old"), path.read_text(encoding="utf-8", errors="replace"))
+        with atomic(path.with_suffix(".yaml.old")) as copy:
+            shutil.copyfile(path, copy)
+            sync(copy)
     fields = taught.model_dump(mode="json", exclude_defaults=True) | {"format_version": 1}
     write_text(path, _as_yaml(fields), durable=True)
     for fault in teaching.unreachable_starts(taught):
