@@ -86,3 +86,48 @@ def test_a_jpeg_is_kept_however_its_format_is_spelt(stated):
 def test_a_contradictory_or_huge_image_is_refused_by_topic(message, cause):
     with pytest.raises(InvalidFrameError, match=f"/camera: .*{cause}"):
         encoded_image("/camera", message)
+
+
+@pytest.mark.parametrize("kind", [".jpg", ".png"])
+def test_leftovers_after_a_whole_image_are_dropped(kind):
+    whole = cv2.imencode(kind, np.zeros((8, 8, 3), np.uint8))[1].tobytes()
+    message = SimpleNamespace(format=kind[1:], data=whole + bytes(range(256)))
+    assert encoded_image("/camera", message) == whole
+
+
+def test_the_end_of_a_thumbnail_does_not_pass_for_the_end_of_a_cut_image():
+    cut = b"\xff\xd8\xff\xe1" + struct.pack(">H", len(JPEG) + 2) + JPEG + JPEG[2:-4]
+    with pytest.raises(InvalidFrameError, match="not a whole JPEG"):
+        encoded_image("/camera", SimpleNamespace(format="jpeg", data=cut))
+
+
+@pytest.mark.parametrize(
+    ("stated", "kind", "stored"),
+    [
+        ("bayer_rggb8; jpeg compressed ", ".jpg", tiled([200, 100], [100, 40])),
+        ("bayer_gbrg8; png compressed ", ".png", tiled([100, 40], [200, 100])),
+        ("bayer_bggr16; png compressed ", ".png", tiled([40, 100], [100, 200], dtype="u2") * 256),
+        ("bayer_rggb8; png compressed bgr8", ".png", np.full((4, 4, 3), RGB[::-1], "u1")),
+        ("bgr8; png compressed rgb8", ".png", np.full((4, 4, 3), RGB, "u1")),
+        ("rgb8; png compressed bgr8", ".png", np.full((4, 4, 3), RGB[::-1], "u1")),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_compressed_image_has_the_colours_that_its_format_states(stated, kind, stored):
+    data = cv2.imencode(kind, stored, [cv2.IMWRITE_JPEG_QUALITY, 100] if kind == ".jpg" else [])[1].tobytes()
+    image = decode_image(encoded_image("/camera", SimpleNamespace(format=stated, data=data)))
+    assert np.abs(image.astype(int) - RGB).max() <= 3
+
+
+@pytest.mark.parametrize(
+    ("fields", "named"),
+    [
+        ({"format": "H.264"}, "h264 video"),
+        ({"encoding": "hevc_nvenc"}, "hevc video"),
+        ({"format": "16UC1; compressedDepth png"}, "compressedDepth"),
+        ({"format": "rgb8; tiff compressed "}, "tiff"),
+    ],
+)
+def test_a_format_that_is_not_read_is_named(fields, named):
+    with pytest.raises(InvalidFrameError, match=f"/camera: .*{named}"):
+        encoded_image("/camera", SimpleNamespace(data=b"\0\0\0\1", **fields))

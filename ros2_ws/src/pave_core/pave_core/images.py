@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import re
 import struct
+from collections.abc import Container
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import cv2
@@ -17,7 +20,11 @@ PREPROCESSING = "RGB, stretched to a square by area averaging"
 
 _JPEG_START, _JPEG_END = b"\xff\xd8\xff", b"\xff\xd9"
 _JPEG_FRAME_MARKERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+_JPEG_SCAN_MARKER = 0xDA
 _PNG_START, _PNG_END = b"\x89PNG", b"IEND"
+_PNG_LAST_CHUNK = b"\0\0\0\0IEND\xaeB`\x82"
+_VIDEO_CODECS = {"h264": r"[hx]\.?264|\bavc", "hevc": r"[hx]\.?265|hevc", "av1": "av1", "vp8": "vp8", "vp9": "vp9"}
+"""By FFmpeg's name, how drivers and their encoders spell each."""
 
 
 class _Encoding(NamedTuple):
@@ -36,6 +43,8 @@ _RAW = {
     "mono8": _Encoding(1),
     "rgb16": _Encoding(3, cv2.COLOR_RGB2BGR, 2),
     "bgr16": _Encoding(3, None, 2),
+    "rgba16": _Encoding(4, cv2.COLOR_RGBA2BGR, 2),
+    "bgra16": _Encoding(4, cv2.COLOR_BGRA2BGR, 2),
     "mono16": _Encoding(1, None, 2),
     # These name no colour order. They come from OpenCV, whose order is BGR.
     "8uc1": _Encoding(1),
@@ -52,9 +61,21 @@ _RAW = {
     "bayer_bggr8": _Encoding(1, cv2.COLOR_BayerRG2BGR),
     "bayer_gbrg8": _Encoding(1, cv2.COLOR_BayerGR2BGR),
     "bayer_grbg8": _Encoding(1, cv2.COLOR_BayerGB2BGR),
+    "bayer_rggb16": _Encoding(1, cv2.COLOR_BayerBG2BGR, 2),
+    "bayer_bggr16": _Encoding(1, cv2.COLOR_BayerRG2BGR, 2),
+    "bayer_gbrg16": _Encoding(1, cv2.COLOR_BayerGR2BGR, 2),
+    "bayer_grbg16": _Encoding(1, cv2.COLOR_BayerGB2BGR, 2),
 }
 
 Message = Any
+
+
+def video_codec(message: Message) -> str | None:
+    """FFmpeg's name for the codec of a message that holds a packet of video; None for any other message."""
+    stated = getattr(message, "format", None) or getattr(message, "encoding", None)
+    if not isinstance(stated, str) or not hasattr(message, "data"):
+        return None
+    return next((codec for codec, spelling in _VIDEO_CODECS.items() if re.search(spelling, stated.lower())), None)
 
 
 def check_whole(topic: str, message: Message) -> None:
@@ -62,9 +83,14 @@ def check_whole(topic: str, message: Message) -> None:
     if not hasattr(message, "data") or not (hasattr(message, "format") or hasattr(message, "encoding")):
         raise InvalidFrameError(f"{topic}: its messages are not images")
     if hasattr(message, "format"):
-        check_encoded(topic, bytes(message.data), message.format)
+        try:
+            check_encoded(topic, bytes(message.data), message.format)
+        except InvalidFrameError:
+            _refuse_video(topic, message)
+            raise
         return
     if (raw := _RAW.get(message.encoding.lower())) is None:
+        _refuse_video(topic, message)
         raise InvalidFrameError(f"{topic}: the encoding {message.encoding!r} is none of {', '.join(_RAW)}")
     _check_size(topic, message.width, message.height)
     if not (
@@ -76,14 +102,54 @@ def check_whole(topic: str, message: Message) -> None:
 
 def check_encoded(topic: str, data: bytes, stated_format: str = "") -> None:
     """Raise `InvalidFrameError` unless these bytes are a whole JPEG or PNG, and the one that is stated."""
-    # A decoder fills in the missing part of a cut JPEG with grey, so look for the end marker here.
-    jpeg = data.startswith(_JPEG_START) and data.rstrip(b"\0").endswith(_JPEG_END)
-    if not (jpeg or (data.startswith(_PNG_START) and _PNG_END in data[-12:])):
-        raise InvalidFrameError(f"{topic}: the image is not a whole JPEG or PNG")
     stated = stated_format.lower()
+    if not _whole_length(data):
+        fault = f"{topic}: the image is not a whole JPEG or PNG"
+        if (stated and not re.search("jpe?g|png", stated)) or "depth" in stated:
+            fault += f"; its format is {stated_format[:80]!r}"
+        raise InvalidFrameError(fault)
+    jpeg = data.startswith(_JPEG_START)
     if ("png" in stated) if jpeg else ("jpeg" in stated or "jpg" in stated):
         raise InvalidFrameError(f"{topic}: the image's format, {stated_format!r}, contradicts its bytes")
     _check_size(topic, *encoded_size(data))
+
+
+def _refuse_video(topic: str, message: Message) -> None:
+    if codec := video_codec(message):
+        raise InvalidFrameError(f"{topic}: its messages are {codec} video, which only `pave convert` decodes")
+
+
+def _whole_length(data: bytes) -> int:
+    """How many bytes belong to the JPEG or PNG at the start; 0 if there is none, or if it is cut.
+
+    A decoder fills in the missing part of a cut JPEG with grey, so its end marker is looked for here. Some drivers send
+    their whole buffer, with the leftovers of earlier images after that marker.
+    """
+    if data.startswith(_PNG_START):
+        if _PNG_END in data[-12:]:
+            return len(data)
+        end = data.find(_PNG_LAST_CHUNK)
+        return end + len(_PNG_LAST_CHUNK) if end > 0 else 0
+    if not data.startswith(_JPEG_START):
+        return 0
+    if data.rstrip(b"\0").endswith(_JPEG_END):
+        return len(data)
+    # A thumbnail ahead of the scan has an end marker of its own.
+    scan = _jpeg_segment(data, {_JPEG_SCAN_MARKER})
+    end = data.find(_JPEG_END, scan) if scan else -1
+    return end + len(_JPEG_END) if end > 0 else 0
+
+
+def _jpeg_segment(data: bytes, markers: Container[int]) -> int:
+    """Where a JPEG has the first of these markers; 0 if it has none."""
+    at = 2
+    with suppress(struct.error, IndexError):
+        while at := data.find(b"\xff", at) + 1:
+            if data[at] in markers:
+                return at
+            if data[at] > 0x01 and not 0xD0 <= data[at] <= 0xD9 and data[at] != 0xFF:  # The rest have no length.
+                at += 1 + struct.unpack_from(">H", data, at + 1)[0]
+    return 0
 
 
 def _check_size(topic: str, width: int, height: int) -> None:
@@ -93,26 +159,20 @@ def _check_size(topic: str, width: int, height: int) -> None:
 
 def encoded_size(data: bytes) -> tuple[int, int]:
     """The width and height that a JPEG or PNG claims, without decoding it; zeros if it does not say."""
-    try:
+    with suppress(struct.error):
         if data.startswith(_PNG_START):
             return struct.unpack_from(">II", data, 16)
-        at = 2
-        while at := data.find(b"\xff", at) + 1:
-            if data[at] in _JPEG_FRAME_MARKERS:
-                return struct.unpack_from(">HH", data, at + 4)[::-1]
-            if data[at] > 0x01 and not 0xD0 <= data[at] <= 0xD9 and data[at] != 0xFF:  # The rest have no length.
-                at += 1 + struct.unpack_from(">H", data, at + 1)[0]
-    except (struct.error, IndexError):
-        pass
+        if frame := _jpeg_segment(data, _JPEG_FRAME_MARKERS):
+            return struct.unpack_from(">HH", data, frame + 4)[::-1]
     return 0, 0
 
 
 def encoded_image(topic: str, message: Message) -> bytes:
-    """The bytes of a `CompressedImage` as they are, or an `Image` as a lossless PNG."""
+    """The bytes of a `CompressedImage` as they are, or as a lossless PNG where its pixels are not yet colours."""
     check_whole(topic, message)
     data = bytes(message.data)
     if hasattr(message, "format"):
-        return data
+        return _in_true_colour(topic, data[: _whole_length(data)], message.format)
     raw = _RAW[message.encoding.lower()]
     rows = np.frombuffer(data, np.uint8).reshape(-1, message.step)[:, : message.width * raw.channels * raw.sample_bytes]
     samples = np.ascontiguousarray(rows).view(f"{'>' if message.is_bigendian else '<'}u{raw.sample_bytes}")
@@ -121,6 +181,27 @@ def encoded_image(topic: str, message: Message) -> bytes:
         return cv2.imencode(".png", pixels if raw.to_bgr is None else cv2.cvtColor(pixels, raw.to_bgr))[1].tobytes()
     except cv2.error:  # Such as an odd width where two pixels share their colour.
         raise InvalidFrameError(f"{topic}: the image's size contradicts its encoding") from None
+
+
+def _in_true_colour(topic: str, data: bytes, stated_format: str) -> bytes:
+    """Honour the format `ENCODING; CODEC compressed STORED_ENCODING`, by which a file may hold a mosaic or RGB."""
+    encoding, _, storage = stated_format.lower().partition(";")
+    mosaic = _RAW.get(encoding.strip()) if encoding.startswith("bayer") else None
+    if mosaic is None and "compressed rgb" not in storage:
+        return data
+    try:
+        pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
+        if pixels is None:
+            raise InvalidFrameError(f"{topic}: the image cannot be decoded")
+        if mosaic is None:
+            pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
+        elif pixels.ndim == 2 and mosaic.to_bgr is not None:
+            pixels = cv2.cvtColor(pixels, mosaic.to_bgr)
+        else:
+            return data  # The driver has made colours of its mosaic already.
+        return cv2.imencode(".png", pixels)[1].tobytes()
+    except cv2.error:
+        raise InvalidFrameError(f"{topic}: the image's format, {stated_format!r}, contradicts its bytes") from None
 
 
 def decode_image(data: bytes) -> Pixels:
