@@ -1,7 +1,11 @@
+from types import SimpleNamespace
+
+import numpy as np
 import pytest
 
 from pave_core.errors import PaveError
-from pave_core.profile import load_profile
+from pave_core.profile import Profile, load_profile
+from pave_core.signals import signal_values
 
 PLAIN = """name: arm
 rate_hz: 25
@@ -12,6 +16,7 @@ state:
 action:
   - {topic: /commands, names: [a, b]}
 """
+WIDE = "a: &a {" + ", ".join(f"k{i}: 1" for i in range(1000)) + "}\n"
 
 
 def saved(tmp_path, text, encoding="utf-8"):
@@ -69,9 +74,42 @@ def test_a_profile_changes_only_what_it_names_of_the_one_it_extends(tmp_path):
         ("a: &a [*a]", "limit|recursive"),
         ("a0: &a0 [x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" for i in range(40)), "limit"),
         ("a: " + "[" * 5000, "nested too deeply"),
+        (WIDE + "".join(f"b{i}: {{<<: *a}}\n" for i in range(500)), "limit of 100000"),
+        (WIDE + "b: {<<: [" + "*a," * 500 + "]}", "limit of 100000"),
+        ("a0: &a0 [x]\n" + "".join(f"a{i + 1}: &a{i + 1} !!pairs [l: *a{i}, r: *a{i}]\n" for i in range(40)), "limit"),
+        ("name: !!bool perhaps", "line 1: the value does not fit its tag !!bool"),
+        ("name: !!timestamp noon", "line 1: .*!!timestamp"),
+        ("name: !!int ''", "line 1: .*!!int"),
+        ("name: !!int " + "1:" * 1000 + "1", "line 1: .*!!int"),
+        ("name: !!map text", "line 1: .*!!map"),
+        (PLAIN.replace("/joints,", "/joints, scale: [1, 2, 3],"), "line 5: .*scale has 3 numbers for 2 names"),
+        (PLAIN.replace("/joints,", "/joints, scale: 0,"), "line 5: .*scale of 0"),
+        (PLAIN.replace("/joints,", "/joints, on_change: true,"), "/joints: on_change is only for the action"),
+        (PLAIN.replace("/commands,", "/commands, initial: 0,"), "line 7: .*initial needs on_change"),
+        (PLAIN.replace("/joints,", "/joints, scale: 2,") + "driver: {kind: joint_state}", "sends commands unscaled"),
     ],
     ids=lambda value: value[-20:],
 )
 def test_a_bad_profile_names_the_file_and_the_cause(tmp_path, text, cause):
     with pytest.raises(PaveError, match=rf"robot\.yaml: .*{cause}"):
         load_profile(saved(tmp_path, text))
+
+
+def test_a_merged_entry_may_be_overridden_and_merged_again(tmp_path):
+    entries = "posture: [&p {<<: *j, names: [c]}]\nchassis: {<<: *p, names: [d]}"
+    profile = load_profile(saved(tmp_path, PLAIN.replace("- {topic: /joints", "- &j {topic: /joints") + entries))
+    assert profile.chassis.topic == "/joints"
+    assert profile.posture[0].names == ("c",)
+
+
+def test_units_are_scaled_in_the_profiles_order(tmp_path):
+    profile = load_profile(saved(tmp_path, PLAIN.replace("/joints,", "/joints, scale: [0.5, -1], offset: 10,")))
+    message = SimpleNamespace(name=["b", "a"], position=np.array([3.0, 4.0]))
+    assert signal_values(profile.state[0], message).tolist() == [12, 7]
+    assert Profile.model_validate_json(profile.model_dump_json()) == profile
+
+
+def test_keys_that_a_profile_does_not_use_are_not_written_and_so_change_no_hash(tmp_path):
+    written = load_profile(saved(tmp_path, PLAIN)).model_dump(mode="json")
+    assert list(written["state"][0]) == ["topic", "max_age_ms", "time", "stamp_offset_ms", "field", "names", "prefix"]
+    assert not {"episodes", "takeovers"} & written.keys()

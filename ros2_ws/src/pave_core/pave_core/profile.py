@@ -3,9 +3,18 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+    model_validator,
+)
 
 from pave_core import s1
 from pave_core.errors import PaveError, choices_hint
@@ -16,7 +25,30 @@ from pave_core.settings import load_settings
 BUILT_IN = Path(__file__).parent / "profiles"
 TOOL_NAMES = tuple(f"{arm}_{x}" for arm in ("left", "right") for x in ("x", "y", "z", "rx", "ry", "rz", "gripper"))
 
+
+def _as_list(value: object) -> object:
+    return value if isinstance(value, list | tuple) else [value]
+
+
 Name = Annotated[str, Field(min_length=1)]
+FieldPath = Annotated[str, Field(pattern=r"^[A-Za-z]\w*(\.[A-Za-z0-9]\w*)*$")]
+PerJoint = Annotated[tuple[float, ...], BeforeValidator(_as_list)]
+"""One number for all of a signal's joints, or one for each."""
+Words = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
+
+
+class _Extensible(Model):
+    """A model that writes its optional keys only where they are used, so that they change no other profile's hash."""
+
+    _WRITTEN_IF_USED: ClassVar[tuple[str, ...]] = ()
+
+    @model_serializer(mode="wrap")
+    def _without_unused(self, serialise: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        fields: dict[str, Any] = serialise(self)
+        for key in self._WRITTEN_IF_USED:
+            if not getattr(self, key):
+                fields.pop(key, None)
+        return fields
 
 
 class Feed(Model):
@@ -36,14 +68,53 @@ class Camera(Feed):
     max_age_ms: PositiveFloat = 200
 
 
-class Signal(Feed):
+class Signal(Feed, _Extensible):
     """Numbers in one topic. They are found by name, or taken in this order where a message has no names."""
 
-    field: Annotated[str, Field(pattern=r"^[A-Za-z]\w*(\.[A-Za-z0-9]\w*)*$")] = "position"
+    _WRITTEN_IF_USED: ClassVar[tuple[str, ...]] = ("scale", "offset", "on_change", "initial")
+
+    field: FieldPath = "position"
     names: Annotated[tuple[Name, ...], Field(min_length=1)]
     prefix: str = ""
     """Goes before each name everywhere but in the messages, where two arms call their joints the same."""
     max_age_ms: PositiveFloat = 100
+    scale: PerJoint = ()
+    offset: PerJoint = ()
+    """A message's value times `scale`, plus `offset`, is the value in the profile's units."""
+    on_change: bool = False
+    """The command is published only when it changes, so each stays in force until the next."""
+    initial: PerJoint = ()
+    """What is in force before the first such command, in the message's units. The default is the measured joint."""
+
+    @model_validator(mode="after")
+    def _one_number_a_joint(self) -> Signal:
+        for key in ("scale", "offset", "initial"):
+            count = len(getattr(self, key))
+            if count not in (0, 1, len(self.names)):
+                raise ValueError(f"{key} has {count} numbers for {len(self.names)} names; give one, or one for each")
+        if 0 in self.scale:
+            raise ValueError("a scale of 0 would erase the joint")
+        if self.initial and not self.on_change:
+            raise ValueError("initial needs on_change: true")
+        return self
+
+
+class Marker(Model):
+    """A topic in another recorder's bag whose latest value says whether something is going on."""
+
+    topic: Name
+    field: FieldPath = "data"
+    when: Words = ()
+    """The values that mean yes. If there are none, every value does but those of `unless`."""
+    unless: Words = ("false", "0", "")
+
+
+class EpisodeMarker(Marker):
+    """A marker that splits a bag into episodes. Each change of its value ends one, and each yes starts one."""
+
+    success: Words = ()
+    failure: Words = ()
+    """The values that end an episode with that outcome."""
 
 
 class Task(Model):
@@ -97,8 +168,10 @@ class Driver(Model):
         return tuple(command.topic for command in self.commands)
 
 
-class Profile(Stored):
+class Profile(Stored, _Extensible):
     """A robot. `docs/formats.md` describes each key."""
+
+    _WRITTEN_IF_USED: ClassVar[tuple[str, ...]] = ("episodes", "takeovers")
 
     name: Name
     rate_hz: Annotated[float, Field(gt=0, le=1000)]
@@ -121,6 +194,8 @@ class Profile(Stored):
     tasks: dict[Name, Task] = Field(default_factory=dict)
     limits: Limits | None = None
     driver: Driver | None = None
+    episodes: EpisodeMarker | None = None
+    takeovers: Marker | None = None
 
     @model_validator(mode="after")
     def _consistent(self) -> Profile:
@@ -134,6 +209,9 @@ class Profile(Stored):
         for feed in (*self.observed, *self.action):
             if clocks.setdefault(feed.topic, (feed.time, feed.stamp_offset_ms)) != (feed.time, feed.stamp_offset_ms):
                 raise ValueError(f"{feed.topic}: give each of its entries the same time and stamp_offset_ms")
+        for signal in (*self.state, *self.posture, self.chassis):
+            if signal is not None and signal.on_change:
+                raise ValueError(f"{signal.topic}: on_change is only for the action; a measurement needs a max_age_ms")
         if self.state_range and len(self.state_range) != self.state_size:
             raise ValueError(f"state_range: has {len(self.state_range)} rows, but the state has {self.state_size}")
         if any(low >= high for low, high in self.state_range):
@@ -151,6 +229,8 @@ class Profile(Stored):
         for name, task in self.tasks.items():
             if task.ready and len(task.ready) != len(names):
                 raise ValueError(f"tasks.{name}.ready: has {len(task.ready)} values for {len(names)} state joints")
+        if self.driver and any(signal.scale or signal.offset for signal in self.state):
+            raise ValueError("driver: it sends commands unscaled, so it cannot move joints with a scale or an offset")
         if limits is None:
             return self
         if self.grippers and limits.gripper_speed_per_s is None:

@@ -22,6 +22,33 @@ def names_in(message: Message) -> Sequence[str]:
     return () if isinstance(names, str) else names
 
 
+def names_along(path: str, message: Message) -> Sequence[str]:
+    """The joints that are named in a message, or else on the way to one of its fields, as in an action's goal."""
+    value = message
+    try:
+        for part in path.split("."):
+            if names := names_in(value) or getattr(value, "dof_names", ()):
+                return names
+            value = _member(value, part)
+            if part == "dof_states":
+                return [state.name for state in value]
+    except (AttributeError, IndexError):
+        pass  # `field_values` says what is wrong with the path.
+    return ()
+
+
+def named_joints(signal: Signal, message: Message) -> tuple[str, ...]:
+    """The joint that each number of a signal's field stands for."""
+    if names := names_in(message):
+        return tuple(names)
+    if signal.field != "position":
+        names = names_along(signal.field, message)
+        # A profile may give such numbers names of its own, which go by order.
+        if any(name in signal.names for name in names):
+            return tuple(names)
+    return signal.names
+
+
 def field_names(message: Message) -> list[str]:
     """A message's fields in the order of its definition; none for anything else."""
     if is_dataclass(message):
@@ -30,23 +57,36 @@ def field_names(message: Message) -> list[str]:
     return list(getattr(message, "get_fields_and_field_types", dict)())
 
 
-def field_values(topic: str, path: str, message: Message) -> Floats:
-    """Every number under a field such as `position`, `pose.position` or `points.0.positions`, in order."""
+def field_at(topic: str, path: str, message: Message) -> Message:
+    """What a message holds under a field such as `position`, `pose.position` or `points.0.positions`."""
     value = message
     for part in path.split("."):
-        if part.isdecimal() and hasattr(value, "__len__"):
-            if int(part) >= len(value):
-                raise InvalidFrameError(f"{topic}: {path} is past the end of its array")
-            value = value[int(part)]
-        elif hasattr(value, part):
-            value = getattr(value, part)
-        else:
-            hint = choices_hint(part, field_names(value))
-            raise InvalidFrameError(f"{topic}: its messages have no field {path!r}; {hint}")
+        try:
+            value = _member(value, part)
+        except IndexError:
+            raise InvalidFrameError(f"{topic}: {path} is past the end of its array") from None
+        except AttributeError:
+            hint = choices_hint(part, field_names(value[0] if isinstance(value, list) else value))
+            raise InvalidFrameError(f"{topic}: its messages have no field {path!r}; {hint}") from None
+    return value
+
+
+def field_values(topic: str, path: str, message: Message) -> Floats:
+    """Every number under a field, in order."""
+    value = field_at(topic, path, message)
     try:
         return _flatten(value)
     except (TypeError, ValueError):
         raise InvalidFrameError(f"{topic}: {path} holds something other than numbers") from None
+
+
+def _member(value: Message, part: str) -> Message:
+    """One step along a path. A name after a list of messages gives that field of each."""
+    if part.isdecimal() and hasattr(value, "__len__"):
+        return value[int(part)]
+    if isinstance(value, list):
+        return [getattr(each, part) for each in value]
+    return getattr(value, part)
 
 
 def _flatten(value: Message) -> Floats:
@@ -61,6 +101,15 @@ def _flatten(value: Message) -> Floats:
     return np.asarray(value, np.float64).ravel()
 
 
+def in_profile_units(signal: Signal, values: Floats) -> Floats:
+    """Apply a signal's scale and offset to values [..., joints] as its messages hold them."""
+    if signal.scale:
+        values = values * signal.scale
+    if signal.offset:
+        values = values + signal.offset
+    return values
+
+
 def gather(signal: Signal, offers: Iterable[Sample]) -> tuple[Floats, list[Sample]]:
     """A signal's values, and the messages that gave them. Each joint comes from the first offer that has it.
 
@@ -72,7 +121,7 @@ def gather(signal: Signal, offers: Iterable[Sample]) -> tuple[Floats, list[Sampl
     missing, seen = dict(zip(signal.names, range(len(values)), strict=True)), set[str]()
     for sample in offers:
         message = getattr(sample.message, "decoded", sample.message)
-        names = tuple(names_in(message)) or signal.names
+        names = named_joints(signal, message)
         seen.update(names)
         if not (found := [name for name in missing if name in names]):
             continue
@@ -92,6 +141,7 @@ def gather(signal: Signal, offers: Iterable[Sample]) -> tuple[Floats, list[Sampl
         others = seen.difference(signal.names)
         hint = f"; {choices_hint(next(iter(missing)), others)}" if others else ""
         raise InvalidFrameError(f"{topic}: no joint named {', '.join(missing)} in its recent messages{hint}")
+    values = in_profile_units(signal, values)
     if not np.isfinite(values).all():
         raise InvalidFrameError(f"{topic}: a value of {signal.field} is not finite")
     return values, used
