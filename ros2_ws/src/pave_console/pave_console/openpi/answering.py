@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import re
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import cv2
 import numpy as np
 
+from pave_console.openpi.packing import Unreadable
 from pave_core.arrays import Floats
 from pave_core.camera_names import CAMERA_ALIASES
 from pave_core.errors import PaveError, choices_hint
@@ -18,7 +18,10 @@ from pave_core.observation import Observation
 from pave_core.policy import Policy
 
 _MAX_DEPTH, _MAX_PROMPT = 4, 2000
-_USUAL_KEYS = CAMERA_ALIASES | {"prompt": ("task",)}
+_FALLBACK_KEYS = {"prompt": ("task",), "agentview": ("exterior_image_1_left",), "wrist": ("wrist_image_left",)}
+"""These count only in a request that has no usual key for the part. The cameras are those of DROID's client."""
+_STATE_LAYOUTS = (("joint_position", "gripper_position"), ("joints", "gripper"), ("joint_position",))
+"""How openpi's DROID and UR5 clients split the state."""
 
 
 class Answerer:
@@ -42,11 +45,8 @@ class Answerer:
     def answer(self, request: Mapping[Any, Any], rng: np.random.Generator) -> dict[str, object]:
         """`rng` draws the noise, unless the request has a `seed`."""
         start_s, given, interface = time.monotonic(), _flattened(request), self._policy.interface
-        prompt = self._part(given, "prompt", self._prompt or None)
-        prompt = prompt.decode(errors="replace") if isinstance(prompt, bytes) else prompt
-        if not isinstance(prompt, str) or len(prompt) > _MAX_PROMPT:
-            raise PaveError(f"prompt: must be text, of at most {_MAX_PROMPT} characters")
-        state = _numbers("state", self._part(given, "state"), len(interface.state_names), dimensions=1)
+        prompt = self._instruction(given)
+        state = self._state(given)
         images = {camera: _encoded(camera, self._part(given, camera)) for camera in interface.cameras}
         committed = given.get("committed")
         if committed is not None:
@@ -60,18 +60,79 @@ class Answerer:
             raise PaveError("the policy gave an action that is not finite")
         return {"actions": actions, "policy_timing": {"infer_ms": 1e3 * (time.monotonic() - start_s)}}
 
-    def _part(self, given: Mapping[str, Any], part: str, default: object = None) -> object:
+    def _instruction(self, given: Mapping[str, Any]) -> str:
+        if self._prompt and not self._candidates(given, "prompt"):
+            return self._prompt
+        prompt = self._part(given, "prompt")
+        if isinstance(prompt, bytes):
+            prompt = _text(prompt)
+        if not isinstance(prompt, str) or len(prompt) > _MAX_PROMPT:
+            raise PaveError(f"prompt: must be text, of at most {_MAX_PROMPT} characters")
+        return prompt
+
+    def _state(self, given: Mapping[str, Any]) -> Floats:
+        size = len(self._policy.interface.state_names)
+        keys = self._state_pieces(given)
+        if not keys:
+            return _numbers("state", self._part(given, "state"), size, dimensions=1)
+        pieces = []
+        for key in keys:
+            piece = _readable(given, key)
+            is_scalar = isinstance(piece, int | float) or (isinstance(piece, np.ndarray) and piece.ndim == 0)
+            pieces.append(_numbers(key, [piece] if is_scalar else piece, None, dimensions=1))
+        return _numbers(f"state ({' + '.join(keys)})", np.concatenate(pieces), size, dimensions=1)
+
+    def _state_pieces(self, given: Mapping[str, Any]) -> list[str]:
+        """The keys of a state that comes in pieces, in order; none if it comes whole, or not at all."""
+        if self._candidates(given, "state"):
+            return []
+        if "state" in self._keys:
+            keys = self._keys["state"].split("+")
+            return keys if all(key in given for key in keys) else []
+        for layout in (self._policy.interface.state_names, *_STATE_LAYOUTS):
+            found = [_ending_in(given, [name]) for name in layout]
+            if all(len(keys) == 1 for keys in found):
+                return [key for (key,) in found]
+        return []
+
+    def _candidates(self, given: Mapping[str, Any], part: str) -> list[str]:
         if part in self._keys:
-            found = [key for key in given if key == self._keys[part]]
-        else:
-            found = [key for key in given if re.split(r"[/.]", key)[-1] in (part, *_USUAL_KEYS.get(part, ()))]
+            return [key for key in given if key == self._keys[part]]
+        usual = _ending_in(given, [part, *CAMERA_ALIASES.get(part, ())])
+        return usual or _ending_in(given, _FALLBACK_KEYS.get(part, ()))
+
+    def _part(self, given: Mapping[str, Any], part: str) -> object:
+        found = self._candidates(given, part)
         if len(found) == 1:
-            return given[found[0]]
-        if not found and default is not None:
-            return default
+            return _readable(given, found[0])
         problem = f"both {found[0]} and {found[1]} could be the" if found else "the request has no"
-        keys = ", ".join(list(given)[:20])[:500] or "none"
+        listed = [
+            f"{key} ({value.cause})" if isinstance(value, Unreadable) else key
+            for key, value in list(given.items())[:20]
+        ]
+        keys = ", ".join(listed)[:500] or "none"
         raise PaveError(f"{problem} {part}; its keys are {keys}; `pave serve --key {part}=KEY` names one")
+
+
+def _ending_in(keys: Iterable[str], names: Iterable[str]) -> list[str]:
+    """The keys that are one of `names`, or end in one after a slash or a dot."""
+    endings = tuple(separator + name for name in names for separator in "/.")
+    return [key for key in keys if f"/{key}".endswith(endings)]
+
+
+def _readable(given: Mapping[str, Any], key: str) -> object:
+    value = given[key]
+    if isinstance(value, Unreadable):
+        raise PaveError(f"{key}: {value.cause}")
+    return value
+
+
+def _text(data: bytes) -> str | None:
+    """None unless the bytes are UTF-8."""
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return None
 
 
 def _flattened(request: Mapping[Any, Any], prefix: str = "", depth: int = 0) -> dict[str, Any]:
@@ -79,12 +140,14 @@ def _flattened(request: Mapping[Any, Any], prefix: str = "", depth: int = 0) -> 
         raise PaveError(f"the request is nested more than {_MAX_DEPTH} deep")
     flat: dict[str, Any] = {}
     for key, value in request.items():
-        name = prefix + (key.decode(errors="replace") if isinstance(key, bytes) else key)[:200]
-        flat |= _flattened(value, f"{name}/", depth + 1) if isinstance(value, dict) else {name: value}
+        text = _text(key) if isinstance(key, bytes) else key
+        if text is not None:
+            name = prefix + text[:200]
+            flat |= _flattened(value, f"{name}/", depth + 1) if isinstance(value, dict) else {name: value}
     return flat
 
 
-def _numbers(part: str, value: object, size: int, dimensions: int) -> Floats:
+def _numbers(part: str, value: object, size: int | None, dimensions: int) -> Floats:
     def plain(item: object, depth: int) -> bool:
         """NumPy would pad every text in a list to the longest, which a small request can make gigabytes."""
         nested = isinstance(item, list) and depth > 0 and all(plain(each, depth - 1) for each in item)
@@ -96,8 +159,8 @@ def _numbers(part: str, value: object, size: int, dimensions: int) -> Floats:
         numbers = np.asarray(value)
     except ValueError:
         raise PaveError(f"{part}: its rows differ in length") from None
-    if numbers.dtype.kind not in "iuf" or numbers.ndim != dimensions or numbers.shape[-1] != size:
-        wanted = f"{'rows of ' * (dimensions - 1)}{size} numbers"
+    if numbers.dtype.kind not in "iuf" or numbers.ndim != dimensions or size not in (None, numbers.shape[-1]):
+        wanted = f"{'rows of ' if dimensions > 1 else ''}{size or 'a row of'} numbers"
         raise PaveError(f"{part}: must be {wanted}, but is {numbers.dtype.name} of the shape {numbers.shape}")
     if not np.isfinite(numbers).all():
         raise PaveError(f"{part}: a value is not finite")

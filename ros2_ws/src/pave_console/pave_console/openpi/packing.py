@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from typing import Any
 
 import msgpack
 import numpy as np
@@ -16,7 +16,12 @@ MAX_VALUES = 20_000
 """Outside arrays. Each becomes a Python object, many times its size on the wire."""
 _ARRAY, _NUMBER = b"__ndarray__", b"__npgeneric__"
 
-C = TypeVar("C", list[Any], dict[Any, Any])
+
+@dataclass(frozen=True)
+class Unreadable:
+    """Stands for a value that was not built. It refuses a request only if the policy needs it."""
+
+    cause: str
 
 
 def pack(message: Mapping[str, object]) -> bytes:
@@ -32,7 +37,7 @@ def unpack(data: bytes) -> dict[Any, Any]:
     """A client's request. Only arrays of numbers are built, so nothing in it is ever run."""
     room = MAX_VALUES
 
-    def counted(values: C) -> C:
+    def counted(values: list[Any]) -> list[Any]:
         nonlocal room
         if (room := room - len(values) - 1) < 0:
             raise PaveError(f"the request has more than {MAX_VALUES} loose values; send images as NumPy arrays")
@@ -42,7 +47,8 @@ def unpack(data: bytes) -> dict[Any, Any]:
         request = msgpack.unpackb(
             data,
             list_hook=counted,
-            object_hook=lambda fields: _unmarked(counted(fields)),
+            object_pairs_hook=lambda pairs: _unmarked(counted(list(pairs))),
+            strict_map_key=False,
             max_array_len=MAX_VALUES,
             max_map_len=MAX_VALUES,
         )
@@ -53,15 +59,22 @@ def unpack(data: bytes) -> dict[Any, Any]:
     return request
 
 
-def _unmarked(fields: dict[Any, Any]) -> object:
+def _unmarked(pairs: list[tuple[Any, Any]]) -> object:
+    """Only text can name an input of the policy, so entries under other keys are dropped."""
+    fields = {key: value for key, value in pairs if isinstance(key, str | bytes)}
     if _NUMBER in fields:
-        return fields[b"data"]
+        return fields.get(b"data", Unreadable("it is a NumPy number without a value"))
     if _ARRAY not in fields:
         return fields
-    kind, shape, data = fields[b"dtype"], fields[b"shape"], fields[b"data"]
-    if not isinstance(kind, str) or not re.fullmatch(r"[<>|=]?[biuf][1248]", kind):
-        raise PaveError("an array in the request holds something other than numbers")
-    sizes = len(shape) <= 8 and all(isinstance(size, int) and size >= 0 for size in shape)
-    if not sizes or math.prod(shape) * int(kind[-1]) != len(data):
-        raise PaveError("the shape of an array in the request contradicts its bytes")
-    return np.frombuffer(data, kind).reshape(shape)
+    kind = fields.get(b"dtype")
+    shape = fields.get(b"shape")
+    data = fields.get(b"data")
+    if not isinstance(kind, str) or not re.fullmatch(r"[<>|=]?(b1|[iu][1248]|f[248])", kind):
+        return Unreadable("its array holds something other than numbers")
+    misfit = Unreadable("the shape of its array contradicts its bytes")
+    if not isinstance(shape, list) or len(shape) > 8 or not all(isinstance(size, int) and size >= 0 for size in shape):
+        return misfit
+    try:
+        return np.frombuffer(data, kind).reshape(shape) if isinstance(data, bytes) else misfit
+    except (TypeError, ValueError):
+        return misfit

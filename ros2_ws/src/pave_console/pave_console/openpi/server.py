@@ -56,7 +56,7 @@ class PolicyServer:
         # Any web page may open a websocket to loopback, but its browser always says where the page is from.
         if "Origin" in request.headers:
             return connection.respond(HTTPStatus.FORBIDDEN, "Web pages may not use this server.\n")
-        given = "".join(request.headers.get_all("Authorization")).encode(errors="replace")
+        given = "".join(request.headers.get_all("Authorization")).encode(errors="surrogateescape")
         if self.address.token and not secrets.compare_digest(given, f"Api-Key {self.address.token}".encode()):
             return connection.respond(HTTPStatus.UNAUTHORIZED, "Give the client the server's key as api_key.\n")
         if self._clients >= MAX_CLIENTS:
