@@ -2,33 +2,19 @@
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import yaml
-import zstandard
-
+from pave_control.bags.records import Findings, Record
+from pave_control.bags.storage import read_file, storage_suffix
 from pave_core.bag_layout import CHECKSUMS, DISCARD_MARK, METADATA, DiscardMark
 from pave_core.errors import PaveError
 from pave_core.files import read_json
-from pave_train.bags.mcap_file import read_mcap
-from pave_train.bags.records import Findings, Record
-from pave_train.bags.ros1_file import read_ros1
-from pave_train.bags.sqlite_file import read_sqlite
+from pave_core.settings import read_yaml
+from pave_train.bags.splits import check_splits
 
-_READERS = {".mcap": read_mcap, ".db3": read_sqlite, ".bag": read_ros1}
-_COMPRESSED = ".zstd"
-_UNCLOSED = ".active"
-MAX_EXPANSION = 1000
-"""A compressed file may unpack to this many times its size, or to 1 GiB if that is more."""
-
-
-def storage_suffix(name: str) -> str | None:
-    """The format of a file that holds messages, such as `.mcap`; None for any other file."""
-    name = name.lower().removesuffix(_COMPRESSED).removesuffix(_UNCLOSED)
-    return next((suffix for suffix in _READERS if name.endswith(suffix)), None)
+__all__ = ["Bag", "storage_suffix"]
 
 
 @dataclass(frozen=True)
@@ -48,11 +34,15 @@ class Bag:
             raise PaveError("the bag's folder holds no .mcap or .db3 file")
         count = 0
         for file in self.files:
-            for record in _read_file(file, findings):
+            for record in read_file(file, findings):
                 count += 1
                 yield record
         # Checksums tell more than the promised count does, and YAML takes as long to parse as a short episode.
-        if not (self.path / CHECKSUMS).is_file() and count < (promised := self._promised_messages()):
+        if (self.path / CHECKSUMS).is_file():
+            return
+        promised = self._promised_messages()
+        check_splits(self.path, self.files, findings, described=promised > 0)
+        if count < promised:
             findings.losses.append(f"{METADATA} promises {promised} messages, but {count} are there")
 
     def discard_mark(self) -> DiscardMark | None:
@@ -63,26 +53,7 @@ class Bag:
     def _promised_messages(self) -> int:
         """0 where the metadata is missing or unreadable; everything else in it is also in the files."""
         try:
-            metadata = yaml.safe_load((self.path / METADATA).read_bytes())
+            metadata = read_yaml(self.path / METADATA)
             return int(metadata["rosbag2_bagfile_information"]["message_count"])
-        except (OSError, yaml.YAMLError, LookupError, TypeError, ValueError, RecursionError):
+        except (PaveError, LookupError, TypeError, ValueError, OverflowError):
             return 0
-
-
-def _read_file(path: Path, findings: Findings) -> Iterator[Record]:
-    read = _READERS[storage_suffix(path.name) or ""]
-    if path.suffix.lower() != _COMPRESSED:
-        yield from read(path, findings)
-        return
-    with tempfile.TemporaryDirectory(prefix="pave-") as folder:
-        plain = Path(folder) / path.stem
-        try:
-            with path.open("rb") as source, plain.open("wb") as target:
-                reader = zstandard.ZstdDecompressor().stream_reader(source, read_across_frames=True)
-                while block := reader.read(1 << 22):
-                    if target.tell() > max(1 << 30, MAX_EXPANSION * path.stat().st_size):
-                        raise PaveError(f"{path.name} unpacks to more than the limit of {MAX_EXPANSION} times its size")
-                    target.write(block)
-        except zstandard.ZstdError as error:
-            raise PaveError(f"{path.name} cannot be decompressed ({error})") from None
-        yield from read(plain, findings)

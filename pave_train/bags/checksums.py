@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from pave_control.bags.records import Findings
+from pave_control.bags.storage import storage_suffix
 from pave_core.bag_layout import CHECKSUMS
 from pave_core.errors import PaveError
 from pave_core.files import Stored, file_digest, key_of, read_json
-from pave_train.bags.bag import Bag, storage_suffix
-from pave_train.bags.records import Findings
+from pave_train.bags.bag import Bag
 
 
 class Checksums(Stored):

@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 
 import yaml
 
+from pave_control.bags.decoding import plain_bytes
+from pave_control.bags.records import Findings, Record
 from pave_core import s1
 from pave_core.alignment import MAX_CLOCK_LEAD_NS
 from pave_core.bag_layout import OWN_RECORD
@@ -19,8 +21,7 @@ from pave_core.observation import Message
 from pave_core.profile import load_profile
 from pave_core.signals import field_values, names_in
 from pave_train.bags.bag import Bag
-from pave_train.bags.decoding import decoder, plain_bytes
-from pave_train.bags.records import Findings, Record
+from pave_train.bags.decoding import decoder
 from pave_train.bags.summary import BagSummary, summarise
 
 _LOOKED_AT = 200

@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-import re
 from array import array
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+from pave_control.bags.records import Findings
+from pave_control.bags.storage import storage_files, storage_suffix, visible_entries
 from pave_core.bag_layout import CHECKSUMS, METADATA
 from pave_core.errors import PaveError
-from pave_train.bags.bag import Bag, storage_suffix
-from pave_train.bags.records import Findings
+from pave_train.bags.bag import Bag
+from pave_train.bags.splits import split_of
 
 MAX_SPLIT_PAUSE_NS = 500_000_000
-_ROS1_TIME = re.compile(r"_?\d{4}(?:-\d\d){5}$")
-"""`rosbag record` names each split after its own start."""
-_SPLIT_NAME = re.compile(r"(.+)_\d+\.(?:mcap|db3|bag)(?:\.zstd|\.active)?")
 
 
 def find_bags(path: Path, definitions: Sequence[Path] = ()) -> list[Bag]:
@@ -37,11 +35,9 @@ def _search(folder: Path, visited: set[Path]) -> Iterator[Bag]:
     if (real := folder.resolve()) in visited:  # A link can lead back up the tree.
         return
     visited.add(real)
-    entries = sorted((entry for entry in folder.iterdir() if not entry.name.startswith(".")), key=_natural_order)
+    entries = visible_entries(folder)
     folders = [entry for entry in entries if entry.is_dir()]
-    files = [entry for entry in entries if storage_suffix(entry.name) and entry.is_file()]
-    # Playing a compressed bag leaves the plain file beside the compressed one.
-    files = [file for file in files if not (file.suffix == ".zstd" and file.with_suffix("").is_file())]
+    files = storage_files(entries)
     ros1 = [file for file in files if storage_suffix(file.name) == ".bag"]
     ros2 = [file for file in files if file not in ros1]
     described = any(entry.name in (METADATA, CHECKSUMS) for entry in entries)
@@ -55,13 +51,9 @@ def _search(folder: Path, visited: set[Path]) -> Iterator[Bag]:
         yield from _search(child, visited)
 
 
-def _natural_order(path: Path) -> list[str | int]:
-    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"([0-9]+)", path.name))]
-
-
 def _stem(file: Path) -> str | None:
-    """What the splits of one recording have in common; None for a file that is not numbered."""
-    return _ROS1_TIME.sub("", match[1]) if (match := _SPLIT_NAME.fullmatch(file.name)) else None
+    split = split_of(file)
+    return None if split is None else split.stem
 
 
 def _runs_of_splits(files: Sequence[Path]) -> Iterator[list[Path]]:

@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import suppress
 
+from pave_control.bags.decoding import plain_bytes
+from pave_control.bags.records import Findings, Record
 from pave_core.bag_layout import CHECKSUMS
 from pave_core.episode import EPISODE_TOPIC
 from pave_core.errors import PaveError
 from pave_core.files import Model
 from pave_train.bags.bag import Bag
 from pave_train.bags.checksums import verified_key
-from pave_train.bags.decoding import decode, decoder, plain_bytes
-from pave_train.bags.records import Findings, Record
+from pave_train.bags.decoding import decode, decoder
 from pave_train.bags.timing import Timing, TopicTimes, measure
 
 

@@ -6,9 +6,9 @@ from array import array
 
 import numpy as np
 
+from pave_control.bags.decoding import Decoder
 from pave_core.arrays import Ints
 from pave_core.files import Model
-from pave_train.bags.decoding import Decoder
 
 GAP_INTERVALS = 3
 """A silence of more than this many usual intervals is a gap."""

@@ -13,6 +13,8 @@ from itertools import pairwise
 
 import numpy as np
 
+from pave_control.bags.decoding import plain_bytes
+from pave_control.bags.records import Findings, Topic
 from pave_core.alignment import MAX_CLOCK_LEAD_NS
 from pave_core.bag_layout import OWN_RECORD
 from pave_core.episode import BAG_FORMAT_VERSION, CHUNK_TOPIC, EPISODE_TOPIC, EVENT_TOPIC, STEP_TOPIC
@@ -22,8 +24,7 @@ from pave_core.observation import Message, stamp_ns
 from pave_core.profile import Feed, Profile
 from pave_train.bags.bag import Bag
 from pave_train.bags.checksums import verified_key
-from pave_train.bags.decoding import decoder, plain_bytes
-from pave_train.bags.records import Findings, Topic
+from pave_train.bags.decoding import decoder
 from pave_train.bags.timing import TopicTimes
 from pave_train.data.clock_jumps import MAX_JUMPS, MIN_JUMP_NS, StepBack, clock_jumps
 from pave_train.data.spool import Spool

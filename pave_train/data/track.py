@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from pave_control.bags.decoding import Decoder
 from pave_core.alignment import MAX_CLOCK_LEAD_NS, Sample, Stream
 from pave_core.arrays import Ints
 from pave_core.errors import InvalidFrameError
 from pave_core.observation import Message
 from pave_core.profile import Feed
-from pave_train.bags.decoding import Decoder
 from pave_train.data.spool import Spool
 
 _COLUMNS = ("arrivals_ns", "stamps_ns", "starts", "sizes")

@@ -17,6 +17,7 @@ from pave_control.calibration.capture import Capture
 from pave_control.calibration.delays import measure_delays
 from pave_control.calibration.lenses import calibrate_camera
 from pave_control.calibration.views import check_at_start, compare_views, save_views
+from pave_control.commands.calibrate import _teach
 from pave_control.wire import header
 from pave_core import s1
 from pave_core.cameras import Calibrated, Intrinsics, Mounting, read_cameras
@@ -286,3 +287,12 @@ def test_the_board_in_the_repository_is_the_one_that_is_looked_for(tmp_path):
         in pave("calibrate", "delays", tmp_path / "cut.mcap", "--state", tmp_path).stderr
     )
     assert "listening needs ROS" in pave("calibrate", "views", "--state", tmp_path).stderr
+
+
+def test_a_taught_profile_that_is_replaced_is_kept_byte_for_byte(tmp_path):
+    path = tmp_path / "robot.yaml"
+    saved = "# Tisch am Fenster, Höhe gemessen\r\nextends: s1\r\n".encode("utf-16")
+    path.write_bytes(saved)
+    _teach(load_profile(path), {"max_hold_ms": 900}, path)
+    assert (tmp_path / "robot.yaml.old").read_bytes() == saved
+    assert load_profile(path).max_hold_ms == 900

@@ -6,11 +6,11 @@ import pytest
 import yaml
 from rosbags.rosbag1 import Reader
 
+from pave_control.bags.records import Findings
 from pave_core.errors import InvalidFrameError, PaveError
 from pave_core.images import decode_image, encoded_image
 from pave_train.bags.decoding import decode
 from pave_train.bags.draft import draft_profile
-from pave_train.bags.records import Findings
 from pave_train.bags.search import find_bags
 from pave_train.bags.summary import summarise
 

@@ -7,6 +7,7 @@ import zstandard
 from mcap.reader import make_reader
 
 from pave_control.bag_writer import BagWriter
+from pave_control.bags.records import Findings
 from pave_core.errors import PaveError
 from pave_core.messages import typestore
 from pave_core.profile import load_profile
@@ -107,3 +108,35 @@ def test_a_link_up_the_tree_does_not_repeat_a_bag(tmp_path):
     write(tmp_path / "bag")
     (tmp_path / "loop").symlink_to(tmp_path)
     assert len(find_bags(tmp_path)) == 1
+
+
+def split_bag(tmp_path, folder, numbers):
+    (tmp_path / folder).mkdir()
+    for number in numbers:
+        write(tmp_path / f"part{number}", number * 5, 5).rename(tmp_path / folder / f"run_{number}.mcap")
+    return tmp_path / folder
+
+
+@pytest.mark.parametrize(
+    ("numbers", "loss"),
+    [([1], "run_0.mcap is missing"), ([0, 2], "run_1.mcap is missing"), ([3], "run_0.mcap is missing, as are 2 more")],
+)
+def test_a_part_that_is_gone_is_named_without_metadata(tmp_path, numbers, loss):
+    (found,) = summary(split_bag(tmp_path, "run", numbers)).losses
+    assert found.startswith(loss)
+
+
+@pytest.mark.parametrize(
+    ("folder", "numbers", "given", "note"),
+    [
+        ("run", [0, 1], "", "parts after run_1.mcap may be missing"),
+        ("run", [0, 1], "run_1.mcap", "1 of 2 parts of a split bag"),
+        ("renamed", [1, 2], "", "run_0.mcap is missing"),
+    ],
+)
+def test_a_part_that_may_be_gone_is_noted(tmp_path, folder, numbers, given, note):
+    (bag,) = find_bags(split_bag(tmp_path, folder, numbers) / given)
+    findings = Findings()
+    list(bag.read(findings))
+    assert not findings.losses
+    assert note in "".join(findings.notes)

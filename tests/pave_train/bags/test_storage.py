@@ -10,9 +10,9 @@ import zstandard
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
+from pave_control.bags.records import DEFINITION_ENCODING, Findings, Topic
 from pave_core.errors import PaveError
 from pave_train.bags.decoding import decoder
-from pave_train.bags.records import Findings
 from pave_train.bags.search import find_bags
 from pave_train.bags.summary import summarise
 
@@ -132,8 +132,15 @@ def test_a_type_that_the_bag_does_not_define_comes_from_a_folder(tmp_path):
 
 
 def test_a_message_past_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("pave_train.bags.decoding.MAX_MESSAGE_BYTES", 1 << 20)
+    monkeypatch.setattr("pave_control.bags.decoding.MAX_MESSAGE_BYTES", 1 << 20)
     with closing(sqlite3.connect(file := sqlite(tmp_path / "bag"))) as database, database:
         database.execute("UPDATE messages SET data = ? WHERE id = 3", [zstandard.compress(bytes(1 << 25))])
     with pytest.raises(PaveError, match="/words: a message is larger than the limit of 1 MiB"):
         summarise(find_bags(file)[0])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_a_comment_in_a_bags_definition_may_be_in_any_code_page(encoding):
+    definition = "# Ångström… à part\nstring data\n".encode(encoding).decode(DEFINITION_ENCODING)
+    topic = Topic("/words", STRING, "ros1", "ros1msg", definition)
+    assert decoder(topic)(NOETIC.serialize_ros1(NOETIC.types[STRING]("word"), STRING)).data == "word"

@@ -1,25 +1,40 @@
-"""Reads one of PAVE's own MCAP files front to back, as far as it is whole."""
+"""The reader of MCAP. It goes front to back, not by the index, so that a cut file gives every whole chunk."""
 
 from __future__ import annotations
 
 import io
 import os
 import struct
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+import lz4.frame
 from mcap import records
 from mcap.data_stream import ReadDataStream
 from mcap.exceptions import McapError
 from mcap.opcode import Opcode
-from mcap.stream_reader import breakup_chunk
+from zstandard import ZstdDecompressor, ZstdError
 
+from pave_control.bags.records import MAX_CHUNK_BYTES
 from pave_core.errors import PaveError
 
-_MAGIC = b"\x89MCAP0\r\n"
+MAGIC = b"\x89MCAP0\r\n"
 _HEAD = struct.Struct("<BQ")
-_OPCODES = frozenset(Opcode)
+"""A record's opcode and length."""
+_MESSAGE = struct.Struct("<HIqq")
+_MESSAGE_OPCODE = int(Opcode.MESSAGE)
+_DESCRIPTIONS: dict[int, Callable[[ReadDataStream], records.McapRecord]] = {
+    Opcode.SCHEMA: records.Schema.read,
+    Opcode.CHANNEL: records.Channel.read,
+    Opcode.METADATA: records.Metadata.read,
+}
+_DAMAGE = (McapError, ValueError, OverflowError, struct.error, ZstdError, RuntimeError)  # The last is lz4's.
+_PAST_THE_END = "a record passes its end"
+
+Entry = tuple[int, int, int, int, bytes] | records.McapRecord
+"""A message as its channel, sequence, log time, publish time and data; or a schema, a channel or metadata."""
 
 
 def only_mcap(folder: Path) -> Path:
@@ -31,35 +46,128 @@ def only_mcap(folder: Path) -> Path:
 
 
 class Scan:
-    """Iterating gives the schemas, channels, messages and metadata. Each chunk is checked against its CRC first."""
+    """Iterating gives the schemas, channels, messages and metadata, as far as the file is whole."""
 
     def __init__(self, file: BinaryIO) -> None:
-        self._file, self._size = file, os.fstat(file.fileno()).st_size
+        self._file = file
+        self._size = os.fstat(file.fileno()).st_size
+        self._schema_ids: set[int] = set()
+        self._channel_ids: set[int] = set()
         self.whole_bytes = 0
         """How much of the file has been read and found whole."""
         self.finished = False
         """Whether the file's own end was reached."""
+        self.damage = ""
+        """What stopped the scan before that end."""
 
     def __iter__(self) -> Iterator[records.McapRecord]:
+        for block in self.blocks():
+            for entry in block:
+                if isinstance(entry, tuple):
+                    channel_id, sequence, log_time, publish_time, data = entry
+                    yield records.Message(
+                        channel_id=channel_id,
+                        sequence=sequence,
+                        log_time=log_time,
+                        publish_time=publish_time,
+                        data=data,
+                    )
+                else:
+                    yield entry
+
+    def blocks(self) -> Iterator[list[Entry]]:
+        """Yield what each outer record holds, once all of it has passed its checks.
+
+        Messages are plain tuples here, because the library's objects take a fifth of a whole conversion's time.
+        """
         file = self._file
         file.seek(0)
-        if file.read(len(_MAGIC)) != _MAGIC:
+        if file.read(len(MAGIC)) != MAGIC:
+            self.damage = "it does not start as MCAP does"
             return
-        while not self.finished and len(head := file.read(_HEAD.size)) == _HEAD.size:
-            opcode, length = _HEAD.unpack(head)
-            # A power cut can leave zeros where the last writes should be, and zero is no opcode.
-            if opcode not in _OPCODES or length > self._size - file.tell():
-                return
+        while not self.finished:
             try:
-                found = _parse(opcode, ReadDataStream(io.BytesIO(file.read(length))))
-            except (McapError, ValueError, OverflowError, struct.error):
+                entries = self._next_block()
+            except _DAMAGE as error:
+                self.damage = str(error) or _PAST_THE_END
                 return
-            self.finished = opcode == Opcode.FOOTER and file.read(len(_MAGIC)) == _MAGIC
             self.whole_bytes = file.tell()
-            yield from found
+            yield entries
+
+    def _next_block(self) -> list[Entry]:
+        file = self._file
+        head = file.read(_HEAD.size)
+        opcode, length = _HEAD.unpack(head)
+        # A power cut can leave zeros where the last writes should be, and zero is no opcode.
+        if not opcode or length > self._size - file.tell():
+            raise ValueError(_PAST_THE_END)
+        if opcode == Opcode.CHUNK:
+            return self._entries(_unpacked(records.Chunk.read(_stream(file.read(_within_limit(length))))))
+        if opcode == Opcode.MESSAGE or opcode in _DESCRIPTIONS:
+            return self._entries(head + file.read(_within_limit(length)))
+        file.seek(length, os.SEEK_CUR)
+        if opcode == Opcode.FOOTER:
+            if file.read(len(MAGIC)) != MAGIC:
+                raise ValueError("its footer is not at its end")
+            self.finished = True
+        return []
+
+    def _entries(self, data: bytes) -> list[Entry]:
+        entries: list[Entry] = []
+        size = len(data)
+        end = 0
+        while end < size:
+            opcode, length = _HEAD.unpack_from(data, end)
+            start = end + _HEAD.size
+            end = start + length
+            if end > size or not opcode:
+                raise ValueError("a record passes the end of its chunk")
+            if opcode == _MESSAGE_OPCODE:
+                channel_id, sequence, log_time, publish_time = _MESSAGE.unpack_from(data, start)
+                if channel_id not in self._channel_ids:
+                    raise ValueError("a message belongs to no channel")
+                entries.append((channel_id, sequence, log_time, publish_time, data[start + _MESSAGE.size : end]))
+            elif opcode in _DESCRIPTIONS:
+                description = _DESCRIPTIONS[opcode](_stream(data[start:end]))
+                if self._is_new(description):
+                    entries.append(description)
+        return entries
+
+    def _is_new(self, description: records.McapRecord) -> bool:
+        """Later chunks and the summary repeat schemas and channels."""
+        if isinstance(description, records.Schema):
+            known = self._schema_ids
+        elif isinstance(description, records.Channel):
+            known = self._channel_ids
+            if not description.message_encoding and not description.topic:
+                raise ValueError("a channel is blank")
+        else:
+            return True
+        if description.id in known:
+            return False
+        known.add(description.id)
+        return True
 
 
-def _parse(opcode: int, body: ReadDataStream) -> list[records.McapRecord]:
-    if opcode == Opcode.CHUNK:
-        return breakup_chunk(records.Chunk.read(body), validate_crc=True)
-    return [records.Metadata.read(body)] if opcode == Opcode.METADATA else []
+def _unpacked(chunk: records.Chunk) -> bytes:
+    size = _within_limit(chunk.uncompressed_size)
+    data = chunk.data
+    if chunk.compression == "zstd":
+        data = ZstdDecompressor().stream_reader(data, read_across_frames=True).read(size + 1)
+    elif chunk.compression == "lz4":
+        data = lz4.frame.LZ4FrameDecompressor().decompress(data, size + 1)
+    elif chunk.compression:
+        raise ValueError(f"a chunk is compressed with {chunk.compression!r}")
+    if len(data) != size or (chunk.uncompressed_crc and zlib.crc32(data) != chunk.uncompressed_crc):
+        raise ValueError("crc or size of a chunk does not match")
+    return data
+
+
+def _within_limit(size: int) -> int:
+    if size > MAX_CHUNK_BYTES:
+        raise ValueError(f"a chunk is larger than the limit of {MAX_CHUNK_BYTES >> 20} MiB")
+    return size
+
+
+def _stream(data: bytes) -> ReadDataStream:
+    return ReadDataStream(io.BytesIO(data))

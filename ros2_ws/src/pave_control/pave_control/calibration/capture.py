@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from rosbags.highlevel import AnyReader
 
+from pave_control.bags.decoding import Decoder, plain_bytes
+from pave_control.bags.records import Findings
+from pave_control.bags.storage import read_file, storage_files, visible_entries
 from pave_core.arrays import Floats
+from pave_core.bag_layout import RECOVERY_RECORD
 from pave_core.episode import RECORDED_PREFIX
 from pave_core.errors import InvalidFrameError, PaveError
 from pave_core.images import encoded_image
-from pave_core.messages import typestore
 from pave_core.observation import Message, stamp_ns
 from pave_core.profile import Profile, Signal, joint_names
 from pave_core.signals import signal_values
@@ -126,12 +129,23 @@ def read_bag(path: Path, capture: Capture) -> None:
     if not path.exists():
         raise PaveError(f"{path}: no such bag")
     names = {prefix + topic: topic for topic in capture.topics for prefix in ("", RECORDED_PREFIX)}
+    for topic, message, arrival_ns in _messages(path, names):
+        capture.add(names[topic], message, arrival_ns)
+
+
+def _messages(path: Path, topics: Container[str]) -> Iterator[tuple[str, Message, int]]:
+    findings = Findings()
+    decoder = cache(Decoder)
     try:
-        with AnyReader([path], default_typestore=typestore()) as reader:
-            wanted = [connection for connection in reader.connections if connection.topic in names]
-            for connection, arrival_ns, data in reader.messages(wanted) if wanted else ():
-                capture.add(names[connection.topic], reader.deserialize(data, connection.msgtype), arrival_ns)
-    except PaveError:
-        raise
-    except Exception as error:  # Damage comes out of the library as whatever its parsers raise.
-        raise PaveError(f"{path}: cannot be read as a bag ({error}); `pave bag recover` mends a cut one") from None
+        files = storage_files(visible_entries(path)) if path.is_dir() else [path]
+        if not files:
+            raise PaveError("it holds no .mcap or .db3 file")
+        for file in files:
+            for record in read_file(file, findings):
+                if record.topic.name in topics:
+                    yield record.topic.name, decoder(record.topic)(plain_bytes(record)), record.arrival_ns
+    except (PaveError, OSError) as error:
+        raise PaveError(f"{path}: cannot be read as a bag ({error})") from None
+    # A recovered bag keeps the mark of its cut, but its owner knows of that.
+    if findings.losses and RECOVERY_RECORD not in findings.metadata:
+        raise PaveError(f"{path}: cannot be read as a bag ({findings.losses[0]}); `pave bag recover` mends a cut one")

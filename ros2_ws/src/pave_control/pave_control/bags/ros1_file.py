@@ -12,8 +12,8 @@ from typing import BinaryIO
 
 import lz4.frame
 
+from pave_control.bags.records import DEFINITION_ENCODING, MAX_CHUNK_BYTES, Findings, Record, Topic
 from pave_core.errors import PaveError
-from pave_train.bags.records import MAX_CHUNK_BYTES, Findings, Record, Topic
 
 _MAGIC = b"#ROSBAG V2.0\n"
 _MESSAGE, _BAG_HEADER, _CHUNK, _CHUNK_INFO, _CONNECTION = (bytes([op]) for op in (2, 3, 5, 6, 7))
@@ -91,5 +91,5 @@ def _unpack(fields: Fields, body: bytes) -> Iterator[tuple[Fields, bytes]]:
 
 def _topic(name: bytes, connection: Fields) -> Topic:
     package, _, kind = connection[b"type"].decode().partition("/")
-    definition = connection[b"message_definition"].decode(errors="replace")
+    definition = connection[b"message_definition"].decode(DEFINITION_ENCODING)
     return Topic(name.decode(), f"{package}/msg/{kind}", "ros1", "ros1msg", definition)

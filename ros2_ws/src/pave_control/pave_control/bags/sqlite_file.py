@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from pave_control.bags.records import Findings, Record, Topic
 from pave_core.errors import PaveError
-from pave_train.bags.records import Findings, Record, Topic
 
 _MAGIC = b"SQLite format 3\0"
 
