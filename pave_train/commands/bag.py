@@ -11,7 +11,7 @@ from pave_core.commands.options import AsJson
 from pave_core.errors import PaveError
 from pave_core.files import write_text
 from pave_core.progress import console
-from pave_core.tables import format_table
+from pave_core.tables import format_table, printable
 from pave_train.commands.options import Definitions
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ def profile(
     definitions: Definitions = None,
 ) -> None:
     """Draft a robot profile from a bag."""
-    from pave_train.bags.draft import draft_profile
+    from pave_train.bags.draft import NOTE, draft_profile
 
     if out is not None and out.exists():
         raise PaveError(f"{out}: already exists, and a draft replaces nothing")
@@ -55,6 +55,9 @@ def profile(
         print(text, end="")
     else:
         write_text(out, text)
+        for line in text.splitlines():
+            if line.startswith(NOTE):
+                console.print(printable(line.removeprefix(NOTE)))
         console.print(f"wrote {out}; read its comments before you convert with it")
 
 

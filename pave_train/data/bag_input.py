@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from pave_core.errors import PaveError
 from pave_core.files import key_of
@@ -10,13 +11,15 @@ from pave_core.profile import Profile
 from pave_train.bags.bag import Bag
 from pave_train.bags.checksums import claimed_key
 from pave_train.data.compatibility import check_compatible, conversion_key
+from pave_train.data.plausibility import check_publishers, masked_frame_notes, measured_action_notes
 from pave_train.data.recording import Recording
-from pave_train.data.replay import frames_of_bag
+from pave_train.data.replay import Replay
 from pave_train.data.spool import Spool
 from pave_train.data.staging import Converted
 from pave_train.data.tagged import tagged_timeline
 from pave_train.data.tags import Tags
-from pave_train.data.untagged import untagged_timeline
+from pave_train.data.timeline import Timeline, check_length
+from pave_train.data.untagged import untagged_timelines
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,17 @@ class BagInput:
     def discarded(self) -> bool:
         return self.bag.discard_mark() is not None
 
+    @property
+    def splits(self) -> bool:
+        """Whether it may hold several episodes, which `episodes` then gives."""
+        return self.profile is not None and self.profile.episodes is not None
+
     def convert(self, spool: Spool) -> Converted | None:
+        (episode,) = self.episodes(spool)
+        return episode.convert(spool)
+
+    def episodes(self, spool: Spool) -> list[BagEpisode]:
+        """Read the bag into `spool`. Convert its episodes in order, while that is open."""
         recording = Recording(self.bag, self.profile, spool)
         own_profile = recording.own_profile
         if (profile := self.profile or own_profile) is None:
@@ -45,25 +58,95 @@ class BagInput:
         if own_profile is not None:
             check_compatible(profile, own_profile, "the bag's")
         if recording.tagged:
-            timeline = tagged_timeline(recording, profile)
+            timelines = [tagged_timeline(recording, profile)]
+            if timelines[0].ticks:
+                check_publishers(recording, profile)
         elif self.tags is None:
             raise PaveError("PAVE did not record it, so give --task, --source and --outcome")
         else:
-            timeline = untagged_timeline(recording, profile, self.tags)
+            check_publishers(recording, profile)
+            timelines = untagged_timelines(recording, profile, self.tags)
+            recording.notes += measured_action_notes(profile)
+        shared = _Shared(recording, profile, "" if recording.tagged else key_of(self.tags))
+        if recording.tagged or not self.splits:
+            return [BagEpisode(self.name, recording.key, timelines[0], shared)]
+        timelines = [timeline for timeline in timelines if timeline.ticks] or timelines[:1]
+        return [
+            BagEpisode(f"{self.name}#{number}", piece_key(recording.key, number, len(timelines)), timeline, shared)
+            for number, timeline in enumerate(timelines, 1)
+        ]
+
+
+def piece_key(bag_key: str, number: int, count: int) -> str:
+    """The source key of one of a bag's episodes. It tells how many there are, so that a missing one is noticed."""
+    return f"{bag_key}#{number}/{count}"
+
+
+def split_key(source_key: str) -> tuple[str, int]:
+    """The key of an episode's whole bag, and how many episodes that has."""
+    bag_key, _, piece = source_key.partition("#")
+    return bag_key, int(piece.partition("/")[2]) if piece else 1
+
+
+@dataclass
+class _Shared:
+    """What the episodes of one bag have in common."""
+
+    recording: Recording
+    profile: Profile
+    tags_key: str
+
+    @cached_property
+    def replay(self) -> Replay:
+        return Replay(self.recording, self.profile)
+
+    @cached_property
+    def clock_notes(self) -> dict[str, str]:
+        feeds = self.profile.observed
+        if not self.recording.tagged:
+            feeds += tuple(signal for signal in self.profile.action if not signal.on_change)
+        return self.recording.clock_notes(feeds)
+
+
+@dataclass(frozen=True)
+class BagEpisode:
+    """One episode of a bag that has been read. It is an `Input` that stays in its process."""
+
+    name: str
+    source_key: str
+    timeline: Timeline
+    shared: _Shared
+
+    def claimed_key(self) -> str:
+        return self.source_key
+
+    def discarded(self) -> bool:
+        return self.shared.recording.discard_mark is not None
+
+    def convert(self, spool: Spool) -> Converted | None:
+        timeline = self.timeline
+        recording = self.shared.recording
+        profile = self.shared.profile
         if not timeline.ticks:
             if timeline.facts.ended:
                 return None
             raise PaveError(f"no frames: {timeline.facts.reason}")
-        frames, images = frames_of_bag(recording, profile, timeline)
-        clock_notes = recording.clock_notes(profile.observed if recording.tagged else profile.observed + profile.action)
+        check_length(timeline.facts, len(timeline.ticks))
+        frames, images = self.shared.replay.frames(timeline, spool)
+        notes = [*recording.losses, *recording.notes, *self.shared.clock_notes.values()]
+        if not recording.tagged:
+            notes += masked_frame_notes(frames)
+            if not timeline.facts.ended and not recording.losses:
+                notes.append(f"{timeline.facts.reason}, so its outcome is unknown")
+        own_profile = recording.own_profile
         return Converted(
             profile,
             timeline,
             frames,
             images,
-            source_key=recording.key,
-            tags_key="" if recording.tagged else key_of(self.tags),
+            source_key=self.source_key,
+            tags_key=self.shared.tags_key,
             own_profile=own_profile is not None and conversion_key(own_profile) == conversion_key(profile),
-            notes=[*recording.losses, *recording.notes, *clock_notes.values()],
-            remedies=clock_notes,
+            notes=notes,
+            remedies=self.shared.clock_notes,
         )

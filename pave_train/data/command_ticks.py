@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property, partial
 
@@ -13,8 +13,8 @@ import numpy as np
 from pave_core.alignment import Sample, streams_of
 from pave_core.arrays import Bools, Floats, Ints
 from pave_core.errors import InvalidFrameError
-from pave_core.profile import Profile
-from pave_core.signals import gather, names_in
+from pave_core.signals import names_in
+from pave_train.data.streams.actions import Actions
 from pave_train.data.timeline import Tick
 from pave_train.data.track import Player, Track
 
@@ -32,9 +32,11 @@ _LOOKED_AT = 50
 class Sender:
     """The commands on one topic that name the same joints."""
 
-    def __init__(self, whole: Track, rows: Ints, profile: Profile) -> None:
-        self.rows, self.track, self._period_ns = rows, whole.select(rows), profile.period_ns
-        self.max_age_ms = min(signal.max_age_ms for signal in profile.action if signal.topic == whole.topic)
+    def __init__(self, whole: Track, rows: Ints, actions: Actions) -> None:
+        self.rows = rows
+        self.track = whole.select(rows)
+        self._period_ns = actions.profile.period_ns
+        self.max_age_ms = min(signal.max_age_ms for signal in actions.streamed if signal.topic == whole.topic)
 
     @cached_property
     def at_rate(self) -> bool:
@@ -67,9 +69,9 @@ class Sender:
         return np.where(doubtful, np.minimum.accumulate(times_ns[::-1])[::-1] - 1, times_ns), doubtful
 
 
-def senders_of(track: Track, profile: Profile) -> list[Sender]:
+def senders_of(track: Track, actions: Actions) -> list[Sender]:
     """A topic's senders. Commands for none of the profile's joints are left out."""
-    wanted = frozenset(name for signal in profile.action if signal.topic == track.topic for name in signal.names)
+    wanted = frozenset(name for signal in actions.streamed if signal.topic == track.topic for name in signal.names)
 
     def named(row: int) -> frozenset[str]:
         with suppress(InvalidFrameError):
@@ -77,11 +79,11 @@ def senders_of(track: Track, profile: Profile) -> list[Sender]:
         return wanted
 
     if all(named(row) == wanted for row in range(min(len(track), _LOOKED_AT))):
-        return [Sender(track, np.arange(len(track)), profile)]
+        return [Sender(track, np.arange(len(track)), actions)]
     rows = defaultdict(list)
     for row in range(len(track)):
         rows[named(row)].append(row)
-    return [Sender(track, np.array(found), profile) for names, found in rows.items() if names]
+    return [Sender(track, np.array(found), actions) for names, found in rows.items() if names]
 
 
 def steady_senders(senders: list[Sender]) -> list[Sender]:
@@ -90,10 +92,12 @@ def steady_senders(senders: list[Sender]) -> list[Sender]:
     return sorted([s for s in steady if s.max_age_ms < HELD_MS] or steady, key=lambda sender: -len(sender.rows))
 
 
-def command_ticks(steady: list[Sender], commands: dict[str, Track], profile: Profile, source: str) -> Iterator[Tick]:
+def command_ticks(steady: list[Sender], commands: dict[str, Track], actions: Actions, start_ns: int) -> Iterator[Tick]:
     """One tick for each period in which a steady sender commands, when all of that period's commands have come."""
+    profile = actions.profile
+    source = actions.source
     others = {}
-    for topic, stream in streams_of(profile.action).items():
+    for topic, stream in streams_of(actions.streamed).items():
         taken = [sender.rows for sender in steady if sender.track.topic == topic]
         rest = np.setdiff1d(np.arange(len(commands[topic])), np.concatenate([np.empty(0, int), *taken]))
         if len(rest) or not taken:
@@ -111,25 +115,19 @@ def command_ticks(steady: list[Sender], commands: dict[str, Track], profile: Pro
         stamp_ns = int(stamps_ns[rows[0]]) if rows[0] >= 0 else None
         if stamp_ns is not None and stamp_ns == previous_ns:
             continue
+        if time_ns < start_ns:
+            previous_ns = stamp_ns
+            continue
         if lost := [sender.track.topic for sender, row in zip(steady, rows, strict=True) if row < 0]:
             tick = Tick.invalid(time_ns, source, f"{lost[0]}: the command for this tick was not recorded")
         elif doubtful := [sender.track.topic for sender, row in group if sender.issued[1][row]]:
             tick = Tick.invalid(time_ns, source, f"{doubtful[0]}: the command was held up, or its clock jumped")
         else:
-            tick = commanded_tick(time_ns, profile, source, partial(offers, group, time_ns))
+            tick = actions.tick(time_ns, partial(offers, group, time_ns))
         if stamp_ns is not None and previous_ns is not None:
             tick.breaks = not 0 < stamp_ns - previous_ns <= MAX_INTERVAL_PERIODS * profile.period_ns
         previous_ns = stamp_ns
         yield tick
-
-
-def commanded_tick(time_ns: int, profile: Profile, source: str, offers: Callable[[str], Iterable[Sample]]) -> Tick:
-    """The tick whose action comes from each topic's offers."""
-    try:
-        joints = np.concatenate([gather(signal, offers(signal.topic))[0] for signal in profile.action])
-    except InvalidFrameError as error:
-        return Tick.invalid(time_ns, source, str(error))
-    return Tick(time_ns, source, joints, joints)
 
 
 def _rows_by_tick(steady: list[Sender], period_ns: int) -> Ints:

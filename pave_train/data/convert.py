@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import uuid
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from pave_core.episode import Outcome
 from pave_core.errors import PaveError
@@ -14,10 +16,11 @@ from pave_core.files import key_of
 from pave_core.parallel import run_jobs
 from pave_core.profile import Profile
 from pave_train.bags.search import find_bags
-from pave_train.data.bag_input import BagInput
+from pave_train.data.bag_input import BagInput, split_key
 from pave_train.data.compatibility import CONVERTER_VERSION, check_compatible, conversion_key
-from pave_train.data.layout import Header
-from pave_train.data.staging import Input, Job, Staged, stage
+from pave_train.data.layout import Header, episode_files
+from pave_train.data.spool import Spool
+from pave_train.data.staging import Converted, Input, Job, Staged, stage
 from pave_train.data.store import Store, open_store
 from pave_train.data.tags import Tags
 
@@ -109,36 +112,102 @@ def add_inputs(
                 else:
                     # Random, because the workers of a killed run may still be writing.
                     jobs.append(Job(each, store.staging / uuid.uuid4().hex))
-        for result, job in zip(run_jobs(stage, jobs, "Converting", light=True), jobs, strict=True):
-            _settle(job, result, store, report)
+        for results in run_jobs(_stage_episodes, jobs, "Converting", light=True):
+            outdated = _remove_other_splits(results, store)
+            for result in results:
+                _settle(result, store, report)
+            if outdated:
+                note = (
+                    f"it is now split otherwise, so {outdated} earlier episodes of it are replaced; check their edits"
+                )
+                report.notes.setdefault(results[0].name, []).append(note)
 
 
 def _current_bags(headers: Iterable[Header], profile: Profile | None, tags_key: str | None) -> dict[str, Outcome]:
     """By key, the outcomes of the bags that only a discard could change."""
     profile_key = profile and conversion_key(profile)
-    return {
-        made.bag_key: facts.outcome
-        for made, facts in ((header.provenance, header.facts) for header in headers)
-        if made.converter_version == CONVERTER_VERSION
-        and (made.profile_key == profile_key if profile else made.own_profile or made.tags_key)
-        and (tags_key is None or made.tags_key in ("", tags_key))
+    outcomes = defaultdict(list)
+    for header in headers:
+        made = header.provenance
+        if (
+            made.converter_version == CONVERTER_VERSION
+            and (made.profile_key == profile_key if profile else made.own_profile or made.tags_key)
+            and (tags_key is None or made.tags_key in ("", tags_key))
+        ):
+            outcomes[split_key(made.bag_key)].append(header.facts.outcome)
+    return {bag_key: found[-1] for (bag_key, count), found in outcomes.items() if len(found) >= count}
+
+
+class _Staging(NamedTuple):
+    """What became of one episode in a worker."""
+
+    name: str
+    file: Path
+    result: Staged | PaveError | None
+
+
+class _SplitBag:
+    """An `Input` that stages each episode of a bag beside its own file, and has none itself. The bag is read once."""
+
+    def __init__(self, bag: BagInput, file: Path) -> None:
+        self._bag = bag
+        self._file = file
+        self.name = bag.name
+        self.claimed_key = bag.claimed_key
+        self.discarded = bag.discarded
+        self.episodes: list[_Staging] = []
+
+    def convert(self, spool: Spool) -> Converted | None:
+        for number, episode in enumerate(self._bag.episodes(spool)):
+            file = self._file.with_name(f"{self._file.name}-{number}")
+            self.episodes.append(_Staging(episode.name, file, stage(Job(episode, file))))
+        return None
+
+
+def _stage_episodes(job: Job) -> list[_Staging]:
+    if not (isinstance(job.input, BagInput) and job.input.splits):
+        return [_Staging(job.input.name, job.file, stage(job))]
+    bag = _SplitBag(job.input, job.file)
+    error = stage(Job(bag, job.file))
+    return bag.episodes if error is None else [_Staging(bag.name, job.file, error)]
+
+
+def _remove_other_splits(episodes: list[_Staging], store: Store) -> int:
+    """Remove what the same bag gave when it was split otherwise, or its frames would train twice. Returns how many."""
+    made = [each.result.header for each in episodes if isinstance(each.result, Staged)]
+    if not made:
+        return 0
+    first_key = made[0].provenance.bag_key
+    bag_key = split_key(first_key)[0]
+    current = {(header.facts.id, header.provenance.bag_key) for header in made}
+    outdated = {
+        episode_id
+        for episode_id, header in store.headers.items()
+        if (old_key := header.provenance.bag_key).startswith(bag_key)
+        and not old_key == first_key == bag_key
+        and (episode_id, old_key) not in current
     }
+    for file in episode_files(store.staging.parent) if outdated else ():
+        if file.stem in outdated:
+            file.unlink()
+            del store.headers[file.stem]
+    return len(outdated)
 
 
-def _settle(job: Job, result: Staged | PaveError | None, store: Store, report: Report) -> None:
-    name = job.input.name
+def _settle(episode: _Staging, store: Store, report: Report) -> None:
+    name, file, result = episode
     if result is None:
         report.empty.append(name)
         return
     try:
         if isinstance(result, PaveError):
             raise result
-        verdict = store.admit(job.file, result.header, result.profile)
+        verdict = store.admit(file, result.header, result.profile)
     except (PaveError, OSError) as error:
         report.failed[name] = str(error)
         return
     finally:
-        job.file.unlink(missing_ok=True)
+        file.unlink(missing_ok=True)
     {"added": report.added, "replaced": report.replaced, "known": report.known}[verdict].append(name)
     if verdict != "known":
         report.frames += result.header.length

@@ -16,18 +16,22 @@ import numpy as np
 from pave_control.bags.decoding import plain_bytes
 from pave_control.bags.records import Findings, Topic
 from pave_core.alignment import MAX_CLOCK_LEAD_NS
+from pave_core.arrays import Ints
 from pave_core.bag_layout import OWN_RECORD
 from pave_core.episode import BAG_FORMAT_VERSION, CHUNK_TOPIC, EPISODE_TOPIC, EVENT_TOPIC, STEP_TOPIC
 from pave_core.errors import InvalidFrameError, PaveError, choices_hint
 from pave_core.files import key_of, validate
 from pave_core.observation import Message, stamp_ns
-from pave_core.profile import Feed, Profile
+from pave_core.profile import Camera, Feed, Profile
 from pave_train.bags.bag import Bag
 from pave_train.bags.checksums import verified_key
 from pave_train.bags.decoding import decoder
+from pave_train.bags.sim_clock import CLOCK_TOPIC, CLOCK_TYPE
 from pave_train.bags.timing import TopicTimes
 from pave_train.data.clock_jumps import MAX_JUMPS, MIN_JUMP_NS, StepBack, clock_jumps
 from pave_train.data.spool import Spool
+from pave_train.data.streams.sim_time import Readings, Retiming, retiming
+from pave_train.data.streams.video import codec_of, decoded_video
 from pave_train.data.track import Track
 
 _PAVE_TOPICS = (STEP_TOPIC, CHUNK_TOPIC, EPISODE_TOPIC, EVENT_TOPIC)
@@ -44,7 +48,7 @@ class _Index:
 class Recording:
     """A bag that has been read and checked.
 
-    It has one part, and one more each time the recorder's clock was set back. Within a part, time runs forward.
+    It has one part, and one more each time that a clock was set back. Within a part, time runs forward.
     """
 
     def __init__(self, bag: Bag, profile: Profile | None, spool: Spool) -> None:
@@ -52,6 +56,8 @@ class Recording:
         self._bag, self.spool, self._findings = bag, spool, Findings()
         self._indexes: dict[str, _Index] = {}
         self._tracks: dict[str, Track] = {}
+        self._prepared: dict[tuple[str, int, str, float], Track] = {}
+        self._retimings: dict[int, Retiming] = {}
         findings = self._findings
         steps_back, self.content_key = self._read(None if profile is None else _topics(profile))
         """A hash of the messages, whatever files hold them. It is not computed for a PAVE bag."""
@@ -64,10 +70,30 @@ class Recording:
         self.episode_id = findings.metadata.get(OWN_RECORD, {}).get("episode_id", "")
         self.tagged = bool(self.episode_id or EPISODE_TOPIC in self._indexes)
         """Whether PAVE recorded it."""
-        jumps = clock_jumps(steps_back, [self._whole(name) for name in self._indexes]) if steps_back else []
+        topics = self._indexes.keys() - {CLOCK_TOPIC}
+        jumps = clock_jumps(steps_back, [self._whole(topic) for topic in topics]) if steps_back else []
         self.notes += [f"the recorder's clock was set back by {jump.back_ns / 1e9:.2f} s" for jump in jumps]
-        self._bounds = list(pairwise([0, *(jump.start for jump in jumps), spool.size + 1]))
+        self._end = spool.size + 1
+        self._bounds = list(pairwise([0, *(jump.start for jump in jumps), self._end]))
+        clock = self._indexes.get(CLOCK_TOPIC)
+        has_clock = clock is not None and clock.topic.type == CLOCK_TYPE
+        if profile is not None and not self.tagged and (has_clock or profile.clock):
+            self._follow_simulation(profile)
         self.parts = range(len(self._bounds))
+
+    def _follow_simulation(self, profile: Profile) -> None:
+        topic = profile.clock or CLOCK_TOPIC
+        self.require([*profile.observation_topics, topic])
+        readings = Readings.of(self._whole(topic))
+        if resets := readings.resets():
+            self.notes.append(f"{topic}: the simulation was reset {len(resets)} times, and each reset is a gap")
+            self._bounds = list(pairwise(sorted({*resets, *(start for start, _ in self._bounds), self._end})))
+        for part, bounds in enumerate(self._bounds):
+            clock = readings.clock(*bounds)
+            observed = [self._part(feed.topic, part).on_clock(feed) for feed in profile.observed]
+            if clock is not None and (found := retiming(clock, observed)):
+                self._retimings[part] = found
+                self.notes.append(f"{topic}: {found.note}")
 
     def _read(self, wanted: set[str] | None) -> tuple[list[StepBack], str]:
         findings, indexes, spool = self._findings, self._indexes, self.spool
@@ -93,12 +119,12 @@ class Recording:
             index.sizes.append(len(data))
         return steps_back, key_of({name: each.hexdigest() for name, each in hashes.items()})
 
-    def require(self, topics: Iterable[str]) -> None:
-        """Refuse a bag that has no message on one of `topics`."""
+    def require(self, topics: Iterable[str], may_be_silent: bool = False) -> None:
+        """Refuse a bag that has no message on one of `topics`; or if they `may_be_silent`, that lacks one."""
         for topic in topics:
-            if topic in self._indexes:
-                continue
             known = self._findings.topics
+            if topic in self._indexes or (may_be_silent and topic in known):
+                continue
             if topic in known and not self.losses:
                 raise PaveError("; ".join([f"the topic {topic} has no messages", *self._findings.notes]))
             missing = f"no topic {topic}; {choices_hint(topic, known.keys() - {topic})}"
@@ -109,8 +135,22 @@ class Recording:
 
     def track(self, feed: Feed, part: int) -> Track:
         """A required topic's messages in one part. A PAVE bag keeps its stamps, since the live policy went by them."""
-        track = self._part(feed.topic, part)
-        return track if self.tagged else track.on_clock(feed)
+        key = _track_key(feed, part)
+        if key not in self._prepared:
+            track = self._part(feed.topic, part)
+            if not self.tagged:
+                track = track.on_clock(feed)
+                if part in self._retimings:
+                    track = self._retimings[part].apply(track).by_arrival()
+                if isinstance(feed, Camera) and (codec := codec_of(track)):
+                    track = decoded_video(track, codec, self.notes)
+            self._prepared[key] = track
+        return self._prepared[key]
+
+    def leave_out(self, feed: Feed, part: int, rows: Ints) -> None:
+        """Go on as if some rows of a track had not been recorded."""
+        track = self.track(feed, part)
+        self._prepared[_track_key(feed, part)] = track.select(np.delete(np.arange(len(track)), rows))
 
     def messages(self, topic: str) -> Iterator[tuple[Message, int]]:
         """One of PAVE's own topics, each message with its part. A damaged one fails the bag: it could hide a stop."""
@@ -124,17 +164,19 @@ class Recording:
         """By topic, what is wrong with its stamps."""
         notes = {}
         for feed in feeds:
-            track = self._whole(feed.topic) if self.tagged else self._whole(feed.topic).on_clock(feed)
-            stamped = track.stamps_ns != 0
+            tracks = [self.track(feed, part) for part in self.parts]
+            arrivals_ns = np.concatenate([track.arrivals_ns for track in tracks])
+            stamps_ns = np.concatenate([track.stamps_ns for track in tracks])
+            stamped = stamps_ns != 0
             if not stamped.all() and (self.tagged or feed.time == "stamp"):
                 notes[feed.topic] = f"{feed.topic}: messages without a stamp were given their arrival time"
-            offsets_ms = (track.arrivals_ns - track.stamps_ns)[stamped] / 1e6
+            offsets_ms = (arrivals_ns - stamps_ns)[stamped] / 1e6
             astray = (offsets_ms > feed.max_age_ms) | (offsets_ms < -MAX_CLOCK_LEAD_NS / 1e6)
-            if astray.sum() > len(track) / 20:
+            if astray.sum() > len(stamped) / 20:
                 offset_ms = float(np.median(offsets_ms[astray]))
                 remedy = "; if its clock is wrong, give it `time: arrival` or a `stamp_offset_ms` in the profile"
                 notes[feed.topic] = (
-                    f"{feed.topic}: {astray.sum() / len(track):.0%} of its stamps are about {abs(offset_ms):.0f} ms "
+                    f"{feed.topic}: {astray.sum() / len(stamped):.0%} of its stamps are about {abs(offset_ms):.0f} ms "
                     f"{'behind' if offset_ms > 0 else 'ahead of'} the recorder's clock{remedy * (not self.tagged)}"
                 )
         return notes
@@ -144,6 +186,9 @@ class Recording:
         return whole.select(slice(*whole.starts.searchsorted(self._bounds[part]))).by_arrival()
 
     def _whole(self, topic: str) -> Track:
+        if topic not in self._indexes:
+            none = np.empty(0, np.int64)
+            return Track(topic, bytes, self.spool, arrivals_ns=none, stamps_ns=none, starts=none, sizes=none)
         if topic not in self._tracks:
             index = self._indexes[topic]
             known = decoder(index.topic, self._bag.definitions)
@@ -155,6 +200,11 @@ class Recording:
                 for row in range(len(track)):
                     with suppress(InvalidFrameError):
                         track.stamps_ns[row] = stamp_ns(track.message(row))
+            elif index.topic.type.endswith("/CompressedVideo"):
+                for row in range(len(track)):
+                    with suppress(InvalidFrameError, AttributeError):
+                        stamp = track.message(row).timestamp
+                        track.stamps_ns[row] = stamp.sec * 1_000_000_000 + stamp.nanosec
             self._tracks[topic] = track
         return self._tracks[topic]
 
@@ -173,7 +223,13 @@ def check_bag_version(version: object) -> None:
 
 
 def _topics(profile: Profile) -> set[str]:
-    return {*_PAVE_TOPICS, *profile.observation_topics, *(signal.topic for signal in profile.action)}
+    others = (*profile.action, profile.episodes, profile.takeovers)
+    clock = profile.clock or CLOCK_TOPIC
+    return {*_PAVE_TOPICS, clock, *profile.observation_topics, *(each.topic for each in others if each)}
+
+
+def _track_key(feed: Feed, part: int) -> tuple[str, int, str, float]:
+    return feed.topic, part, feed.time, feed.stamp_offset_ms
 
 
 def _own_profile(findings: Findings) -> Profile | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import takewhile
@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from pave_control.bags.decoding import Decoder
 from pave_core.alignment import MAX_CLOCK_LEAD_NS, Sample, Stream
 from pave_core.arrays import Ints
 from pave_core.errors import InvalidFrameError
@@ -44,7 +43,7 @@ class Track:
     """Each array has one row a message."""
 
     topic: str
-    decoder: Decoder
+    decoder: Callable[[bytes], Message]
     spool: Spool
     arrivals_ns: Ints
     stamps_ns: Ints

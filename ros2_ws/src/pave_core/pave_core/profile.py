@@ -171,7 +171,7 @@ class Driver(Model):
 class Profile(Stored, _Extensible):
     """A robot. `docs/formats.md` describes each key."""
 
-    _WRITTEN_IF_USED: ClassVar[tuple[str, ...]] = ("episodes", "takeovers")
+    _WRITTEN_IF_USED: ClassVar[tuple[str, ...]] = ("clock", "episodes", "takeovers")
 
     name: Name
     rate_hz: Annotated[float, Field(gt=0, le=1000)]
@@ -194,6 +194,8 @@ class Profile(Stored, _Extensible):
     tasks: dict[Name, Task] = Field(default_factory=dict)
     limits: Limits | None = None
     driver: Driver | None = None
+    clock: Name | None = None
+    """For a simulator's bag that lacks `/clock`, the topic whose stamps tell the simulated time."""
     episodes: EpisodeMarker | None = None
     takeovers: Marker | None = None
 
