@@ -85,6 +85,23 @@ def test_keys_a_pedal_and_a_gamepad_record_a_demonstration(console, operator_at,
     np.testing.assert_allclose(moved[[1, 2, 7, 8, 13]], 0, atol=5e-3)
 
 
+def test_a_brief_correction_is_called_too_short_to_teach(console, demo, operator_at):
+    operator = operator_at(console("--bundle", demo.round(1).bundle).url).takes_command().sets_up("rollout", round=2)
+    page = operator.page
+    operator.presses("start").sees("Policy in control")
+    # On a busy computer a tap may be missed, or last a whole second.
+    for _ in range(10):
+        page.keyboard.press("Shift", delay=300)
+        page.wait_for_timeout(1000)
+        if page.inner_text("#coaching"):
+            break
+        if page.inner_text("#headline") == "Episode on hold":
+            operator.presses("resume").sees("Policy in control")
+    operator.sees("too short to teach", "coaching")
+    operator.sees("Take over again", "coaching").presses("failure").sees("1 of 50", "count")
+    expect(page.locator("#coaching")).to_be_empty()
+
+
 def test_a_double_press_or_a_held_key_starts_nothing_and_a_hidden_page_stops_the_twin(console, operator_at, tmp_path):
     operator = operator_at(console().url).takes_command().presses("arm").sees("Armed")
     page = operator.page

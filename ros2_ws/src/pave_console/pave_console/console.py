@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
 from pave_console.collection import Collection
+from pave_console.corrections import CorrectionTimer
 from pave_console.messages import Action, Beat, Command, Configure, PageMessage, Stop
 from pave_console.programme import Programme
 from pave_console.protocol.attempts import Ledger
@@ -54,6 +55,7 @@ class Console:
         """The first since the last reset."""
         self.notice = self.verdict = self.doing = ""
         """The last refusal; what the twin's judge says; the action that is under way."""
+        self.corrections = CorrectionTimer(stack.profile.rate_hz)
         self._tasks: set[asyncio.Task[None]] = set()
         self._motion: _Motion | None = None
         self._stopping, self._ended_s = False, -math.inf
@@ -133,6 +135,7 @@ class Console:
     async def _follow(self) -> None:
         while True:
             self._take_news()
+            self.corrections.follow(self.snapshot)
             if self._motion and self._motion.token != self.seat.supervision().token:
                 self._motion.task.cancel()
             await asyncio.sleep(0.02)

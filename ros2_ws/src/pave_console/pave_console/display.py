@@ -66,6 +66,7 @@ def page_state(console: Console, viewer: Viewer) -> dict[str, Any]:
         "headline": headline,
         "detail": plain(detail),
         "advice": _ADVICE[stop.origin] if stop else "",
+        "coaching": _coaching(console, snapshot, episode),
         "notice": plain(console.notice),
         "episode": console.episode and console.episode.id,
         "outcome": console.episode.outcome if console.episode and console.episode.ended else None,
@@ -103,6 +104,13 @@ def _banner(console: Console, snapshot: Snapshot, episode: EpisodeFacts | None) 
         return "operator", "Operator in control", verdict
     waits_for = "Take over to demonstrate." if _demonstrating(episode) else "Resume the policy, or end the episode."
     return "holding", "Episode on hold", verdict or waits_for
+
+
+def _coaching(console: Console, snapshot: Snapshot, episode: EpisodeFacts | None) -> str:
+    """Only a rollout's corrections teach. A takeover in a trial is a rescue, and should not be drawn out."""
+    if snapshot.activity != Activity.EPISODE or episode is None or episode.kind != Kind.ROLLOUT:
+        return ""
+    return console.corrections.advice()
 
 
 def _demonstrating(episode: EpisodeFacts | None) -> bool:

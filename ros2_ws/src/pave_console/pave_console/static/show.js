@@ -19,6 +19,7 @@ export function showState(state) {
   setText("note", progress.note);
   setText("instruction", progress.instruction);
   setText("advice", state.advice || (running ? "" : progress.setup));
+  setText("coaching", state.coaching);
   Object.assign(byId("bar"), { max: progress.target, value: progress.done });
   byId("used").hidden = !running;
   byId("used").style.width = `${100 * state.used}%`;
@@ -44,7 +45,7 @@ export function showLost(commanded) {
   showBanner("lost", "Contact lost", `${robot} If it moves, use the e-stop.`);
   document.body.classList.add("out-of-contact");
   for (const id of ["take", "name", "give-up", "open-setup", "used"]) byId(id).hidden = true;
-  for (const id of ["seat", "advice"]) setText(id, "");
+  for (const id of ["seat", "advice", "coaching"]) setText(id, "");
   enable([]);
   working = {};
   for (const view of views) view.show(null);
