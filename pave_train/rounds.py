@@ -11,7 +11,10 @@ from pave_core.progress import console
 from pave_train.data.convert import convert
 from pave_train.data.dataset import open_dataset
 from pave_train.eligibility import exclusion
+from pave_train.experiments.estimate.announcement import announce_round
 from pave_train.experiments.offline.evaluation import NothingHeldOutError, evaluate_offline
+from pave_train.experiments.outlook.figures import round_figures
+from pave_train.experiments.outlook.verdict import outlook
 from pave_train.export import export_round
 from pave_train.labelling.label import label_round
 from pave_train.manifest import write_manifest
@@ -42,6 +45,7 @@ def run_round(workspace: Workspace, number: int, preset: Preset) -> Path:
     console.print(f"Round {number}: preset {preset.name}, on {' and '.join(preset.tasks) or 'all tasks'}")
     if trials := sum(episode.facts.kind == Kind.EVALUATION for episode in open_dataset(workspace.dataset)):
         console.print(f"Round {number}: {trials} evaluation episodes are left out; they never train")
+    announce_round(workspace, number, preset)
     if number and preset.needs_labels:
         label_round(workspace, number, preset)
     train_actor(workspace, number, preset)
@@ -61,3 +65,9 @@ def _judge(workspace: Workspace, number: int) -> None:
         console.print(f"Round {number}: {evaluate_offline(workspace, number).headline}")
     except NothingHeldOutError:
         console.print(f"Round {number}: no demonstration was held out, so there is no offline error")
+    dataset = open_dataset(workspace.dataset)
+    found = outlook(round_figures(workspace, number, dataset, dataset.profile.rate_hz))
+    if number:
+        console.print(f"Round {number}: will it help? {found.answer}")
+    for step in found.next_steps:
+        console.print(f"Round {number}: next: {step}")

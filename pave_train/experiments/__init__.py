@@ -1,1 +1,1 @@
-"""Measuring trained policies. These modules read a workspace, and nothing that trains imports them."""
+"""Measuring policies and rounds. No model, label or training step imports these modules."""

@@ -20,6 +20,8 @@ from pave_core.seeds import Split
 from pave_core.tables import printable
 from pave_train.data.dataset import Episode, open_dataset
 from pave_train.experiments.offline.record import figure, read_offline
+from pave_train.experiments.outlook.figures import round_figures
+from pave_train.experiments.outlook.verdict import outlook
 from pave_train.report import recordings
 from pave_train.report.charts import calibration_chart, loss_chart, success_chart, wilson_percent
 from pave_train.report.evaluations import planned_evaluation
@@ -151,6 +153,9 @@ def write_report(workspace: Workspace, split: Split = Split.EVALUATION) -> Path:
         with noting(unreadable):
             if found := read_offline(folder):
                 offline[folder.number] = found
+    prospects = None
+    with noting(unreadable):
+        prospects = outlook(round_figures(workspace, last.number, episodes, dataset.profile.rate_hz))
     plot = None
     if offline:
         with noting(unreadable):
@@ -169,10 +174,11 @@ def write_report(workspace: Workspace, split: Split = Split.EVALUATION) -> Path:
         comparisons=comparisons,
         recoveries=recoveries,
         recovery_comparisons=recovery_comparisons,
+        outlook=prospects,
         offline=offline,
         chunk_plot=plot,
         figure=figure,
-        unreadable=unreadable,
+        unreadable=list(dict.fromkeys(unreadable)),
         labels=labels,
         planned=planned,
         chart=lambda counts: _svg_uri(success_chart(counts)),
@@ -192,6 +198,6 @@ def write_report(workspace: Workspace, split: Split = Split.EVALUATION) -> Path:
     )
     with atomic(path := workspace.path / "report.html") as partial:
         partial.write_text(page, encoding="utf-8")
-    for fault in unreadable:
+    for fault in dict.fromkeys(unreadable):
         console.print(printable(f"left out: {fault}"))
     return path

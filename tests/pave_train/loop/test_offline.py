@@ -16,6 +16,8 @@ from pave_train import open_dataset
 from pave_train.experiments.offline.evaluation import NothingHeldOutError, evaluate_offline
 from pave_train.experiments.offline.ranking import rank_policies
 from pave_train.experiments.offline.record import read_offline
+from pave_train.experiments.outlook.figures import round_figures
+from pave_train.experiments.outlook.verdict import outlook
 from pave_train.report.page import write_report
 from pave_train.results import read_actor_record
 
@@ -152,3 +154,17 @@ def test_the_review_page_plots_a_held_out_demonstrations_chunks(demo, serve, vis
     shown = re.search(r"recorded (\S+) · predicted (\S+)", page.inner_text("#readout"))
     assert float(shown[1]) == pytest.approx(episode.action[frame, 2], abs=1e-3)
     assert float(shown[2]) == pytest.approx(chunks[0].actions[4][2], abs=1e-3)
+
+
+def test_the_report_judges_the_round_from_what_it_stored(demo):
+    dataset = open_dataset(demo.dataset)
+    figures = round_figures(demo, 1, dataset, dataset.profile.rate_hz)
+    trained = read_actor_record(demo.round(1).actor).log.episodes
+    kept = sum((each.correction_kept & each.valid).sum() for each in dataset if each.facts.id in trained)
+    assert kept > 0
+    assert sum(correction.seconds for correction in figures.corrections) == pytest.approx(
+        kept / dataset.profile.rate_hz
+    )
+    assert figures.collector.round == 0
+    assert figures.neighbour_agreement > 0
+    assert outlook(figures).answer in (demo.path / "report.html").read_text()

@@ -1,0 +1,1 @@
+"""What a round will cost, from a few timed steps. It trains a throwaway actor, and stores nothing."""
