@@ -31,7 +31,7 @@ from pave_train.experiments.offline.record import (
 from pave_train.results import read_actor_record
 from pave_train.workspace import Workspace
 
-_METHOD_VERSION = 1
+_METHOD_VERSION = 2
 """Raise this when the same inputs would give other figures."""
 _LEAST_GRIPPER_TRAVEL = 0.5
 """In half ranges. A gripper that moves less in the held-out chunks never opens or closes there."""
@@ -137,15 +137,17 @@ class _Scores:
         return None if negative is None else self.distance(self.predictions.redrawn[:, 0], negative)
 
     def by_action(self, names: Sequence[str]) -> dict[str, ActionError]:
-        def error(chunks: Floats | None, column: int) -> float | None:
-            return None if chunks is None else float(np.abs(chunks - self.recorded)[..., column].mean())
+        def error(chunks: Floats, column: int) -> float:
+            return float(np.abs(chunks - self.recorded)[..., column].mean())
 
+        images = self.predictions.other_images
+        instruction = self.predictions.other_instruction
         return {
             name: ActionError(
                 error=error(self.predictions.own, column),
                 hold_still_error=error(self.still, column),
-                other_images_error=error(self.predictions.other_images, column),
-                other_instruction_error=error(self.predictions.other_instruction, column),
+                other_images_error=None if images is None else error(images, column),
+                other_instruction_error=None if instruction is None else error(instruction, column),
                 still_value="zero" if self.relative[column] else "last",
             )
             for column, name in enumerate(names)

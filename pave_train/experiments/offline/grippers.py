@@ -12,9 +12,9 @@ _NEVER = -1
 
 
 def gripper_columns(profile: Profile) -> list[int]:
-    """The actions that the profile lists as grippers, or that have the word in their name."""
+    """The actions that the profile lists as grippers, or that have `grip` in their name."""
     names = profile.action_names
-    return [column for column, name in enumerate(names) if name in profile.grippers or "gripper" in name.lower()]
+    return [column for column, name in enumerate(names) if name in profile.grippers or "grip" in name.lower()]
 
 
 def gripper_timing(last: Floats, recorded: Floats, predicted: Floats, middle: float, rate_hz: float) -> GripperTiming:

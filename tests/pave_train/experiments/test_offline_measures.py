@@ -19,7 +19,9 @@ def test_gripper_timing_counts_late_early_missed_and_spurious_switches():
     assert timing.model_dump() == {"switches": 3, "missed": 1, "spurious": 1, "error_ms": 150, "lag_ms": 50}
 
 
-@pytest.mark.parametrize(("robot", "columns"), [("s1", [6, 13]), ("libero", [6]), ("robotwin", [6, 13])])
+@pytest.mark.parametrize(
+    ("robot", "columns"), [("s1", [6, 13]), ("libero", [6]), ("metaworld", [3]), ("robotwin", [6, 13])]
+)
 def test_the_grippers_of_the_built_in_robots_are_found(robot, columns):
     assert gripper_columns(load_profile(robot)) == columns
 
