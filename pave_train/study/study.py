@@ -8,9 +8,13 @@ from pydantic import Field, PositiveInt, model_validator
 
 from pave_core.episode import Condition
 from pave_core.profile import Profile, load_profile
-from pave_sim.task import load_task
+from pave_sim.demonstrator import Demonstrator
+from pave_sim.look import Look
+from pave_sim.task import load_task, task_key
 from pave_sim.variation import Variation
 from pave_train.study.design import Design, Job, Name
+
+Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class Study(Design):
@@ -19,6 +23,12 @@ class Study(Design):
     robot: str = "s1_demo"
     tasks: Annotated[tuple[Name, ...], Field(min_length=1)]
     demonstrations: PositiveInt
+    look: Look = Look.PLAIN
+    demonstrator: Demonstrator = Demonstrator.EXPERT
+    mishap_share: Share = 0.5
+    assisted_share: Share = 0.5
+    recovery: bool = False
+    """Also try every round and method with a mishap in each trial."""
     compare_on: tuple[Name, ...] = ()
     """The tasks on which `methods` run. Without any, all."""
     conditions: tuple[Literal["null", "negative"] | None, ...] = ()
@@ -50,8 +60,12 @@ class Study(Design):
         return load_task(task).in_profile(load_profile(self.robot))
 
     def recorded(self) -> object:
-        return load_profile(self.robot), self.demonstrations
+        # Here and below, settings at their defaults add nothing, so that they invalidate no stored study.
+        data = self.model_dump(include={"demonstrator", "mishap_share", "assisted_share"}, exclude_defaults=True)
+        return load_profile(self.robot), self.demonstrations, *(data | self.look.key).items()
 
     def assessed(self, job: Job) -> object:
         compared = bool(self.methods) and job.task in self.compared
-        return None if job.method else (self.other_conditions, self.variations, self.critics, compared)
+        tables = None if job.method else (self.other_conditions, self.variations, self.critics, compared)
+        trials = self.model_dump(include={"recovery"}, exclude_defaults=True) | task_key(job.task)
+        return (tables, trials) if trials else tables

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from pave_core.evidence.comparison import compare
+from pave_core.evidence.comparison import Interval, compare
 from pave_core.evidence.rates import grouped, summarise
 from pave_core.evidence.trials import TrialRow, write_trials
 from pave_core.files import atomic, write_text
@@ -13,10 +13,13 @@ from pave_train.study.design import Job, jobs_of
 from pave_train.study.folder import Findings, StudyFolder
 from pave_train.study.markdown import markdown_table, provenance, spread
 from pave_train.study.study import Study
+from pave_train.study.throughput import compare_throughput, successes_an_hour
 
 _TITLES = {
     "rounds": "Success by round",
+    "rounds-recovery": "Recovery by round, with a mishap in every trial",
     "methods": "Methods on the last pool",
+    "methods-recovery": "Recovery of the methods, with a mishap in every trial",
     "conditions": "The last actor under each condition",
     "variations": "The last actor under held-out variations",
 }
@@ -30,8 +33,11 @@ def write_tables(folder: StudyFolder, study: Study) -> Path:
         f"Preset {study.preset}, with {', '.join(study.changes) or 'no change'}. Demonstrations: "
         f"{study.demonstrations}. Rounds: {study.rounds}, of {study.rollouts} rollouts. Each training seed has the "
         f"same {study.trials} {study.layouts} layouts, without takeovers, under the execution {study.execution}.",
+        f"The look is {study.look}, and the demonstrator {study.demonstrator}. Of the rollouts, "
+        f"{study.mishap_share:.0%} have a mishap, and {study.assisted_share:.0%} are assisted.",
         f"{provenance(done.values())} Rates are in percent, ± the seeds' standard deviation. Differences are from "
-        "each table's first row, with 95% intervals, and unresolved if either holds zero.",
+        "each table's first row, with 95% intervals, and unresolved if either holds zero. Successes an hour count "
+        "the time of failures too, and none for laying the table.",
     ]
     if missing := folder.missing():
         lines.append(f"**Unfinished.** These jobs are missing: {', '.join(missing)}.")
@@ -43,16 +49,18 @@ def write_tables(folder: StudyFolder, study: Study) -> Path:
                     task: grouped(own, lambda t: t.method) for task, own in grouped(trials, lambda t: t.task).items()
                 }
                 summaries = {task: list(map(summarise, own.values())) for task, own in by_task.items()}
-                (partial / f"{table}.svg").write_bytes(seeds_chart(summaries, joined=table == "rounds"))
+                (partial / f"{table}.svg").write_bytes(seeds_chart(summaries, joined=table.startswith("rounds")))
                 lines += [f"## {title}", f"![{title}]({table}.svg)", _rates(by_task), f"`pave stats {table}.csv`"]
+                lines.append(_throughputs(by_task))
         write_text(partial / "README.md", "\n\n".join([*lines, *_critics(done)]) + "\n")
     return results / "README.md"
 
 
-def _rates(by_task: dict[str, dict[str, list[TrialRow]]]) -> str:
-    def interval(ends: tuple[float, float] | None) -> str:
-        return "{:+.1f} to {:+.1f}".format(*ends) if ends else ""
+def _interval(ends: Interval | None) -> str:
+    return "{:+.1f} to {:+.1f}".format(*ends) if ends else ""
 
+
+def _rates(by_task: dict[str, dict[str, list[TrialRow]]]) -> str:
     rows = []
     for task, methods in by_task.items():
         first = next(iter(methods.values()))
@@ -62,13 +70,31 @@ def _rates(by_task: dict[str, dict[str, list[TrialRow]]]) -> str:
             if trials is not first and (found := compare(trials, first)):
                 row += [
                     f"{found.difference:+.1f}",
-                    *map(interval, (found.interval, found.seed_interval)),
+                    *map(_interval, (found.interval, found.seed_interval)),
                     found.verdict,
                 ]
             rows.append(row)
     return markdown_table(
         ("Task", "Policy", "Each seed", "Mean", "Difference", "Over trials", "Over seeds", "Verdict"), rows
     )
+
+
+def _throughputs(by_task: dict[str, dict[str, list[TrialRow]]]) -> str:
+    rows = []
+    for task, methods in by_task.items():
+        first = next(iter(methods.values()))
+        for method, trials in methods.items():
+            by_seed = grouped(trials, lambda trial: trial.seed)
+            rates = [successes_an_hour(by_seed[seed]) for seed in summarise(trials).seeds]
+            row = [task, method, ", ".join(f"{rate:.1f}" for rate in rates), spread(rates, 1)]
+            found = None if trials is first else compare_throughput(trials, first)
+            if found is not None:
+                percent = "" if found.percent is None else f" ({found.percent:+.1f}%)"
+                row.append(f"{found.difference:+.1f}{percent}")
+                row += [_interval(found.interval), _interval(found.seed_interval), found.verdict]
+            rows.append(row)
+    titles = ("Task", "Successes an hour", "Each seed", "Mean", "Difference", "Over trials", "Over seeds", "Verdict")
+    return markdown_table(titles, rows)
 
 
 def _critics(done: dict[Job, Findings]) -> list[str]:

@@ -15,7 +15,8 @@ from pave_train.study.design import Job
 from pave_train.study.study import Study
 from pave_train.twin.checks import check_critics
 from pave_train.twin.collect import collect_demonstrations, collect_rollouts
-from pave_train.twin.evaluate import evaluate, trial_rows
+from pave_train.twin.evaluate import Control, evaluate, trial_rows
+from pave_train.twin.look import store_look
 from pave_train.workspace import Round, Workspace
 
 
@@ -26,20 +27,33 @@ class TwinArena:
     study: Study
 
     def demonstrate(self, job: Job, workspace: Workspace) -> None:
-        collect_demonstrations(workspace, self.study.profile(job.task), self.study.demonstrations, task=job.task)
+        study = self.study
+        store_look(workspace, study.look)
+        collect_demonstrations(
+            workspace, study.profile(job.task), study.demonstrations, task=job.task, demonstrator=study.demonstrator
+        )
 
     def collect(self, job: Job, workspace: Workspace, number: int) -> None:
-        chunking = self._chunking(workspace.round(number - 1))
-        collect_rollouts(workspace, self.study.profile(job.task), self.study.rollouts, number, job.task, chunking)
+        study = self.study
+        store_look(workspace, study.look)
+        collect_rollouts(
+            workspace,
+            study.profile(job.task),
+            study.rollouts,
+            number,
+            task=job.task,
+            chunking=self._chunking(workspace.round(number - 1)),
+            mishap_share=study.mishap_share,
+            assisted_share=study.assisted_share,
+        )
 
     def assess_pool(self, job: Job, workspace: Workspace, preset: Preset) -> dict[str, object]:
-        study, last = self.study, workspace.round(self.study.rounds)
-        names = ["base", *(f"round {number}" for number in range(1, last.number + 1))]
-        tables = {
-            "rounds": [row for i, name in enumerate(names) for row in self._trials(job, workspace.round(i), name)]
-        }
+        study = self.study
+        last = workspace.round(study.rounds)
+        rounds = {f"round {number}" if number else "base": workspace.round(number) for number in range(last.number + 1)}
+        tables = self._tables(job, "rounds", rounds)
         if study.methods and job.task in study.compared:
-            tables["methods"] = self._trials(job, last, "PAVE")
+            tables |= self._tables(job, "methods", {"PAVE": last})
         for each in [Condition.POSITIVE, *study.other_conditions] * bool(study.conditions):
             tables.setdefault("conditions", []).extend(self._trials(job, last, each.value, condition=each))
         for variation in dict.fromkeys([Variation.NONE, *study.variations] * bool(study.variations)):
@@ -57,7 +71,18 @@ class TwinArena:
         }
 
     def assess_method(self, job: Job, last: Round) -> dict[str, object]:
-        return {"trials": {"methods": self._trials(job, last, job.method)}}
+        store_look(Workspace(last.path.parents[1]), self.study.look)
+        return {"trials": self._tables(job, "methods", {job.method: last})}
+
+    def _tables(self, job: Job, table: str, policies: dict[str, Round]) -> dict[str, list[TrialRow]]:
+        """A table of the named policies' trials, and if the study asks for it, one of their recovery trials."""
+        controls = {table: Control.NONE}
+        if self.study.recovery:
+            controls[f"{table}-recovery"] = Control.MISHAP
+        return {
+            name: [row for method, own in policies.items() for row in self._trials(job, own, method, control=control)]
+            for name, control in controls.items()
+        }
 
     def _chunking(self, folder: Round) -> Chunking:
         interface = read_manifest(folder.bundle, check_files=False).interface
@@ -70,6 +95,7 @@ class TwinArena:
         method: str,
         condition: Condition = Condition.POSITIVE,
         variation: Variation = Variation.NONE,
+        control: Control = Control.NONE,
     ) -> list[TrialRow]:
         study, profile, chunking = self.study, self.study.profile(job.task), self._chunking(folder)
         evaluation = evaluate(
@@ -78,6 +104,7 @@ class TwinArena:
             study.trials,
             study.layouts,
             condition,
+            control,
             chunking=chunking,
             task=job.task,
             variation=variation,

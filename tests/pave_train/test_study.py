@@ -5,10 +5,17 @@ import pytest
 import yaml
 
 from pave_core.errors import PaveError
-from pave_core.evidence.trials import read_trials
+from pave_core.evidence.trials import TrialRow, read_trials
+from pave_train import open_dataset
+from pave_train.release import this_release
 from pave_train.results import read_actor_record
-from pave_train.study.design import jobs_of, load_design
+from pave_train.study.design import Job, jobs_of, load_design
+from pave_train.study.folder import Findings, StudyFolder
 from pave_train.study.study import Study
+from pave_train.study.tables import write_tables
+from pave_train.twin.look import read_look
+from pave_train.twin.truth import read_truth
+from pave_train.workspace import Workspace
 
 SMALL = {
     "preset": "quick",
@@ -64,7 +71,8 @@ def test_jobs_run_apart_share_a_pool_and_a_base_and_are_not_run_twice(write, pav
 
 def test_a_method_can_have_its_own_base_and_the_critics_and_variations_get_tables(write, pave, tmp_path):
     local = {"local": {"changes": ["prediction.relative_weight=0"], "own_base": True}}
-    study = write(methods=local, conditions=[], variations=["light"], critics=True, rollouts=12, trials=1)
+    bed = {"look": "cluttered", "demonstrator": "human-like", "assisted_share": 0, "recovery": True}
+    study = write(methods=local, conditions=[], variations=["light"], critics=True, rollouts=12, trials=1, **bed)
     done = pave("study", study, "--out", out := tmp_path / "out")
     assert done.returncode == 0, done.stderr
 
@@ -78,6 +86,16 @@ def test_a_method_can_have_its_own_base_and_the_critics_and_variations_get_table
     page = (out / "results/README.md").read_text()
     assert all(f"| pouring | {row} | 0." in page for row in ("critic", "state only", "time only"))
 
+    jobs = [Workspace(out / "pouring" / name) for name in ("demonstrations", "seed-4/PAVE", "seed-4/local")]
+    assert {read_look(job) for job in jobs} == {"cluttered"}
+    episodes = list(open_dataset(jobs[1].dataset))
+    assert not any(episode.rescued for episode in episodes)
+    assert any(read_truth(jobs[0], e.facts.id).pausing.any() for e in episodes if e.facts.kind == "demonstration")
+    for table, policies in (("rounds", ["base", "round 1"]), ("methods", ["PAVE", "local"])):
+        assert [trial.method for trial in read_trials([out / f"results/{table}-recovery.csv"])] == policies
+    assert list(jobs[2].round(1).trials.glob("*-mishap*.json"))
+    assert page.count("| Successes an hour |") == 5
+
 
 @pytest.mark.parametrize(
     ("changes", "words"),
@@ -88,6 +106,8 @@ def test_a_method_can_have_its_own_base_and_the_critics_and_variations_get_table
         ({"methods": {"x": {"changes": ["data_us=pave"]}}}, "data_us"),
         ({"tasks": ["poring"]}, "did you mean pouring"),
         ({"compare_on": ["tabletop"]}, "not among the tasks"),
+        ({"look": "messy"}, "look: .*'plain' or 'cluttered'"),
+        ({"mishap_share": 50}, "mishap_share"),
         ({"seeds": [1, 1]}, "named twice"),
         ({"changes": ["max_delay=0"], "execution": "real_time"}, "needs a max_delay"),
     ],
@@ -97,9 +117,38 @@ def test_a_study_that_would_fail_or_be_unfair_is_refused_before_it_starts(write,
         load_design(Study, write(**changes))
 
 
+def test_the_test_bed_decides_the_pools_and_recovery_only_what_jobs_find(write, tmp_path):
+    def keys(**changes):
+        study = load_design(Study, write(**changes))
+        return [StudyFolder(tmp_path, study).key(job) for job in jobs_of(study)]
+
+    usual = keys()
+    assert keys(look="plain", mishap_share=0.5, recovery=False) == usual
+    for change in ({"look": "cluttered"}, {"demonstrator": "human-like"}, {"mishap_share": 1}, {"assisted_share": 1}):
+        assert not set(keys(**change)) & set(usual)
+    assert [new == old for new, old in zip(keys(recovery=True), usual, strict=True)] == [True, False, False]
+
+
 def test_the_projects_own_studies_load():
     counts = [
         len(jobs_of(load_design(Study, path)))
         for path in sorted((Path(__file__).parents[2] / "studies").glob("*.yaml"))
     ]
     assert counts == [4, 10, 19]
+
+
+def test_the_page_gives_successes_an_hour_and_their_paired_difference(write, tmp_path):
+    folder = StudyFolder(tmp_path / "out", load_design(Study, write(seeds=[0, 1])))
+    for seed in (0, 1):
+        job = Job("pouring", seed)
+        trials = [
+            TrialRow(task="pouring", method=method, seed=str(seed), layout=str(i), outcome="success", seconds=seconds)
+            for method, seconds in (("base", 10), ("round 1", 8))
+            for i in range(10)
+        ]
+        findings = Findings(inputs_key=folder.key(job), code=this_release(), hardware="CPU", trials={"rounds": trials})
+        folder.finish(job, findings)
+    page = write_tables(folder, folder.design).read_text()
+    assert (
+        "| round 1 | 450.0, 450.0 | 450.0 ± 0.0 | +90.0 (+25.0%) | +90.0 to +90.0 | +90.0 to +90.0 | better |" in page
+    )

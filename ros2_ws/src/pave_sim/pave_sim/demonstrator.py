@@ -30,6 +30,11 @@ class Demonstrator(Word):
     EXPERT = "expert"
     HUMAN_LIKE = "human-like"
 
+    @classmethod
+    def _missing_(cls, value: object) -> Demonstrator | None:
+        """Settings files spell every dash as an underscore."""
+        return cls.HUMAN_LIKE if value == "human_like" else None
+
 
 @dataclass(frozen=True)
 class Command:
@@ -54,7 +59,7 @@ class HumanLike:
         self._pause_chance = np.interp(skill, (0, 1), _PAUSES_PER_S) / rate_hz
         self._speed_share = np.interp(skill, (0, 1), _SPEED_SHARE)
         self._clumsy_arm = layout.arms[rng.integers(len(layout.arms))]
-        self._fumble_due = rng.random() < np.interp(skill, (0, 1), _FUMBLE_CHANCE)
+        self._fumble_due = bool(rng.random() < np.interp(skill, (0, 1), _FUMBLE_CHANCE))
         self._path_m: list[Floats] = []
         self._last_action: Floats | None = None
         self._pause_ticks = 0

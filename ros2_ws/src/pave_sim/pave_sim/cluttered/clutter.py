@@ -170,7 +170,8 @@ def _free_pose(
     on_table = (centres_m - thing.radius_m > _AROUND_M[0]) & (centres_m + thing.radius_m < _AROUND_M[1])
     allowed = on_table.all(axis=(1, 2))
     if thing.tall:
-        allowed &= (np.abs(centres_m) - thing.radius_m > (_REACH_X_M, _REACH_Y_M)).any(axis=2).all(axis=1)
+        out_of_reach = np.asarray((np.abs(centres_m) - thing.radius_m > (_REACH_X_M, _REACH_Y_M)).any(axis=2))
+        allowed &= out_of_reach.all(axis=1)
     for index in np.flatnonzero(allowed):
         gaps_m = np.linalg.norm(centres_m[index, :, None] - taken[:, :2], axis=2) - taken[:, 2] - thing.radius_m
         if (gaps_m > _GAP_M).all():

@@ -21,7 +21,7 @@ def _blotches(rng: np.random.Generator, size_px: tuple[int, int], cells: tuple[i
 
 
 def _tinted(shade: Floats, colour: tuple[float, float, float] = (1, 1, 1)) -> Floats:
-    return shade[..., None] * np.array(colour)
+    return np.asarray(shade[..., None] * np.array(colour))
 
 
 def _wood(rng: np.random.Generator) -> Floats:
