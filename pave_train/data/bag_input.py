@@ -132,7 +132,7 @@ class BagEpisode:
                 return None
             raise PaveError(f"no frames: {timeline.facts.reason}")
         check_length(timeline.facts, len(timeline.ticks))
-        frames, images = self.shared.replay.frames(timeline, spool)
+        frames, images = self.shared.replay.frames(timeline)
         notes = [*recording.losses, *recording.notes, *self.shared.clock_notes.values()]
         if not recording.tagged:
             notes += masked_frame_notes(frames)

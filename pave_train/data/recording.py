@@ -100,17 +100,21 @@ class Recording:
         hashes = defaultdict[str, "hashlib._Hash"](hashlib.sha256)
         steps_back, last_ns = list[StepBack](), 0
         for record in self._bag.read(findings):
-            (topic, arrival_ns, _), data = record, plain_bytes(record)
+            topic, arrival_ns, _ = record
+            name = topic.name
+            data = plain_bytes(record)
             if OWN_RECORD not in findings.metadata:
-                hashes[topic.name].update(b"%d%b" % (arrival_ns, data))
+                content = hashes[name]
+                content.update(b"%d" % arrival_ns)
+                content.update(data)
             elif wanted is None and (own := _own_profile(findings)):
                 wanted = _topics(own)
-            if wanted is not None and topic.name not in wanted:
+            if wanted is not None and name not in wanted:
                 continue
-            if (index := indexes.get(topic.name)) is None:
-                index = indexes[topic.name] = _Index(topic, data)
-            elif topic.type != index.topic.type:
-                raise PaveError(f"{topic.name}: holds both {index.topic.type} and {topic.type} messages")
+            if (index := indexes.get(name)) is None:
+                index = indexes[name] = _Index(topic, data)
+            elif topic is not index.topic and topic.type != index.topic.type:
+                raise PaveError(f"{name}: holds both {index.topic.type} and {topic.type} messages")
             if last_ns - arrival_ns >= MIN_JUMP_NS and len(steps_back) <= MAX_JUMPS:
                 steps_back.append(StepBack(spool.size, arrival_ns, last_ns - arrival_ns))
             last_ns = arrival_ns

@@ -9,7 +9,6 @@ from pave_core.profile import Profile
 from pave_train.data.frames import build_frames
 from pave_train.data.layout import Frames, Images
 from pave_train.data.recording import Recording
-from pave_train.data.spool import Spool
 from pave_train.data.timeline import Tick, Timeline
 from pave_train.data.track import Player
 
@@ -20,13 +19,14 @@ class Replay:
     def __init__(self, recording: Recording, profile: Profile) -> None:
         recording.require(profile.observation_topics)
         self._profile = profile
+        self._spool = recording.spool
         self._parts = [_Part(recording, profile, part) for part in recording.parts]
 
-    def frames(self, timeline: Timeline, spool: Spool) -> tuple[Frames, Images]:
+    def frames(self, timeline: Timeline) -> tuple[Frames, Images]:
         """An episode's frames. One at which a policy looked gets the very messages that it used."""
         ticks = timeline.ticks
         in_time = sorted(range(len(ticks)), key=lambda t: (ticks[t].part, ticks[t].time_ns))
-        return build_frames(self._profile, timeline, lambda t: self._observe(ticks[t]), spool, in_time)
+        return build_frames(self._profile, timeline, lambda t: self._observe(ticks[t]), self._spool, in_time)
 
     def _observe(self, tick: Tick) -> Observation:
         part = self._parts[tick.part]

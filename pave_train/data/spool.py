@@ -4,11 +4,16 @@ from __future__ import annotations
 
 import os
 import tempfile
+from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
 from typing import overload
 
 import numpy as np
+
+_LARGE_BYTES = 4096
+_HEADER_BYTES = 512
+"""An image starts within this many bytes of its message."""
 
 
 class Spool:
@@ -18,6 +23,7 @@ class Spool:
         """`folder` should be on a real disk; the temporary folder may be memory."""
         self._file = tempfile.TemporaryFile(buffering=1 << 20, dir=folder)  # noqa: SIM115
         self.size = self._flushed = 0
+        self._large_reads: deque[tuple[int, bytes]] = deque(maxlen=8)
 
     def add(self, data: bytes) -> int:
         """Returns where the bytes start."""
@@ -29,7 +35,18 @@ class Spool:
         if start + size > self._flushed:
             self._file.flush()
             self._flushed = self.size
-        return os.pread(self._file.fileno(), size, start)
+        data = os.pread(self._file.fileno(), size, start)
+        if size >= _LARGE_BYTES:
+            self._large_reads.appendleft((start, data))
+        return data
+
+    def keep(self, image: bytes) -> int:
+        """As `add`, but an image that is part of a message just read is not written a second time."""
+        for start, message in self._large_reads:
+            offset = message.find(image[:16], 0, _HEADER_BYTES)
+            if offset >= 0 and message.startswith(image, offset):
+                return start + offset
+        return self.add(image)
 
     def close(self) -> None:
         self._file.close()
@@ -45,7 +62,7 @@ class SpooledImages(Sequence[bytes | None]):
         return len(self._spans)
 
     def __setitem__(self, t: int, image: bytes) -> None:
-        self._spans[t] = self._spool.add(image), len(image)
+        self._spans[t] = self._spool.keep(image), len(image)
 
     @overload
     def __getitem__(self, t: int) -> bytes | None: ...

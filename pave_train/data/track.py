@@ -76,7 +76,7 @@ class Track:
 
     def message(self, row: int) -> Message:
         """Decoded, or `InvalidFrameError`."""
-        return self.decoder(self.spool.read(int(self.starts[row]), int(self.sizes[row])))
+        return self.decoder(self.spool.read(self.starts.item(row), self.sizes.item(row)))
 
     def sample(self, row: int) -> Sample:
         arrival_ns = self.arrivals_ns.item(row)

@@ -116,17 +116,22 @@ class Scan:
         entries: list[Entry] = []
         size = len(data)
         end = 0
+        # This loop runs for every message, so its lookups are made once.
+        head_size = _HEAD.size
+        message_size = _MESSAGE.size
+        unpack_head = _HEAD.unpack_from
+        unpack_message = _MESSAGE.unpack_from
         while end < size:
-            opcode, length = _HEAD.unpack_from(data, end)
-            start = end + _HEAD.size
+            opcode, length = unpack_head(data, end)
+            start = end + head_size
             end = start + length
             if end > size or not opcode:
                 raise ValueError("a record passes the end of its chunk")
             if opcode == _MESSAGE_OPCODE:
-                channel_id, sequence, log_time, publish_time = _MESSAGE.unpack_from(data, start)
+                channel_id, sequence, log_time, publish_time = unpack_message(data, start)
                 if channel_id not in self._channel_ids:
                     raise ValueError("a message belongs to no channel")
-                entries.append((channel_id, sequence, log_time, publish_time, data[start + _MESSAGE.size : end]))
+                entries.append((channel_id, sequence, log_time, publish_time, data[start + message_size : end]))
             elif opcode in _DESCRIPTIONS:
                 description = _DESCRIPTIONS[opcode](_stream(data[start:end]))
                 if self._is_new(description):

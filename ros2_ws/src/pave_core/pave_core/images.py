@@ -83,11 +83,7 @@ def check_whole(topic: str, message: Message) -> None:
     if not hasattr(message, "data") or not (hasattr(message, "format") or hasattr(message, "encoding")):
         raise InvalidFrameError(f"{topic}: its messages are not images")
     if hasattr(message, "format"):
-        try:
-            check_encoded(topic, bytes(message.data), message.format)
-        except InvalidFrameError:
-            _refuse_video(topic, message)
-            raise
+        _whole_file(topic, message)
         return
     if (raw := _RAW.get(message.encoding.lower())) is None:
         _refuse_video(topic, message)
@@ -114,6 +110,17 @@ def check_encoded(topic: str, data: bytes, stated_format: str = "") -> None:
     _check_size(topic, *encoded_size(data))
 
 
+def _whole_file(topic: str, message: Message) -> bytes:
+    """The JPEG or PNG in a `CompressedImage`, checked."""
+    data = bytes(message.data)
+    try:
+        check_encoded(topic, data, message.format)
+    except InvalidFrameError:
+        _refuse_video(topic, message)
+        raise
+    return data[: _whole_length(data)]
+
+
 def _refuse_video(topic: str, message: Message) -> None:
     if codec := video_codec(message):
         raise InvalidFrameError(f"{topic}: its messages are {codec} video, which only `pave convert` decodes")
@@ -132,7 +139,7 @@ def _whole_length(data: bytes) -> int:
         return end + len(_PNG_LAST_CHUNK) if end > 0 else 0
     if not data.startswith(_JPEG_START):
         return 0
-    if data.rstrip(b"\0").endswith(_JPEG_END):
+    if data.endswith(_JPEG_END) or data.rstrip(b"\0").endswith(_JPEG_END):
         return len(data)
     # A thumbnail ahead of the scan has an end marker of its own.
     scan = _jpeg_segment(data, {_JPEG_SCAN_MARKER})
@@ -169,10 +176,11 @@ def encoded_size(data: bytes) -> tuple[int, int]:
 
 def encoded_image(topic: str, message: Message) -> bytes:
     """The bytes of a `CompressedImage` as they are, or as a lossless PNG where its pixels are not yet colours."""
+    stated_format = getattr(message, "format", None)
+    if stated_format is not None and hasattr(message, "data"):
+        return _in_true_colour(topic, _whole_file(topic, message), stated_format)
     check_whole(topic, message)
     data = bytes(message.data)
-    if hasattr(message, "format"):
-        return _in_true_colour(topic, data[: _whole_length(data)], message.format)
     raw = _RAW[message.encoding.lower()]
     rows = np.frombuffer(data, np.uint8).reshape(-1, message.step)[:, : message.width * raw.channels * raw.sample_bytes]
     samples = np.ascontiguousarray(rows).view(f"{'>' if message.is_bigendian else '<'}u{raw.sample_bytes}")

@@ -29,7 +29,8 @@ def read_mcap(path: Path, findings: Findings) -> Iterator[Record]:
             for entry in block:
                 if isinstance(entry, tuple):
                     channel_id, _, arrival_ns, _, data = entry
-                    yield Record(topics[channel_id], arrival_ns, data)
+                    # A named tuple's own constructor is written in Python, and takes twice as long.
+                    yield tuple.__new__(Record, (topics[channel_id], arrival_ns, data))
                 elif isinstance(entry, records.Schema):
                     schemas[entry.id] = entry
                 elif isinstance(entry, records.Channel):
