@@ -66,7 +66,7 @@ def action_entries(survey: Survey, state: list[Entry]) -> tuple[list[Entry], lis
         elif not _NO_POSITION.search(entry.topic + entry.path):
             _name_by_motion(entry, state)
     chosen: list[Entry] = []
-    repeats = []
+    repeats: list[Entry] = []
     measured = {joint for entry in state for joint in entry.joints}
     for entry in sorted(candidates, key=lambda entry: _preference(survey, entry)):
         commanded = {joint for other in chosen for joint in other.joints}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections import defaultdict
 from dataclasses import asdict
 from pathlib import Path
@@ -17,6 +18,7 @@ from pave_core.tables import printable
 if TYPE_CHECKING:
     from pave_train.data.convert import Report
 
+_NOTES_OF_A_KIND = 10
 _PANEL = "Recordings that PAVE did not make"
 
 Out = Annotated[Path, typer.Option(metavar="DATASET", help="The dataset to make or add to.")]
@@ -49,14 +51,28 @@ def given_tags(
     return {name: value for name, value in options.items() if value is not None}
 
 
-def tell(report: Report, out: Path, as_json: bool) -> None:
-    """Print what became of each recording, and raise `PaveError` if one failed."""
+def _note_lines(notes_by_name: dict[str, list[str]]) -> list[str]:
+    """One line for each note. Those that differ only in their numbers are of one kind, and only the first are shown."""
     names_by_note = defaultdict(list)
-    for name, notes in report.notes.items():
+    for name, notes in notes_by_name.items():
         for note in notes:
             names_by_note[note].append(name)
+    lines_by_kind = defaultdict(list)
     for note, (first, *others) in names_by_note.items():
-        console.print(printable(f"{first}{f' and {len(others)} more' * bool(others)}: {note}"))
+        names = f"{first} and {len(others)} more" if others else first
+        lines_by_kind[re.sub(r"\b\d[\d.]*", "", note)].append(f"{names}: {note}")
+    shown = []
+    for lines in lines_by_kind.values():
+        shown += lines[:_NOTES_OF_A_KIND]
+        if len(lines) > _NOTES_OF_A_KIND:
+            shown.append(f"and {len(lines) - _NOTES_OF_A_KIND} more notes like that, which --json lists")
+    return shown
+
+
+def tell(report: Report, out: Path, as_json: bool) -> None:
+    """Print what became of each recording, and raise `PaveError` if one failed."""
+    for line in _note_lines(report.notes):
+        console.print(printable(line))
     for name in report.empty:
         console.print(f"{name}: left out; the episode ended before its first frame")
     if as_json:

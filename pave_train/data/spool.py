@@ -11,7 +11,8 @@ from typing import overload
 
 import numpy as np
 
-_LARGE_BYTES = 4096
+_IMAGE_BYTES = range(1 << 12, 1 << 22)
+"""The sizes of the messages that may hold a compressed image."""
 _HEADER_BYTES = 512
 """An image starts within this many bytes of its message."""
 
@@ -36,7 +37,7 @@ class Spool:
             self._file.flush()
             self._flushed = self.size
         data = os.pread(self._file.fileno(), size, start)
-        if size >= _LARGE_BYTES:
+        if size in _IMAGE_BYTES:
             self._large_reads.appendleft((start, data))
         return data
 

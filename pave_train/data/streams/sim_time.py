@@ -32,7 +32,7 @@ class Readings(NamedTuple):
             rows = rows[track.stamps_ns[rows] != 0]
             times_ns = track.stamps_ns[rows]
         else:
-            clocks = (field_at(track.topic, "clock", track.message(row)) for row in rows)
+            clocks = (field_at(track.topic, "clock", track.message(row)) for row in rows.tolist())
             times_ns = np.array([clock.sec * 1_000_000_000 + clock.nanosec for clock in clocks], np.int64)
         return cls(track.starts[rows], track.arrivals_ns[rows], times_ns)
 

@@ -62,7 +62,7 @@ class MeasuredJoints:
 
     def at(self, time_ns: int) -> Floats:
         """[joints] In the profile's units; NaN for a joint that is not measured, or was not at that time."""
-        measured = {}
+        measured: dict[str, float] = {}
         for signal, track in self._sources:
             arrived = int(track.arrivals_ns.searchsorted(time_ns, "right"))
             oldest_ns = time_ns - signal.max_age_ms * 1e6
@@ -77,7 +77,7 @@ class MeasuredJoints:
         """[joints] About how far each moves in the whole recording."""
         arrivals_ns = self._sources[0][1].arrivals_ns
         samples = np.array([self.at(int(time_ns)) for time_ns in arrivals_ns[:: len(arrivals_ns) // 100 + 1]])
-        return np.nan_to_num(np.fmax.reduce(samples) - np.fmin.reduce(samples))
+        return np.asarray(np.nan_to_num(np.fmax.reduce(samples) - np.fmin.reduce(samples)))
 
 
 class StandingCommand:

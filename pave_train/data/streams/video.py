@@ -39,8 +39,7 @@ def decoded_video(track: Track, codec: str, notes: list[str]) -> Track:
     """
     starts = np.zeros(len(track), np.int64)
     sizes = np.zeros(len(track), np.int32)
-    intervals_ns = np.diff(np.sort(track.times_ns))
-    usual_ns = _usual_interval_ns(intervals_ns)
+    usual_ns = _usual_interval_ns(track.times_ns)
     broken = _after_a_loss(track, usual_ns)
     shown = []
     for row, picture in _pictures(track, codec, broken):
@@ -80,7 +79,8 @@ class _Pictures:
         return SimpleNamespace(format="jpeg", data=data)
 
 
-def _usual_interval_ns(intervals_ns: Ints) -> float:
+def _usual_interval_ns(times_ns: Ints) -> float:
+    intervals_ns = np.diff(np.sort(times_ns)).astype(float)
     if not intervals_ns.any():
         return 0
     return float(np.median(intervals_ns[intervals_ns > np.quantile(intervals_ns, 0.75) / 4]))

@@ -45,7 +45,15 @@ pytestmark = pytest.mark.usefixtures("one_core")
 def store():
     types = get_typestore(Stores.ROS2_HUMBLE)
     types.register(common_types())
-    types.register(get_types_from_msg("float64 position\nbool stalled", "test_msgs/msg/GripperFeedback"))
+    own = {
+        "GripperFeedback": "float64 position\nbool stalled",
+        "Joint": "string name\nfloat64 reference\nfloat64 feedback",
+        "PidState": "std_msgs/Header header\nJoint[] dof_states",
+        "Progress": "string[] joint_names\ntrajectory_msgs/JointTrajectoryPoint desired",
+        "ArmFeedback": "Progress feedback",
+    }
+    for name, fields in own.items():
+        types.register(get_types_from_msg(fields, f"test_msgs/msg/{name}"))
     return types
 
 
@@ -371,6 +379,31 @@ def test_the_draft_prefers_a_controllers_reference_also_in_a_bag_without_definit
     assert np.array_equal(episode.action[:-1], episode.state[1:, :2])
 
 
+def pid_state(names, values):
+    states = [make("test_msgs/Joint", name=n, reference=v, feedback=9.0) for n, v in zip(names, values, strict=True)]
+    return "/pid/controller_state", make("test_msgs/PidState", header=header(None), dof_states=states)
+
+
+def pid_reference(names, values):
+    message = make("control_msgs/MultiDOFCommand", dof_names=names, values=np.array(values), values_dot=NONE)
+    return "/pid/reference", message
+
+
+def action_feedback(names, values):
+    progress = make("test_msgs/Progress", joint_names=names, desired=point(0, values))
+    return "/arm/follow_joint_trajectory/_action/feedback", make("test_msgs/ArmFeedback", feedback=progress)
+
+
+@pytest.mark.parametrize("command", [pid_state, pid_reference, action_feedback])
+def test_joints_are_found_by_name_wherever_a_controller_names_them(by_draft, command):
+    rows = robot(20, commands=False)
+    for ms in range(0, 1000, 50):
+        names = ["lift", "pan"] if ms % 100 else ["pan", "lift"]
+        rows.append((ms, *command(names, [pose(ms + 50)[name] for name in names])))
+    episode, _, _ = by_draft(rows)
+    assert np.array_equal(episode.action[:-1], episode.state[1:, :2])
+
+
 def clock(ms, simulated_ms):
     return ms, "/clock", make("rosgraph_msgs/Clock", clock=time_of(simulated_ms))
 
@@ -441,9 +474,11 @@ def numbers_shown(episode):
         ("sensor_msgs/CompressedImage", "h264", "libx264", {"tune": "zerolatency"}),
         ("sensor_msgs/CompressedImage", "H.264", "libx264", {"bf": "2", "b_strategy": "0"}),
         ("foxglove_msgs/CompressedVideo", "vp9", "libvpx-vp9", {"lag-in-frames": "0"}),
+        ("foxglove_msgs/CompressedVideo", "av1", "libsvtav1", {"preset": "12", "svtav1-params": "pred-struct=1:lp=1"}),
+        ("sensor_msgs/CompressedImage", "vp8", "libvpx", {"lag-in-frames": "0"}),
         ("ffmpeg_image_transport_msgs/FFMPEGPacket", "libx265", "libx265", {"tune": "zerolatency"}),
     ],
-    ids=["h264", "reordered", "vp9", "hevc"],
+    ids=["h264", "reordered", "vp9", "av1", "vp8", "hevc"],
 )
 def test_each_frame_of_a_video_camera_shows_its_own_picture(by_draft, kind, stated, encoder, options):
     video = [
@@ -540,6 +575,34 @@ def test_a_split_bag_is_known_only_when_whole_and_never_trains_twice(write, tmp_
     assert list(map(len, in_time(out))) == [40]
 
 
+def test_each_empty_message_starts_an_episode(write, tmp_path):
+    bag = write(robot(20) + [(ms, "/next", make("std_msgs/Empty")) for ms in (100, 600)])
+    convert([bag], Profile.model_validate(ARM | {"episodes": {"topic": "/next"}}), tmp_path / "out", tags=DEMONSTRATION)
+    assert spans(tmp_path / "out") == [(2, 10, "success"), (12, 8, "success")]
+
+
+def test_a_lost_part_of_a_split_bag_cuts_only_the_episode_that_it_belonged_to(write, tmp_path):
+    marks = said("/episode", "Int32", {0: 0, 100: 1, 500: 2, 2200: 3, 2500: 0})
+    rows = robot(60) + marks
+    (tmp_path / "long").mkdir()
+    for number, times_ms in ((0, range(800)), (2, range(1600, 3000))):
+        next(write([row for row in rows if row[0] in times_ms]).glob("*.mcap")).rename(
+            tmp_path / f"long/long_{number}.mcap"
+        )
+    profile = Profile.model_validate(ARM | {"episodes": {"topic": "/episode"}})
+    convert([tmp_path / "long"], profile, tmp_path / "out", tags=DEMONSTRATION)
+    assert spans(tmp_path / "out") == [(2, 8, "success"), (10, 18, "unknown"), (44, 6, "success")]
+
+
+def test_the_command_prints_its_notes_and_the_datasets_warnings(write, pave, tmp_path):
+    (tmp_path / "arm.yaml").write_text(yaml.safe_dump(ARM))
+    bag = write([row for row in robot(30) if row[1] != "/commands" or row[0] >= 250])
+    facts = ("--task", "wave", "--source", "demonstration", "--outcome", "success")
+    printed = pave("convert", bag, "--robot", tmp_path / "arm.yaml", "--out", tmp_path / "out", *facts).stderr
+    assert "/commands: the 5 frames" in printed
+    assert "state finger is constant" in printed
+
+
 def test_an_episode_past_its_step_limit_costs_only_itself(write, tmp_path):
     bag = write(robot(40) + said("/episode", "Int32", {0: 1, 500: 2}))
     profile = Profile.model_validate(ARM | {"episodes": {"topic": "/episode"}, "tasks": {"wave": {"step_limit": 20}}})
@@ -560,5 +623,5 @@ def test_a_marker_of_text_must_say_which_words_mean_yes(by_hand):
     rows = robot(10) + said("/mode", "String", {0: "policy", 250: "human"})
     with pytest.raises(PaveError, match=r"/mode: it holds text, such as 'policy', .*`when`"):
         by_hand(rows, ROLLOUT, takeovers={"topic": "/mode"})
-    episode = by_hand(rows, ROLLOUT, takeovers=yaml.safe_load("{topic: /mode, when: human}"))
+    episode = by_hand(rows, ROLLOUT, takeovers={"topic": "/mode", "when": "human"})
     assert (episode.source == "correction").sum() == 5

@@ -12,6 +12,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from pave_core.errors import PaveError
+from pave_core.images import encode_jpeg
 from pave_core.messages import typestore
 from pave_core.profile import Profile, load_profile
 from pave_core.sheets import Row
@@ -374,3 +375,14 @@ def test_a_drafted_profile_converts_its_bag(foreign, converted, pave, tmp_path):
 def test_the_draft_of_a_pave_bag_is_its_own_profile(take, profile):
     draft = draft_profile(find_bags(take().run(2).end())[0])
     assert Profile.model_validate(yaml.safe_load(draft)) == profile
+
+
+def test_large_images_are_kept_byte_for_byte(foreign, converted):
+    rng = np.random.default_rng(0)
+    images = [encode_jpeg(rng.integers(0, 256, (64, 64, 3), np.uint8)) for _ in range(12)]
+    with foreign(arm()) as bag:
+        for n, image in enumerate(images):
+            bag.image("/front/image", image + b"leftovers" * (n % 2))
+            tick(bag, n, image=False)
+    episode = converted(bag.folder, arm(), tags=TAGS)
+    assert [episode.image_bytes("front", t) for t in range(12)] == images
