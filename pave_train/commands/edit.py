@@ -32,6 +32,13 @@ def edit(
     corrections: Annotated[str, typer.Option(help="keep or reject; as 'reject 40..60', only those there.")] = "",
     trim: Annotated[str, typer.Option(help="The frames that stay, as 10..200, 10.. or ..200; or none.")] = "",
     mask: Annotated[list[str] | None, typer.Option(help="Frames to make invalid, as 40..55. May be repeated.")] = None,
+    takeover: Annotated[
+        list[str] | None, typer.Option(help="Frames in which a person had taken over, as 40..55; or none.")
+    ] = None,
+    split: Annotated[
+        list[str] | None,
+        typer.Option(help="The episodes in a long recording, as '0..99; 120..300', or where each starts; or none."),
+    ] = None,
     exclude: Annotated[bool | None, typer.Option("--exclude/--include", help="Keep it out of all training.")] = None,
     cause: Annotated[
         str, typer.Option(help="Of a failure: perception, grasp, sequencing, placement, recovery, termination or none.")
@@ -47,7 +54,7 @@ def edit(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would change.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Correct outcomes and tasks, judge corrections, and trim, mask or exclude episodes. Bags stay as they are."""
+    """Correct outcomes and tasks, mark and judge corrections, and split, trim, mask or exclude. No bag changes."""
     from pave_train.data.dataset import open_dataset
     from pave_train.data.edit_log import add_edits, read_edits
     from pave_train.data.editing import COLUMNS, describe_change, plan_edits, sheet_rows
@@ -59,6 +66,8 @@ def edit(
     given = {"outcome": outcome, "task": task, "instruction": instruction, "corrections": corrections, "trim": trim}
     given |= {
         "mask": "; ".join(mask or ()),
+        "takeover": "; ".join(takeover or ()),
+        "split": "; ".join(split or ()),
         "exclude": _YES_NO.get(exclude, ""),
         "cause": cause,
         "spill": _YES_NO.get(spill, ""),
@@ -93,3 +102,13 @@ def edit(
             print(json.dumps([r._asdict() | {"change": r.change.model_dump(exclude_defaults=True)} for r in requests]))
         else:
             print(*(line(*request) for request in requests), f"{len(requests)} edits{', not made' * dry_run}", sep="\n")
+            if not dry_run:
+                _name_parts(path, {request.episode_id for request in requests if request.change.split})
+
+
+def _name_parts(path: Path, split_ids: set[str]) -> None:
+    from pave_train.data.dataset import open_dataset
+
+    for part in open_dataset(path) if split_ids else ():
+        if part.unedited().path.stem in split_ids:
+            print(printable(f"{part.facts.id}: frames {part.rows[0]}..{part.rows[-1]}, outcome {part.facts.outcome}"))

@@ -10,7 +10,9 @@ import typer
 from pave_core.commands.options import AsJson
 from pave_core.errors import PaveError, choices_hint
 from pave_core.profile import load_profile
+from pave_core.progress import console
 from pave_core.settings import fold
+from pave_core.tables import printable
 from pave_train.commands import converting
 from pave_train.commands.options import DatasetPath
 
@@ -32,9 +34,22 @@ def import_(
     instruction: converting.Instruction = None,
     round_number: converting.Round = None,
     feature: Annotated[
-        list[str] | None, typer.Option(metavar="PART=KEY", help="LeRobot's feature for state, action or a camera.")
+        list[str] | None,
+        typer.Option(
+            metavar="PART=KEY", help="LeRobot's feature for state, action, a camera, outcome, takeover or task."
+        ),
     ] = None,
     by_order: Annotated[bool, typer.Option("--by-order", help="Take LeRobot's numbers in order, not by name.")] = False,
+    scale: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAMES=FACTOR", help="Multiply LeRobot's numbers, as in '*=deg' or gripper=0.01."),
+    ] = None,
+    offset: Annotated[
+        list[str] | None, typer.Option(metavar="NAMES=NUMBER", help="Add to LeRobot's numbers, after --scale.")
+    ] = None,
+    trust_timestamps: Annotated[
+        bool, typer.Option("--trust-timestamps", help="Take a video that is longer or shorter than its rows.")
+    ] = False,
     benchmark: Annotated[
         str, typer.Option(help="libero or robotwin: its demonstrations, in its simulator's conventions.")
     ] = "",
@@ -46,14 +61,21 @@ def import_(
     from pave_train.formats.benchmark_import import import_demonstrations
     from pave_train.formats.importing import import_episodes
     from pave_train.formats.lerobot_columns import Choices
+    from pave_train.formats.units import parse_rules
 
     if wrong := [pair for pair in feature or () if "=" not in pair]:
         raise PaveError(f"--feature {wrong[0]}: expected PART=KEY, as in head=observation.images.top")
-    choices = Choices(features=dict(pair.split("=", 1) for pair in feature or ()), by_order=by_order)
+    choices = Choices(
+        features=dict(pair.split("=", 1) for pair in feature or ()),
+        by_order=by_order,
+        trust_timestamps=trust_timestamps,
+        scale=parse_rules("--scale", scale or ()),
+        offset=parse_rules("--offset", offset or ()),
+    )
     given = converting.given_tags(task, source, outcome, instruction, round_number)
     if not benchmark:
         report = import_episodes(paths, load_profile(robot) if robot else None, out, given, choices, mix_platforms)
-    elif robot or mix_platforms or given.keys() - {"task"}:
+    elif robot or mix_platforms or scale or offset or trust_timestamps or given.keys() - {"task"}:
         raise PaveError("--benchmark knows its robot and its episodes, and takes only --task and --feature")
     else:
         report = Report()
@@ -61,7 +83,27 @@ def import_(
             import_demonstrations(path, fold(benchmark), out, report, [task] if task else (), features=choices.features)
         if not any(vars(report).values()):
             raise PaveError(f"{paths[0]}: holds no demonstration{f' of {task}' * bool(task)}")
-    converting.tell(report, out, as_json)
+    try:
+        converting.tell(report, out, as_json)
+    finally:
+        if report.added or report.replaced or report.known:
+            _tell_of_dataset(out)
+
+
+def _tell_of_dataset(out: Path) -> None:
+    """Say what was derived for the critic, and what looks wrong."""
+    from pave_train.data.dataset import open_dataset
+    from pave_train.data.health import dataset_warnings
+
+    dataset = open_dataset(out)
+    lines = []
+    if dataset.profile != dataset.stated_profile:
+        lines.append("the profile states no state_range, so the critic's is what the episodes span")
+    for task, limit in dataset.derived_step_limits.items():
+        lines.append(f"the rollouts of {task!r} state no step limit, so theirs is {limit}, which the longest fits")
+    lines += [f"warning: {warning}" for warning in dataset_warnings(dataset, with_notes=False)]
+    for line in lines:
+        console.print(printable(f"{out}: {line}"))
 
 
 @export_app.command()

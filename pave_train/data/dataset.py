@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from functools import cached_property, lru_cache
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import overload
 
@@ -13,23 +15,29 @@ import pyarrow as pa
 from pave_core.arrays import Bools, Floats, Ints, Pixels
 from pave_core.episode import EpisodeFacts, EventKind, Kind, Outcome, Source
 from pave_core.errors import InvalidFrameError, PaveError, choices_hint
-from pave_core.files import key_of, read_json
+from pave_core.files import key_of
 from pave_core.images import decode_image
 from pave_core.profile import Profile
-from pave_train.data import layout
+from pave_train.data import layout, mapping
 from pave_train.data.edit_log import edits_in_force
-from pave_train.data.edits import Cause, Edit, View, edited_facts, edited_frames
+from pave_train.data.edits import (
+    PART_MARK,
+    Cause,
+    Edit,
+    Span,
+    View,
+    edited_facts,
+    edited_frames,
+    part_facts,
+    split_of,
+    takeovers_of,
+)
 from pave_train.data.layout import Event, Frames, Header, Provenance, Strings
 
-MAX_MAPPED_EPISODES = 256
+MAX_MAPPED_EPISODES = mapping.MAX_MAPPED_EPISODES
 
-
-@lru_cache(MAX_MAPPED_EPISODES)
-def _mapped(path: Path, key: str) -> pa.Table:
-    header, table = layout.map_episode(path)
-    if header.key != key:
-        raise PaveError(f"{path}: converted again while it was in use; open the dataset again")
-    return table
+StepLimits = Callable[[str], int | None]
+"""Gives the step limit, by task, of the rollouts that were converted without one."""
 
 
 def _image_column(path: Path, table: pa.Table, camera: str) -> pa.ChunkedArray:
@@ -42,32 +50,65 @@ def _image_column(path: Path, table: pa.Table, camera: str) -> pa.ChunkedArray:
 class Episode:
     """One episode of L frames, as edited. Arrays are read-only, in the robot's units, and NaN on invalid frames."""
 
-    def __init__(self, path: Path, edits: tuple[Edit, ...] = ()) -> None:
-        self.path, self.edits = path, edits
+    def __init__(
+        self,
+        path: Path,
+        edits: tuple[Edit, ...] = (),
+        inherited: tuple[Edit, ...] = (),
+        step_limits: StepLimits | None = None,
+    ) -> None:
+        """A part of a split recording has a `path` that is named after it, and `inherited`, the recording's edits."""
+        self.path = path
+        self.edits = edits
+        self._inherited = inherited
+        self._step_limits = step_limits
+        self._file = path.with_stem(path.stem.partition(PART_MARK)[0]) if PART_MARK in path.stem else path
+        self._all_edits = tuple(sorted((*inherited, *edits), key=lambda edit: edit.number)) if inherited else edits
 
-    def __reduce__(self) -> tuple[type[Episode], tuple[Path, tuple[Edit, ...]]]:
-        return Episode, (self.path, self.edits)
+    def __reduce__(self) -> tuple[Callable[..., Episode], tuple[object, ...]]:
+        limits = {}
+        with suppress(PaveError):  # The worker that reads a damaged episode names it.
+            if self._step_limits and self._lacks_step_limit:
+                limits[self.facts.task] = self.facts.step_limit
+        return _unpickled, (self.path, self.edits, self._inherited, limits, mapping.checked_stamp(self._file))
 
     def unedited(self) -> Episode:
-        """As it was converted."""
-        return Episode(self.path) if self.edits else self
+        """As it was converted. For a part, that is the whole recording."""
+        return Episode(self._file) if self._all_edits else self
 
     def untrimmed(self) -> Episode:
-        """With all its other edits."""
-        changes = (edit.change.model_copy(update={"trim": None}) for edit in self.edits)
-        edits = (edit.model_copy(update={"change": change}) for edit, change in zip(self.edits, changes, strict=True))
-        return Episode(self.path, tuple(edits)) if self.edits else self
+        """The whole recording, with all its other edits."""
+        whole = {"trim": None, "split": None}
+        edits = [edit.model_copy(update={"change": edit.change.model_copy(update=whole)}) for edit in self._all_edits]
+        return Episode(self._file, tuple(edits)) if edits else self
+
+    def with_edits(self, edits: tuple[Edit, ...]) -> Episode:
+        """The same episode, with these edits instead of its own."""
+        return Episode(self.path, edits, self._inherited, self._step_limits)
+
+    def verify(self) -> None:
+        """Raise `PaveError` unless all of the episode's file, with its images, is as it was written."""
+        self._table(with_images=True)
+
+    def _table(self, with_images: bool = False) -> pa.Table:
+        header, table = mapping.mapped(self._file, with_images)
+        if header.key != self.header.key:
+            raise PaveError(f"{self._file}: converted again while it was in use; open the dataset again")
+        return table
 
     @cached_property
     def header(self) -> Header:
-        return layout.map_episode(self.path)[0]
+        return mapping.mapped(self._file)[0]
+
+    @cached_property
+    def _part(self) -> Span | None:
+        first = self.path.stem.partition(PART_MARK)[2]
+        return next((span for span in split_of(self._inherited) if str(span.first) == first), None)
 
     @cached_property
     def _view(self) -> View:
-        header = self.header
-        return edited_frames(
-            layout.read_frames(_mapped(self.path, header.key)), header.facts, header.events, self.edits
-        )
+        stored = layout.read_frames(self._table())
+        return edited_frames(stored, self.header.facts, self.header.events, self._all_edits, self._part)
 
     @property
     def _frames(self) -> Frames:
@@ -82,29 +123,46 @@ class Episode:
     @property
     def rows(self) -> range:
         """Each frame's number before any trim."""
-        return self._view.rows if self.edits else range(self.header.length)
+        return self._view.rows if self._all_edits else range(self.header.length)
+
+    @cached_property
+    def stated_facts(self) -> EpisodeFacts:
+        """The facts as recorded and edited, without a step limit that the dataset derives."""
+        if self._part is not None:
+            return part_facts(self.header.facts, self.path.stem, self._all_edits)
+        return edited_facts(self.header.facts, self._all_edits)
+
+    @property
+    def _lacks_step_limit(self) -> bool:
+        return self.stated_facts.kind == Kind.ROLLOUT and not self.stated_facts.step_limit
 
     @cached_property
     def facts(self) -> EpisodeFacts:
-        return edited_facts(self.header.facts, self.edits)
+        facts = self.stated_facts
+        if self._step_limits and self._lacks_step_limit:
+            return facts.model_copy(update={"step_limit": self._step_limits(facts.task) or 0})
+        return facts
 
     @cached_property
     def key(self) -> str:
         """A hash of the facts, events, arrays and images. Key whatever is derived from the episode by it."""
-        if not any(edit.change.trains for edit in self.edits):
+        if self.facts == self.header.facts and not any(edit.change.trains for edit in self._all_edits):
             return self.header.key
         return key_of(self.header.key, self.facts, self.frames_key, np.flatnonzero(self.correction_kept).tolist())
 
     @cached_property
     def frames_key(self) -> str:
         """A hash of the arrays and images alone, which a new outcome or instruction leaves as it is."""
-        if not any(edit.change.trim or edit.change.mask for edit in self.edits):
-            return self.header.frames_key
-        return key_of(self.header.frames_key, self.rows.start, self.valid.tolist())
+        key = self.header.frames_key
+        if self._part or any(edit.change.trim or edit.change.mask for edit in self._all_edits):
+            key = key_of(key, self.rows.start, self.valid.tolist())
+        if takeovers_of(self._all_edits):
+            key = key_of(key, self.source.tolist())
+        return key
 
     @property
     def events(self) -> tuple[Event, ...]:
-        return self._view.events if self.edits else self.header.events
+        return self._view.events if self._all_edits else self.header.events
 
     @property
     def provenance(self) -> Provenance:
@@ -119,12 +177,12 @@ class Episode:
     @property
     def causes(self) -> tuple[Cause, ...]:
         """Why the attempt failed, as an edit has said: the primary cause first."""
-        return next((edit.change.cause for edit in self.edits[::-1] if edit.change.cause is not None), ())
+        return next((edit.change.cause for edit in self._all_edits[::-1] if edit.change.cause is not None), ())
 
     @property
     def spilled(self) -> bool:
         """Whether an edit has recorded a spill."""
-        return next((edit.change.spill for edit in self.edits[::-1] if edit.change.spill is not None), False)
+        return next((edit.change.spill for edit in self._all_edits[::-1] if edit.change.spill is not None), False)
 
     @property
     def stopped(self) -> bool:
@@ -209,9 +267,9 @@ class Episode:
 
     def image_bytes(self, camera: str, t: int) -> bytes:
         """A camera's JPEG or PNG at frame `t`, as recorded. An invalid frame has none: `InvalidFrameError`."""
-        table = _mapped(self.path, self.header.key)
+        table = self._table(with_images=True)
         data: bytes | None = _image_column(self.path, table, camera)[self.rows[t]].as_py()
-        if data is None or (self.edits and not self.valid[t]):
+        if data is None or (self._all_edits and not self.valid[t]):
             raise InvalidFrameError(f"{self.path}: frame {t} is invalid: {self.invalid_reason[t]}")
         return data
 
@@ -220,9 +278,30 @@ class Episode:
         return decode_image(self.image_bytes(camera, t))
 
 
+def _unpickled(
+    path: Path,
+    edits: tuple[Edit, ...],
+    inherited: tuple[Edit, ...],
+    step_limits: dict[str, int],
+    checked: mapping.Stamp | None,
+) -> Episode:
+    """A worker need not hash again the images that its parent has checked."""
+    mapping.remember_checked(checked)
+    return Episode(path, edits, inherited, step_limits.get)
+
+
+def parts_of(recording: Episode, edits: dict[str, tuple[Edit, ...]]) -> list[Episode]:
+    """The episodes that its edits split a recording into, or else the recording itself. `edits` are by episode id."""
+    parts = []
+    for span in split_of(recording.edits):
+        path = recording.path.with_stem(f"{recording.path.stem}{PART_MARK}{span.first}")
+        parts.append(Episode(path, edits.get(path.stem, ()), recording.edits, recording._step_limits))
+    return parts or [recording]
+
+
 def image_sizes(episode: Episode, camera: str) -> Ints:
     """[L] The bytes in each of a camera's images, found without reading them; 0 where there is none."""
-    table = _mapped(episode.path, episode.header.key)
+    table = episode._table()
     return layout.image_sizes(_image_column(episode.path, table, camera))[episode.rows.start : episode.rows.stop]
 
 
@@ -234,9 +313,36 @@ class Dataset(Sequence[Episode]):
             cause = f"it has no {layout.MANIFEST}" if path.exists() else "no such folder"
             raise PaveError(f"{path}: not a dataset ({cause}); `pave convert` makes one")
         self.path = path
-        self.profile: Profile = read_json(layout.Manifest, path / layout.MANIFEST).profile
+        manifest = layout.read_manifest(path)
+        self.stated_profile = manifest.profile
+        self.profile: Profile = manifest.profile
+        """The stated profile, with a `state_range` from the episodes if it has none."""
+        if not self.profile.state_range:
+            self.profile = self.profile.model_copy(update={"state_range": manifest.derived_state_range})
         edits = edits_in_force(path)
-        self._episodes = [Episode(file, edits.get(file.stem, ())) for file in layout.episode_files(path)]
+        self.recordings = [
+            Episode(file, edits.get(file.stem, ()), step_limits=self._step_limit) for file in layout.episode_files(path)
+        ]
+        """One for each file, whether or not edits split it into episodes."""
+        self._episodes = [part for recording in self.recordings for part in parts_of(recording, edits)]
+
+    def _step_limit(self, task: str) -> int | None:
+        return self.derived_step_limits.get(task)
+
+    @cached_property
+    def derived_step_limits(self) -> dict[str, int]:
+        """By task, the limit of rollouts that state none: the longest one's length, or a higher limit of that task."""
+        limits: dict[str, int] = {}
+        stated = defaultdict(int, {name: task.step_limit for name, task in self.profile.tasks.items()})
+        for episode in self._episodes:
+            with suppress(layout.DamagedEpisodeError):  # It is refused when it is used.
+                facts = episode.stated_facts
+                if facts.kind != Kind.ROLLOUT or facts.outcome.excluded:
+                    continue
+                stated[facts.task] = max(stated[facts.task], facts.step_limit)
+                if not facts.step_limit:
+                    limits[facts.task] = max(limits.get(facts.task, 0), len(episode))
+        return {task: max(longest, stated[task]) for task, longest in limits.items()}
 
     def __len__(self) -> int:
         return len(self._episodes)

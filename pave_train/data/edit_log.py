@@ -1,23 +1,34 @@
-"""Where edits are kept: in the dataset, so that a copy has them, and in a workspace also beside it, to outlive it."""
+"""Where edits are kept: in the dataset, so that a copy has them, and beside it, so that they outlive it."""
 
 from __future__ import annotations
 
 import os
+import re
 import uuid
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime, timezone
 from pathlib import Path
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
-from pave_core.files import Stored, locked, read_json, user_name, write_text
-from pave_train.data.edits import Change, Edit, in_force
+from pave_core.errors import reason
+from pave_core.files import Stored, locked, user_name
+from pave_core.progress import console
+from pave_core.tables import printable
+from pave_train.data import layout, mapping
+from pave_train.data.checksums import DamagedFileError, read_sealed_json, write_sealed_json
+from pave_train.data.edits import PART_MARK, Change, Edit, Origin, in_force
 
 _FILE = Path("annotations", "edits.json")
+READING_MARK = "~"
+"""In a `bag_key`, it may part the hash of a recording from a hash of what else decided how that was read."""
 
 
 class EditLog(Stored):
     """`annotations/edits.json`. Entries are only ever added."""
+
+    NEWEST_VERSION: ClassVar[int] = 2
+    """Version 2 adds the hash, origins, takeovers and splits."""
 
     edits: tuple[Edit, ...]
 
@@ -30,16 +41,47 @@ class Request(NamedTuple):
     reason: str = ""
 
 
-def _files(dataset: Path) -> list[Path]:
+def _files(dataset: Path) -> tuple[Path, Path]:
+    """The copy in the dataset, and the copy beside it. Any folder with a `dataset` in it may become a workspace."""
     dataset = Path(os.path.abspath(dataset))  # noqa: PTH100  # A dataset may be a link to a larger disk.
-    workspace = dataset.name == "dataset" and any((dataset.parent / name).is_dir() for name in ("bags", "annotations"))
-    return [dataset / _FILE, dataset.parent / _FILE] if workspace else [dataset / _FILE]
+    beside = _FILE if dataset.name == "dataset" else f"{dataset.name}.{_FILE.name}"
+    return dataset / _FILE, dataset.parent / beside
+
+
+def _read_copies(dataset: Path) -> dict[Path, tuple[Edit, ...]]:
+    """A damaged copy is refused even beside a sound one, which may lack the latest edits."""
+    copies = {}
+    faults = []
+    for file in _files(dataset):
+        try:
+            if file.exists():
+                copies[file] = read_sealed_json(EditLog, file).edits
+        except DamagedFileError as error:
+            faults.append(str(error))
+    if not faults:
+        return copies
+    for file, edits in copies.items():
+        faults.append(f"its other copy, {file}, is readable and has {len(edits)} edits")
+    remedy = "move the damaged file away to go on with that copy" if copies else "restore the log from a backup"
+    raise DamagedFileError(f"{'; '.join(faults)}. Nothing was changed; {remedy}")
+
+
+def _merged(copies: dict[Path, tuple[Edit, ...]]) -> list[Edit]:
+    """One copy may lack edits that the other has. Neither may tell an edit differently."""
+    by_id: dict[str, Edit] = {}
+    for edits in copies.values():
+        for edit in edits:
+            if by_id.setdefault(edit.id, edit) != edit:
+                raise DamagedFileError(
+                    f"{' and '.join(map(str, copies))} disagree about edit {edit.number}. Both are kept as they are; "
+                    "compare them, and move the wrong one away"
+                )
+    return sorted(by_id.values(), key=lambda edit: (edit.number, edit.time))
 
 
 def read_edits(dataset: Path) -> list[Edit]:
     """Every edit, in order. A damaged log is an error, since without it excluded episodes would train again."""
-    edits = {edit.id: edit for file in _files(dataset) if file.exists() for edit in read_json(EditLog, file).edits}
-    return sorted(edits.values(), key=lambda edit: (edit.number, edit.time))
+    return _merged(_read_copies(dataset))
 
 
 def edits_in_force(dataset: Path) -> dict[str, tuple[Edit, ...]]:
@@ -52,24 +94,77 @@ def edits_in_force(dataset: Path) -> dict[str, tuple[Edit, ...]]:
 
 def add_edits(dataset: Path, requests: Sequence[Request]) -> list[Edit]:
     """Log all of `requests`, or none."""
-    author, now = user_name(), datetime.now(timezone.utc)
+    return _add(dataset, [(request, _stored_origin(dataset, request.episode_id)) for request in requests])
+
+
+def _add(dataset: Path, requests: Sequence[tuple[Request, Origin | None]]) -> list[Edit]:
+    author = user_name()
+    now = datetime.now(timezone.utc)
     (dataset / _FILE.parent).mkdir(exist_ok=True)
     with locked(dataset / _FILE.parent):
         edits = read_edits(dataset)
         first = max((edit.number for edit in edits), default=0) + 1
         added = [
-            Edit(id=uuid.uuid4().hex, number=number, time=now, author=author, **request._asdict())
-            for number, request in enumerate(requests, first)
+            Edit(id=uuid.uuid4().hex, number=number, time=now, author=author, origin=origin, **request._asdict())
+            for number, (request, origin) in enumerate(requests, first)
         ]
-        log = EditLog(format_version=EditLog.NEWEST_VERSION, edits=(*edits, *added))
-        text = log.model_dump_json(indent=1, exclude_none=True) + "\n"
-        for file in _files(dataset):
-            write_text(file, text, durable=True)
+        _write(dataset, EditLog(edits=(*edits, *added)))
     return added
 
 
+def _write(dataset: Path, log: EditLog) -> None:
+    inside, beside = _files(dataset)
+    write_sealed_json(inside, log, exclude_none=True)
+    try:
+        write_sealed_json(beside, log, exclude_none=True)
+    except OSError as error:  # The dataset may be the only folder that its user may write to.
+        console.print(printable(f"{beside}: {reason(error)}, so deleting {dataset} would delete its newest edits"))
+
+
+def complete_copies(dataset: Path) -> None:
+    """Give both copies of the log every edit, if either lacks some."""
+    copies = _read_copies(dataset)
+    count = len(_merged(copies))
+    if any(len(copies.get(file, ())) != count for file in _files(dataset)):
+        _add(dataset, [])
+
+
 def carry_over(dataset: Path, old_id: str, new_id: str) -> None:
-    """Give a fuller copy of an episode, which has another id, the edits of the one that it replaces."""
-    if edits := edits_in_force(dataset).get(old_id):
-        moved = [Request(new_id, edit.change.model_copy(update={"reset": False}), edit.reason) for edit in edits]
-        add_edits(dataset, [*moved, Request(old_id, Change(reset=True), f"its edits went to {new_id}")])
+    """Give another copy of an episode, which has another id, the edits of the one that it replaces and of its parts."""
+    own = [edits for each, edits in edits_in_force(dataset).items() if each.partition(PART_MARK)[0] == old_id]
+    requests: list[tuple[Request, Origin | None]] = []
+    for edit in sorted((edit for edits in own for edit in edits), key=lambda edit: edit.number):
+        moved_id = new_id + edit.episode_id.removeprefix(old_id)
+        requests.append((Request(moved_id, edit.change.model_copy(update={"reset": False}), edit.reason), edit.origin))
+    for edits in own:
+        requests.append((Request(edits[0].episode_id, Change(reset=True), f"its edits went to {new_id}"), None))
+    if requests:
+        _add(dataset, requests)
+
+
+def origin_key(header: layout.Header) -> str:
+    """The hash of the whole recording that an episode was made from, without what its `bag_key` says after that."""
+    return re.split(r"\W", header.provenance.bag_key)[0]
+
+
+def origin_of(file: Path) -> Origin | None:
+    """What an episode's file was made from. None for a PAVE bag's episode, whose id never changes."""
+    header, table = mapping.mapped(file)
+    if not header.provenance.tags_key:
+        return None
+    return Origin(key=origin_key(header), first_ns=header.start_ns, last_ns=table["time_ns"][-1].as_py())
+
+
+def _stored_origin(dataset: Path, episode_id: str) -> Origin | None:
+    file = dataset / layout.EPISODES / f"{episode_id.partition(PART_MARK)[0]}{layout.SUFFIX}"
+    return origin_of(file) if file.is_file() else None
+
+
+def edited_origins(dataset: Path) -> dict[str, Origin]:
+    """By id, the origins of the recordings that have edits in force."""
+    return {
+        episode_id.partition(PART_MARK)[0]: edit.origin
+        for episode_id, edits in edits_in_force(dataset).items()
+        for edit in edits
+        if edit.origin is not None
+    }

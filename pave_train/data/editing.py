@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import re
+import sys
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime, timezone
+from itertools import pairwise
 from typing import Any, get_args
 
 import numpy as np
@@ -16,9 +19,10 @@ from pave_core.progress import console
 from pave_core.settings import fold
 from pave_core.sheets import Row, list_faults
 from pave_core.tables import printable
-from pave_train.data.dataset import Dataset, Episode
-from pave_train.data.edit_log import Request, read_edits
-from pave_train.data.edits import Cause, Change, Edit, Span, in_force
+from pave_train.data.checksums import DamagedFileError
+from pave_train.data.dataset import Dataset, Episode, parts_of
+from pave_train.data.edit_log import Request, edits_in_force, read_edits
+from pave_train.data.edits import PART_MARK, Cause, Change, Edit, Span, in_force, split_of, takeovers_of
 
 SHOWN_ONLY = ("bag", "kind", "round", "frames")
 """Columns that a sheet has for its reader."""
@@ -28,7 +32,9 @@ COLUMNS = (
     "outcome",
     "task",
     "instruction",
+    "takeover",
     "corrections",
+    "split",
     "trim",
     "mask",
     "exclude",
@@ -48,20 +54,25 @@ def plan_edits(dataset: Dataset, rows: Sequence[Row]) -> list[Request]:
     finder, log, requests, faults = _Finder(dataset), read_edits(dataset.path), [], []
     said: dict[tuple[str, str], tuple[str, object]] = {}
     current: dict[str, Episode] = {}
+    edits = edits_in_force(dataset.path)
     for place, cells in rows:
         try:
             episode = finder.find(cells.get("episode", ""))
             episode = current.get(episode.facts.id, episode)
             values = _parse(_touched(cells, episode, log), episode, dataset)
-            # Masks, and verdicts on some frames only, add up over rows. Anything else has one value an episode.
-            additive = {"mask", "corrections", "corrections_in"} if "corrections_in" in values else {"mask"}
+            # Masks, takeovers and verdicts on some frames add up over rows. Anything else has one value an episode.
+            additive = {"mask", "takeover"}
+            if "corrections_in" in values:
+                additive |= {"corrections", "corrections_in"}
             for name in values.keys() - additive:
                 other_place, other = said.setdefault((episode.facts.id, name), (place, values[name]))
                 if other != values[name]:
                     raise PaveError(f"{name}: contradicts {other_place.rpartition(': ')[2]}")
             reason = cells.get("reason", "")
             if (change := _news(values, episode, reason)) != Change():
-                current[episode.facts.id] = _checked(_with(episode, change, reason))
+                edited = current[episode.facts.id] = _with(episode, change, reason)
+                for part in parts_of(edited, edits):
+                    _check(part)
                 requests.append(Request(episode.facts.id, change, reason))
         except PaveError as error:
             faults.append(f"{place}: {error}")
@@ -86,7 +97,7 @@ def _touched(cells: Mapping[str, str], episode: Episode, log: Sequence[Edit]) ->
     then = in_force([edit for edit in log if edit.episode_id == episode.facts.id and edit.number <= as_of])
     written, now = (
         {name: " ".join(str(value).split()) for name, value in sheet_row(each).items()}
-        for each in (Episode(episode.path, then), episode)
+        for each in (episode.with_edits(then), episode)
     )
     touched = {name: text for name, text in cells.items() if text != written.get(name)}
     for name in sorted(cells.keys() - touched.keys()):
@@ -101,14 +112,17 @@ def sheet_row(episode: Episode) -> dict[str, object]:
     """An episode as it is now. Read back unchanged, it edits nothing."""
     facts, stored = episode.facts, episode.unedited()
     outcome = _with(episode, Change(exclude=False), "").facts.outcome
-    verdicts = set(episode.untrimmed().correction_kept[stored.source == Source.CORRECTION].tolist())
+    whole = episode.untrimmed()
+    verdicts = set(whole.correction_kept[whole.source == Source.CORRECTION].tolist())
     return {
         "episode": facts.id,
         **dict(zip(SHOWN_ONLY, (episode.provenance.bag, facts.kind.value, facts.round, len(stored)), strict=True)),
         "outcome": outcome.value * (outcome != Outcome.DISCARDED),
         "task": facts.task,
         "instruction": facts.instruction,
+        "takeover": "; ".join(map(str, takeovers_of(episode.edits))),
         "corrections": ("keep" if verdicts.pop() else "reject") if len(verdicts) == 1 else "",
+        "split": "; ".join(map(str, split_of(episode.edits))),
         "trim": f"{episode.rows[0]}..{episode.rows[-1]}" * (len(episode) < len(stored)),
         "mask": "; ".join(str(span) for edit in episode.edits for span in edit.change.mask),
         "exclude": "yes" if facts.outcome == Outcome.DISCARDED else "no",
@@ -130,10 +144,11 @@ def describe_change(change: Change, reason: str) -> str:
 
 
 class _Finder:
-    """Finds an episode by its id, the start of its id, or its bag's name."""
+    """Finds an episode by its id, the start of its id, or its bag's name; and a part as `ANY_OF_THOSE@FRAME`."""
 
     def __init__(self, dataset: Dataset) -> None:
-        self._by_id = {episode.path.stem.lower(): episode for episode in dataset}
+        self._by_id = {episode.path.stem.lower(): episode for episode in dataset.recordings}
+        self._parts = {episode.path.stem.lower(): episode for episode in dataset if PART_MARK in episode.path.stem}
         self._by_bag: dict[str, list[Episode]] = defaultdict(list)
 
     def find(self, name: str) -> Episode:
@@ -141,9 +156,16 @@ class _Finder:
             raise PaveError("episode: is empty")
         if episode := self._by_id.get(key := name.lower()):
             return episode
+        recording, _, first = name.rpartition(PART_MARK)
+        if self._parts and recording and first.isdecimal():
+            part_id = f"{self.find(recording).path.stem}{PART_MARK}{first}".lower()
+            if part_id not in self._parts:
+                raise PaveError(f"episode: no part is called {name!r}; {choices_hint(part_id, self._parts)}")
+            return self._parts[part_id]
         if not self._by_bag:  # Only now, since it opens every episode's file.
             for each in self._by_id.values():
-                self._by_bag[each.provenance.bag.lower()].append(each)
+                with suppress(DamagedFileError):  # It must not keep the others from being edited.
+                    self._by_bag[each.provenance.bag.lower()].append(each)
         found = self._by_bag.get(key.rstrip("/").rpartition("/")[2]) or [
             episode for known, episode in self._by_id.items() if len(key) >= _MIN_ID_PREFIX and known.startswith(key)
         ]
@@ -180,6 +202,10 @@ def _parse(cells: Mapping[str, str], episode: Episode, dataset: Dataset) -> dict
             values[column] = _one_span(column, ".." if fold(text) == "none" else text, episode)
         elif column == "mask":
             values[column] = _spans(column, text, episode)
+        elif column == "takeover":
+            values[column] = () if fold(text) == "none" else _takeovers(text, episode)
+        elif column == "split":
+            values[column] = () if fold(text) == "none" else _parts(text, episode)
     if "task" in values and values["task"] != episode.facts.task:
         task = dataset.profile.tasks.get(values["task"])
         values["step_limit"] = task.step_limit if task else 0
@@ -210,6 +236,30 @@ def _spans(column: str, text: str, episode: Episode) -> tuple[Span, ...]:
     return tuple(spans)
 
 
+def _takeovers(text: str, episode: Episode) -> tuple[Span, ...]:
+    if episode.facts.kind == Kind.DEMONSTRATION:
+        raise PaveError("takeover: a demonstration has none; if a policy acted, convert it with --source policy")
+    return _spans("takeover", text, episode)
+
+
+def _parts(text: str, episode: Episode) -> tuple[Span, ...]:
+    """Ranges are the parts themselves. Single numbers are the frames at which a new part starts."""
+    if PART_MARK in episode.path.stem:
+        raise PaveError(f"split: this is a part already; split its recording anew, {episode.header.facts.id}")
+    spans = sorted(_spans("split", text, episode), key=lambda span: span.first)
+    single = [span.first == span.last for span in spans]
+    if all(single):
+        starts = sorted({0, *(span.first for span in spans)})
+        ranges = [f"{first}..{following - 1}" for first, following in pairwise(starts)]
+        return _spans("split", " ".join([*ranges, f"{starts[-1]}..{len(episode.unedited()) - 1}"]), episode)
+    if any(single):
+        raise PaveError(f"split: {text!r} mixes ranges and single frames; write '0..99; 120..300', or '100; 250'")
+    for span, following in pairwise(spans):
+        if span.last is None or span.last >= following.first:
+            raise PaveError(f"split: the parts {span} and {following} overlap")
+    return tuple(spans)
+
+
 def _one_span(column: str, text: str, episode: Episode) -> Span:
     span, *others = _spans(column, text, episode)
     if others or (column == "trim" and text.isdecimal()):
@@ -220,13 +270,16 @@ def _one_span(column: str, text: str, episode: Episode) -> Span:
 def _news(values: dict[str, Any], episode: Episode, reason: str) -> Change:
     """The part of `values` that the episode does not have yet."""
     if values.pop("reset", False) and episode.edits:
-        values["reset"], episode = True, episode.unedited()
+        values["reset"], episode = True, episode.with_edits(())
     now, stored = sheet_row(episode), episode.unedited()
     if now["exclude"] == "yes" and not now["outcome"] and values.get("exclude") is False and "outcome" not in values:
         raise PaveError("exclude: the operator discarded it; to take it back, give it an outcome")
     same: dict[str, bool] = {
         name: values[name] == now[name] for name in ("outcome", "task", "instruction") if name in values
     }
+    if values.get("split") or split_of(episode.edits):
+        # The parts of a rollout have no outcome until they are given one, even if that is the recording's.
+        same["outcome"] = False
     # A new outcome takes back the operator's discard, unless the same row keeps the episode out.
     revived = not now["outcome"] and "outcome" in values
     same["exclude"] = values.get("exclude") == (now["exclude"] == "yes") and not revived
@@ -236,29 +289,43 @@ def _news(values: dict[str, Any], episode: Episode, reason: str) -> Change:
     if "mask" in values:
         known = [span for edit in episode.edits for span in edit.change.mask]
         values["mask"] = tuple(span for span in values["mask"] if span not in known)
+    same["split"] = values.get("split") == split_of(episode.edits)
+    if "takeover" in values:
+        marked = takeovers_of(episode.edits)
+        new = tuple(span for span in values["takeover"] if span not in marked)
+        same["takeover"] = not new if values["takeover"] else not takeovers_of(episode.untrimmed().edits)
+        values["takeover"] = new
     if "corrections" in values:
         span = values.get("corrections_in")
-        if not (stored.source[span.rows(stored.time_ns) if span else slice(None)] == Source.CORRECTION).any():
+        whole = episode.untrimmed()
+        if "takeover" in values and not same["takeover"]:
+            whole = _with(whole, Change(takeover=values["takeover"]), reason)
+        if not (whole.source[span.rows(stored.time_ns) if span else slice(None)] == Source.CORRECTION).any():
             raise PaveError("corrections: the episode has no correction" + f" in {span}" * bool(span))
         verdict = Change(corrections=values["corrections"], corrections_in=span)
-        whole = episode.untrimmed()
         unchanged = np.array_equal(_with(whole, verdict, reason).correction_kept, whole.correction_kept)
         same["corrections"] = same["corrections_in"] = unchanged
     return Change(**{name: value for name, value in values.items() if not same.get(name)})
 
 
 def _with(episode: Episode, change: Change, reason: str) -> Episode:
-    now = datetime.now(timezone.utc)
-    trial = Edit(id="", number=1, time=now, author="", episode_id=episode.facts.id, change=change, reason=reason)
-    return Episode(episode.path, in_force([*episode.edits, trial]))
+    trial = Edit(
+        id="",
+        number=sys.maxsize,
+        time=datetime.now(timezone.utc),
+        author="",
+        episode_id=episode.facts.id,
+        change=change,
+        reason=reason,
+    )
+    return episode.with_edits(in_force([*episode.edits, trial]))
 
 
-def _checked(episode: Episode) -> Episode:
-    facts = episode.facts
-    if facts.kind == Kind.ROLLOUT and 0 < facts.step_limit < len(episode):
-        raise PaveError(
-            f"task: {facts.task} has a step limit of {facts.step_limit}, and the episode {len(episode)} frames"
-        )
-    if episode.causes and facts.outcome == Outcome.SUCCESS and not episode.rescued:
+def _check(episode: Episode) -> None:
+    """Refuse what an episode would be after an edit, if it makes no sense."""
+    stated = episode.stated_facts
+    length = len(episode)
+    if stated.kind == Kind.ROLLOUT and 0 < stated.step_limit < length:
+        raise PaveError(f"task: {stated.task} has a step limit of {stated.step_limit}, and the episode {length} frames")
+    if episode.causes and stated.outcome == Outcome.SUCCESS and not episode.rescued:
         raise PaveError("cause: a success without a takeover has none; change the outcome too, or give the cause none")
-    return episode

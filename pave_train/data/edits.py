@@ -10,11 +10,14 @@ import numpy as np
 from pydantic import AwareDatetime, NonNegativeInt, PositiveInt
 
 from pave_core.arrays import Bools, Ints
-from pave_core.episode import EpisodeFacts, Outcome, Source
+from pave_core.episode import EpisodeFacts, EventKind, Kind, Outcome, Source
+from pave_core.errors import PaveError
 from pave_core.files import Model
 from pave_train.data.layout import Event, Frames
 
 MASKED = "masked by an edit"
+PART_MARK = "@"
+"""A part of a split recording has the recording's id, this mark, and its first frame's number. No file's id has it."""
 
 Cause = Literal["perception", "grasp", "sequencing", "placement", "recovery", "termination"]
 """Why an attempt failed, by the paper's Appendix B.13."""
@@ -63,11 +66,32 @@ class Change(Model):
     cause: tuple[Cause, ...] | None = None
     """The primary cause, and then any others."""
     spill: bool | None = None
+    takeover: tuple[Span, ...] | None = None
+    """More frames in which a person had taken over. No span at all takes back those that edits have marked."""
+    split: tuple[Span, ...] | None = None
+    """The episodes that the recording consists of. No span at all makes it one episode again."""
 
     @property
     def trains(self) -> bool:
         """Whether it can matter to training, or is only for the report."""
         return bool(self.model_dump(exclude_defaults=True).keys() - {"reset", "cause", "spill"})
+
+
+class Origin(Model):
+    """The stretch of another recorder's recording that an episode was made from.
+
+    Such an episode is named by its content, so another profile or scale gives it another id. This stays the same.
+    """
+
+    key: str
+    first_ns: int
+    last_ns: int
+
+    def matches(self, other: Origin) -> bool:
+        """Whether the two are of one recording, and share most of the shorter one's time."""
+        shared_ns = min(self.last_ns, other.last_ns) - max(self.first_ns, other.first_ns)
+        shorter_ns = min(self.last_ns - self.first_ns, other.last_ns - other.first_ns)
+        return self.key == other.key and 2 * shared_ns >= shorter_ns
 
 
 class Edit(Model):
@@ -81,12 +105,40 @@ class Edit(Model):
     episode_id: str
     change: Change
     reason: str = ""
+    origin: Origin | None = None
 
 
 def in_force(edits: Sequence[Edit]) -> tuple[Edit, ...]:
     """One episode's edits since its last reset."""
     last = max((i for i, edit in enumerate(edits) if edit.change.reset), default=0)
     return tuple(edit for edit in edits[last:] if edit.change != Change(reset=True))
+
+
+def split_of(edits: Sequence[Edit]) -> tuple[Span, ...]:
+    """The parts that these edits split a recording into; none if it is whole."""
+    return next((edit.change.split for edit in edits[::-1] if edit.change.split is not None), ())
+
+
+def takeovers_of(edits: Sequence[Edit]) -> tuple[Span, ...]:
+    """The takeovers that these edits mark."""
+    spans: tuple[Span, ...] = ()
+    for edit in edits:
+        if edit.change.takeover is not None:
+            spans = (*spans, *edit.change.takeover) if edit.change.takeover else ()
+    return spans
+
+
+def part_facts(facts: EpisodeFacts, part_id: str, edits: Sequence[Edit]) -> EpisodeFacts:
+    """The facts of one part of a split recording. `edits` are the recording's and the part's own, in order."""
+    facts = edited_facts(facts, edits).model_copy(update={"id": part_id})
+    if facts.kind == Kind.DEMONSTRATION or facts.outcome.excluded:
+        return facts
+    # A part of a rollout did not earn the outcome that the whole had before it was split.
+    last_split = max(i for i, edit in enumerate(edits) if edit.change.split)
+    since = [edit for i, edit in enumerate(edits) if i >= last_split or edit.episode_id == part_id]
+    if any(edit.change.outcome is not None for edit in since):
+        return facts
+    return facts.model_copy(update={"outcome": Outcome.UNKNOWN, "reason": "a part of a recording"})
 
 
 def edited_facts(facts: EpisodeFacts, edits: Sequence[Edit]) -> EpisodeFacts:
@@ -120,11 +172,17 @@ class View:
     correction_kept: Bools
 
 
-def edited_frames(stored: Frames, facts: EpisodeFacts, events: tuple[Event, ...], edits: Sequence[Edit]) -> View:
-    """Apply masks, verdicts and the last trim. `facts` and `events` are as stored."""
-    correction = stored.source == Source.CORRECTION
+def edited_frames(
+    stored: Frames, facts: EpisodeFacts, events: tuple[Event, ...], edits: Sequence[Edit], part: Span | None = None
+) -> View:
+    """Apply takeovers, masks, verdicts and the last trim, and keep only `part`. `facts` and `events` are as stored."""
+    frames = stored
+    if takeovers := takeovers_of(edits):
+        frames, events = _taken_over(stored, events, takeovers)
+    correction = frames.source == Source.CORRECTION
     run = np.cumsum(np.diff(correction.astype(int), prepend=0) != 0)
-    kept, rows, frames = correction & facts.corrections_kept, range(len(correction)), stored
+    kept = correction & facts.corrections_kept
+    rows = range(len(correction))
     for edit in edits:
         change = edit.change
         if change.corrections is not None:
@@ -134,6 +192,12 @@ def edited_frames(stored: Frames, facts: EpisodeFacts, events: tuple[Event, ...]
             rows = range(len(correction))[change.trim.rows(stored.time_ns)]
         for span in change.mask:
             frames = _masked(frames, span.rows(stored.time_ns), MASKED + f": {edit.reason}" * bool(edit.reason))
+    if part is not None:
+        within = part.rows(stored.time_ns)
+        rows = range(max(rows.start, within.start), min(rows.stop, within.stop))
+        if not rows:
+            raise PaveError(f"the trim leaves no frame of the part {part} of episode {facts.id}")
+        events = tuple(event for event in events if _is_within(event, within, len(correction)))
     if frames is not stored or len(rows) < len(correction):
         columns = {name: values[rows.start : rows.stop] for name, values in vars(frames).items()}
         columns["segment"] = _renumbered(columns["segment"])
@@ -142,6 +206,32 @@ def edited_frames(stored: Frames, facts: EpisodeFacts, events: tuple[Event, ...]
         frames = Frames(**columns)
         events = tuple(e.model_copy(update={"frame": min(max(0, e.frame - rows.start), len(rows))}) for e in events)
     return View(frames, rows, events, kept[rows.start : rows.stop])
+
+
+def _is_within(event: Event, rows: slice, length: int) -> bool:
+    """An event after the recording's last frame belongs to the part that has that frame."""
+    return bool(rows.start <= min(event.frame, length - 1) < rows.stop)
+
+
+def _taken_over(frames: Frames, events: tuple[Event, ...], spans: Sequence[Span]) -> tuple[Frames, tuple[Event, ...]]:
+    """Make corrections of these frames, in segments of their own, as if the takeovers had been recorded."""
+    marked = np.zeros_like(frames.valid)
+    for span in spans:
+        marked[span.rows(frames.time_ns)] = True
+    recorded = frames.source == Source.CORRECTION
+    change = np.diff((marked | recorded).astype(int), prepend=0)
+    new_segment = frames.valid & ((change != 0) | (np.diff(frames.segment, prepend=-1) != 0))
+    starts = np.flatnonzero((change > 0) & ~recorded).tolist()
+    added = [Event(kind=EventKind.TAKEOVER, cause="marked by an edit", origin="edit", frame=t) for t in starts]
+    frames = replace(
+        frames,
+        source=np.where(marked, Source.CORRECTION.value, frames.source),
+        policy_id=np.where(marked, "", frames.policy_id),
+        chunk_id=np.where(marked, 0, frames.chunk_id),
+        chunk_index=np.where(marked, 0, frames.chunk_index),
+        segment=np.where(frames.valid, np.cumsum(new_segment) - 1, -1),
+    )
+    return frames, tuple(sorted((*events, *added), key=lambda event: event.frame))
 
 
 def _masked(frames: Frames, rows: slice, reason: str) -> Frames:

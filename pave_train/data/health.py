@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import Literal
 
 import cv2
@@ -22,7 +23,7 @@ from pave_core.files import Model
 from pave_core.kinematics import ROTATIONS, rotation_matrix, rotation_vector
 from pave_core.parallel import run_jobs
 from pave_core.profile import Profile, joint_names
-from pave_train.data import layout, ranges
+from pave_train.data import ranges
 from pave_train.data.dataset import Dataset, Episode, image_sizes
 from pave_train.data.edit_log import edits_in_force
 from pave_train.data.masks import MaskSettings
@@ -44,6 +45,7 @@ _NOTES_SHOWN = 8
 Code = Literal[
     "damaged", "frozen_camera", "black_camera", "constant_dimension", "idle_start", "idle_end", "guard_would_clip",
     "action_repeats_state", "duplicate", "too_short", "orphan_edit", "out_of_range", "spike", "other_units",
+    "no_state_range",
 ]  # fmt: skip
 
 
@@ -80,9 +82,20 @@ class _Inspection:
     """Of `state` and `action`; empty if the episode trains nothing."""
 
 
+@dataclass
+class _Robot:
+    """A profile, and its envelope, which takes longer to build than an episode takes to check."""
+
+    profile: Profile
+
+    @cached_property
+    def envelope(self) -> Envelope:
+        return Envelope(self.profile)
+
+
 def check_dataset(dataset: Dataset, horizon: int) -> Health:
     """Read every episode in full. Those that are excluded are checked for damage only."""
-    inspect = partial(_inspect, dataset.profile, every_camera=True)
+    inspect = partial(_inspect, _Robot(dataset.stated_profile), every_camera=True)
     findings = _findings(dataset, list(run_jobs(inspect, dataset[:], "Checking episodes", light=True)), horizon)
     return Health(
         episodes=len(dataset),
@@ -102,7 +115,8 @@ def dataset_warnings(dataset: Dataset, horizon: int = MaskSettings().horizon, wi
         with_notes: Also repeat what conversion noted of the recordings, such as a missing part or a rival publisher.
             A caller that has just printed those notes leaves them out.
     """
-    inspections = [_inspect(dataset.profile, episode, every_camera=False) for episode in dataset]
+    robot = _Robot(dataset.stated_profile)
+    inspections = [_inspect(robot, episode, every_camera=False) for episode in dataset]
     by_code = defaultdict(list)
     for finding in _findings(dataset, inspections, horizon):
         by_code[finding.code].append(finding)
@@ -132,11 +146,22 @@ def _findings(dataset: Dataset, inspections: list[_Inspection], horizon: int) ->
     """Add what shows only when episodes are compared."""
     used = [(episode, found) for episode, found in zip(dataset, inspections, strict=True) if found.spreads]
     findings = _compare(dataset.profile, used, horizon) if used else []
+    if not dataset.profile.state_range and any(episode.facts.kind == Kind.ROLLOUT for episode, _ in used):
+        findings.append(_state_range_wanted([found.spreads["state"] for _, found in used]))
     for episode, found in zip(dataset, inspections, strict=True):
         for code, message in found.findings:
             bag = "" if code == "damaged" else episode.provenance.bag
             findings.append(Finding(code=code, episode_id=episode.path.stem, bag=bag, message=message))
     return [*findings, *_orphans(dataset)]
+
+
+def _state_range_wanted(spreads: list[Spread]) -> Finding:
+    covering = json.dumps(ranges.covering_range(spreads))
+    message = (
+        f"the critic will need the profile to state one, such as `state_range: {covering}`, which covers these "
+        "episodes; add it, and convert again with --robot"
+    )
+    return Finding(code="no_state_range", message=message)
 
 
 def _compare(profile: Profile, used: list[tuple[Episode, _Inspection]], horizon: int) -> list[Finding]:
@@ -173,10 +198,11 @@ def _dimensions(profile: Profile) -> dict[str, tuple[str, ...]]:
     return {"state": profile.state_names, "action": profile.action_names}
 
 
-def _inspect(profile: Profile, episode: Episode, every_camera: bool) -> _Inspection:
+def _inspect(robot: _Robot, episode: Episode, every_camera: bool) -> _Inspection:
+    profile = robot.profile
     found = _Inspection()
     try:
-        layout.verify_episode(episode.path)
+        episode.verify()
         if episode.facts.outcome.excluded or not episode.valid.any():
             return found
         for camera in profile.cameras:
@@ -184,7 +210,7 @@ def _inspect(profile: Profile, episode: Episode, every_camera: bool) -> _Inspect
                 found.findings += _camera(episode, camera, profile.rate_hz)
     except PaveError as error:
         return _Inspection([("damaged", str(error))])
-    found.findings += [*_clipped(episode, profile), *_echoes(episode, profile)]
+    found.findings += [*_clipped(episode, robot), *_echoes(episode, profile)]
     for part, names in _dimensions(profile).items():
         spread = found.spreads[part] = Spread.of(getattr(episode, part)[episode.valid])
         stated = ranges.stated_ranges(profile, part)
@@ -265,12 +291,15 @@ def _idle_ends(episode: Episode, span: Floats, rate_hz: float) -> Iterator[tuple
         )
 
 
-def _clipped(episode: Episode, profile: Profile) -> Iterator[tuple[Code, str]]:
+def _clipped(episode: Episode, robot: _Robot) -> Iterator[tuple[Code, str]]:
     """Actions that the policy could learn but never execute."""
+    profile = robot.profile
     if profile.limits is None or (profile.space == "joint" and profile.action_names != joint_names(profile.state)):
         return
     task = profile.tasks.get(episode.facts.task)
-    stride, envelope, action = Stride.of(profile, task.limits if task else None), Envelope(profile), episode.action
+    stride = Stride.of(profile, task.limits if task else None)
+    envelope = robot.envelope
+    action = episode.action
     steps = np.diff(action, axis=0, append=action[-1:])
     steps[np.diff(episode.segment, append=-1) != 0] = 0
     if profile.space == "tool":
@@ -303,23 +332,19 @@ def _clipped(episode: Episode, profile: Profile) -> Iterator[tuple[Code, str]]:
 def _echoes(episode: Episode, profile: Profile) -> Iterator[tuple[Code, str]]:
     """A measured value stored as the command: a policy that learns it commands the robot to stay where it is."""
     person = episode.valid & (episode.source != Source.POLICY)
-    by_shift = defaultdict(list)
-    for a, name in enumerate(profile.action_names):
-        if name not in profile.state_names:
-            continue
-        state, action = episode.state[:, profile.state_names.index(name)], episode.action[:, a]
-        moving = person[:-1] & (np.abs(np.diff(state)) > 100 * CONSTANT_RANGE)
-        if moving.sum() < 5:
-            continue
-        for shift, words in enumerate(("the state", "the next frame's state")):
-            error = np.abs(action[:-1] - state[shift : len(state) - 1 + shift])[moving]
-            if np.mean(error <= 0.01 * np.abs(np.diff(state))[moving]) >= _ECHO_SHARE:
-                by_shift[words].append(name)
-    for words, names in by_shift.items():
-        yield "action_repeats_state", f"the action merely repeats {words} in {', '.join(names)}"
+    shared = [name for name in profile.action_names if name in profile.state_names]
+    state = episode.state[:, [profile.state_names.index(name) for name in shared]]
+    action = episode.action[:-1, [profile.action_names.index(name) for name in shared]]
+    steps = np.abs(np.diff(state, axis=0))
+    moving = person[:-1, None] & (steps > 100 * CONSTANT_RANGE)
+    moves = moving.sum(axis=0)
+    for words, measured in (("the state", state[:-1]), ("the next frame's state", state[1:])):
+        repeats = (moving & (np.abs(action - measured) <= 0.01 * steps)).sum(axis=0)
+        if names := [shared[i] for i in np.flatnonzero((moves >= 5) & (repeats >= _ECHO_SHARE * moves))]:
+            yield "action_repeats_state", f"the action merely repeats {words} in {', '.join(names)}"
 
 
 def _orphans(dataset: Dataset) -> Iterator[Finding]:
-    present = {episode.path.stem for episode in dataset}
+    present = {episode.path.stem for episode in (*dataset.recordings, *dataset)}
     for episode_id in sorted(edits_in_force(dataset.path).keys() - present):
         yield Finding(code="orphan_edit", episode_id=episode_id, message="it has edits, but is not in the dataset")

@@ -64,6 +64,7 @@ def take_inventory(episodes: Iterable[Episode], settings: MaskSettings) -> Inven
     """Count the frames, chunks and pairs of `episodes`."""
     totals, outcomes, reasons, no_chunk = Counter[str](), Counter[str](), Counter[str](), Counter[str]()
     groups, excluded = defaultdict[tuple[str, int, str], Counter[str]](Counter), {}
+    recordings: set[str] = set()
     for episode in episodes:
         facts, masks = episode.facts, episode_masks(episode, settings)
         start, end = segment_bounds(episode.segment)
@@ -83,14 +84,16 @@ def take_inventory(episodes: Iterable[Episode], settings: MaskSettings) -> Inven
             counts = {name: int(mask[sources == source].sum()) for name, mask in counted.items()}
             groups[facts.task, facts.round, source].update(counts, episodes=1)
             totals.update(counts)
+        first_part = episode.header.facts.id not in recordings
+        recordings.add(episode.header.facts.id)
         totals.update(
             episodes=1,
             takeover_episodes=int(episode.rescued),
             stopped_episodes=int(episode.stopped),
             cut_episodes=int(not facts.ended),
-            edited_episodes=int(bool(episode.edits)),
-            trimmed_frames=episode.header.length - len(episode),
-            lost_steps=episode.provenance.lost_steps,
+            edited_episodes=int(episode.unedited() is not episode),
+            trimmed_frames=(episode.header.length if first_part else 0) - len(episode),
+            lost_steps=episode.provenance.lost_steps if first_part else 0,
             short_corrections=int((correction_starts & (end - start + 1 < settings.horizon)).sum()),
         )
         outcomes[f"{facts.kind}/{facts.outcome}"] += 1

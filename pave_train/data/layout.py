@@ -15,17 +15,21 @@ from numpy.typing import NDArray
 
 from pave_core.arrays import Bools, Floats, Ints
 from pave_core.episode import EpisodeFacts, EventKind
-from pave_core.errors import PaveError
 from pave_core.files import Model, Stored, key_of, sync, validate
+from pave_core.limits import Range
 from pave_core.profile import Profile
+from pave_train.data.checksums import DamagedFileError, Gap, check_arrow, read_sealed_json, seal_arrow
 
 MANIFEST = "dataset.json"
+INFERRED_PROFILE = "robot.yaml"
 EPISODES = "episodes"
 SUFFIX = ".arrow"
 IMAGE_PREFIX = "image/"
 JPEG_QUALITY = 95
 """For images that come as pixels: from a video, a benchmark's files, or its simulator."""
 _HEADER_KEY = b"pave"
+_REMEDY = "convert or import its recording again, or delete this file"
+_IMAGE_STARTS = (b"\xff\xd8\xff", b"\x89PN")
 _BATCH_BYTES = 1 << 23
 """Of images, in one record batch: about the most that writing holds in memory."""
 
@@ -34,7 +38,7 @@ Images = Mapping[str, Sequence[bytes | None]]
 """For each camera, one JPEG or PNG a frame; None on an invalid frame."""
 
 
-class DamagedEpisodeError(PaveError):
+class DamagedEpisodeError(DamagedFileError):
     """An episode's file cannot be read."""
 
 
@@ -42,6 +46,8 @@ class Manifest(Stored):
     """`dataset.json`. It lists no episodes, so adding one is a single rename."""
 
     profile: Profile
+    derived_state_range: tuple[Range, ...] = ()
+    """What the episodes of other recorders span, where the profile states no `state_range`."""
 
 
 class Event(Model):
@@ -108,6 +114,14 @@ class Frames:
     invalid_reason: Strings
 
 
+def read_manifest(dataset: Path) -> Manifest:
+    """Read a dataset's `dataset.json`, checked against its hash."""
+    try:
+        return read_sealed_json(Manifest, dataset / MANIFEST)
+    except DamagedFileError as error:
+        raise DamagedFileError(f"{error}; convert or import the dataset's recordings again to restore it") from None
+
+
 def episode_files(dataset: Path) -> list[Path]:
     """A dataset's episode files, in order of id."""
     return sorted((dataset.absolute() / EPISODES).glob(f"[!.]*{SUFFIX}"), key=lambda file: file.stem)
@@ -141,11 +155,12 @@ def write_episode(
                 arrays += [_binary(column) for column in zip(*rows, strict=True)]
                 writer.write_batch(pa.record_batch(arrays, schema=schema))
                 start, size, rows = end, 0, []
+    seal_arrow(path, _image_bytes_in(path))  # `frames_key` covers the images, which need not be hashed twice.
     sync(path)  # Or a power cut could leave a sound header over pages of zeros.
     return header
 
 
-def content_key(frames: Frames, images: Mapping[str, Iterable[bytes | None]]) -> str:
+def content_key(frames: Frames, images: Mapping[str, Iterable[bytes | pa.Buffer | None]]) -> str:
     """The hash that is an episode's `frames_key`."""
     content = hashlib.sha256()
     for field in fields(Frames):
@@ -165,28 +180,92 @@ def _binary(images: Sequence[bytes | None]) -> pa.Array:
     return pa.Array.from_buffers(pa.large_binary(), len(images), list(map(pa.py_buffer, buffers)))
 
 
+def _image_bytes_in(path: Path) -> list[Gap]:
+    """Where the images lie in a file that has just been written."""
+    with pa.memory_map(str(path)) as file:
+        whole = file.read_buffer()
+    table = _read_table(whole)
+    blocks = [block for camera in cameras_in(table) for block in _image_blocks(table, camera)]
+    return [(block.address - whole.address, block.address - whole.address + block.size) for block in blocks]
+
+
+def _image_blocks(table: pa.Table, camera: str) -> list[pa.Buffer]:
+    """A camera's images, end to end, in one block for each record batch that has any."""
+    blocks = []
+    for chunk in table[IMAGE_PREFIX + camera].chunks:
+        first, end = _image_offsets(chunk)[[0, -1]].tolist()
+        if end > first:
+            blocks.append(chunk.buffers()[2].slice(first, end - first))
+    return blocks
+
+
+def _read_table(whole: pa.Buffer) -> pa.Table:
+    return pa.ipc.open_file(whole, options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()
+
+
 def map_episode(path: Path) -> tuple[Header, pa.Table]:
-    """Map an episode's file. The mapping lives as long as the table, and holds no file descriptor."""
+    """Map an episode's file, of which all but the images is checked. The mapping holds no file descriptor."""
+    header, table, sealed = open_episode(path)
+    if not sealed:
+        check_unsealed(path, header, table)
+    return header, table
+
+
+def open_episode(path: Path) -> tuple[Header, pa.Table, bool]:
+    """Map an episode's file, and say whether it is sealed. If it is not, `check_unsealed` must come before any use."""
     try:
         with pa.memory_map(str(path)) as file:
-            table = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()
+            sealed = check_arrow(file.fileno())
+            whole = file.read_buffer()
+        table = _read_table(whole)
+        if not sealed:
+            table.validate(full=True)
+            # Arrow writes the schema at both ends of a file. Nothing else vouches for names and provenance.
+            if not pa.ipc.open_stream(whole.slice(8)).schema.equals(table.schema, check_metadata=True):
+                raise ValueError("it has changed since it was written")
         header = json.loads((table.schema.metadata or {})[_HEADER_KEY])
     except (pa.ArrowException, OSError, KeyError, ValueError) as error:
-        raise DamagedEpisodeError(f"{path}: not a readable episode ({error}); convert its bag again") from None
-    return validate(Header, header, path), table
+        raise DamagedEpisodeError(f"{path}: not a readable episode ({error}); {_REMEDY}") from None
+    return validate(Header, header, path), table, sealed
+
+
+def check_content(path: Path, header: Header, table: pa.Table) -> None:
+    """Hash an episode's columns and images, and raise `DamagedEpisodeError` unless they are as they were written."""
+    try:
+        images = {camera: _image_blocks(table, camera) for camera in cameras_in(table)}
+        key = content_key(read_frames(table), images)
+    except (pa.ArrowException, KeyError, ValueError, IndexError, TypeError):
+        key = ""
+    if key != header.frames_key:
+        raise DamagedEpisodeError(f"{path}: has changed since it was written; {_REMEDY}")
+
+
+def check_unsealed(path: Path, header: Header, table: pa.Table) -> None:
+    """Check all of a file from before seals, whose hashes say nothing of where one image ends and the next begins."""
+    check_content(path, header, table)
+    in_place = all(
+        _images_in_place(chunk, valid.to_numpy(zero_copy_only=False))
+        for camera in cameras_in(table)
+        for chunk, valid in zip(table[IMAGE_PREFIX + camera].chunks, table["valid"].chunks, strict=True)
+    )
+    if not in_place or key_of(header.facts, header.events, header.frames_key) != header.key:
+        raise DamagedEpisodeError(f"{path}: has changed since it was written; {_REMEDY}")
+
+
+def _images_in_place(chunk: pa.Array, valid: Bools) -> bool:
+    """Whether each valid frame of a record batch has an image that starts as one does, and no other frame has any."""
+    offsets = _image_offsets(chunk)
+    flags, _, data = chunk.buffers()
+    present = np.unpackbits(np.frombuffer(flags, np.uint8), count=len(chunk), bitorder="little") if flags else True
+    if np.any(present != valid) or ((np.diff(offsets) > 0) != valid).any():
+        return False
+    view = memoryview(data or b"")
+    return all(view[start : start + 3].tobytes() in _IMAGE_STARTS for start in offsets[:-1][valid].tolist())
 
 
 def verify_episode(path: Path) -> None:
     """Read all of an episode's file, and raise `DamagedEpisodeError` unless it is as it was written."""
-    header, table = map_episode(path)
-    try:
-        table.validate(full=True)
-        names = [name for name in table.column_names if name.startswith(IMAGE_PREFIX)]
-        key = content_key(read_frames(table), {name: (cell.as_py() for cell in table[name]) for name in names})
-    except (pa.ArrowException, KeyError, ValueError):
-        key = ""
-    if key != header.frames_key or key_of(header.facts, header.events, key) != header.key:
-        raise DamagedEpisodeError(f"{path}: has changed since it was written; delete it and convert its bag again")
+    check_content(path, *map_episode(path))
 
 
 def cameras_in(table: pa.Table) -> list[str]:

@@ -20,6 +20,8 @@ OTHER_UNIT_RATIO = 20
 _LEAST_MOTION = 0.01
 """A dimension that spans less than this may show nothing but its sensor's noise."""
 _SAMPLED_ROWS = 64
+_RANGE_WIDTHS = 3
+"""A derived range reaches at most this many times the width of the usual values beyond them."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,25 @@ class Spread:
 
 def usual_range(spreads: list[Spread]) -> Floats:
     """The 1st and the 99th percentile [2, size] of each dimension over some episodes."""
-    return np.asarray(np.percentile(np.concatenate([spread.sample for spread in spreads]), [1, 99], axis=0))
+    rows = np.sort(np.concatenate([spread.sample for spread in spreads]), axis=0)
+    outer = len(rows) // 100
+    return rows[[outer, -1 - outer]]
+
+
+def covering_range(spreads: list[Spread]) -> tuple[tuple[float, float], ...]:
+    """A `state_range` for these episodes: what they span, less their spikes, and widened to round numbers.
+
+    With round numbers, one more episode seldom changes the range, which would invalidate the labels.
+    """
+    usual_low, usual_high = usual_range(spreads)
+    usual_width = usual_high - usual_low
+    reach = np.where(usual_width > _LEAST_MOTION, _RANGE_WIDTHS * usual_width, np.inf)
+    low = np.maximum(np.min([spread.lowest for spread in spreads], axis=0), usual_low - reach)
+    high = np.minimum(np.max([spread.highest for spread in spreads], axis=0), usual_high + reach)
+    step = 2 ** np.floor(np.log2(np.maximum(high - low, _LEAST_MOTION) / 4))
+    low = np.floor(low / step - 0.25) * step
+    high = np.ceil(high / step + 0.25) * step
+    return tuple(zip(low.tolist(), high.tolist(), strict=True))
 
 
 def stated_ranges(profile: Profile, part: str) -> dict[str, tuple[float, float, str]]:

@@ -10,14 +10,18 @@ from typing import Literal
 
 import numpy as np
 
-from pave_core.episode import Outcome
+from pave_core.episode import Kind, Outcome
 from pave_core.errors import PaveError
-from pave_core.files import locked, read_json, write_json
+from pave_core.files import locked
 from pave_core.profile import Profile
-from pave_train.data import layout
-from pave_train.data.compatibility import check_compatible
-from pave_train.data.edit_log import carry_over
+from pave_core.progress import console
+from pave_core.tables import printable
+from pave_train.data import layout, mapping
+from pave_train.data.checksums import DamagedFileError, write_sealed_json
+from pave_train.data.compatibility import check_compatible, conversion_key
+from pave_train.data.edit_log import READING_MARK, carry_over, complete_copies, edited_origins, origin_key, origin_of
 from pave_train.data.layout import Header, Manifest
+from pave_train.data.ranges import Spread, covering_range
 
 _STAGING = ".staging"
 _FRAMES_AT_A_CUT = 3
@@ -30,50 +34,108 @@ class Store:
         self._path = path
         self._mix_platforms = mix_platforms
         self.staging = path / _STAGING
-        self.profile: Profile | None = None
-        self.headers: dict[str, Header] = {}
-        if (path / layout.MANIFEST).is_file():
-            self.profile = read_json(Manifest, path / layout.MANIFEST).profile
-        elif any(not entry.name.startswith(".") and entry.name != "annotations" for entry in path.iterdir()):
-            raise PaveError(f"{path}: neither empty nor a dataset; give --out a new folder")
+        self._manifest = self._read_manifest()
+        self._changed = False
+        self._sound: dict[str, Header] = {}
+        self._damaged: set[str] = set()
         for file in layout.episode_files(path):
-            with suppress(layout.DamagedEpisodeError):  # Taken as absent, it is made again from its bag.
-                self.headers[file.stem] = layout.map_episode(file)[0]
-        self._platforms = {header.facts.platform for header in self.headers.values()}
+            try:
+                self._sound[file.stem] = mapping.mapped(file, with_images=True)[0]
+            except layout.DamagedEpisodeError:  # Taken as absent, it is made again from its recording.
+                self._damaged.add(file.stem)
+        self._platforms = {header.facts.platform for header in self._sound.values()}
+        self._edited = edited_origins(path)
+
+    def _read_manifest(self) -> Manifest | None:
+        """None if the dataset is new, or if its manifest must be made again."""
+        if (self._path / layout.MANIFEST).is_file():
+            with suppress(DamagedFileError):
+                return layout.read_manifest(self._path)
+        elif not layout.episode_files(self._path):
+            own = ("annotations", layout.EPISODES, layout.INFERRED_PROFILE)
+            if any(not entry.name.startswith(".") and entry.name not in own for entry in self._path.iterdir()):
+                raise PaveError(f"{self._path}: neither empty nor a dataset; give --out a new folder")
+        return None
+
+    @property
+    def profile(self) -> Profile | None:
+        """The dataset's profile, unless it has none yet."""
+        return self._manifest.profile if self._manifest else None
+
+    @property
+    def headers(self) -> dict[str, Header]:
+        """By id, the episodes that are up to date. Without a manifest none is, since only converting restores it."""
+        return self._sound if self._manifest else {}
 
     def admit(self, file: Path, header: Header, profile: Profile) -> Literal["added", "replaced", "known"]:
         """Move a staged file into the dataset, unless that has the same episode or a fuller copy of it."""
         facts = header.facts
         if self.profile is not None:
             check_compatible(profile, self.profile, "the dataset's")
+        elif self._sound:
+            self._restore_manifest(profile)
         if self._platforms and facts.platform not in self._platforms and not self._mix_platforms:
             raise PaveError(
                 f"a {facts.platform} episode, but the dataset holds {next(iter(self._platforms))} episodes; "
                 "give --mix-platforms to train on both"
             )
-        old = self.headers.get(facts.id) or self._other_copy(file, header)
+        old = self._sound.get(facts.id) or self._other_copy(file, header)
         if old is not None and not _supersedes(header, old):
             return "known"
-        self._adopt(profile)
+        self.adopt(profile)
         (self._path / layout.EPISODES).mkdir(exist_ok=True)
-        if old is not None and old.facts.id != facts.id:
-            carry_over(self._path, old.facts.id, facts.id)
-            self._file(self.headers.pop(old.facts.id)).unlink()
+        earlier_id = old.facts.id if old else self._edited_as(file, header)
+        if earlier_id is not None and earlier_id != facts.id:
+            carry_over(self._path, earlier_id, facts.id)
+            self._edited.pop(earlier_id, None)
+        for replaced_id in {each.facts.id for each in (old, *self._overlapping(file, header)) if each} - {facts.id}:
+            self._file(self._sound.pop(replaced_id)).unlink()
         file.replace(self._file(header))
-        self.headers[facts.id] = header
+        mapping.remember_written(self._file(header))
+        self._sound[facts.id] = header
         self._platforms.add(facts.platform)
+        self._changed = True
+        if facts.id in self._damaged:
+            self._damaged.remove(facts.id)
+            console.print(printable(f"{self._file(header)}: was damaged, and has been made again"))
         if old is None:
             return "added"
         return "known" if old.key == header.key else "replaced"
 
+    def _restore_manifest(self, profile: Profile) -> None:
+        """Only a profile that made one of the episodes is known to describe them."""
+        if all(header.provenance.profile_key != conversion_key(profile) for header in self._sound.values()):
+            raise PaveError(
+                f"{self._path / layout.MANIFEST} is damaged or missing; to restore it, first convert or import one "
+                "of the dataset's own recordings again, with the same profile"
+            )
+        self.adopt(profile)
+        console.print(printable(f"{self._path / layout.MANIFEST}: was damaged or missing, and has been made again"))
+
+    def _edited_as(self, file: Path, header: Header) -> str | None:
+        """The id that a new episode had when it was edited, in a dataset that has been deleted since."""
+        if not self._edited or header.facts.id in self._edited:
+            return None
+        origin = origin_of(file)
+        gone = (each for each in self._edited if each not in self._sound)
+        return next((each for each in gone if origin and origin.matches(self._edited[each])), None)
+
     def _file(self, header: Header) -> Path:
         return self._path / layout.EPISODES / f"{header.facts.id}{layout.SUFFIX}"
 
+    def _overlapping(self, file: Path, new: Header) -> list[Header]:
+        """The episodes that were made from the same stretch of the same recording, and would train it twice."""
+        key = origin_key(new)
+        same_recording = (old for old in self._sound.values() if old.provenance.bag_key.startswith(key))
+        return [old for old in same_recording if _same_stretch(file, self._file(old))]
+
     def _other_copy(self, file: Path, new: Header) -> Header | None:
-        """Another recorder's episode is named by its content, so a filtered or a cut copy comes under another id."""
+        """Another recorder's episode is named by its content, so a filtered, cut or scaled copy has another id."""
         if not new.provenance.tags_key:
             return None
-        for old in self.headers.values():
+        if overlapping := self._overlapping(file, new):
+            return overlapping[0]
+        for old in self._sound.values():
             if old.provenance.tags_key and abs(old.start_ns - new.start_ns) < 1e9:
                 (short, short_file), (_, long_file) = sorted(
                     [(new, file), (old, self._file(old))], key=lambda pair: (pair[0].length, pair[0].facts.ended)
@@ -82,14 +144,45 @@ class Store:
                     return old
         return None
 
-    def _adopt(self, profile: Profile) -> None:
-        """The dataset keeps its first profile, and learns the tasks that later ones add."""
+    def adopt(self, profile: Profile, replace_state_range: bool = False) -> None:
+        """The dataset keeps its first profile. It learns the tasks that later ones add, and a range that it lacks."""
         if self.profile is not None:
-            if profile.tasks.keys() <= self.profile.tasks.keys():
-                return
-            profile = self.profile.model_copy(update={"tasks": profile.tasks | self.profile.tasks})
-        write_json(self._path / layout.MANIFEST, Manifest(profile=profile))
-        self.profile = profile
+            learnt: dict[str, object] = {}
+            if not profile.tasks.keys() <= self.profile.tasks.keys():
+                learnt["tasks"] = profile.tasks | self.profile.tasks
+            if profile.state_range and (replace_state_range or not self.profile.state_range):
+                learnt["state_range"] = profile.state_range
+            profile = self.profile.model_copy(update=learnt)
+        if profile != self.profile:
+            self._write_manifest(Manifest(profile=profile))
+
+    def finish(self) -> None:
+        """Derive the state's range if the profile states none, and give each copy of the edit log every edit."""
+        if self._manifest is None:
+            return
+        complete_copies(self._path)
+        if self._manifest.profile.state_range or (self._manifest.derived_state_range and not self._changed):
+            return
+        if not any(header.provenance.tags_key for header in self._sound.values()):
+            return  # PAVE recorded them all, so the robot has a profile of its own in which to state the range.
+        spreads = []
+        for header in self._sound.values():
+            frames = layout.read_frames(mapping.mapped(self._file(header))[1])
+            if header.facts.kind != Kind.EVALUATION and not header.facts.outcome.excluded and frames.valid.any():
+                spreads.append(Spread.of(frames.state[frames.valid]))
+        if spreads:
+            self._write_manifest(self._manifest.model_copy(update={"derived_state_range": covering_range(spreads)}))
+
+    def _write_manifest(self, manifest: Manifest) -> None:
+        write_sealed_json(self._path / layout.MANIFEST, manifest)
+        self._manifest = manifest
+
+
+def _same_stretch(file: Path, other_file: Path) -> bool:
+    """One recording may hold many episodes."""
+    origin = origin_of(file)
+    other = origin_of(other_file)
+    return origin is not None and other is not None and origin.matches(other)
 
 
 def _begins(longer: Path, cut: Path) -> bool:
@@ -113,11 +206,13 @@ def _supersedes(new: Header, old: Header) -> bool:
     if discarded[0] != discarded[1]:  # A copy that was made before the discard must not undo it.
         return discarded[0]
     recipes = [(p.converter_version, p.profile_key, p.tags_key) for p in (new.provenance, old.provenance)]
-    same_bag = new.provenance.bag_key == old.provenance.bag_key
+    same_bag = origin_key(new) == origin_key(old)
     fullness = [(header.facts.ended, header.length, -header.provenance.lost_steps) for header in (new, old)]
     if not same_bag and fullness[0] != fullness[1]:
         return fullness[0] > fullness[1]
     if recipes[0] != recipes[1] or same_bag:
+        return True
+    if READING_MARK in new.provenance.bag_key:  # Its source states the words and the outcome, and has been revised.
         return True
     if new.key != old.key and new.facts.ended and not new.provenance.tags_key:
         raise PaveError(f"its episode has the id {new.facts.id} of the different bag {old.provenance.bag}")
@@ -137,6 +232,7 @@ def open_store(path: Path, mix_platforms: bool) -> Iterator[Store]:
         store.staging.mkdir(exist_ok=True)
         try:
             yield store
+            store.finish()
         finally:
             shutil.rmtree(store.staging, ignore_errors=True)
             if new and not any(path.iterdir()):

@@ -23,8 +23,10 @@ from pave_train.data.timeline import Tick
 from pave_train.formats.benchmark_hdf5 import HELD_OUT, libero_inputs, robotwin_inputs
 from pave_train.formats.hdf5 import find_hdf5
 from pave_train.formats.lerobot_columns import Choices
-from pave_train.formats.lerobot_import import LeRobotInput, after_gap, floats_of, lerobot_inputs
-from pave_train.formats.lerobot_layout import IMAGES, INFO, read_layout
+from pave_train.formats.lerobot_episode import LeRobotInput
+from pave_train.formats.lerobot_import import lerobot_inputs
+from pave_train.formats.lerobot_layout import IMAGES, INFO, read_info
+from pave_train.formats.lerobot_rows import after_gap, floats_of
 
 BENCHMARKS = ("libero", "robotwin")
 CLEAN_PER_TASK = 50
@@ -79,7 +81,7 @@ def import_demonstrations(
     profile, inputs = load_profile(benchmark), list[Input]()
     with report.noting(path):
         if (path / INFO).is_file():
-            inputs += _copies(path, profile, tasks, names or {}, features or {})
+            inputs += _copies(path, profile, tasks, names or {}, features or {}, report)
         elif not (files := find_hdf5(path)):
             raise PaveError(f"holds no HDF5 file and no {INFO}" if path.exists() else "no such file or folder")
         else:
@@ -92,11 +94,16 @@ def import_demonstrations(
 
 
 def _copies(
-    root: Path, profile: Profile, tasks: Sequence[str], names: Mapping[str, str], features: Mapping[str, str]
+    root: Path,
+    profile: Profile,
+    tasks: Sequence[str],
+    names: Mapping[str, str],
+    features: Mapping[str, str],
+    report: Report,
 ) -> list[_Copy]:
     if re.search(r"libero.?plus|randomi[sz]ed|(\b|_)random(\b|_)", "/".join(root.resolve().parts[-2:]), re.IGNORECASE):
         raise PaveError(f"by its name it is not clean; {HELD_OUT}")
-    info, given = read_layout(root)[0], {"source": "demonstration", "outcome": "success"}
+    info, given = read_info(root), {"source": "demonstration", "outcome": "success"}
     usual = {
         camera: key
         for camera, aliases in CAMERA_ALIASES.items()
@@ -108,14 +115,16 @@ def _copies(
             raise PaveError("a copy of RoboTwin does not name its task; keep one copy for each, and give --task")
         given["task"] = tasks[0]
     as_labelled = profile.model_copy(update={"rate_hz": info.fps})
-    choices, copies = Choices(features=usual | dict(features), by_order=True), []
-    for each in lerobot_inputs(root, as_labelled, {**given}, choices):
+    choices, copies = Choices(features=usual | {"outcome": "none"} | dict(features), by_order=True), []
+    for each in lerobot_inputs(root, as_labelled, {**given}, choices, report):
         words = each.tags.instruction.strip()
         task = names.get(words, words.replace(" ", "_")) if profile.name == "libero" else tasks[0]
         own = {field.name: getattr(each, field.name) for field in fields(each)}
         own.update(profile=profile, tags=each.tags.model_copy(update={"task": task}), piece=None)
-        own["key"] = key_of(each.key, task)
+        own["key"] = each.key + key_of(task)
         copies.append(_Copy(**own))
+    if not copies:
+        return []
     task, count = Counter(copy.tags.task for copy in copies).most_common(1)[0]
     if count > CLEAN_PER_TASK:
         more = f"it has {count} episodes of {task}, and the clean demonstrations are {CLEAN_PER_TASK}"

@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
+import yaml
+
 from pave_core.errors import PaveError
-from pave_core.files import key_of, validate
+from pave_core.files import key_of, validate, write_text
 from pave_core.profile import Profile, load_profile
 from pave_train.data.bag_input import BagInput
 from pave_train.data.convert import Report, add_inputs
+from pave_train.data.layout import INFERRED_PROFILE, MANIFEST, Manifest, read_manifest
+from pave_train.data.store import open_store
 from pave_train.data.tags import Tags, missing_options
 from pave_train.formats.astribot_hdf5 import Hdf5Bag
 from pave_train.formats.hdf5 import find_hdf5
@@ -31,9 +37,10 @@ def import_episodes(
     for path in paths:
         with report.noting(path):
             if (path / INFO).is_file():
-                inputs = lerobot_inputs(path, profile, given, choices)
-                add_inputs(inputs, inputs[0].profile, inputs[0].tags_key, out, mix_platforms, report)
+                _import_lerobot(path, profile, out, given, choices, mix_platforms, report)
             elif files := find_hdf5(path):
+                if choices.scale or choices.offset:
+                    raise PaveError("--scale and --offset are for LeRobot; scale an HDF5 file's signals in the profile")
                 if missing := missing_options(given):
                     raise PaveError(f"an HDF5 file does not describe its episode, so give {missing}")
                 robot, tags = profile or load_profile("s1"), validate(Tags, given, "options")
@@ -42,4 +49,42 @@ def import_episodes(
             else:
                 neither = f"neither a LeRobot dataset, which has {INFO}, nor HDF5; `pave convert` reads bags"
                 raise PaveError(neither if path.exists() else "no such file or folder")
+    if profile and profile.state_range and (report.added or report.replaced or report.known):
+        with open_store(out, mix_platforms) as store:  # A new range alone converts nothing again.
+            store.adopt(profile, replace_state_range=True)
     return report
+
+
+def _import_lerobot(
+    root: Path,
+    profile: Profile | None,
+    out: Path,
+    given: dict[str, object],
+    choices: Choices,
+    mix_platforms: bool,
+    report: Report,
+) -> None:
+    existing = None
+    with suppress(PaveError):  # The dataset is new, or the import is to restore its manifest.
+        existing = read_manifest(out).profile
+    inputs = lerobot_inputs(root, profile, given, choices, report, existing)
+    if not inputs:
+        return
+    add_inputs(inputs, inputs[0].profile, inputs[0].tags_key, out, mix_platforms, report)
+    file = out / INFERRED_PROFILE
+    if profile is None and (out / MANIFEST).is_file() and not file.exists():
+        write_text(file, _profile_text(read_manifest(out)))
+        report.notes.setdefault(str(root), []).append(f"its profile is in {file}, to change and give as --robot")
+
+
+def _profile_text(manifest: Manifest) -> str:
+    """The derived range is only a comment, since as a key it would no longer follow the episodes."""
+    fields = manifest.profile.model_dump(mode="json", exclude_defaults=True)
+    lines = [
+        "# The profile that `pave dataset import` found. Before it drives a robot, give it real topics, and limits.",
+        yaml.safe_dump(fields, sort_keys=False, default_flow_style=None, allow_unicode=True).rstrip(),
+    ]
+    if manifest.derived_state_range:
+        lines.append("# Unless it is stated here, the range follows the episodes. At the first import it was:")
+        lines.append(f"# state_range: {json.dumps(manifest.derived_state_range)}")
+    return "\n".join(lines) + "\n"

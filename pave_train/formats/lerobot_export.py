@@ -87,7 +87,7 @@ def export_lerobot(dataset: Dataset, out: Path, version: str, as_video: bool, la
             )
             for job in jobs
         ]
-        write_json(folder / layout.SIDECAR, layout.Sidecar(profile=profile, episodes=tuple(origins)))
+        write_json(folder / layout.SIDECAR, layout.Sidecar(profile=dataset.stated_profile, episodes=tuple(origins)))
     return Exported(
         episodes=len(jobs),
         frames=total,

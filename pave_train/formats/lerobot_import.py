@@ -1,191 +1,287 @@
-"""One episode of a LeRobot dataset as the input of a conversion."""
+"""A LeRobot dataset as the inputs of a conversion: one for each episode, or for each task within an episode."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-import numpy as np
-import pyarrow as pa
-from pyarrow import compute, dataset
-
-from pave_core.arrays import Bools, Floats
-from pave_core.episode import EpisodeFacts, Kind, Outcome, Source
-from pave_core.errors import InvalidFrameError, PaveError
+from pave_core.episode import Kind
+from pave_core.errors import PaveError
 from pave_core.files import file_digest, key_of, read_json, validate
-from pave_core.images import check_encoded, encode_jpeg
-from pave_core.observation import Observation, in_space
-from pave_core.profile import Profile, joint_names
-from pave_train.data.command_ticks import MAX_INTERVAL_PERIODS
-from pave_train.data.frames import build_frames
-from pave_train.data.layout import JPEG_QUALITY, content_key
-from pave_train.data.spool import Spool, SpooledImages
-from pave_train.data.staging import Converted
+from pave_core.profile import Profile
+from pave_train.data.convert import Report
+from pave_train.data.edit_log import READING_MARK
 from pave_train.data.tags import Tags, missing_options
-from pave_train.data.timeline import Tick, Timeline, check_length, cut_short
-from pave_train.formats.lerobot_columns import Choices, Columns, Numbers, find_columns, own_profile
-from pave_train.formats.lerobot_layout import LABEL, SIDECAR, Piece, Sidecar, StoredEpisode, read_layout
-from pave_train.formats.video import read_video
+from pave_train.formats.lerobot_columns import NONE, Choices, Features, placeholders
+from pave_train.formats.lerobot_episode import LeRobotInput
+from pave_train.formats.lerobot_layout import SIDECAR, Listing, Sidecar, StoredEpisode, read_listing
+from pave_train.formats.lerobot_names import read_modality
+from pave_train.formats.lerobot_rows import survey_rows
+from pave_train.formats.lerobot_tasks import Stretch, Tasks
+from pave_train.formats.lerobot_video import Neighbours, neighbours
 
-
-@dataclass(frozen=True)
-class LeRobotInput:
-    """See `Input`."""
-
-    root: Path
-    stored: StoredEpisode
-    profile: Profile
-    columns: Columns
-    tags: Tags
-    tags_key: str
-    piece: Piece | None
-    """If PAVE exported it."""
-    key: str
-
-    @property
-    def name(self) -> str:
-        return f"{self.root.absolute()}#{self.stored.index}"
-
-    def claimed_key(self) -> str:
-        return self.key
-
-    def discarded(self) -> bool:
-        return False
-
-    def convert(self, spool: Spool) -> Converted:
-        profile, columns, facts = self.profile, self.columns, self._facts("")
-        check_length(facts, self.stored.length)
-        try:
-            table = pa.Table.from_batches(self._batches())
-            check_length(facts, len(table))
-            times_s = floats_of(table, "timestamp")[:, 0]
-            if not np.isfinite(times_s).all() or (np.diff(times_s) <= 0).any():
-                raise ValueError("its timestamps do not rise")
-            images = {camera: self._images(key, times_s, spool) for camera, key in columns.cameras.items()}
-            state, action = (
-                floats_of(table, part.feature)[:, part.indices] for part in (columns.state, columns.action)
-            )
-            joints = _optional(table, columns.joints, len(joint_names(profile.state)))
-            posture = _optional(table, columns.posture, len(joint_names(profile.posture)))
-            ticks = self._ticks(table, times_s, action)
-        except (pa.ArrowException, OSError, KeyError, ValueError, IndexError, TypeError) as error:
-            raise PaveError(f"{self.stored.data}: cannot be read ({error})") from None
-
-        def observe(t: int) -> Observation:
-            if not (np.isfinite(state[t]).all() and np.isfinite(action[t]).all()):
-                raise InvalidFrameError("a value of the state or the action is not finite")
-            seen = {}
-            for camera, key in columns.cameras.items():
-                if (image := images[camera][t]) is None:
-                    raise InvalidFrameError(f"{key}: it has no image for this frame")
-                check_encoded(key, image)
-                seen[camera] = image
-            model_state = state[t] if columns.in_space else in_space(profile, state[t], posture[t])
-            return Observation(seen, joints[t], posture[t], model_state, ())
-
-        timeline = Timeline(facts, ticks, actions_are_joints=not columns.in_space)
-        frames, kept_images = build_frames(profile, timeline, observe, spool, range(len(ticks)))
-        facts = self._facts(content_key(frames, kept_images))
-        notes = [f"it has {len(self.stored.tasks)} tasks, and the first was taken"] * (len(self.stored.tasks) > 1)
-        if LABEL in table.column_names and self.piece:
-            corrected = frames.source == Source.CORRECTION
-            facts = facts.model_copy(update={"corrections_kept": bool((floats_of(table, LABEL)[corrected] > 0).all())})
-        if len(table) < self.stored.length:
-            notes.append(f"its metadata promises {self.stored.length} frames, but {len(table)} are there")
-            facts = cut_short(facts, notes[-1])
-        return Converted(
-            profile, replace(timeline, facts=facts), frames, kept_images, self.key, self.tags_key, notes=notes
-        )
-
-    def _facts(self, key: str) -> EpisodeFacts:
-        facts = self.tags.facts(key, self.profile)
-        if self.piece is None:
-            return facts
-        own, ended = self.piece.facts, self.piece.facts.ended and not self.piece.interrupted
-        facts = facts.model_copy(update={"platform": own.platform, "group": own.group or own.id, "ended": ended})
-        if facts.kind == Kind.ROLLOUT and not self.piece.whole:  # A part of a rollout did not earn the whole's return.
-            facts = facts.model_copy(update={"outcome": Outcome.UNKNOWN, "reason": "a part of an episode"})
-        return facts
-
-    def _batches(self, camera: str | None = None) -> Iterator[pa.RecordBatch]:
-        """The episode's rows of one feature of images, or else of all that are not images."""
-        file = dataset.dataset(self.stored.data, format="parquet")
-        names = [camera] if camera else [field.name for field in file.schema if not pa.types.is_struct(field.type)]
-        own = compute.field("episode_index") == self.stored.index
-        batches = file.to_batches(columns=names, filter=own, batch_size=64, batch_readahead=1, use_threads=False)
-        return (batch for batch in batches if len(batch))
-
-    def _images(self, key: str, times_s: Floats, spool: Spool) -> SpooledImages:
-        images = SpooledImages(spool, len(times_s))
-        encoded: Iterator[bytes | None]
-        if key in self.stored.videos:
-            path, start_s = self.stored.videos[key]
-            decoded = read_video(path, (times_s + start_s).tolist(), 0.25 / self.profile.rate_hz)
-            encoded = (None if rgb is None else encode_jpeg(rgb, JPEG_QUALITY) for rgb in decoded)
-        else:
-            encoded = (cell and cell["bytes"] for batch in self._batches(key) for cell in batch[key].to_pylist())
-        for t, image in enumerate(encoded):
-            if image:
-                images[t] = image
-        return images
-
-    def _ticks(self, table: pa.Table, times_s: Floats, action: Floats) -> list[Tick]:
-        policy, takeover = self.tags.source == "policy", self.columns.takeover
-        taken = floats_of(table, takeover)[:, 0] > 0 if policy and takeover else np.zeros(len(table), bool)
-        late = np.diff(times_s, prepend=times_s[0]) > MAX_INTERVAL_PERIODS / self.profile.rate_hz
-        breaks = late | after_gap(table)
-        return [
-            Tick(
-                round(float(times_s[t]) * 1e6) * 1000,
-                Source.CORRECTION.value if taken[t] else self.tags.source,
-                action[t],
-                action[t],
-                bool(breaks[t]),
-            )
-            for t in range(len(table))
-        ]
-
-
-def floats_of(table: pa.Table, name: str) -> Floats:
-    """A feature as [rows, numbers]."""
-    return np.array(table[name].to_pylist(), np.float64).reshape(len(table), -1)
-
-
-def after_gap(table: pa.Table) -> Bools:
-    """[rows] Whether a row's `frame_index` does not follow that of the row before. The first row's never does."""
-    return np.asarray(np.diff(floats_of(table, "frame_index")[:, 0], prepend=np.nan) != 1)
-
-
-def _optional(table: pa.Table, part: Numbers | None, size: int) -> Floats:
-    return floats_of(table, part.feature)[:, part.indices] if part else np.full((len(table), size), np.nan)
+_READER_VERSION = 2
+"""Raise this when some dataset would be read otherwise; its episodes are then made again."""
+_VALIDITY = "annotation.human.validity"
+_VERDICTS = {"success": True, "true": True, "failure": False, "false": False}
 
 
 def lerobot_inputs(
-    root: Path, profile: Profile | None, given: dict[str, object], choices: Choices
+    root: Path,
+    profile: Profile | None,
+    given: dict[str, object],
+    choices: Choices,
+    report: Report,
+    existing: Profile | None = None,
 ) -> list[LeRobotInput]:
-    """A dataset's episodes. `given` holds those fields of `Tags` that the user set."""
-    info, episodes = read_layout(root)
-    if not episodes:
+    """List a dataset's episodes.
+
+    Args:
+        root: The dataset's folder.
+        profile: The robot; None for the one that the dataset describes.
+        given: Those fields of `Tags` that the user set.
+        choices: What the user says where the dataset does not.
+        report: Gets the episodes that cannot be imported, and notes on the whole dataset.
+        existing: The profile of the dataset that they are to join, if that has one.
+    """
+    listing = read_listing(root)
+    report.failed.update(listing.faults)
+    if not listing.episodes:
         raise PaveError("it lists no episodes")
-    sidecar = read_json(Sidecar, root / SIDECAR) if (root / SIDECAR).is_file() else None
-    if sidecar and [each.index for each in episodes] != list(range(len(sidecar.episodes))):
-        raise PaveError(f"{SIDECAR} describes other episodes than the dataset now has; delete that file")
-    if sidecar is None and (missing := missing_options(given, ("source", "outcome"))):
-        raise PaveError(f"a LeRobot dataset does not say who acted and how it ended, so give {missing}")
-    profile = profile or (sidecar.profile if sidecar else own_profile(info, choices))
-    columns = find_columns(info, profile, choices)
-    digest = cache(lambda path: file_digest(path) if path.is_file() else "")
+    source = _Source(root, listing, profile, given, choices, existing)
+    if notes := source.notes():
+        report.notes[str(root)] = notes
     inputs = []
-    for each in episodes:
-        piece = sidecar.episodes[each.index] if sidecar else None
-        said: dict[str, object] = dict.fromkeys(("task", "instruction"), each.tasks[0]) if each.tasks else {}
-        if piece:
-            said |= piece.facts.model_dump(mode="json", include={"task", "outcome", "round"})
-            said["source"] = "policy" if piece.facts.kind == Kind.ROLLOUT else "demonstration"
-        tags = validate(Tags, said | given, f"episode {each.index}")
-        files = [each.data, *(path for key, (path, _) in each.videos.items() if key in columns.cameras.values())]
-        key = key_of([digest(file) for file in files], each.index, each.length, said)
-        inputs.append(LeRobotInput(root, each, profile, columns, tags, key_of(given, choices), piece, key))
+    for episode in listing.episodes.values():
+        if episode.index not in listing.info.discarded_episode_indices:
+            with report.noting(source.name(episode)):
+                inputs += source.inputs(episode, report)
     return inputs
+
+
+class _Source:
+    """A dataset, and how its user wants it read."""
+
+    def __init__(
+        self,
+        root: Path,
+        listing: Listing,
+        profile: Profile | None,
+        given: dict[str, object],
+        choices: Choices,
+        existing: Profile | None,
+    ) -> None:
+        info = listing.info
+        self._root = root
+        self._listing = listing
+        self._given = given
+        self._choices = choices
+        self._sidecar = _read_sidecar(root, listing)
+        self._digest = cache(lambda path: file_digest(path) if path.is_file() else "")
+
+        features = Features(info, read_modality(root), choices)
+        stated = profile or (self._sidecar.profile if self._sidecar else None)
+        own = stated or features.own_profile(self._absent_cameras())
+        self._inferred = stated is None
+        self._profile = existing if self._inferred and existing and _same_robot(own, existing) else own
+        self._columns = features.columns(
+            self._profile,
+            inferred=self._inferred and (self._profile == own or _is_nameless(own)),
+            # PAVE exports numbers in the profile's units.
+            scaled_by_profile=profile is not None and self._sidecar is None,
+        )
+        self._check_given()
+
+        self._tasks = Tasks(root, info.shares_files)
+        self._task_column = features.task_column()
+        surveyed = [name for name in (self._task_column, self._columns.outcome, _VALIDITY) if name]
+        self._survey = survey_rows(root, listing, surveyed)
+        self._neighbours = {
+            key: neighbours(listing.episodes.values(), key, info.fps)
+            for key in self._columns.cameras.values()
+            if info.features[key].dtype == "video"
+        }
+        self._any_success = any(self._success(episode, Stretch("")) for episode in listing.episodes.values())
+
+    def _absent_cameras(self) -> list[str]:
+        """Those that the metadata describes, but of which no video came with the dataset, while of another one did."""
+        episodes = self._listing.episodes.values()
+        cameras = {key: feature for key, feature in self._listing.info.features.items() if feature.holds_images}
+        absent = [
+            key
+            for key, feature in cameras.items()
+            if feature.dtype == "video"
+            and not any(key in episode.videos and episode.videos[key].path.exists() for episode in episodes)
+        ]
+        return absent if len(absent) < len(cameras) else []
+
+    def _check_given(self) -> None:
+        listed = any(episode.success is not None for episode in self._listing.episodes.values())
+        states_outcome = self._columns.outcome or (listed and self._choices.features.get("outcome") != NONE)
+        needed = ("source",) if states_outcome else ("source", "outcome")
+        if self._sidecar is None and (missing := missing_options(self._given, needed)):
+            unsaid = "who acted" if states_outcome else "who acted and how it ended"
+            raise PaveError(f"this LeRobot dataset does not say {unsaid}, so give {missing}")
+
+    def notes(self) -> list[str]:
+        """Say what was guessed, and what of the dataset is not used."""
+        info = self._listing.info
+        notes = list(self._columns.notes)
+        unused = [k for k, f in info.features.items() if f.holds_images and k not in self._columns.cameras.values()]
+        if self._inferred and unused:
+            notes.append(f"left out, as depth maps or without any video: {', '.join(unused)}")
+        if info.discarded_episode_indices:
+            notes.append(f"{len(info.discarded_episode_indices)} episodes that it calls discarded are left out")
+        if unlisted := self._survey.rows.keys() - self._listing.episodes.keys():
+            notes.append(f"{len(unlisted)} episodes have rows but are not listed, and are left out")
+        elif (info.total_episodes or 0) > len(self._listing.episodes) + len(self._listing.faults):
+            notes.append(f"it counts {info.total_episodes} episodes, but lists only {len(self._listing.episodes)}")
+        if others := sorted((info.splits or {}).keys() - {"train"}):
+            notes.append(f"as in LeRobot, the episodes of its splits {', '.join(others)} are taken like the rest")
+        for part, numbers in (("state", self._columns.state), ("action", self._columns.action)):
+            if numbers.scale:
+                changed = sum(pair != (1, 0) for pair in zip(numbers.scale, numbers.offset, strict=True))
+                notes.append(f"{changed} of the {len(numbers.scale)} numbers of the {part} were scaled or offset")
+        return notes
+
+    def name(self, episode: StoredEpisode) -> str:
+        """An episode's name, for people."""
+        return f"{self._root.absolute()}#{episode.index}"
+
+    def inputs(self, episode: StoredEpisode, report: Report) -> list[LeRobotInput]:
+        """One input for each stretch of rows that share their words. A stretch without words goes into `report`."""
+        if episode.index not in self._survey.rows:
+            raise PaveError(self._survey.unreadable.get(episode.data, f"{episode.data}: has no row of this episode"))
+        stretches = [Stretch("")]
+        if not self._given.get("instruction") or "task" not in self._given:
+            stretches = self._stretches(episode)
+        inputs = []
+        for stretch in stretches:
+            name = self.name(episode) + (f".{stretch.start}" if stretch.stop else "")
+            with report.noting(name):
+                inputs.append(self._input(name, episode, stretch, last=stretch is stretches[-1]))
+        return inputs
+
+    def _stretches(self, episode: StoredEpisode) -> list[Stretch]:
+        cells = self._survey.values[episode.index].get(self._task_column or "")
+        if not self._given.get("instruction"):
+            return self._tasks.stretches(episode, cells)
+        # One instruction for all rows keeps the episode whole. The dataset's words only name its task.
+        words = self._tasks.text(cells[0]) if cells else None
+        return [Stretch(words or next(iter(episode.tasks), ""))]
+
+    def _input(self, name: str, episode: StoredEpisode, stretch: Stretch, last: bool) -> LeRobotInput:
+        piece = self._sidecar.episodes[episode.index] if self._sidecar else None
+        exported: dict[str, object] = {}
+        if piece:
+            exported = piece.facts.model_dump(mode="json", include={"task", "outcome", "round"})
+            exported["source"] = "policy" if piece.facts.kind == Kind.ROLLOUT else "demonstration"
+        notes = []
+        words = stretch.words if stretch.words.strip() else self._given.get("instruction") or self._given.get("task")
+        if not words:
+            raise PaveError("its task is empty; --instruction gives words to every episode, --task only to such ones")
+        if stretch.stop:
+            notes.append("the task changes within its episode, so each task's rows became an episode of their own")
+        elif episode.tasks and stretch.words.strip() and stretch.words not in episode.tasks:
+            notes.append("its rows name another task than the listing does, and the rows' was taken")
+        fields = {"task": words, "instruction": words} | exported | self._given
+        if piece is None:
+            fields["outcome"] = self._outcome(episode, stretch, last, notes)
+        tags = validate(Tags, fields, f"episode {episode.index}")
+
+        rows = self._survey.rows[episode.index]
+        validity = self._survey.values[episode.index].get(_VALIDITY, [])
+        rejected = tuple(t for t, cell in enumerate(validity) if (self._tasks.text(cell) or "valid").lower() != "valid")
+        videos = {key: found.get(episode.index, Neighbours()) for key, found in self._neighbours.items()}
+        clips = [clip for key, clip in episode.videos.items() if key in videos]
+        # This hash names the recording in episodes and edits that are already stored, so what it covers is fixed.
+        listed = dict.fromkeys(("task", "instruction"), episode.tasks[0]) if episode.tasks else {}
+        files = [episode.data, *(clip.path for clip in clips)]
+        origin = key_of([self._digest(file) for file in files], episode.index, episode.length, listed | exported)
+        reading = key_of(
+            _READER_VERSION,
+            [self._digest(file) for file in rows.files],
+            [(clip.start_s, clip.end_s) for clip in clips],
+            self._listing.info.fps,
+            self._columns,
+            stretch,
+            rejected,
+            tags,
+        )
+        return LeRobotInput(
+            name=name,
+            root=self._root,
+            stored=episode,
+            rows=rows,
+            kept=(stretch.start, stretch.stop),
+            rejected=rejected,
+            fps=self._listing.info.fps,
+            videos=videos,
+            trust_timestamps=self._choices.trust_timestamps,
+            profile=self._profile,
+            columns=self._columns,
+            tags=tags,
+            tags_key=key_of(self._given, self._choices),
+            piece=piece,
+            key=f"{origin}{READING_MARK}{reading}",
+            notes=tuple(notes),
+        )
+
+    def _success(self, episode: StoredEpisode, stretch: Stretch) -> bool | None:
+        """As in LeRobot's evaluation, a success on any row is the episode's. None if the dataset does not say."""
+        if self._choices.features.get("outcome") == NONE:
+            return None
+        cells: Sequence[object] = self._survey.values.get(episode.index, {}).get(self._columns.outcome or "", [])
+        verdicts = {_verdict(cell) for cell in cells[stretch.start : stretch.stop]} - {None}
+        return any(verdicts) if verdicts else _verdict(episode.success)
+
+    def _outcome(self, episode: StoredEpisode, stretch: Stretch, last: bool, notes: list[str]) -> object:
+        """What the dataset says of one episode goes before `--outcome`, which is said of all."""
+        given = self._given.get("outcome")
+        rollout = self._given.get("source") == "policy"
+        success = self._success(episode, stretch)
+        if not last and not (success and self._columns.outcome):
+            # The outcome at an episode's end says nothing of its earlier tasks.
+            success = None if rollout else self._success(episode, Stretch(""))
+            given = "unknown" if rollout else given
+        if success is None:
+            return given or "unknown"
+        where = self._columns.outcome or "the listing"
+        if not rollout and not self._any_success:
+            # Many sets of demonstrations have such a column and never fill it in.
+            if given is None:
+                raise PaveError(f"{where} is false in every demonstration, so it may be unused; give --outcome")
+            notes.append(f"{where} is false in every demonstration, so --outcome was taken instead")
+            return given
+        stated = "success" if success else "failure"
+        if given not in (None, "unknown", stated):
+            notes.append(f"{where} says {stated}, which goes before --outcome; `--feature outcome=none` ignores it")
+        return stated
+
+
+def _verdict(cell: object) -> bool | None:
+    if isinstance(cell, str):
+        return _VERDICTS.get(cell.strip().lower())
+    return cell > 0 if isinstance(cell, int | float) and not math.isnan(cell) else None
+
+
+def _read_sidecar(root: Path, listing: Listing) -> Sidecar | None:
+    if not (root / SIDECAR).is_file():
+        return None
+    sidecar = read_json(Sidecar, root / SIDECAR)
+    exported = set(range(len(sidecar.episodes)))
+    if listing.episodes.keys() - exported or (exported - listing.episodes.keys() and not listing.faults):
+        raise PaveError(f"{SIDECAR} describes other episodes than the dataset now has; delete that file")
+    return sidecar
+
+
+def _is_nameless(profile: Profile) -> bool:
+    return list(profile.state_names) == placeholders("state", profile.state_size)
+
+
+def _same_robot(own: Profile, existing: Profile) -> bool:
+    """Whether a dataset's profile has the inferred one's cameras, and its numbers in any order or without names."""
+    names = [(sorted(profile.state_names), sorted(profile.action_names)) for profile in (own, existing)]
+    return own.cameras.keys() == existing.cameras.keys() and (names[0] == names[1] or _is_nameless(existing))

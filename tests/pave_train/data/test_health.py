@@ -94,6 +94,12 @@ def test_one_wild_value_among_many_is_a_spike(record):
     assert found["spike"].startswith("state b reaches 6.554e+04, but 98% of its values lie from 0 to 0.49")
 
 
+def test_rollouts_whose_profile_has_no_state_range_are_offered_one(take, tmp_path, one_core):
+    convert([take().run(25).end()], None, tmp_path / "dataset").check()
+    (wanted,) = (line for line in dataset_warnings(open_dataset(tmp_path / "dataset")) if "state_range" in line)
+    assert "`state_range: [[-4.0, 28.0], [-1.00" in wanted
+
+
 def test_warnings_fail_only_if_strict_and_one_changed_byte_always(record, pave, tmp_path, sensors):
     record(head=lambda t: BLACK)
     assert "black in frames 0..49" in pave("dataset", "check", tmp_path / "dataset").stdout

@@ -92,8 +92,8 @@ def test_an_aborted_demonstration_does_not_come_back_as_an_example(take, tmp_pat
     assert imported(tmp_path / "out", given={})[0].interrupted
 
 
-def test_another_tools_dataset_needs_only_source_and_outcome(foreign_set):
-    with pytest.raises(PaveError, match="give --source and --outcome"):
+def test_another_tools_dataset_needs_only_a_source(foreign_set):
+    with pytest.raises(PaveError, match=r"give --source$"):
         imported(foreign_set, given={})
     first = imported(foreign_set)[0]
     assert (first.facts.instruction, first.action[2].tolist(), first.image("head", 0).shape) == (
@@ -121,14 +121,14 @@ def test_numbers_are_matched_by_name_and_by_order_only_on_request(foreign_set, p
         imported(foreign_set, robot(["a", "b"], rate_hz=30))
 
 
-def test_a_short_video_makes_frames_invalid_and_a_bad_file_costs_one_episode(foreign_set, tmp_path):
+def test_a_trusted_short_video_makes_frames_invalid_and_a_bad_file_costs_one_episode(foreign_set, tmp_path):
     videos = foreign_set / "videos/chunk-000/observation.images.head"
     write_video(videos / "episode_000000.mp4", [np.full((16, 16, 3), 99, np.uint8)] * 9, 10)
     os.truncate(videos / "episode_000001.mp4", 100)
     (foreign_set / "data/chunk-000/episode_000002.parquet").write_text("text")
-    report = import_episodes([foreign_set], None, tmp_path / "back", TAGS, Choices())
+    report = import_episodes([foreign_set], None, tmp_path / "back", TAGS, Choices(trust_timestamps=True))
     assert (len(report.added), report.invalid_frames) == (2, 3)
-    assert [cause.split(": ")[0][-20:] for cause in report.failed.values()] == [
+    assert [cause.split(": ")[0][-20:] for _, cause in sorted(report.failed.items())] == [
         "d/episode_000001.mp4",
         "isode_000002.parquet",
     ]
