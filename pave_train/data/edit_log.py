@@ -7,17 +7,19 @@ import re
 import uuid
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
+from pave_core.episode import EpisodeFacts
 from pave_core.errors import reason
 from pave_core.files import Stored, locked, user_name
 from pave_core.progress import console
 from pave_core.tables import printable
 from pave_train.data import layout, mapping
 from pave_train.data.checksums import DamagedFileError, read_sealed_json, write_sealed_json
-from pave_train.data.edits import PART_MARK, Change, Edit, Origin, in_force
+from pave_train.data.edits import PART_MARK, Change, Edit, Origin, edited_facts, in_force
 
 _FILE = Path("annotations", "edits.json")
 READING_MARK = "~"
@@ -142,6 +144,12 @@ def carry_over(dataset: Path, old_id: str, new_id: str) -> None:
         _add(dataset, requests)
 
 
+def carry_exclusion(dataset: Path, old_id: str, new: EpisodeFacts) -> None:
+    """Keep out an episode that shares frames with one that edits kept out. Other edits may not fit, and stay behind."""
+    if edited_facts(new, edits_in_force(dataset).get(old_id, ())).outcome.excluded:
+        add_edits(dataset, [Request(new.id, Change(exclude=True), f"it has frames of the excluded {old_id}")])
+
+
 def origin_key(header: layout.Header) -> str:
     """The hash of the whole recording that an episode was made from, without what its `bag_key` says after that."""
     return re.split(r"\W", header.provenance.bag_key)[0]
@@ -162,9 +170,10 @@ def _stored_origin(dataset: Path, episode_id: str) -> Origin | None:
 
 def edited_origins(dataset: Path) -> dict[str, Origin]:
     """By id, the origins of the recordings that have edits in force."""
-    return {
-        episode_id.partition(PART_MARK)[0]: edit.origin
-        for episode_id, edits in edits_in_force(dataset).items()
-        for edit in edits
-        if edit.origin is not None
-    }
+    origins = {}
+    for episode_id, edits in edits_in_force(dataset).items():
+        with suppress(DamagedFileError):
+            # Edits from before origins were logged have only their episode's file to tell.
+            if origin := edits[-1].origin or _stored_origin(dataset, episode_id):
+                origins[episode_id.partition(PART_MARK)[0]] = origin
+    return origins

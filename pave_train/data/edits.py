@@ -87,11 +87,17 @@ class Origin(Model):
     first_ns: int
     last_ns: int
 
-    def matches(self, other: Origin) -> bool:
+    def overlaps(self, other: Origin) -> bool:
         """Whether the two are of one recording, and share most of the shorter one's time."""
+        return self._shares(other, 0.5 * min(self.last_ns - self.first_ns, other.last_ns - other.first_ns))
+
+    def coincides(self, other: Origin) -> bool:
+        """Whether the two are the same stretch of one recording, give or take a little at the ends."""
+        return self._shares(other, 0.8 * max(self.last_ns - self.first_ns, other.last_ns - other.first_ns))
+
+    def _shares(self, other: Origin, least_ns: float) -> bool:
         shared_ns = min(self.last_ns, other.last_ns) - max(self.first_ns, other.first_ns)
-        shorter_ns = min(self.last_ns - self.first_ns, other.last_ns - other.first_ns)
-        return self.key == other.key and 2 * shared_ns >= shorter_ns
+        return self.key == other.key and shared_ns >= least_ns
 
 
 class Edit(Model):

@@ -19,7 +19,15 @@ from pave_core.tables import printable
 from pave_train.data import layout, mapping
 from pave_train.data.checksums import DamagedFileError, write_sealed_json
 from pave_train.data.compatibility import check_compatible, conversion_key
-from pave_train.data.edit_log import READING_MARK, carry_over, complete_copies, edited_origins, origin_key, origin_of
+from pave_train.data.edit_log import (
+    READING_MARK,
+    carry_exclusion,
+    carry_over,
+    complete_copies,
+    edited_origins,
+    origin_key,
+    origin_of,
+)
 from pave_train.data.layout import Header, Manifest
 from pave_train.data.ranges import Spread, covering_range
 
@@ -84,10 +92,7 @@ class Store:
             return "known"
         self.adopt(profile)
         (self._path / layout.EPISODES).mkdir(exist_ok=True)
-        earlier_id = old.facts.id if old else self._edited_as(file, header)
-        if earlier_id is not None and earlier_id != facts.id:
-            carry_over(self._path, earlier_id, facts.id)
-            self._edited.pop(earlier_id, None)
+        self._inherit_edits(file, header, old)
         for replaced_id in {each.facts.id for each in (old, *self._overlapping(file, header)) if each} - {facts.id}:
             self._file(self._sound.pop(replaced_id)).unlink()
         file.replace(self._file(header))
@@ -112,13 +117,21 @@ class Store:
         self.adopt(profile)
         console.print(printable(f"{self._path / layout.MANIFEST}: was damaged or missing, and has been made again"))
 
-    def _edited_as(self, file: Path, header: Header) -> str | None:
-        """The id that a new episode had when it was edited, in a dataset that has been deleted since."""
-        if not self._edited or header.facts.id in self._edited:
-            return None
-        origin = origin_of(file)
-        gone = (each for each in self._edited if each not in self._sound)
-        return next((each for each in gone if origin and origin.matches(self._edited[each])), None)
+    def _inherit_edits(self, file: Path, new: Header, old: Header | None) -> None:
+        """Give an episode the edits that were made under another id, here or in a dataset that was deleted since."""
+        new_id = new.facts.id
+        if old is not None and old.facts.id != new_id and origin_key(old) != origin_key(new):
+            carry_over(self._path, old.facts.id, new_id)
+            return
+        origin = origin_of(file) if self._edited and new_id not in self._edited else None
+        if origin is None:
+            return
+        for earlier_id, earlier in list(self._edited.items()):
+            if origin.coincides(earlier):
+                carry_over(self._path, earlier_id, new_id)
+                del self._edited[earlier_id]
+            elif origin.overlaps(earlier):
+                carry_exclusion(self._path, earlier_id, new.facts)
 
     def _file(self, header: Header) -> Path:
         return self._path / layout.EPISODES / f"{header.facts.id}{layout.SUFFIX}"
@@ -182,7 +195,7 @@ def _same_stretch(file: Path, other_file: Path) -> bool:
     """One recording may hold many episodes."""
     origin = origin_of(file)
     other = origin_of(other_file)
-    return origin is not None and other is not None and origin.matches(other)
+    return origin is not None and other is not None and origin.overlaps(other)
 
 
 def _begins(longer: Path, cut: Path) -> bool:

@@ -12,14 +12,13 @@ from pave_core.files import Model, validate
 from pave_core.profile import TOOL_NAMES, Profile, Signal, joint_names
 from pave_train.data.command_ticks import RATE_TOLERANCE
 from pave_train.formats import units
-from pave_train.formats.lerobot_layout import ACTION, IMAGES, INTERVENTION, JOINTS, POSTURE, STATE, SUCCESS_KEYS, Info
+from pave_train.formats.lerobot_layout import ACTION, IMAGES, JOINTS, POSTURE, STATE, SUCCESS_KEYS, TAKEOVER_KEYS, Info
 from pave_train.formats.lerobot_names import JOIN, MODALITY, Modality, Names, names_of
 
 NONE = "none"
 """As the key of `outcome`, `takeover` or `task`: take no column for it."""
 _OPTIONAL_PARTS = ("outcome", "takeover", "task")
 _USUAL_KEYS = {"state": (STATE, "state", f"joint_position{JOIN}gripper_position"), "action": (ACTION, "actions")}
-_TAKEOVER_KEYS = (INTERVENTION, "is_intervention", "complementary_info.is_intervention")
 _WORDS_ANNOTATIONS = ("human.action.task_description", "human.task_description", "language.language_instruction")
 
 
@@ -132,7 +131,7 @@ class Features:
             in_space=in_space,
             joints=joints if tools else scaled(states, "state"),
             posture=scaled(posture, "posture") if posture and not tools else posture,
-            takeover=self._optional("takeover", _TAKEOVER_KEYS),
+            takeover=self._optional("takeover", TAKEOVER_KEYS),
             outcome=self._optional("outcome", SUCCESS_KEYS),
             notes=tuple(notes),
         )

@@ -18,13 +18,14 @@ from pave_train.formats.lerobot_columns import NONE, Choices, Features, placehol
 from pave_train.formats.lerobot_episode import LeRobotInput
 from pave_train.formats.lerobot_layout import SIDECAR, Listing, Sidecar, StoredEpisode, read_listing
 from pave_train.formats.lerobot_names import read_modality
-from pave_train.formats.lerobot_rows import survey_rows
+from pave_train.formats.lerobot_rows import survey_rows, with_undeclared_flags
 from pave_train.formats.lerobot_tasks import Stretch, Tasks
 from pave_train.formats.lerobot_video import Neighbours, neighbours
 
 _READER_VERSION = 2
 """Raise this when some dataset would be read otherwise; its episodes are then made again."""
 _VALIDITY = "annotation.human.validity"
+_REWARD = "next.reward"
 _VERDICTS = {"success": True, "true": True, "failure": False, "false": False}
 
 
@@ -73,7 +74,6 @@ class _Source:
         choices: Choices,
         existing: Profile | None,
     ) -> None:
-        info = listing.info
         self._root = root
         self._listing = listing
         self._given = given
@@ -81,6 +81,7 @@ class _Source:
         self._sidecar = _read_sidecar(root, listing)
         self._digest = cache(lambda path: file_digest(path) if path.is_file() else "")
 
+        info = with_undeclared_flags(listing)
         features = Features(info, read_modality(root), choices)
         stated = profile or (self._sidecar.profile if self._sidecar else None)
         own = stated or features.own_profile(self._absent_cameras())
@@ -88,15 +89,16 @@ class _Source:
         self._profile = existing if self._inferred and existing and _same_robot(own, existing) else own
         self._columns = features.columns(
             self._profile,
-            inferred=self._inferred and (self._profile == own or _is_nameless(own)),
+            inferred=self._inferred and (self._profile == own or _is_nameless(self._profile)),
             # PAVE exports numbers in the profile's units.
             scaled_by_profile=profile is not None and self._sidecar is None,
         )
+        self._loses_names = _is_nameless(self._profile) and not _is_nameless(own)
         self._check_given()
 
         self._tasks = Tasks(root, info.shares_files)
         self._task_column = features.task_column()
-        surveyed = [name for name in (self._task_column, self._columns.outcome, _VALIDITY) if name]
+        surveyed = [name for name in (self._task_column, self._columns.outcome, _VALIDITY, _REWARD) if name]
         self._survey = survey_rows(root, listing, surveyed)
         self._neighbours = {
             key: neighbours(listing.episodes.values(), key, info.fps)
@@ -129,6 +131,8 @@ class _Source:
         """Say what was guessed, and what of the dataset is not used."""
         info = self._listing.info
         notes = list(self._columns.notes)
+        if self._loses_names:
+            notes.append("the dataset that it joins has no names for its numbers, so they were taken in order")
         unused = [k for k, f in info.features.items() if f.holds_images and k not in self._columns.cameras.values()]
         if self._inferred and unused:
             notes.append(f"left out, as depth maps or without any video: {', '.join(unused)}")
@@ -140,6 +144,9 @@ class _Source:
             notes.append(f"it counts {info.total_episodes} episodes, but lists only {len(self._listing.episodes)}")
         if others := sorted((info.splits or {}).keys() - {"train"}):
             notes.append(f"as in LeRobot, the episodes of its splits {', '.join(others)} are taken like the rest")
+        rewarded = {any(map(_verdict, values.get(_REWARD, ()))) for values in self._survey.values.values()}
+        if len(rewarded) > 1 and not self._columns.outcome:
+            notes.append(f"only some episodes have a reward; if the others failed, give --feature outcome={_REWARD}")
         for part, numbers in (("state", self._columns.state), ("action", self._columns.action)):
             if numbers.scale:
                 changed = sum(pair != (1, 0) for pair in zip(numbers.scale, numbers.offset, strict=True))

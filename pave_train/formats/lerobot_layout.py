@@ -24,6 +24,7 @@ IMAGES, STATE, ACTION = "observation.images.", "observation.state", "action"
 JOINTS, POSTURE, INTERVENTION, LABEL = "pave.joints", "pave.posture", "intervention", "label"
 SUCCESS_KEYS = ("next.success", "is_episode_successful", "episode_success", "is_success", "success")
 """The names, of a column or in the listing, under which a dataset says how an episode ended."""
+TAKEOVER_KEYS = (INTERVENTION, "is_intervention", "complementary_info.is_intervention")
 CHUNK_SIZE = 1000
 DATA_PATH = {
     "v2.1": "data/chunk-{episode_chunk:03d}/episode_{episode_index:06d}.parquet",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from pyarrow import compute, dataset, parquet
 
 from pave_core.arrays import Bools, Floats, Ints
 from pave_core.errors import PaveError
-from pave_train.formats.lerobot_layout import Listing
+from pave_train.formats.lerobot_layout import SUCCESS_KEYS, TAKEOVER_KEYS, Feature, Info, Listing
 from pave_train.formats.lerobot_names import JOIN
 
 _COUNTERS = ("frame_index", "index")
@@ -81,6 +82,17 @@ def survey_rows(root: Path, listing: Listing, columns: Sequence[str]) -> Survey:
         rows[index] = Rows(tuple(path for path, _ in own), index)
         values[index] = {name: cells_of(ordered, name) for name in columns if name in ordered.column_names}
     return Survey(rows, values, unreadable)
+
+
+def with_undeclared_flags(listing: Listing) -> Info:
+    """The dataset's description, with the columns of outcomes and takeovers that someone added only to its rows."""
+    stored: list[str] = []
+    for episode in listing.episodes.values():
+        with suppress(OSError, pa.ArrowException):  # That episode is refused by itself.
+            stored = parquet.read_schema(episode.data).names
+            break
+    flags = {key: Feature(dtype="bool") for key in (*SUCCESS_KEYS, *TAKEOVER_KEYS) if key in stored}
+    return listing.info.model_copy(update={"features": flags | listing.info.features})
 
 
 def _holds_all(listing: Listing, index: int, path: Path, count: int) -> bool:

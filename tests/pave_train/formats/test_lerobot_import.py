@@ -262,6 +262,22 @@ def test_a_success_column_that_no_demonstration_fills_in_decides_nothing(lerobot
     assert [episode.facts.outcome for episode in source.imported()] == ["success"] * 3
 
 
+def test_an_outcome_column_counts_although_the_metadata_omits_it(lerobot):
+    source = lerobot("v2.1")
+    source.column("next.success", [[True] * 10, [False] * 10, [True] * 10], "bool")
+    del source.features["next.success"]
+    assert [episode.facts.outcome for episode in source.imported()] == ["success", "failure", "success"]
+
+
+def test_rewards_decide_outcomes_only_on_request(lerobot):
+    source = lerobot()
+    source.column("next.reward", [[0.0] * 9 + [reward] for reward in (1.0, 0.0, 1.0)])
+    source.imported()
+    assert "--feature outcome=next.reward" in source.notes
+    episodes = source.imported(given=ROLLOUTS, features={"outcome": "next.reward"})
+    assert [episode.facts.outcome for episode in episodes] == ["success", "failure", "success"]
+
+
 def test_a_dataset_without_outcomes_asks_for_both_options_at_once(lerobot):
     source = lerobot()
     source.imported(given={"round": 0})
@@ -313,6 +329,27 @@ def test_edits_outlive_an_imported_dataset(lerobot, tmp_path, name, scale):
     assert outcomes == ["success", "failure", "success", "success"]
     shutil.copytree(source.out, tmp_path / "copy")
     assert len(open_dataset(tmp_path / "copy")) == 4
+
+
+def test_an_exclusion_reaches_every_episode_that_its_frames_become(lerobot):
+    source = lerobot()
+    source.tasks[1] = "drop"
+    source.rows[0]["task_index"] = [0] * 3 + [1] * 7
+    whole = source.imported(given={"source": "demonstration", "outcome": "success", "instruction": "do it"})[0]
+    edit(source.out, whole, exclude="yes")
+    assert [episode.facts.outcome for episode in source.imported()] == ["discarded", "discarded", "success", "success"]
+
+
+def test_named_numbers_join_a_dataset_without_names_in_order_with_a_note(lerobot):
+    source = lerobot()
+    for key in ("observation.state", "action"):
+        source.features[key]["names"] = None
+    before = [episode.key for episode in source.imported()]
+    for key in ("observation.state", "action"):
+        source.features[key]["names"] = {"arm": ["a"], "hand": ["b"]}
+    assert [episode.key for episode in source.write().imported()] == before
+    assert len(source.report.known) == 3
+    assert "has no names for its numbers" in source.notes
 
 
 def test_one_import_gives_the_critic_all_it_needs_and_writes_the_profile(lerobot, pave):
