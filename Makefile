@@ -1,7 +1,7 @@
 # Every target does its own set-up, and skips what is current. docs/install.md explains them.
 
 .DEFAULT_GOAL := help
-.PHONY: metaworld test-metaworld
+.PHONY: metaworld demo-metaworld lerobot test-metaworld test-lerobot
 .PHONY: help setup demo robot twin lint test test-demo test-workstation test-robot test-gpu test-libero lock clean-robot dev egl rsync chromium
 # The parts of `test` hand a workspace on, and two pip runs must not share an environment.
 .NOTPARALLEL:
@@ -10,6 +10,8 @@ WORKSTATION := scripts/without-ros
 QUICK := build/quick
 GPU_TESTS := tests/pave_train/deploy/test_runtimes.py tests/pave_train/training/test_gpu.py
 TEST_INPUTS := PAVE_TEST_WORKSPACE="$(CURDIR)/$(QUICK)" PAVE_TEST_BUNDLE="$(CURDIR)/$(QUICK)/rounds/1/bundle"
+METAWORLD_TESTS := PAVE_TEST_METAWORLD="$(CURDIR)/.venv-metaworld/bin/python" $(WORKSTATION) .venv/bin/python -m pytest \
+  tests/pave_train/benchmarks/test_metaworld.py
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-17s %s\n", $$1, $$2}' Makefile
@@ -30,6 +32,13 @@ twin: egl robot ## Also build the twin's node, apart from the robot's packages
 
 metaworld: egl setup ## Make the environment of the Meta-World simulator, .venv-metaworld
 	@$(WORKSTATION) scripts/setup-metaworld
+
+demo-metaworld: metaworld ## Run the whole loop on one task of Meta-World, into demo-metaworld/. TASK= names another
+	$(WORKSTATION) .venv/bin/pave benchmark run benchmarks/metaworld-rounds.yaml --out demo-metaworld \
+	  --task $(or $(TASK),hammer) --seed 0 --no-baselines
+
+lerobot: ## Make the environment of the baseline, LeRobot's ACT, which takes 6 GB in .venv-lerobot
+	@$(WORKSTATION) scripts/setup-lerobot
 
 lint: dev ## Check style, types and import rules
 	$(WORKSTATION) .venv/bin/ruff check
@@ -65,8 +74,10 @@ test-libero: egl dev ## Run a small round on real LIBERO, which takes 2 GB in .v
 	  tests/pave_train/benchmarks/test_libero.py $(PYTEST_ARGS)
 
 test-metaworld: dev metaworld ## Run small studies on real Meta-World. `make test` leaves it out
-	PAVE_TEST_METAWORLD="$(CURDIR)/.venv-metaworld/bin/python" $(WORKSTATION) .venv/bin/python -m pytest \
-	  tests/pave_train/benchmarks/test_metaworld.py $(PYTEST_ARGS)
+	$(METAWORLD_TESTS) -k "not lerobot" $(PYTEST_ARGS)
+
+test-lerobot: dev metaworld lerobot ## Train and try LeRobot's ACT for a few updates. `make test` leaves it out
+	PAVE_TEST_LEROBOT="$(CURDIR)/.venv-lerobot/bin/python" $(METAWORLD_TESTS) -k lerobot $(PYTEST_ARGS)
 
 lock: ## Write the lock files again; UPGRADE=1 takes the newest versions. Needs Python 3.10, 3.11 and 3.12
 	$(WORKSTATION) python3 scripts/lock.py $(if $(UPGRADE),--upgrade)

@@ -12,3 +12,11 @@ rounds: 0
 trials: 100
 layouts: evaluation
 execution: wait
+act:
+  ACT:                              # `make lerobot` installs it
+    python: .venv-lerobot/bin/python
+    minutes: 10                     # set it to what a base of the preset takes on your cores, encoding included
+    chunk_size: 20                  # half a second; its default of 100 is longer than a demonstration
+    executed_actions: 10
+    # Both leave its updates as they are, and make them faster on a few CPU cores.
+    arguments: [--num_workers=0, --policy.optimizer_fused=true]

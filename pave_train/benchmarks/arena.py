@@ -10,6 +10,7 @@ from pathlib import Path
 from pave_core.errors import PaveError
 from pave_train.benchmarks.agreement import check_agreement
 from pave_train.benchmarks.design import PaperTable, expand
+from pave_train.benchmarks.episodes import Entrant
 from pave_train.benchmarks.manifest import tasks_of
 from pave_train.benchmarks.trying import collect, evaluate
 from pave_train.data.convert import Report
@@ -56,5 +57,6 @@ class BenchmarkArena:
 
     def assess_method(self, job: Job, last: Round) -> dict[str, object]:
         method = job.method or "PAVE"
-        rows = evaluate(self.benchmark, job.task, self.folder, last.bundle, method, job.seed or 0, self.runtime)
+        entrant = Entrant.of_bundle(self.benchmark, last.bundle, self.runtime)
+        rows = evaluate(self.benchmark, job.task, self.folder, entrant, method, job.seed or 0)
         return {"trials": {"methods": rows}}

@@ -46,7 +46,7 @@ _TRACKS = {1: (Track.LIBERO,), 2: (Track.LIBERO_PLUS,), 3: (Track.ROBOTWIN_CLEAN
 
 
 class Installation(Model):
-    """Where a simulator is. Both may use environment variables."""
+    """Where a simulator or a baseline is. Both may use environment variables."""
 
     python: str
     folder: str = ""
@@ -151,16 +151,56 @@ class PaperTable(Benchmark):
         return self.tracks, self.skip_trials
 
 
+class Act(Installation):
+    """LeRobot's ACT as a baseline, and the Python that has LeRobot."""
+
+    minutes: Annotated[float, Field(gt=0, le=14 * 24 * 60)]
+    """Of wall time, from its first update."""
+    chunk_size: Annotated[int, Field(ge=1, le=1000)] = 20
+    executed_actions: PositiveInt = 10
+    arguments: tuple[str, ...] = ()
+    """For LeRobot's trainer, such as `--policy.optimizer_lr=1e-4`."""
+
+    @model_validator(mode="after")
+    def _chunk_fits(self) -> Act:
+        if self.executed_actions > self.chunk_size:
+            raise ValueError(f"executed_actions: at most chunk_size, which is {self.chunk_size}")
+        return self
+
+
+class OperatorTime(Word):
+    """Two ways to count what a rollout costs its operator."""
+
+    CORRECTING = "correcting"
+    WATCHING = "watching"
+    """From the rollout's start to its end, corrections included."""
+
+
 class MetaWorld(Benchmark):
     """One policy for each of some tasks of Meta-World, from its experts' demonstrations."""
 
     tasks: Annotated[tuple[Name, ...], Field(min_length=1)]
     demonstrations: Annotated[int, Field(ge=1, le=5000)]
     """For each task."""
+    takeovers: bool = True
+    """Whether the scripted operator watches the rollouts."""
+    act: dict[Name, Act] = Field(default_factory=dict)
+    """By the name that it has in the results."""
+    more_demonstrations: tuple[OperatorTime, ...] = ()
+    """Controls, which spend the rounds' operator time on demonstrations instead."""
+
+    @model_validator(mode="after")
+    def _baselines_fit(self) -> MetaWorld:
+        if self.more_demonstrations and not (self.rounds and self.takeovers):
+            raise ValueError("more_demonstrations: needs rounds with takeovers, whose time it spends")
+        names = [name.casefold() for name in ("PAVE", "base", *self.methods, *self.act)]
+        if len(set(names)) < len(names):
+            raise ValueError("act and methods: each needs a name of its own, other than PAVE and base")
+        return self
 
     @field_validator("tasks")
     @classmethod
-    def _known(cls, tasks: tuple[str, ...]) -> tuple[str, ...]:
+    def _tasks_exist(cls, tasks: tuple[str, ...]) -> tuple[str, ...]:
         for task in tasks:
             if task not in INSTRUCTIONS:
                 raise ValueError(f"Meta-World has no task {task!r}; {choices_hint(task, INSTRUCTIONS)}")
@@ -186,11 +226,12 @@ class MetaWorld(Benchmark):
         return (pool,)
 
     def recorded(self) -> object:
-        in_rollouts = self.executed_actions if self.rollouts else None
+        in_rollouts = (self.executed_actions, self.takeovers) if self.rollouts else None
         return self.clean, self.demonstrations, self.step_limit, self.image_size_px, in_rollouts
 
     def assessed(self, job: Job) -> object:
-        return self.skip_trials, self.executed_actions
+        baselines = None if job.method else (self.act, self.more_demonstrations)
+        return self.skip_trials, self.executed_actions, baselines
 
 
 def load_benchmark(path: Path, overrides: Mapping[str, object] | None = None) -> PaperTable | MetaWorld:

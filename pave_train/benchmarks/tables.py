@@ -41,7 +41,7 @@ def write_results(results: Path, paragraphs: Sequence[str], trials: Sequence[Tri
     with atomic(results) as partial:
         if trials:
             write_trials(partial / "trials.csv", (trial.model_dump(mode="json") for trial in trials))
-            lines.append("`pave stats trials.csv` gives the columns again, with intervals and paired differences.")
+            lines.append("`pave stats trials.csv` gives the success again, with intervals and paired differences.")
         write_text(partial / "README.md", "\n\n".join(lines) + "\n")
     return results / "README.md"
 

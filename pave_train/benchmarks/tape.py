@@ -32,6 +32,7 @@ class Tape:
         self._profile = profile
         self._writer = writer
         self._observer = Observer(profile)
+        self._in_control = Source.NONE
         self.facts = facts
         self.frames = 0
         self.write(Episode(self.now_ns, facts))
@@ -56,6 +57,11 @@ class Tape:
 
     def step(self, source: Source, action: Floats, chunk: Chunk | None = None, index: int = 0) -> None:
         """End a frame. A policy's action is the row `index` of `chunk`."""
+        if source == Source.CORRECTION and self._in_control != Source.CORRECTION:
+            self._hand_over(EventKind.TAKEOVER, "the policy stalled or was set back")
+        elif source == Source.POLICY and self._in_control == Source.CORRECTION:
+            self._hand_over(EventKind.RESUME, "the correction is done")
+        self._in_control = source
         step = Step(
             stamp_ns=self.now_ns,
             frame_id="",
@@ -77,7 +83,7 @@ class Tape:
         self.write(step)
         self.frames += 1
 
-    def hand_over(self, kind: EventKind, cause: str, until_now: Source) -> None:
+    def _hand_over(self, kind: EventKind, cause: str) -> None:
         """Record a change of control by the scripted operator, which applies from the next step."""
         event = Event(
             stamp_ns=self.now_ns,
@@ -89,7 +95,7 @@ class Tape:
             episode_id=self.facts.id,
             policy_id=self.facts.policy_id,
             sequence=self.frames,
-            in_control=until_now,
+            in_control=self._in_control,
             joints=_NO_VALUES,
             posture=_NO_VALUES,
             command=_NO_VALUES,

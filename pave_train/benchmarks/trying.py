@@ -8,14 +8,13 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
-from pave_core.bundle import read_manifest
 from pave_core.episode import Kind, Outcome, Platform
 from pave_core.evidence.trials import TrialOutcome, TrialRow
 from pave_core.files import Stored, key_of, locked
 from pave_core.progress import console
 from pave_core.seeds import benchmark_group, training_seeds
 from pave_train.benchmarks.design import Benchmark, Track
-from pave_train.benchmarks.episodes import Plan, open_runner
+from pave_train.benchmarks.episodes import Entrant, OperatorFactory, Plan, open_runner
 from pave_train.benchmarks.manifest import ATTEMPTS, Start, Task, find_start, tasks_of, trials_of
 from pave_train.benchmarks.published import column_of
 from pave_train.benchmarks.simulator import Simulator, on_simulators
@@ -32,7 +31,15 @@ class _Done(Stored):
     frames: int
 
 
-def collect(benchmark: Benchmark, group: str, folder: Path, workspace: Workspace, number: int, runtime: str) -> None:
+def collect(
+    benchmark: Benchmark,
+    group: str,
+    folder: Path,
+    workspace: Workspace,
+    number: int,
+    runtime: str,
+    watch: OperatorFactory | None = None,
+) -> None:
     """Roll out the previous round's bundle, on the clean track alone. The tasks take turns, across the rounds too."""
     track, count, title = benchmark.clean, benchmark.rollouts, f"Round {number}: recording rollouts"
     tasks, jobs = tasks_of(benchmark, track, group, folder), []
@@ -44,13 +51,14 @@ def collect(benchmark: Benchmark, group: str, folder: Path, workspace: Workspace
         console.print(f"{title}: all {count} are there")
         return
     workspace.round(number - 1).exported_policy()
-    with open_runner(benchmark, workspace.round(number - 1).bundle, runtime) as runner:
+    entrant = Entrant.of_bundle(benchmark, workspace.round(number - 1).bundle, runtime)
+    with open_runner(benchmark.profile(), entrant) as runner:
 
         def roll_out(simulator: Simulator, job: tuple[Task, int, Path]) -> Outcome:
             task, seed, bag = job
             start = find_start(simulator, task, range(seed, seed + ATTEMPTS))
             plan = Plan(Kind.ROLLOUT, task, start, benchmark_group(None, track, task.name, start.number), number)
-            return runner.run(simulator, plan, bag).facts.outcome
+            return runner.run(simulator, plan, bag, watch).facts.outcome
 
         outcomes = on_simulators(benchmark, track, folder, roll_out, sorted(jobs, key=lambda job: job[2]), title)
     console.print(f"{title}: {', '.join(f'{n} {outcome}' for outcome, n in Counter(outcomes).most_common())}")
@@ -62,16 +70,18 @@ def trials_folder(folder: Path, policy_id: str) -> Path:
 
 
 def evaluate(
-    benchmark: Benchmark, group: str, folder: Path, bundle: Path, method: str, seed: int, runtime: str
+    benchmark: Benchmark, group: str, folder: Path, entrant: Entrant, method: str, seed: int
 ) -> list[TrialRow]:
-    """A bundle's trials on each of the benchmark's tracks. A row's task is its column of the paper's table."""
-    policy_id, rate_hz, rows = read_manifest(bundle).policy_id, benchmark.profile().rate_hz, []
+    """A policy's trials on each of the benchmark's tracks. A row's task is its column of the table."""
+    policy_id = entrant.policy_id
+    rate_hz = benchmark.profile().rate_hz
+    rows = []
     for track in benchmark.tracks:
         trials = trials_of(benchmark, track, group, folder)
         home = trials_folder(folder, policy_id) / f"{track}-{benchmark.layouts}" / group
         home.mkdir(parents=True, exist_ok=True)
         with locked(home):
-            results = _run_trials(benchmark, track, folder, bundle, runtime, trials, home)
+            results = _run_trials(benchmark, track, folder, entrant, trials, home)
         rows += [
             TrialRow(
                 task=column_of(track, task.suite, task.perturbation),
@@ -94,19 +104,18 @@ def _run_trials(
     benchmark: Benchmark,
     track: Track,
     folder: Path,
-    bundle: Path,
-    runtime: str,
+    entrant: Entrant,
     trials: list[tuple[Task, Start]],
     home: Path,
 ) -> list[_Done]:
-    replanning = [benchmark.executed_actions] if benchmark.executed_actions else []
+    replanning = [entrant.executed_actions] if entrant.executed_actions else []
     keys = [key_of(task, start, benchmark.image_size_px, *replanning) for task, start in trials]
     done, writing = _read(journal := home / "trials.jsonl"), threading.Lock()
     if not (missing := [i for i, key in enumerate(keys) if key not in done]):
         return [done[key] for key in keys]
     count = min(benchmark.recorded_trials, len(trials))
     recorded = {i * len(trials) // count for i in range(count)}
-    with open_runner(benchmark, bundle, runtime) as runner, journal.open("a", encoding="utf-8") as file:
+    with open_runner(benchmark.profile(), entrant) as runner, journal.open("a", encoding="utf-8") as file:
         for instruction in dict.fromkeys(trials[i][1].instruction for i in missing):
             runner.policy.prompt(instruction)  # Now, and not hours into the trials.
 

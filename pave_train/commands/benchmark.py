@@ -75,6 +75,7 @@ def run(
     changes: Changes = None,
     layouts: Layouts = None,
     trials: Trials = None,
+    baselines: Annotated[bool, typer.Option(help="Also train and try the baselines of a Meta-World file.")] = True,
     runtime: RuntimeName = "auto",
     as_json: AsJson = False,
 ) -> None:
@@ -82,10 +83,14 @@ def run(
     from pave_train.benchmarks.design import MetaWorld
     from pave_train.benchmarks.metaworld.results import write_page
     from pave_train.benchmarks.tables import write_table
+    from pave_train.study.folder import StudyFolder
 
     benchmark, folder = _open(
         path, out, changes, tasks=tasks or None, seeds=seeds or None, preset=preset, layouts=layouts, trials=trials
     )
+    if isinstance(benchmark, MetaWorld) and not baselines:
+        benchmark = benchmark.model_copy(update={"act": {}, "more_demonstrations": ()})
+        folder = StudyFolder(out, benchmark)
 
     def arena() -> Arena:
         from pave_train.benchmarks.arena import BenchmarkArena
@@ -123,6 +128,7 @@ def evaluate(
     from pave_core.evidence.trials import write_trials
     from pave_train.benchmarks import trying
     from pave_train.benchmarks.design import MetaWorld
+    from pave_train.benchmarks.episodes import Entrant
     from pave_train.benchmarks.metaworld.results import success_table
     from pave_train.benchmarks.tables import departures, rates_table
 
@@ -135,12 +141,9 @@ def evaluate(
         raise PaveError(f"{path}: has no group {group!r}; {choices_hint(group, benchmark.groups)}")
     if not (folder.path / "manifests").is_dir():  # Trials add nothing to a pool, so any run's folder will do.
         folder.claim()
-    policy_id = manifest.policy_id
-    rows = [
-        row
-        for each in groups
-        for row in trying.evaluate(benchmark, each, folder.path, bundle, policy_id, seed, runtime)
-    ]
+    entrant = Entrant.of_bundle(benchmark, bundle, runtime)
+    policy_id = entrant.policy_id
+    rows = [row for each in groups for row in trying.evaluate(benchmark, each, folder.path, entrant, policy_id, seed)]
     name = f"{benchmark.name}-{group}" if group else benchmark.name
     sheet = trying.trials_folder(folder.path, policy_id) / f"{name}.csv"
     write_trials(sheet, (row.model_dump(mode="json") for row in rows))

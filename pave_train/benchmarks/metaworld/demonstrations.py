@@ -32,8 +32,8 @@ def demonstration_seeds(count: int) -> range:
 
 def record_demonstrations(
     benchmark: Benchmark, task: Task, folder: Path, workspace: Workspace, seeds: Iterable[int]
-) -> None:
-    """Record a successful demonstration for each of `seeds`, unless the workspace has it. `folder` is the run's."""
+) -> list[Path]:
+    """Give a successful demonstration's bag for each of `seeds`, recording those missing. `folder` is the run's."""
     profile = benchmark.profile()
     bags = {seed: workspace.bags / "round-0" / f"{task.name}-{seed}" for seed in seeds}
 
@@ -47,6 +47,7 @@ def record_demonstrations(
 
     missing = [seed for seed, bag in bags.items() if not bag.exists()]
     on_simulators(benchmark, benchmark.clean, folder, record, missing, f"Recording demonstrations of {task.name}")
+    return list(bags.values())
 
 
 def _demonstrate(simulator: Simulator, profile: Profile, task: Task, start: Start, bag: Path) -> None:

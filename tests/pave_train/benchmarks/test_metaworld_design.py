@@ -23,6 +23,13 @@ def test_the_file_trains_one_base_for_each_task_and_seed():
     assert isinstance(load_benchmark(FILES / "table1.yaml"), PaperTable)
 
 
+def test_the_rounds_file_changes_its_pool_with_the_operator_but_not_with_its_controls():
+    path = FILES / "metaworld-rounds.yaml"
+    key = load_benchmark(path).pool_key()
+    assert load_benchmark(path, {"more_demonstrations": []}).pool_key() == key
+    assert load_benchmark(path, {"more_demonstrations": [], "takeovers": False}).pool_key() != key
+
+
 def test_one_job_on_validation_starts_shares_the_pool_of_the_whole_run():
     whole = load_benchmark(FILES / "metaworld.yaml")
     part = load_benchmark(FILES / "metaworld.yaml", {"tasks": ["reach"], "seeds": [7], "layouts": "validation"})
@@ -37,8 +44,12 @@ def test_one_job_on_validation_starts_shares_the_pool_of_the_whole_run():
         ({"tasks": ["hamer"]}, "no task 'hamer'.*hammer"),
         ({"tasks": ["hammer", "hammer"]}, "named twice"),
         ({"simulators": {}}, "Meta-World needs metaworld"),
+        ({"format_version": 2}, "upgrade PAVE"),
         ({"rounds": 1}, "a round needs at least one"),
         ({"methods": {"other": {"changes": ["conditioned=false"]}}}, "without rounds"),
+        ({"more_demonstrations": ["watching"]}, "needs rounds with takeovers"),
+        ({"act": {"pave": {"python": "python", "minutes": 1}}}, "a name of its own"),
+        ({"act": {"ACT": {"python": "python", "minutes": 1, "chunk_size": 5}}}, "at most chunk_size"),
     ],
 )
 def test_a_wrong_design_is_named(overrides, words):

@@ -1,0 +1,18 @@
+# Rounds on Meta-World from few demonstrations, with its experts as the scripted operator. `make metaworld` installs it.
+simulators:
+  metaworld: {python: .venv-metaworld/bin/python}
+tasks: [assembly, bin-picking, hammer]   # those of the five that need a grasp
+demonstrations: 10
+image_size_px: 128
+preset: tiny
+changes:
+  - max_delay=0                     # the simulator waits for each chunk
+  - critic.allow_one_outcome=true   # the operator may rescue every rollout of a round
+seeds: [0, 1, 2]
+rounds: 3
+rollouts: 20
+takeovers: true
+more_demonstrations: [correcting, watching]
+trials: 100
+layouts: evaluation
+execution: wait
