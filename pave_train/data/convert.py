@@ -18,6 +18,7 @@ from pave_core.profile import Profile
 from pave_train.bags.search import find_bags
 from pave_train.data.bag_input import BagInput, split_key
 from pave_train.data.compatibility import CONVERTER_VERSION, check_compatible, conversion_key
+from pave_train.data.edit_log import edited_origins
 from pave_train.data.layout import Header, episode_files
 from pave_train.data.spool import Spool
 from pave_train.data.staging import Converted, Input, Job, Staged, stage
@@ -113,13 +114,15 @@ def add_inputs(
                     # Random, because the workers of a killed run may still be writing.
                     jobs.append(Job(each, store.staging / uuid.uuid4().hex))
         for results in run_jobs(_stage_episodes, jobs, "Converting", light=True):
-            outdated = _remove_other_splits(results, store)
+            try:
+                outdated = _remove_other_splits(results, store, out)
+            except PaveError as error:
+                report.failed[results[0].name] = str(error)
+                continue
             for result in results:
                 _settle(result, store, report)
             if outdated:
-                note = (
-                    f"it is now split otherwise, so {outdated} earlier episodes of it are replaced; check their edits"
-                )
+                note = f"its bag is now split otherwise, so {outdated} earlier episodes of it were replaced"
                 report.notes.setdefault(results[0].name, []).append(note)
 
 
@@ -172,7 +175,7 @@ def _stage_episodes(job: Job) -> list[_Staging]:
     return bag.episodes if error is None else [_Staging(bag.name, job.file, error)]
 
 
-def _remove_other_splits(episodes: list[_Staging], store: Store) -> int:
+def _remove_other_splits(episodes: list[_Staging], store: Store, out: Path) -> int:
     """Remove what the same bag gave when it was split otherwise, or its frames would train twice. Returns how many."""
     made = [each.result.header for each in episodes if isinstance(each.result, Staged)]
     if not made:
@@ -187,7 +190,16 @@ def _remove_other_splits(episodes: list[_Staging], store: Store) -> int:
         and not old_key == first_key == bag_key
         and (episode_id, old_key) not in current
     }
-    for file in episode_files(store.staging.parent) if outdated else ():
+    if not outdated:
+        return 0
+    # An edit counts frames from its own episode's start, so it would mean other frames in a new one.
+    vanishing = outdated - {header.facts.id for header in made}
+    if edited := sorted(vanishing & edited_origins(out).keys()):
+        raise PaveError(
+            f"its bag is now split otherwise, but episode {edited[0]} of it has edits that would not fit; "
+            "reset them, or convert into a new dataset"
+        )
+    for file in episode_files(out):
         if file.stem in outdated:
             file.unlink()
             del store.headers[file.stem]

@@ -21,6 +21,8 @@ from pave_train import open_dataset
 from pave_train.bags.draft import draft_profile
 from pave_train.bags.search import find_bags
 from pave_train.data.convert import convert
+from pave_train.data.edit_log import Request, add_edits
+from pave_train.data.edits import Change
 from pave_train.data.tags import Tags
 
 MS = 1_000_000
@@ -573,6 +575,16 @@ def test_a_split_bag_is_known_only_when_whole_and_never_trains_twice(write, tmp_
     assert convert([bag], split, out, tags=DEMONSTRATION).added == [f"{bag}#2"]
     convert([bag], whole, out, tags=DEMONSTRATION)
     assert list(map(len, in_time(out))) == [40]
+
+
+def test_a_bag_is_not_split_anew_under_its_edits(write, tmp_path):
+    bag = write(robot(40) + said("/episode", "Int32", {0: 1, 500: 2}))
+    out = tmp_path / "dataset"
+    convert([bag], Profile.model_validate(ARM), out, tags=DEMONSTRATION)
+    add_edits(out, [Request(in_time(out)[0].facts.id, Change(instruction="wave twice"))])
+    report = convert([bag], Profile.model_validate(ARM | {"episodes": {"topic": "/episode"}}), out, tags=DEMONSTRATION)
+    assert "has edits that would not fit" in report.failed[f"{bag}#1"]
+    assert [(len(episode), episode.facts.instruction) for episode in in_time(out)] == [(40, "wave twice")]
 
 
 def test_each_empty_message_starts_an_episode(write, tmp_path):

@@ -24,6 +24,8 @@ MAGIC = b"\x89MCAP0\r\n"
 _HEAD = struct.Struct("<BQ")
 """A record's opcode and length."""
 _MESSAGE = struct.Struct("<HIqq")
+_CHUNK = struct.Struct("<16xQII")
+"""A chunk's unpacked size, its CRC, and the length of its compression's name."""
 _MESSAGE_OPCODE = int(Opcode.MESSAGE)
 _DESCRIPTIONS: dict[int, Callable[[ReadDataStream], records.McapRecord]] = {
     Opcode.SCHEMA: records.Schema.read,
@@ -102,7 +104,7 @@ class Scan:
         if not opcode or length > self._size - file.tell():
             raise ValueError(_PAST_THE_END)
         if opcode == Opcode.CHUNK:
-            return self._entries(_unpacked(records.Chunk.read(_stream(file.read(_within_limit(length))))))
+            return self._entries(_read_chunk(file, _within_limit(length)))
         if opcode == Opcode.MESSAGE or opcode in _DESCRIPTIONS:
             return self._entries(head + file.read(_within_limit(length)))
         file.seek(length, os.SEEK_CUR)
@@ -154,16 +156,24 @@ class Scan:
         return True
 
 
-def _unpacked(chunk: records.Chunk) -> bytes:
-    size = _within_limit(chunk.uncompressed_size)
-    data = chunk.data
-    if chunk.compression == "zstd":
+def _read_chunk(file: BinaryIO, length: int) -> bytes:
+    """The records in the chunk at the file's position. They are read straight from it, since they are most of a bag."""
+    end = file.tell() + length
+    size, crc, name_length = _CHUNK.unpack(file.read(_CHUNK.size))
+    compression = file.read(min(name_length, length))
+    packed_size = int.from_bytes(file.read(8), "little")
+    if file.tell() + packed_size > end:
+        raise ValueError(_PAST_THE_END)
+    _within_limit(size)
+    data = file.read(packed_size)
+    file.seek(end)
+    if compression == b"zstd":
         data = ZstdDecompressor().stream_reader(data, read_across_frames=True).read(size + 1)
-    elif chunk.compression == "lz4":
+    elif compression == b"lz4":
         data = lz4.frame.LZ4FrameDecompressor().decompress(data, size + 1)
-    elif chunk.compression:
-        raise ValueError(f"a chunk is compressed with {chunk.compression!r}")
-    if len(data) != size or (chunk.uncompressed_crc and zlib.crc32(data) != chunk.uncompressed_crc):
+    elif compression:
+        raise ValueError(f"a chunk is compressed with {compression[:20]!r}")
+    if len(data) != size or (crc and zlib.crc32(data) != crc):
         raise ValueError("crc or size of a chunk does not match")
     return data
 
