@@ -6,7 +6,7 @@ from pave_core.errors import PaveError
 from pave_core.files import Model
 from pave_train.features.cache import ACTOR_SHARE, Estimate, cache_folder, fill, plan, prune
 from pave_train.labelling.inputs import CriticInputs
-from pave_train.labelling.store import rollouts_of
+from pave_train.labelling.store import judged_episodes
 from pave_train.models.vocabulary import make_tokenizer
 from pave_train.presets import Preset
 from pave_train.processes import on_main
@@ -39,8 +39,8 @@ def cache_needs(workspace: Workspace, number: int, preset: Preset, encode: bool,
     interface = fit_interface(dataset.profile, episodes, preset, prompt)
     sampler = make_sampler(episodes, held_out, {}, preset, number, interface, tokenizer)
     actor = sampler.wants(Batches(in_round(preset, number), interface.cameras, episodes, folder))
-    rollouts = rollouts_of(episodes) if preset.needs_labels else []
-    critics = CriticInputs(dataset.profile, rollouts, preset, folder).wants() if rollouts else []
+    judged = judged_episodes(episodes, preset) if preset.needs_labels and number else []
+    critics = CriticInputs(dataset.profile, judged, preset, folder).wants() if judged else []
     freed = 0
     if tidy:
         freed = on_main(lambda: prune(folder, {path for want in actor + critics for path in want.features.folders}))

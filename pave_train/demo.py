@@ -5,19 +5,19 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
+from pave_core.episode import Kind
 from pave_core.errors import PaveError
 from pave_core.files import Stored, read_json, write_json
-from pave_core.profile import load_profile
 from pave_core.progress import console
 from pave_core.seeds import Split, trial_seeds
-from pave_train.presets import load_preset
+from pave_sim.episodes import Plan
 from pave_train.report.page import write_report
 from pave_train.rounds import convert_new_bags, run_round
 from pave_train.twin.checks import run_checks
 from pave_train.twin.collect import collect_demonstrations, collect_rollouts
-from pave_train.twin.evaluate import evaluate
-from pave_train.twin.film import first_layout_both_ways, make_film
-from pave_train.workspace import DEMO_PROFILE, Workspace
+from pave_train.twin.evaluate import Control, evaluate
+from pave_train.twin.film import make_film
+from pave_train.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -29,10 +29,16 @@ class Size:
     rounds: int
     rollouts: int
     trials: int
+    filmed: int
+    """The trials with a mishap that are filmed before and after the rounds."""
 
 
-FULL = Size("tiny", demonstrations=300, rounds=2, rollouts=300, trials=100)
-QUICK = Size("quick", demonstrations=40, rounds=1, rollouts=16, trials=8)
+FULL = Size("tiny", demonstrations=300, rounds=3, rollouts=100, trials=100, filmed=3)
+QUICK = Size("quick", demonstrations=40, rounds=1, rollouts=16, trials=8, filmed=1)
+
+_MISHAP_SHARE = 1.0
+_ASSISTED_SHARE = 0.8
+"""Of the rollouts. The rounds are there to teach recovery, and the unassisted ones show the critic how mistakes end."""
 
 
 class _Marker(Stored):
@@ -44,20 +50,28 @@ class _Marker(Stored):
 def run_demo(out: Path, size: Size, split: Split = Split.EVALUATION) -> Path:
     """Run the demo in a workspace, going on from wherever an earlier run stopped. Returns the report."""
     _claim(out, size)
-    workspace, profile, preset = Workspace(out), load_profile(DEMO_PROFILE), load_preset(size.preset)
+    workspace = Workspace(out)
+    profile = workspace.profile(None)
+    preset = workspace.preset(size.preset)
     for number in range(size.rounds + 1):
         if number:
-            collect_rollouts(workspace, profile, size.rollouts, number)
+            collect_rollouts(
+                workspace, profile, size.rollouts, number, mishap_share=_MISHAP_SHARE, assisted_share=_ASSISTED_SHARE
+            )
         else:
             collect_demonstrations(workspace, profile, size.demonstrations)
         convert_new_bags(workspace)
         run_round(workspace, number, preset)
-        score = evaluate(workspace.round(number), profile, size.trials, split).successes
-        console.print(f"Round {number}: {score.hits} of {score.trials} {split} trials succeeded", style="bold")
-    last = workspace.round(size.rounds)
-    run_checks(workspace, last.number, profile, size.trials, split)
-    console.print("Filming the last policy")
-    make_film(last.film, last.bundle, profile, first_layout_both_ways(trial_seeds(split, 1)[0]))
+        plain = evaluate(workspace.round(number), profile, size.trials, split).successes
+        recovery = evaluate(workspace.round(number), profile, size.trials, split, control=Control.MISHAP).successes
+        found = f"{plain.hits} of {size.trials} {split} trials succeeded, and {recovery.hits} with a mishap in each"
+        console.print(f"Round {number}: {found}", style="bold")
+    run_checks(workspace, size.rounds, profile, size.trials, split)
+    console.print("Filming the first and the last policy")
+    # No trial is picked for its outcome.
+    plans = [Plan(Kind.EVALUATION, seed, mishap=True) for seed in trial_seeds(split, size.filmed)]
+    for folder in (workspace.round(0), workspace.round(size.rounds)):
+        make_film(folder.film, folder.bundle, profile, plans)
     return write_report(workspace, split)
 
 

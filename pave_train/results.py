@@ -36,6 +36,10 @@ class TrainingLog(Model):
     peak_gpu_gb: float | None
     states_out_of_range: float
     """The share of frames whose state passed the bound of the normalisation."""
+    source_shares: dict[str, float] = Field(default_factory=dict)
+    """The share of a batch that imitated `demonstrations`, `corrections`, and `positive` and `negative` chunks."""
+    guidance_errors: dict[float, float] = Field(default_factory=dict)
+    """By guidance weight, how far sampled chunks lie from the good ones that were held out."""
     steps: tuple[int, ...]
     losses: dict[str, tuple[float, ...]]
     """Each term's mean over the stretch that ends at each of `steps`."""
@@ -62,7 +66,9 @@ class ActorRecord(Stored):
     @property
     def policy_id(self) -> str:
         """The name of this actor's bundle, in steps, bags and trials."""
-        return f"round{self.lineage.round}-{self.digest[:8]}"
+        guidance = self.interface.guidance
+        behaviour = self.digest if guidance in (None, 1) else key_of(self.digest, guidance)
+        return f"round{self.lineage.round}-{behaviour[:8]}"
 
 
 def read_actor_record(folder: Path) -> ActorRecord:

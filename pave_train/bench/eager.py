@@ -17,6 +17,7 @@ from pave_core.runtimes.inputs import GraphInputs, graph_inputs
 from pave_train.bench.stand_ins import random_frame, random_source, write_random_bundle
 from pave_train.deploy.bundling import run_eager
 from pave_train.models.actor import Deployed
+from pave_train.models.decoders.flow import Context
 from pave_train.presets import Preset
 from pave_train.processes import accelerator, autocast, hardware, uses_bf16
 
@@ -38,14 +39,16 @@ class Eager:
 
     @torch.no_grad()
     def stage_seconds(self, inputs: GraphInputs) -> dict[str, float]:
-        images, state, token_ids, places, noise, *_ = (torch.from_numpy(each).to(self._device) for each in inputs)
+        given = {name: torch.from_numpy(array).to(self._device) for name, array in inputs.typed().items()}
         with autocast(self.precision):
             times = [self._now()]
-            features = self._model.encoder(images.float())
+            features = self._model.encoder(given["images"])
             times.append(self._now())
-            memory = self._model.actor.represent(features, token_ids, places)[1]
+            memory = self._model.actor.represent(features, given["token_ids"], given["placeholder_index"])[1]
             times.append(self._now())
-            self._model.actor.decoder.sample(noise, memory, state)
+            self._model.actor.decoder.sample(
+                given["noise"], Context(memory, given["state"]), guidance=given.get("guidance")
+            )
             times.append(self._now())
         return {stage: times[i + 1] - times[i] for i, stage in enumerate(STAGES)}
 

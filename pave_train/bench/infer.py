@@ -15,6 +15,8 @@ import torch
 from pave_core.bundle import STAGES, WHOLE, Interface, Precision, graph_file, read_manifest, weights_file
 from pave_core.files import Model
 from pave_core.images import preprocess_image
+from pave_core.observation import Observation
+from pave_core.policy import Policy
 from pave_core.progress import console, track
 from pave_core.runtimes import seconds_of
 from pave_core.runtimes.inputs import decode_views
@@ -44,7 +46,7 @@ class Row(Timing):
 
 
 class Result(Model):
-    """The output of `pave bench infer` and `pave bench infer-paper`."""
+    """The output of `pave bench infer`, `pave bench infer-compact` and `pave bench infer-paper`."""
 
     ratio: float
     """That of the first runtime."""
@@ -61,6 +63,10 @@ class Result(Model):
     images_ms: float
     """To decode and resize views of the S1's sizes, which comes before each call."""
     images_in_turn_ms: float
+    whole_p50_ms: float
+    """From those JPEGs to a chunk in the robot's units, with the first runtime."""
+    whole_p95_ms: float
+    tick_ms: float
     rows: tuple[Row, ...]
 
     def __str__(self) -> str:
@@ -77,6 +83,8 @@ class Result(Model):
         lines.append(
             f"Images before a call: {self.images_ms:.1f} ms, or {self.images_in_turn_ms:.1f} one after another"
         )
+        whole = f"{self.whole_p50_ms:.1f} ms, p95 {self.whole_p95_ms:.1f}"
+        lines.append(f"From JPEGs to a chunk: {whole}; a tick is {self.tick_ms:.1f}")
         lines.append(f"Ratio: {self.ratio} (above 1 is better; aim: at least {self.aim:g} on a CPU)")
         if on_gpu := [row for row in self.rows if row.gpu_gb is not None]:
             own = [(row.runtime, self.weights / 1e9, row.p50_ms, row.p95_ms, row.gpu_gb) for row in on_gpu]
@@ -128,6 +136,7 @@ def bench_infer(bundle: Path, preset: Preset, robot: str, runtimes: Sequence[str
         for name, timing in timings.items()
     )
     images_ms, images_in_turn_ms = _images_ms(interface)
+    whole = Timing.of(_whole_seconds(bundle, runtimes[0], wanted[runtimes[0]]), {})
     return Result(
         ratio=rows[1].ratio,
         aim=aim,
@@ -139,8 +148,21 @@ def bench_infer(bundle: Path, preset: Preset, robot: str, runtimes: Sequence[str
         peak_gflops=peak,
         images_ms=images_ms,
         images_in_turn_ms=images_in_turn_ms,
+        whole_p50_ms=whole.p50_ms,
+        whole_p95_ms=whole.p95_ms,
+        tick_ms=1e3 / interface.rate_hz,
         rows=rows,
     )
+
+
+def _whole_seconds(bundle: Path, runtime: str, calls: int) -> list[float]:
+    """Time what the policy's node does for each request."""
+    with closing(Policy(bundle, runtime=runtime)) as policy:
+        frame = random_frame(policy.interface, policy.interface.max_delay)
+        observation = Observation(dict(frame.images), frame.state, np.empty(0), frame.state, ())
+        rng = np.random.default_rng(0)
+        act = partial(policy.act, observation, frame.instruction, rng, committed=frame.committed)
+        return [seconds_of(act) for _ in range(calls)]
 
 
 def _gflop(bundle: Path) -> float:
@@ -150,8 +172,9 @@ def _gflop(bundle: Path) -> float:
         v.name: [axis.dim_value for axis in v.type.tensor_type.shape.dim] for v in (*graph.value_info, *graph.input)
     }
     shapes |= {tensor.name: list(tensor.dims) for tensor in graph.initializer}
-    products = (node for node in graph.node if node.op_type == "MatMul")
-    return float(sum(2 * math.prod(shapes[node.output[0]]) * shapes[node.input[0]][-1] for node in products) / 1e9)
+    terms = {node.output[0]: shapes[node.input[0]][-1] for node in graph.node if node.op_type == "MatMul"}
+    terms |= {node.output[0]: math.prod(shapes[node.input[1]][1:]) for node in graph.node if node.op_type == "Conv"}
+    return float(sum(2 * math.prod(shapes[output]) * count for output, count in terms.items()) / 1e9)
 
 
 def _peak_gflops() -> float:

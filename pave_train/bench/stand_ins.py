@@ -35,6 +35,12 @@ def random_paper(depth: float = 1) -> Preset:
     return paper.changed([*cut, *own, f'language.template="{template}"'])
 
 
+def random_compact() -> Preset:
+    """The `compact` preset at its full size. Its prompt takes as long whatever the words, so any tokenizer will do."""
+    random = ["encoder.weights=random", "language={weights: random, tokenizer: null}"]
+    return load_preset("compact").changed(random)
+
+
 def random_source(preset: Preset, profile: Profile) -> Source:
     """An untrained actor for a robot, whose actions range from -1 to 1."""
     tokenizer, prompt = make_tokenizer(preset.language, [INSTRUCTION])

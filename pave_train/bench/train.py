@@ -161,7 +161,7 @@ def bench_train(folder: Path, depth: float, batch: int | None, updates: int, cha
         precision="bf16" if uses_bf16(preset.compute.precision) else "fp32",
         checkpointing=preset.compute.checkpointing,
         layers=(preset.encoder.layers, preset.language.layers, preset.decoder.layers),
-        tokens=preset.encoder.shape(len(interface.cameras))[0] + int(draw.placeholder_index.max()) + 1,
+        tokens=actor.projector.tokens + int(draw.placeholder_index.max()) + 1,
         samples=updates * batch,
         update_s=cached_s * batch,
         batch=batch,

@@ -14,7 +14,11 @@ from pave_core.commands.options import AsJson
 from pave_core.errors import PaveError
 from pave_train.commands.options import Changes
 
-convert_app, train_app, infer_app, infer_paper_app = (typer.Typer(add_completion=False) for _ in range(4))
+convert_app = typer.Typer(add_completion=False)
+train_app = typer.Typer(add_completion=False)
+infer_app = typer.Typer(add_completion=False)
+infer_compact_app = typer.Typer(add_completion=False)
+infer_paper_app = typer.Typer(add_completion=False)
 
 Folder = Annotated[Path | None, typer.Option(help="On the disk to use. Default: the temporary one.")]
 Depth = Annotated[float, typer.Option(min=0.01, max=1, help="The share of the paper's layers.")]
@@ -83,6 +87,21 @@ def infer(
 
     with _scratch(None) as scratch:
         result = bench_infer(scratch / "bundle", load_preset("tiny"), "s1_demo", runtimes or [], calls, aim=2)
+    print(result.model_dump_json() if as_json else result)
+
+
+@infer_compact_app.command()
+def infer_compact(
+    runtimes: Runtimes = None,
+    calls: Annotated[int, typer.Option(min=1, max=100_000, help="That are timed, of each.")] = 300,
+    as_json: AsJson = False,
+) -> None:
+    """Time the `compact` preset's bundle against eager PyTorch, and from the S1's three JPEGs to a chunk."""
+    from pave_train.bench.infer import bench_infer
+    from pave_train.bench.stand_ins import random_compact
+
+    with _scratch(None) as scratch:
+        result = bench_infer(scratch / "bundle", random_compact(), "s1", runtimes or [], calls, aim=1.2)
     print(result.model_dump_json() if as_json else result)
 
 

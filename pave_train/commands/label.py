@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
+import json
+from collections.abc import Mapping
+from typing import Annotated
+
 import typer
+from pydantic import BaseModel
 
 from pave_core.commands.options import AsJson
 from pave_core.tables import format_table
@@ -32,6 +37,9 @@ def diagnose(
     preset: PresetName = None,
     changes: Changes = None,
     tasks: Tasks = None,
+    truth: Annotated[
+        bool, typer.Option("--truth", help="Instead, measure each change to the labels against the twin's truth.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Compare a round's critics with in-sample, five-fold and tempered ones, as the paper's Table 20 does."""
@@ -40,10 +48,24 @@ def diagnose(
     from pave_train.workspace import Workspace
 
     workspace = Workspace(path)
-    comparison, rows = compare_critics(workspace, number, workspace.preset(preset, changes, tasks)), []
+    settings = workspace.preset(preset, changes, tasks)
+    if truth:
+        from pave_train.experiments.label_quality import compare_with_truth
+
+        finish(_qualities(compare_with_truth(workspace, number, settings), as_json))
+        return
+    comparison = compare_critics(workspace, number, settings)
+    rows = []
     for name, row in comparison.rows.items():
         figures = [getattr(row.diagnostics, measure, None) for measure in ("mae", "cross_entropy", "rce")]
         shown = [None if figure is None else round(figure, 3) for figure in (*figures, row.jaccard)]
         rows.append([name, row.diagnostics.episodes if row.diagnostics else 0, *shown])
     titles = ["Critics", "Unseen rollouts", "MAE", "Cross-entropy", "RCE", "Jaccard"]
     finish(comparison.model_dump_json() if as_json else format_table(titles, rows))
+
+
+def _qualities(qualities: Mapping[str, BaseModel], as_json: bool) -> str:
+    figures = {name: quality.model_dump() for name, quality in qualities.items()}
+    rows = [[name, *(None if x is None else round(x, 3) for x in row.values())] for name, row in figures.items()]
+    titles = ["Labels", "Stalls ranked lower", "Positive in setbacks", "Pauses ranked lower"]
+    return json.dumps(figures) if as_json else format_table(titles, rows)

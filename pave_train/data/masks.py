@@ -94,18 +94,28 @@ def relative_pairs(t: Ints, ahead: Floats | Ints, reach: Ints) -> tuple[Ints, Fl
     return np.where(kept, anchors, own), kept / multiplicity
 
 
+def _usable(episode: Episode) -> Bools:
+    facts = episode.facts
+    return episode.valid & (facts.kind != Kind.EVALUATION and not facts.outcome.excluded)
+
+
+def exemplary_frames(episode: Episode) -> Bools:
+    """Mark the frames [L] whose action a person gave as an example: in a sound demonstration or a kept correction."""
+    sound = episode.facts.outcome != Outcome.FAILURE and not episode.interrupted
+    demonstrated = (episode.source == Source.DEMONSTRATION) & sound
+    return np.asarray(_usable(episode) & (demonstrated | episode.correction_kept))
+
+
 def episode_masks(episode: Episode, settings: MaskSettings) -> Masks:
     """The masks of one episode. No chunk or pair leaves its segment."""
     facts, t, last = episode.facts, np.arange(len(episode)), len(episode) - 1
     start, end = segment_bounds(episode.segment)
-    usable = episode.valid & (facts.kind != Kind.EVALUATION and not facts.outcome.excluded)
+    usable = _usable(episode)
     rollout = facts.kind == Kind.ROLLOUT
     has_return = rollout and facts.outcome in (Outcome.SUCCESS, Outcome.FAILURE)
-    exemplary = facts.outcome != Outcome.FAILURE and not episode.interrupted
 
     whole_chunk = usable & (t + settings.horizon - 1 <= end)
     ranked = whole_chunk & (episode.source == Source.POLICY) & has_return
-    demonstrated = (episode.source == Source.DEMONSTRATION) & exemplary
 
     local_index = t + settings.local_offset
     if settings.keep_clipped_local:
@@ -119,7 +129,7 @@ def episode_masks(episode: Episode, settings: MaskSettings) -> Masks:
     relative_index, relative_weight = relative_pairs(t, ahead, end - t)
 
     return Masks(
-        chunk=ranked | (whole_chunk & (demonstrated | episode.correction_kept)),
+        chunk=ranked | (whole_chunk & exemplary_frames(episode)),
         ranked=ranked,
         scored=ranked & ((t + settings.advantage_span <= end) | (end == last)),
         local_index=np.where(local, local_index, t),

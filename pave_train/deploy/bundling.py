@@ -18,11 +18,12 @@ from pave_core.episode import Condition
 from pave_core.files import file_digest, write_json
 from pave_core.reference import Case, write_reference
 from pave_core.runtimes.inputs import GraphInputs, graph_inputs
-from pave_train.deploy.decoder import write_decoder
+from pave_train.deploy.decoders import write_decoder
 from pave_train.deploy.graph import Graph, Weights, save
 from pave_train.deploy.language import write_language
-from pave_train.deploy.vision import write_vision
+from pave_train.deploy.vision import VisionWriter
 from pave_train.models.actor import Deployed
+from pave_train.models.encoders import token_shape
 from pave_train.presets import Preset
 
 
@@ -62,13 +63,13 @@ def write_bundle(folder: Path, source: Source, frames: Sequence[Frame], policy_i
 def write_graphs(folder: Path, source: Source) -> None:
     """Each stage's weights; and at each precision, each stage's graph and the whole one."""
     (model, preset, interface, _), views = source, len(source.interface.cameras)
-    features = preset.encoder.shape(views)
+    features = token_shape(preset.encoder, views)
     writers: tuple[Callable[[Graph], None], ...] = (
-        partial(write_vision, encoder=model.encoder, settings=preset.encoder, views=views),
+        VisionWriter(model.encoder, preset.encoder, views),
         partial(
             write_language, actor=model.actor, settings=preset.language, prompt=interface.prompt, features=features
         ),
-        partial(write_decoder, decoder=model.actor.decoder, interface=interface, memory_width=preset.language.width),
+        partial(write_decoder, decoder=model.actor.decoder, interface=interface),
     )
     graphs: dict[Precision, list[Graph]] = {precision: [] for precision in Precision}
     for stage, write in zip(bundle.STAGES, writers, strict=True):
@@ -85,9 +86,9 @@ def write_graphs(folder: Path, source: Source) -> None:
 @torch.no_grad()
 def run_eager(model: Deployed, inputs: GraphInputs) -> Floats:
     """The normalised chunk [1, horizon, action size], from the modules that were trained."""
-    device = model.actor.decoder.queries.device
-    images, *rest = (torch.from_numpy(each).to(device) for each in inputs)
-    return np.asarray(model(images.float(), *rest).float().cpu().numpy())
+    device = model.actor.decoder.carry.device
+    tensors = {name: torch.from_numpy(array).to(device) for name, array in inputs.typed().items()}
+    return np.asarray(model(**tensors).float().cpu().numpy())
 
 
 def _case(source: Source, frame: Frame, seed: int) -> Case:

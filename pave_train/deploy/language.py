@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from itertools import pairwise
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -12,48 +12,59 @@ from torch import nn
 from pave_core.bundle import Precision
 from pave_core.prompt import PromptFormat
 from pave_train.deploy.graph import Graph
-from pave_train.deploy.layers import Affine, Rotation, attend, join_heads, linear, split_heads
-from pave_train.models.actor import Actor, Projector
+from pave_train.deploy.layers import Affine, Rotation, attend, causal_mask, join_heads, linear, split_heads
+from pave_train.deploy.neox import NeoxLayers
+from pave_train.deploy.projectors import write_projector
+from pave_train.models.actor import Actor
 from pave_train.models.adapters import merged_weight
 from pave_train.presets.models import LanguageSettings
 
-_MASKED = -1e9
 _BLOCK_ROWS = 256
+
+
+class Layers(Protocol):
+    """One family's layers in a graph."""
+
+    def apply(self, states: str, name: str, layer: Any, read: str | None) -> str:  # noqa: ANN401
+        """Write a layer. Given `read`, only those positions come out."""
+
+    def final_norm(self, states: str, model: Any) -> str:  # noqa: ANN401
+        """Write the norm that follows the last layer."""
 
 
 def write_language(
     g: Graph, actor: Actor, settings: LanguageSettings, prompt: PromptFormat, features: tuple[int, int]
 ) -> None:
     """From `features`, `token_ids` and `placeholder_index` to `memory`. The prompt is an input, of a fixed length."""
-    model, length = actor.backbone.model, features[0] + prompt.length
-    visual = _project(g, g.input("features", [1, *features]), actor.projector)
-    table = g.narrow(g.weight("words", model.embed_tokens.weight))
+    model = actor.backbone.model
+    length = actor.projector.tokens + prompt.length
+    encoded = g.input("features", [1, *features])
+    table = g.narrow(g.weight("words", actor.backbone.embeddings.weight))
     words = g.op("Gather", table, g.input("token_ids", [1, prompt.length], integer=True), axis=0)
-    states = g.wide(g.op("Concat", g.cut(words, 1, 0, 1), visual, g.cut(words, 1, 1, prompt.length), axis=1))
     places = g.op("Reshape", g.input("placeholder_index", [1, prompt.placeholders], integer=True), [-1])
-    read = g.op("Add", places, np.array([features[0]], np.int32))
+    visual = write_projector(g, actor.projector, encoded, words, places, prompt.length)
+    states = g.wide(g.op("Concat", g.cut(words, 1, 0, 1), visual, g.cut(words, 1, 1, prompt.length), axis=1))
+    read = g.op("Add", places, np.array([actor.projector.tokens], np.int32))
+    if actor.visual_memory:
+        read = g.op("Concat", np.arange(1, 1 + actor.visual_memory, dtype=np.int32), read, axis=0)
 
     cos, sin = model.rotary_emb(torch.zeros(1), torch.arange(length)[None])
-    layers = _Layers(g, settings, length, Rotation.of(g, cos[0], sin[0]))
+    family = NeoxLayers if settings.kind == "gpt_neox" else _LlamaLayers
+    layers: Layers = family(g, settings, length, Rotation.of(g, cos[0], sin[0]))
     for i, layer in enumerate(model.layers):
         states = layers.apply(states, str(i), layer, read if i == settings.layers - 1 else None)
-    g.output("memory", layers.norm(states, "norm", model.norm), [1, prompt.placeholders, settings.width])
+    g.output("memory", layers.final_norm(states, model), [1, actor.decoder.sizes.memory_tokens, settings.width])
 
 
-def _project(g: Graph, features: str, projector: Projector) -> str:
-    widen, standardiser = Affine.of(projector.widen), projector.standardiser
-    if standardiser is not None:
-        widen = widen.after(Affine(torch.diag(1 / standardiser.scale), -standardiser.mean / standardiser.scale))
-    hidden = linear(g, features, "projector.widen", widen, exact=standardiser is not None)
-    if projector.places is not None:
-        hidden = g.op("Add", hidden, g.weight("projector.places", projector.places))
-    return linear(g, g.op("Gelu", hidden), "projector.mix", Affine.of(projector.mix))
+class _LlamaLayers:
+    """Also Qwen2's."""
 
-
-class _Layers:
     def __init__(self, g: Graph, settings: LanguageSettings, length: int, rotation: Rotation) -> None:
         self._g, self._settings, self._length, self._rotation = g, settings, length, rotation
-        self._mask = g.weight("causal_mask", torch.full((length, length), _MASKED).triu(1))
+        self._mask = causal_mask(g, length)
+
+    def final_norm(self, states: str, model: Any) -> str:  # noqa: ANN401
+        return self.norm(states, "norm", model.norm)
 
     def norm(self, x: str, name: str, norm: Any) -> str:  # noqa: ANN401
         g = self._g

@@ -9,6 +9,8 @@ from torch import Tensor, nn
 
 from pave_train.deploy.graph import Graph
 
+_MASKED = -1e9
+
 
 class Affine(NamedTuple):
     """A linear layer's numbers, which can be folded into their neighbours' before they are written."""
@@ -50,6 +52,11 @@ def layer_norm(g: Graph, x: str, name: str, scale: Tensor, shift: Tensor, epsilo
     return g.op("LayerNormalization", g.wide(x), *affine, axis=-1, epsilon=epsilon)
 
 
+def standardised(g: Graph, x: str, width: int, epsilon: float = 1e-5) -> str:
+    """A layer norm that has no scale and no shift of its own."""
+    return layer_norm(g, x, "plain_norm", torch.ones(width), torch.zeros(width), epsilon)
+
+
 def split_heads(g: Graph, x: str, heads: int) -> str:
     """[B, tokens, width] to [B, heads, tokens, head width]."""
     return g.op("Transpose", g.op("Reshape", x, [0, 0, heads, -1]), perm=[0, 2, 1, 3])
@@ -77,6 +84,11 @@ class Rotation(NamedTuple):
         """[B, heads, tokens, head width]."""
         partners = g.op("Concat", g.cut(heads, 3, self.half, 2 * self.half), g.cut(heads, 3, 0, self.half), axis=3)
         return g.narrow(g.op("Add", g.op("Mul", heads, self.cos), g.op("Mul", partners, self.signed_sin)))
+
+
+def causal_mask(g: Graph, length: int) -> str:
+    """What is added to the scores [length, length], so that no position sees a later one."""
+    return g.weight("causal_mask", torch.full((length, length), _MASKED).triu(1))
 
 
 def attend(g: Graph, query: str, key: str, value: str, mask: str | None = None) -> str:

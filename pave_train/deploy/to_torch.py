@@ -100,6 +100,8 @@ class _Translation:
             return None
         if (scores := self._makers[softmax.input[0]]).op_type == "Add":
             scores, mask = self._makers[scores.input[0]], self.values[scores.input[1]]
+        if scores.op_type != "MatMul":
+            return None
         names = scores.input[0], self._makers[scores.input[1]].input[0], node.input[1]
         causal = isinstance(mask, Tensor) and torch.equal(mask < 0, torch.ones(len(mask), len(mask)).triu(1).bool())
         return _attend, (*(self.values[name] for name in names), None if causal else mask, causal)
@@ -115,6 +117,14 @@ def _call(node: onnx.NodeProto, inputs: list[Any]) -> Call:
             return _cast, (x, _TYPES[options["to"]])
         case "Concat":
             return _concatenate, (options["axis"], *inputs)
+        case "Conv" if _is_plain(options):
+            spacing = options["strides"], options["pads"][:2], options["dilations"], options["group"]
+            return functional.conv2d, (x, inputs[1], inputs[2] if len(inputs) > 2 else None, *spacing)
+        case "MaxPool" if _is_plain(options):
+            spacing = options["strides"], options["pads"][:2], options["dilations"], bool(options["ceil_mode"])
+            return functional.max_pool2d, (x, options["kernel_shape"], *spacing)
+        case "AveragePool" if not any(options["pads"]) and not options["ceil_mode"]:
+            return functional.avg_pool2d, (x, options["kernel_shape"], options["strides"])
         case "Expand":
             return _expand, (x, inputs[1])
         case "Gather":
@@ -135,6 +145,11 @@ def _call(node: onnx.NodeProto, inputs: list[Any]) -> Call:
         case "Transpose":
             return torch.permute, (x, options["perm"])
     raise NotImplementedError
+
+
+def _is_plain(options: dict[str, Any]) -> bool:
+    """Whether a window slides over two axes, with the same padding on both sides."""
+    return len(options["pads"]) == 4 and options["pads"][:2] == options["pads"][2:]
 
 
 def _attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, causal: bool) -> Tensor:

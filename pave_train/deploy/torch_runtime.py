@@ -43,7 +43,7 @@ class TorchRuntime:
         """The normalised chunk [1, horizon, action size]."""
         if not self._pinned:
             self._prepare(inputs)
-        for name, array in inputs._asdict().items():
+        for name, array in inputs.named().items():
             np.copyto(self._pinned[name].numpy(), array)
             self._values[name].copy_(self._pinned[name], non_blocking=True)
         self._replay()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import torch
@@ -11,7 +12,9 @@ from pave_core.bundle import Precision
 from pave_core.errors import PaveError
 from pave_train.deploy.graph import Graph
 from pave_train.deploy.layers import Affine, Rotation, attend, join_heads, layer_norm, linear, split_heads
-from pave_train.models import colour_moments
+from pave_train.deploy.tracing import Traced
+from pave_train.models.encoders import colour_moments, token_shape
+from pave_train.models.encoders.vit import Vit
 from pave_train.models.vjepa import VJepa
 from pave_train.presets.models import EncoderSettings
 
@@ -42,18 +45,38 @@ class _Vit(NamedTuple):
     angles: Tensor | None = None
 
 
-def write_vision(g: Graph, encoder: nn.Module, settings: EncoderSettings, views: int) -> None:
-    """From `images`, RGB from 0 to 255, to `features`."""
-    size = settings.image_size_px
-    images = g.input("images", [1, views, size, size, 3])
-    if isinstance(encoder, colour_moments.ColourMoments):
-        tokens = _colour_moments(g, images, encoder, views)
-    elif g.precision == Precision.FP32:  # One view's attention fits a CPU's cache, while a GPU wants all at once.
-        each = (_transformer(g, g.cut(images, 1, view, view + 1), encoder, settings, 1) for view in range(views))
-        tokens = g.op("Concat", *each, axis=0)
-    else:
-        tokens = _transformer(g, images, encoder, settings, views)
-    g.output("features", tokens, [1, *settings.shape(views)])
+class VisionWriter:
+    """Writes the stage from `images`, RGB from 0 to 255, to `features`.
+
+    An encoder is traced, unless it is written out here: tracing a ViT-L takes minutes, and gives attention in a form
+    that TensorRT has computed wrongly.
+    """
+
+    def __init__(self, encoder: nn.Module, settings: EncoderSettings, views: int) -> None:
+        self._encoder = encoder
+        self._settings = settings
+        self._views = views
+        self._shape = [1, views, settings.image_size_px, settings.image_size_px, 3]
+
+    @cached_property
+    def _traced(self) -> Traced:
+        return Traced(self._encoder, self._shape)
+
+    def __call__(self, g: Graph) -> None:
+        tokens = self._tokens(g, g.input("images", self._shape))
+        g.output("features", tokens, [1, *token_shape(self._settings, self._views)])
+
+    def _tokens(self, g: Graph, images: str) -> str:
+        encoder = self._encoder
+        if isinstance(encoder, colour_moments.ColourMoments):
+            return _colour_moments(g, images, encoder, self._views)
+        if not isinstance(encoder, Vit):
+            return self._traced.write(g, images)
+        if g.precision != Precision.FP32:
+            return _transformer(g, images, encoder, self._settings, self._views)
+        # One view's attention fits a CPU's cache, while a GPU wants all at once.
+        views = (g.cut(images, 1, view, view + 1) for view in range(self._views))
+        return g.op("Concat", *(_transformer(g, view, encoder, self._settings, 1) for view in views), axis=0)
 
 
 def _colour_moments(g: Graph, images: str, encoder: colour_moments.ColourMoments, views: int) -> str:

@@ -117,9 +117,8 @@ def fill(wants: Sequence[Want], folder: Path | None, budget_gb: float, share: fl
     for want, items in zip(wants, additions, strict=True):
         if len(items):
             _write(want.features, items)
-    accelerator().wait_for_everyone()
-    for want, items in zip(wants, additions, strict=True):
-        if len(items):
+            # One kind at a time, since a later one may be derived from an earlier.
+            accelerator().wait_for_everyone()
             want.features.look_again()
 
 

@@ -16,7 +16,7 @@ from pave_core.files import file_digest, key_of
 from pave_core.images import PREPROCESSING, preprocess_image
 from pave_train.data.dataset import Episode
 from pave_train.features.codec import Codec
-from pave_train.models.encoders import load_encoder
+from pave_train.models.encoders import encoder_class, load_encoder, token_shape
 from pave_train.presets.models import EncoderSettings, TextSettings
 from pave_train.processes import accelerator, autocast, uses_bf16
 from pave_train.weights.pretrained import load_pretrained, load_tokenizer
@@ -49,7 +49,8 @@ class Vision:
 
     def __init__(self, settings: EncoderSettings, cameras: Sequence[str], precision: str) -> None:
         self.settings, self.cameras = settings, tuple(cameras)
-        self._precision = precision if settings.is_vit else "fp32"
+        self.fixed_filter = encoder_class(settings).fixed_filter
+        self._precision = "fp32" if self.fixed_filter else precision
 
     @cached_property
     def _encoder(self) -> nn.Module:
@@ -77,11 +78,11 @@ class Tokens:
 
     def __init__(self, vision: Vision, bits: int, paired: bool = False, pooled: bool = False) -> None:
         self.vision, self._paired, self._pooled = vision, paired, pooled
-        tokens, width = vision.settings.shape(len(vision.cameras))
+        tokens, width = token_shape(vision.settings, len(vision.cameras))
         self.title = "pooled pairs" if pooled else "pairs" if paired else "frames"
         self.codec = Codec(1 if pooled else tokens, width, bits)
         # One at a time on a CPU, where more gain nothing, and an item's rounding then depends on no other.
-        self.per_call = 1 if vision.settings.is_vit and accelerator().device.type == "cpu" else 8
+        self.per_call = 8 if vision.fixed_filter or accelerator().device.type != "cpu" else 1
 
     def key(self) -> str:
         return key_of(self.vision.key(), self.title, self.codec.bits)

@@ -49,6 +49,8 @@ def check_pool(episodes: Sequence[EpisodeFacts], seats: Sequence[Seat], settings
             notes.append(f"the critic of fold {fold} has seen only the outcome {seen[0].outcome}")
     for task in sorted({episode.task for episode in known}):
         if len(outcomes := {episode.outcome for episode in known if episode.task == task}) == 1:
+            if outcomes == {Outcome.SUCCESS} and settings.value == "given_success":
+                continue
             note = f"the task {task} has only the outcome {outcomes.pop()}, so no critic can learn what decides it"
             if not settings.allow_one_outcome:
                 raise PaveError(f"{note}; collect more, or accept such labels with --set critic.allow_one_outcome=true")

@@ -37,6 +37,8 @@ def fit_critic(
     episodes: Sequence[CriticFrames], groups: Sequence[str], preset: Preset, fold: int, title: str
 ) -> tuple[Critic, Choice]:
     """Choose on a nested split of the episodes, and then fit on all of them. The critic is on the CPU."""
+    schedule = preset.critic.schedule.for_frames(sum(len(episode.returns) for episode in episodes))
+    preset = preset.changed([f"critic.schedule.steps={schedule.steps}"])
     settings, device = preset.critic, accelerator().device
     choice = Choice(prediction_weight=settings.prediction_weights[0], updates=settings.schedule.steps)
     if settings.selects:
@@ -124,6 +126,12 @@ def check_finite(frames: CriticFrames, origin: object) -> None:
 
 
 @torch.no_grad()
+def expected_returns(critic: Critic, frames: CriticFrames, horizon: int) -> Floats:
+    """Equation 9's V(s_t) [L], whichever value the critic ranks by. It is what an observed return is compared with."""
+    return np.asarray(expected_return(critic(frames.batch(horizon))).double().numpy())
+
+
+@torch.no_grad()
 def values(critic: Critic, frames: CriticFrames, horizon: int, of_chunk: bool = False) -> Floats:
     """V(s_t) [L], or Q with the chunk from t; NaN on invalid frames."""
-    return np.asarray(expected_return(critic(frames.batch(horizon), of_chunk)).double().numpy())
+    return np.asarray(critic.value_of(critic(frames.batch(horizon), of_chunk)).double().numpy())

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from pave_core.arrays import Floats, Ints
+from pave_core.episode import Kind, Outcome
 from pave_core.errors import PaveError
 from pave_core.profile import Profile
 from pave_core.progress import track
@@ -23,8 +24,8 @@ from pave_train.features.kinds import STATE_BINS, Text, Tokens, Vision, state_bi
 from pave_train.features.reader import Features
 from pave_train.features.store import item
 from pave_train.labelling.returns import value_targets
-from pave_train.models.colour_moments import ColourMoments
 from pave_train.models.critic import CriticBatch, Widths
+from pave_train.models.encoders import encoder_class, token_shape
 from pave_train.presets import Preset
 
 _WORD_CODE_WIDTH = 4
@@ -78,7 +79,10 @@ class CriticFrames:
 
 def critic_widths(preset: Preset, profile: Profile) -> Widths:
     encoder, text = preset.critic_encoder, preset.critic.text
-    vision = encoder.width if encoder.is_vit else 4 * encoder.hues * len(profile.cameras)
+    kind = encoder_class(encoder)
+    views = len(profile.cameras)
+    pooled = kind.pool(torch.zeros(1, *token_shape(encoder, views)), views)
+    vision = kind.join_history(pooled, pooled).shape[1]
     return Widths(vision, text.width if text else _WORD_CODE_WIDTH, profile.state_size, profile.action_size)
 
 
@@ -138,25 +142,28 @@ class CriticInputs:
     def _pooled(self, features: Features, number: int) -> Tensor:
         """[L, width]."""
         items, valid = self._items(features, number), self._episodes[number].valid
-        by_hue = features is self._vision and not self._preset.critic_encoder.is_vit
+        pool = encoder_class(self._preset.critic_encoder).pool
+        views = len(self._profile.cameras)
         parts = (features[items[i : i + _ITEMS_AT_ONCE]] for i in range(0, len(items), _ITEMS_AT_ONCE))
-        rows = torch.cat([(ColourMoments.pool(tokens) if by_hue else tokens.mean(1)).cpu() for tokens in parts])
+        rows = torch.cat(
+            [(pool(tokens, views) if features is self._vision else tokens[:, 0]).cpu() for tokens in parts]
+        )
         return torch.full((len(valid), rows.shape[1]), torch.nan).index_put((torch.tensor(valid),), rows)
 
     def _frames(self, number: int) -> CriticFrames:
         episode, masks, encoder = self._episodes[number], self._masks[number], self._preset.critic_encoder
         t, vision = np.arange(len(episode)), self._pooled(self._vision, number)
         if not encoder.encodes_pairs:
-            recent = vision[self._recent(masks, t)]
-            vision = (recent + vision) / 2 if encoder.is_vit else torch.cat([recent, vision], 1)
+            vision = encoder_class(encoder).join_history(vision[self._recent(masks, t)], vision)
         words = torch.tensor(_word_code(episode.facts.instruction)).float().expand(len(t), -1)
+        shown = episode.valid & (episode.facts.kind == Kind.DEMONSTRATION and episode.facts.outcome == Outcome.SUCCESS)
         return CriticFrames(
             vision=vision,
             text=self._pooled(self._text, number) if self._text else words,
             state=torch.tensor(state_bins(episode.state, self._profile.state_range) / STATE_BINS).float(),
             action=torch.tensor(episode.action).float(),
             returns=torch.tensor(self._targets[number][0]).float(),
-            value_mask=torch.tensor(masks.value & self._targets[number][1]),
+            value_mask=torch.tensor((masks.value | shown) & self._targets[number][1]),
             chunk_mask=torch.tensor(episode.valid & (masks.reach >= self._preset.masks.horizon - 1)),
             pair_mask=torch.tensor(masks.critic_pair),
             time_step=torch.tensor(t),

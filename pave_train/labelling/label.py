@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from pave_core.arrays import Floats
-from pave_core.episode import Condition
+from pave_core.episode import Condition, Kind
 from pave_core.errors import PaveError
 from pave_core.files import key_of, write_json
 from pave_core.profile import Profile
@@ -19,13 +17,14 @@ from pave_train.data.dataset import Episode
 from pave_train.data.layout import Strings
 from pave_train.data.masks import episode_masks
 from pave_train.features.cache import cache_folder
+from pave_train.labelling.conditions import Scored, assign_conditions, smoothed
 from pave_train.labelling.crossfit import check_pool, cross_fit, load_critics
 from pave_train.labelling.diagnostics import diagnose, jaccard
-from pave_train.labelling.fitting import check_finite, values
+from pave_train.labelling.fitting import check_finite, expected_returns, values
 from pave_train.labelling.folds import assign_folds
 from pave_train.labelling.inputs import CriticFrames, CriticInputs
-from pave_train.labelling.returns import advantages, episode_rewards, top_share
-from pave_train.labelling.store import labels_key, read_labels, rollouts_of, write_labels
+from pave_train.labelling.returns import advantages, episode_rewards
+from pave_train.labelling.store import judged_episodes, labels_key, read_labels, rollouts_of, write_labels
 from pave_train.models.critic import Critic
 from pave_train.presets import Preset
 from pave_train.processes import accelerator, on_main
@@ -41,11 +40,13 @@ TABLE_20 = {
 }
 
 
-class _Labelled(NamedTuple):
+class Labelled(NamedTuple):
+    """A round's labels, not yet stored."""
+
     record: LabelRecord
     table: pa.Table
     conditions: Strings
-    """Of all frames in a row."""
+    """Of all the rollouts' frames in a row."""
 
 
 def label_round(workspace: Workspace, number: int, preset: Preset) -> LabelRecord:
@@ -57,7 +58,7 @@ def label_round(workspace: Workspace, number: int, preset: Preset) -> LabelRecor
         if record.models_key == _frozen_models(preset, dataset.profile)[1]:
             console.print(f"Round {number}: the labels are up to date")
             return record
-    record, table, _ = _label(workspace, number, preset)
+    record, table, _ = label_episodes(workspace, number, preset)
     on_main(lambda: write_labels(folder.labels, record, table))
     for note in record.notes:
         console.print(f"Round {number}: warning: {note}")
@@ -71,7 +72,7 @@ def compare_critics(workspace: Workspace, number: int, preset: Preset) -> Compar
     """The rows of Table 20, on one diagnostic pool. The round's labels stay as they are."""
     scalar = preset.critic.head == "scalar"
     variants = {name: each for name, each in TABLE_20.items() if not (scalar and name == "with temperature")}
-    results = {name: _label(workspace, number, preset.changed(changes)) for name, changes in variants.items()}
+    results = {name: label_episodes(workspace, number, preset.changed(changes)) for name, changes in variants.items()}
     positives = {name: labelled.conditions == Condition.POSITIVE for name, labelled in results.items()}
     rows = {
         name: ComparisonRow(diagnostics=each.record.diagnostics, jaccard=jaccard(positives[name], positives["as set"]))
@@ -91,37 +92,43 @@ def _frozen_models(preset: Preset, profile: Profile) -> tuple[dict[str, str], st
     return digests, key_of(digests, profile.state_range)
 
 
-def _label(workspace: Workspace, number: int, preset: Preset) -> _Labelled:
+def label_episodes(workspace: Workspace, number: int, preset: Preset) -> Labelled:
+    """Fit or load the critics, and label every chunk. Only the critics and the folds are stored."""
     dataset, episodes = workspace.training_episodes(number, preset.tasks)
-    if not (rollouts := rollouts_of(episodes)):
+    if not rollouts_of(episodes):
         raise PaveError(f"{workspace.dataset}: holds no rollout for round {number} or before")
-    facts, settings, horizon = [episode.facts for episode in rollouts], preset.critic, preset.masks.horizon
+    judged = judged_episodes(episodes, preset)
+    facts = [episode.facts for episode in judged]
+    settings = preset.critic
+    horizon = preset.masks.horizon
     seats = on_main(lambda: assign_folds(workspace.folds, facts, settings))
+    of_rollouts = [i for i, each in enumerate(facts) if each.kind == Kind.ROLLOUT]
+    rollout_seats = [seats[i] for i in of_rollouts]
     try:
-        notes = check_pool(facts, seats, settings)
+        notes = check_pool([facts[i] for i in of_rollouts], rollout_seats, settings)
     except PaveError as error:
         raise PaveError(f"{workspace.dataset}: {error}") from None
-    inputs = CriticInputs(dataset.profile, rollouts, preset, cache_folder(preset.cache, workspace.features))
+    inputs = CriticInputs(dataset.profile, judged, preset, cache_folder(preset.cache, workspace.features))
     pretrained, models_key = _frozen_models(preset, dataset.profile)
     frames = inputs.frames()
     del inputs  # It holds the frozen models.
-    for episode, rows in zip(rollouts, frames, strict=True):
+    for episode, rows in zip(judged, frames, strict=True):
         check_finite(rows, episode.path)
     folder = workspace.round(number).critics
-    fitted = cross_fit(folder, rollouts, frames, seats, preset, models_key)
+    fitted = cross_fit(folder, judged, frames, seats, preset, models_key)
     critics = load_critics(folder, fitted, preset, frames[0].widths)
 
-    scoring = [(episode, critics[seat.fold], rows) for episode, seat, rows in zip(rollouts, seats, frames, strict=True)]
-    advantage = [chunk_scores(*each, preset) for each in scoring]
-    share = preset.positive_share if preset.positive_rule == "top_share" else None
-    condition = rank_chunks(advantage, [episode.task for episode in facts], share)
-    joined = np.concatenate(condition)
-    if (diagnostics := diagnose(critics, frames, seats, horizon)) is None:
+    scoring = [(episode, critics[seat.fold], rows) for episode, seat, rows in zip(judged, seats, frames, strict=True)]
+    scored = [score(*each, preset) for each in scoring]
+    condition = assign_conditions(scored, preset, dataset.profile.rate_hz)
+    joined = np.concatenate([condition[i] for i in of_rollouts])
+    diagnostics = diagnose(critics, [frames[i] for i in of_rollouts], rollout_seats, horizon)
+    if diagnostics is None:
         notes.append("no rollout with a known outcome is set aside, so there are no diagnostics")
     if not (joined != "").any():
         notes.append(f"no rollout with a known outcome has {horizon} policy frames in a row, so none trains an action")
     record = LabelRecord(
-        inputs_key=labels_key(rollouts, preset),
+        inputs_key=labels_key(judged, preset),
         preset=preset,
         pretrained=pretrained,
         models_key=models_key,
@@ -133,39 +140,29 @@ def _label(workspace: Workspace, number: int, preset: Preset) -> _Labelled:
     )
     columns = {
         "episode_id": [episode.id for episode in facts],
-        "episode_key": [episode.key for episode in rollouts],
+        "episode_key": [episode.key for episode in judged],
         "fold": [seat.fold for seat in seats],
         "diagnostic": [seat.diagnostic for seat in seats],
         "critic_sha256": [fitted[seat.fold].sha256 for seat in seats],
         "normalisation_key": [fitted[seat.fold].normalisation_key for seat in seats],
-        "value": [values(critic, rows, horizon) for _, critic, rows in scoring],
-        "advantage": advantage,
+        "value": [expected_returns(critic, rows, horizon) for _, critic, rows in scoring],
+        "advantage": [each.advantage for each in scored],
         "condition": [labels.tolist() for labels in condition],
     }
-    return _Labelled(record, pa.table(columns), joined)
+    return Labelled(record, pa.table(columns), joined)
 
 
-def chunk_scores(episode: Episode, critic: Critic, frames: CriticFrames, preset: Preset) -> Floats:
-    """Equation 11 at each frame [L], or Q - V; NaN where no chunk is scored."""
-    value = values(critic, frames, preset.masks.horizon)
-    scores: Floats
+def score(episode: Episode, critic: Critic, frames: CriticFrames, preset: Preset) -> Scored:
+    """Return an episode's values, and at each frame Equation 11 or Q - V."""
+    horizon = preset.masks.horizon
+    raw = values(critic, frames, horizon)
+    value = smoothed(raw, episode.segment, preset.labels.smoothing)
     if preset.critic.score == "q_minus_v":
-        scores = values(critic, frames, preset.masks.horizon, of_chunk=True) - value
+        advantage = values(critic, frames, horizon, of_chunk=True) - raw
     else:
-        scores = advantages(episode_rewards(episode, preset), value, preset.masks.advantage_span)
-    return np.where(episode_masks(episode, preset.masks).scored, scores, np.nan)
-
-
-def rank_chunks(advantage: Sequence[Floats], tasks: Sequence[str], share: float | None) -> list[Strings]:
-    """Each episode's conditions [L]: the best `share` of its task's chunks are positive, or without one all above zero.
-
-    Episodes come in order of id, which breaks ties.
-    """
-    lengths = [len(scores) for scores in advantage]
-    scores, task_of = np.concatenate(advantage), np.repeat(tasks, lengths)
-    condition = np.full(len(scores), "", "U8")
-    for task in set(tasks):
-        eligible = (task_of == task) & ~np.isnan(scores)
-        positive = scores[eligible] > 0 if share is None else top_share(scores[eligible], share)
-        condition[eligible] = np.where(positive, Condition.POSITIVE.value, Condition.NEGATIVE.value)
-    return np.split(condition, np.cumsum(lengths)[:-1])
+        advantage = advantages(episode_rewards(episode, preset), value, preset.masks.advantage_span)
+    masks = episode_masks(episode, preset.masks)
+    known = masks.scored
+    if episode.facts.kind == Kind.DEMONSTRATION:
+        known = masks.chunk & (masks.reach >= preset.masks.advantage_span)
+    return Scored(episode, value, np.where(known, advantage, np.nan))

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from pave_core.arrays import Bools, Floats
-from pave_core.episode import EventKind, Outcome, Source
+from pave_core.episode import EventKind, Kind, Outcome, Source
 from pave_core.errors import PaveError
 from pave_train.data.dataset import Episode
 from pave_train.presets import Preset
@@ -27,7 +27,9 @@ def rewards(length: int, succeeded: bool, step_limit: int, charge_early_failure:
 def episode_rewards(episode: Episode, preset: Preset) -> Floats:
     """The normalised rewards [L]. They mean something only where the outcome is known."""
     facts = episode.facts
-    if facts.step_limit < len(episode):
+    # A person may take longer than a policy is allowed.
+    least_limit = 1 if facts.kind == Kind.DEMONSTRATION else len(episode)
+    if facts.step_limit < least_limit:
         raise PaveError(f"{episode.path}: its task has no step limit of {len(episode)} or more; set one in the profile")
     return rewards(len(episode), facts.outcome == Outcome.SUCCESS, facts.step_limit, preset.critic.charge_early_failure)
 
@@ -37,6 +39,15 @@ def returns(reward: Floats) -> Floats:
     return np.cumsum(reward[::-1])[::-1].clip(-1, 0)
 
 
+def takeover_frames(episode: Episode) -> set[int]:
+    """Return the first frame after each takeover from a policy, even one that left no frame of its own."""
+    if episode.facts.kind == Kind.DEMONSTRATION:
+        return set()
+    helped = episode.source == Source.CORRECTION
+    frames = {event.frame for event in episode.events if event.kind == EventKind.TAKEOVER}
+    return frames | set(np.flatnonzero(np.diff(helped.astype(int), prepend=0) > 0).tolist())
+
+
 def value_targets(episode: Episode, preset: Preset) -> tuple[Floats, Bools]:
     """Each frame's return [L], and whether the treatment of rescues keeps it.
 
@@ -44,11 +55,9 @@ def value_targets(episode: Episode, preset: Preset) -> tuple[Floats, Bools]:
     """
     target, kept = returns(episode_rewards(episode, preset)), np.ones(len(episode), bool)
     helped = episode.source == Source.CORRECTION
-    takeovers = {event.frame for event in episode.events if event.kind == EventKind.TAKEOVER}
-    takeovers |= set(np.flatnonzero(np.diff(helped.astype(int), prepend=0) > 0).tolist())
     if preset.critic.rescues != "observed":
         kept &= ~helped
-        for frame in sorted(takeovers - {0}, reverse=True):
+        for frame in sorted(takeover_frames(episode) - {0}, reverse=True):
             failed = rewards(frame, False, episode.facts.step_limit, preset.critic.charge_early_failure)
             target[:frame] = returns(failed)
             kept[:frame] &= preset.critic.rescues == "failure"

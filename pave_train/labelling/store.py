@@ -11,12 +11,13 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import feather
 
-from pave_core.episode import Kind
+from pave_core.episode import EpisodeFacts, Kind, Outcome
 from pave_core.errors import PaveError
 from pave_core.files import atomic, key_of, read_json, write_json
 from pave_train.data.dataset import Episode
 from pave_train.data.layout import Strings
 from pave_train.presets import Preset
+from pave_train.presets.training import LabelSettings
 from pave_train.results import LABEL_RECORD, RECIPE_VERSION, LabelRecord
 
 TABLE = "labels.arrow"
@@ -32,8 +33,18 @@ class Labels:
 
 
 def rollouts_of(episodes: Sequence[Episode]) -> list[Episode]:
-    """The episodes that critics are fitted on."""
+    """The episodes that a policy ran."""
     return [episode for episode in episodes if episode.facts.kind == Kind.ROLLOUT]
+
+
+def judged_episodes(episodes: Sequence[Episode], preset: Preset) -> list[Episode]:
+    """The episodes that critics are fitted on, and that they score."""
+
+    def judged(facts: EpisodeFacts) -> bool:
+        shown = facts.kind == Kind.DEMONSTRATION and facts.outcome == Outcome.SUCCESS
+        return facts.kind == Kind.ROLLOUT or (shown and preset.critic.demonstrations)
+
+    return [episode for episode in episodes if judged(episode.facts)]
 
 
 def critic_recipe(preset: Preset) -> str:
@@ -46,8 +57,10 @@ def critic_recipe(preset: Preset) -> str:
 def labels_key(episodes: Sequence[Episode], preset: Preset) -> str:
     """The hash of the episodes and settings that labels depend on."""
     critics = critic_recipe(preset)
-    ranking = preset.masks.advantage_span, preset.positive_rule, preset.positive_share
-    return key_of(RECIPE_VERSION, critics, ranking, [episode.key for episode in rollouts_of(episodes)])
+    ranking: list[object] = [preset.masks.advantage_span, preset.positive_rule, preset.positive_share]
+    if preset.labels != LabelSettings():  # Without them the hash is what it was before they existed.
+        ranking += [preset.labels, preset.masks.horizon]
+    return key_of(RECIPE_VERSION, critics, ranking, [episode.key for episode in judged_episodes(episodes, preset)])
 
 
 def write_labels(folder: Path, record: LabelRecord, table: pa.Table) -> None:

@@ -9,10 +9,12 @@ import torch
 from torch import Tensor, nn
 
 from pave_train.models.backbone import Backbone
-from pave_train.models.decoder import FlowDecoder
-from pave_train.models.layers import Standardiser, cosine_distance, masked_mean, mlp
+from pave_train.models.decoders import make_decoder
+from pave_train.models.decoders.flow import Context, Sizes
+from pave_train.models.layers import cosine_distance, masked_mean, mlp
+from pave_train.models.modulation import Words
+from pave_train.models.projectors import make_projector
 from pave_train.presets import Preset
-from pave_train.presets.models import EncoderSettings
 
 
 class Totals(NamedTuple):
@@ -38,7 +40,11 @@ class ActorBatch:
     actions: Tensor
     """[B, horizon, action size], normalised."""
     action_mask: Tensor
-    """[B]: 1 where the chunk is whole and may be imitated."""
+    """[B]: 1 where the chunk may be imitated."""
+    step_mask: Tensor
+    """[B, horizon]: true for the rows that were recorded. A chunk is cut short where its segment ends."""
+    condition: Tensor
+    """[B]: a place in `CONDITIONS`."""
     noise: Tensor
     """As `actions`."""
     time_draw: Tensor
@@ -65,52 +71,51 @@ class ActorLosses(NamedTuple):
     relative: Tensor
 
 
-class Projector(nn.Module):
-    """P of Equation 1. Tokens that are no ViT's are first standardised, and get a code for which one they are."""
-
-    def __init__(self, encoder: EncoderSettings, views: int, width: int) -> None:
-        super().__init__()
-        tokens, encoder_width = encoder.shape(views)
-        self.standardiser = None if encoder.is_vit else Standardiser(encoder_width)
-        self.widen, self.mix = nn.Linear(encoder_width, width), nn.Linear(width, width)
-        self.places = None if encoder.is_vit else nn.Parameter(0.5 * torch.randn(tokens, width))
-
-    def forward(self, features: Tensor) -> Tensor:
-        """[B, tokens, encoder width] to [B, tokens, width]."""
-        hidden = self.widen(features if self.standardiser is None else self.standardiser(features))
-        return self.mix(nn.functional.gelu(hidden if self.places is None else hidden + self.places))  # type: ignore[no-any-return]
-
-
 class Actor(nn.Module):
     """All that follows the frozen encoder: projector, backbone, flow decoder, and the heads that only training uses."""
 
     def __init__(self, preset: Preset, views: int, state_size: int, action_size: int, vocabulary: int) -> None:
         super().__init__()
         width, self._prediction = preset.language.width, preset.prediction
-        self.projector = Projector(preset.encoder, views, width)
+        self.projector = make_projector(preset, views)
         self.backbone = Backbone(preset.language, vocabulary)
-        self.decoder = FlowDecoder(preset.decoder, width, state_size, action_size, preset.masks.horizon)
-        self.local_head = mlp(width, self._prediction.hidden_width, preset.targets.pair_width(views))
-        self.relative_head = mlp(width, self._prediction.hidden_width, preset.targets.pair_width(views))
+        self.visual_memory = self.projector.tokens if preset.decoder.reads_visual else 0
+        """How many visual states come before the placeholders' in what the decoder reads."""
+        sizes = Sizes(
+            memory_tokens=self.visual_memory + preset.language.placeholders,
+            memory_width=width,
+            state=state_size,
+            action=action_size,
+            horizon=preset.masks.horizon,
+        )
+        self.decoder = make_decoder(preset.decoder, sizes)
+        self.local_head = mlp(width, self._prediction.hidden_width, self.projector.target_width)
+        self.relative_head = mlp(width, self._prediction.hidden_width, self.projector.target_width)
         self.horizon_embeddings = nn.Parameter(0.02 * torch.randn(preset.masks.anchor_count, 1, width))
         # Between processes, every trainable parameter must get a gradient.
         self.local_head.requires_grad_(self._prediction.local_weight > 0)
         self.relative_head.requires_grad_(self._prediction.relative_weight > 0)
         self.horizon_embeddings.requires_grad_(self._prediction.relative_weight > 0)
 
+    def words(self, token_ids: Tensor, placeholder_index: Tensor) -> Words:
+        """Look up a batch of prompts in the backbone's embeddings."""
+        return Words(self.backbone.embeddings(token_ids), placeholder_index[:, 0])
+
     def represent(self, features: Tensor, token_ids: Tensor, placeholder_index: Tensor) -> tuple[Tensor, Tensor]:
-        """Equation 1: the visual states V_t [B, tokens, width] and placeholder states M_t [B, placeholders, width]."""
-        words, visual = self.backbone.model.embed_tokens(token_ids), self.projector(features)
-        states, count = self.backbone(torch.cat([words[:, :1], visual, words[:, 1:]], 1)), visual.shape[1]
+        """Equation 1: the visual states V_t [B, tokens, width], and what the decoder reads [B, its tokens, width]."""
+        words = self.words(token_ids, placeholder_index)
+        visual = self.projector(features, words)
+        count = visual.shape[1]
+        states = self.backbone(torch.cat([words.embeddings[:, :1], visual, words.embeddings[:, 1:]], 1))
         rows = (placeholder_index.long() + count)[..., None].expand(-1, -1, states.shape[-1])
-        return states[:, 1 : 1 + count], states.gather(1, rows)
+        memory = torch.cat([states[:, 1 : 1 + self.visual_memory], states.gather(1, rows)], 1)
+        return states[:, 1 : 1 + count], memory
 
     def forward(self, batch: ActorBatch) -> tuple[ActorLosses, Tensor]:
         """Equation 7, and whether each sample's terms are finite [B]. Future frames enter only the targets."""
         visual, memory = self.represent(batch.features, batch.token_ids, batch.placeholder_index)
-        flow = self.decoder.squared_error(
-            batch.actions, batch.noise, batch.time_draw, memory, batch.state, batch.committed
-        )
+        context = Context(memory, batch.state, batch.committed, batch.condition)
+        flow = self.decoder.error(batch.actions, batch.step_mask, batch.noise, batch.time_draw, context)
         local, relative = torch.zeros_like(batch.local_mask), torch.zeros_like(batch.relative_weight)
         if batch.local_target is not None:
             local = self._distance(self.local_head(visual), batch.local_target)
@@ -127,9 +132,7 @@ class Actor(nn.Module):
         return ActorLosses(total, flow, local, relative), finite
 
     def _distance(self, predicted: Tensor, target: Tensor) -> Tensor:
-        if (standardiser := self.projector.standardiser) is not None:
-            target = standardiser(torch.unflatten(target, -1, (2, -1))).flatten(-2)
-        return cosine_distance(predicted, target).mean(-1)
+        return cosine_distance(predicted, self.projector.standardised(target)).mean(-1)
 
 
 class Deployed(nn.Module):
@@ -148,9 +151,10 @@ class Deployed(nn.Module):
         noise: Tensor,
         prefix: Tensor | None = None,
         committed: Tensor | None = None,
+        guidance: Tensor | None = None,
     ) -> Tensor:
         memory = self.actor.represent(self.encoder(images), token_ids, placeholder_index)[1]
-        if committed is None or not committed.any():
-            return self.actor.decoder.sample(noise, memory, state)
-        rows = torch.arange(noise.shape[1], device=noise.device) < committed[:, None]
-        return self.actor.decoder.sample(noise, memory, state, prefix, rows)
+        rows = None
+        if committed is not None and committed.any():
+            rows = torch.arange(noise.shape[1], device=noise.device) < committed[:, None]
+        return self.actor.decoder.sample(noise, Context(memory, state, rows), prefix, guidance)

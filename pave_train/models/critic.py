@@ -27,6 +27,12 @@ def expected_return(output: Tensor) -> Tensor:
     return output.softmax(-1) @ torch.linspace(-1, 0, BINS, device=output.device)
 
 
+def return_given_success(logits: Tensor) -> Tensor:
+    """The mean [B] over the bins above -1/2. A failure's penalty alone is that much, so only successes lie there."""
+    returns = torch.linspace(-1, 0, BINS, device=logits.device)[BINS // 2 + 1 :]
+    return logits[:, BINS // 2 + 1 :].softmax(-1) @ returns
+
+
 def return_loss(output: Tensor, returns: Tensor) -> Tensor:
     """Equation 9's cross-entropy [B], or a scalar head's squared error."""
     if output.shape[-1] == 1:
@@ -85,6 +91,8 @@ class Critic(nn.Module):
         with_chunk = width + horizon * widths.action
         self.predictor = mlp(with_chunk, settings.head_width, widths.vision)
         self.q_head = mlp(with_chunk, settings.head_width, outputs) if settings.score == "q_minus_v" else None
+        self.value_of = return_given_success if settings.value == "given_success" else expected_return
+        """From a head's output to the value that chunks are ranked by."""
         self.register_buffer("temperature", torch.ones(()))
 
     def _fuse(self, batch: CriticBatch) -> Tensor:

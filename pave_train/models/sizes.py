@@ -24,7 +24,7 @@ def parameter_counts(preset: Preset, profile: Profile) -> dict[str, int]:
         actor = Actor(preset, *sizes)
         critic = Critic(preset.critic, critic_widths(preset, profile), preset.masks.horizon)
     adapters = _count(weight for name, weight in actor.named_parameters() if ".lora_" in name)
-    embeddings = _count(actor.backbone.model.embed_tokens.parameters())
+    embeddings = _count(actor.backbone.embeddings.parameters())
     deployed = {
         "vision_encoder": _count(encoder.parameters()),
         "projector": _count(actor.projector.parameters()),

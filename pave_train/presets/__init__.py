@@ -6,30 +6,46 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, model_validator
+from pydantic import AfterValidator, Field, NonNegativeFloat, NonNegativeInt, model_validator
 
 from pave_core.files import Stored
 from pave_core.settings import change_settings, load_settings
 from pave_train.data.masks import MaskSettings
-from pave_train.presets.models import DecoderSettings, EncoderSettings, LanguageSettings, PredictionSettings, Share
-from pave_train.presets.training import Augmentation, CacheSettings, Compute, CriticSettings, Fraction, Schedule
+from pave_train.presets.models import (
+    DecoderSettings,
+    EncoderSettings,
+    KeypointSettings,
+    LanguageSettings,
+    PredictionSettings,
+    Share,
+)
+from pave_train.presets.training import (
+    Augmentation,
+    CacheSettings,
+    Compute,
+    CriticSettings,
+    Fraction,
+    LabelSettings,
+    RolloutShares,
+    Schedule,
+)
+from pave_train.training.data_use import load_data_use
+from pave_train.training.data_use.rule import DataUse
 
-DataUse = Literal[
-    "pave",
-    "success_only_prediction",
-    "positives_only",
-    "no_prediction",
-    "shuffled_labels",
-    "positive_only_actions",
-    "corrections_only",
-]
-"""The rows of the paper's Table 27, and last a control that learns from no action of the policy's own."""
+MAX_GUIDANCE = 10
+
+
+def _known_rule(name: str) -> str:
+    load_data_use(name)
+    return name
 
 
 class Preset(Stored):
     """`docs/settings.md` describes each key."""
 
     name: str
+    edition: Annotated[int, Field(ge=1, le=2)] = 1
+    """Of the built-in preset that it comes from. A workspace goes on with the edition that trained its base."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     tasks: tuple[str, ...] = ()
     """Those to train on. Without any, all."""
@@ -37,12 +53,18 @@ class Preset(Stored):
     encoder: EncoderSettings
     target_encoder: EncoderSettings | None = None
     """Without one, `encoder`."""
+    keypoints: KeypointSettings | None = None
+    """Without them, the backbone gets each of the encoder's tokens."""
+    modulated: bool = False
+    """Let the instruction scale and shift the projector's features. The projector then trains in every round."""
     language: LanguageSettings
     decoder: DecoderSettings
     max_delay: NonNegativeInt = 0
     """Real-time chunking: the most actions that may be committed while a chunk is computed. With 0, the robot waits."""
     committed_stray: NonNegativeFloat = 0
     """How far training lets committed actions drift, in typical steps of the demonstrations."""
+    short_chunks: bool = False
+    """Also imitate the chunks that their segment's end cuts short, by masking the missing steps."""
     prediction: PredictionSettings
     augmentation: Augmentation | None = None
     validation_share: Share = 0.05
@@ -55,22 +77,52 @@ class Preset(Stored):
     retrain: Schedule
     start_from: Literal["base", "previous"] = "base"
     critic: CriticSettings
+    labels: LabelSettings = LabelSettings()
     positive_rule: Literal["top_share", "above_zero"] = "top_share"
     positive_share: Fraction = 0.3
     demonstration_share: Fraction = 0.75
-    data_use: DataUse = "pave"
+    rollout_shares: RolloutShares = RolloutShares()
+    data_use: Annotated[str, AfterValidator(_known_rule)] = "pave"
     label_flip_share: Fraction = 0
+    guidance: Annotated[float, Field(ge=0, le=MAX_GUIDANCE)] | Literal["auto"] = 1.0
+    """How far deployment leans from the negative condition (0) to the positive (1) and past it."""
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Preset:
         own, target = self.encoder, self.targets
-        if target != own and not (own.is_vit and target.is_vit and own.shape(1)[0] == target.shape(1)[0]):
+        same_grid = own.image_size_px // own.patch_px == target.image_size_px // target.patch_px
+        if self.keypoints and (target != own or own.encodes_pairs or own.kind == "colour_moments"):
+            raise ValueError("keypoints: they need an encoder that gives a grid for an image, and no target_encoder")
+        if target != own and not (own.is_vit and target.is_vit and same_grid):
             raise ValueError("target_encoder: it and encoder must be ViTs with the same grid of patches")
         if 2 * self.max_delay > self.masks.horizon:
             raise ValueError(f"max_delay: at most half of masks.horizon, which is {self.masks.horizon}")
         if self.critic.temperature and self.critic.head == "scalar":
             raise ValueError("critic.temperature: a scalar head has none")
+        if self.critic.value != "expected" and self.critic.head == "scalar":
+            raise ValueError("critic.value: a scalar head has only the expected one")
+        if self.labels.demonstration_slack and not self.critic.demonstrations:
+            raise ValueError("labels.demonstration_slack: ranking demonstrations needs critic.demonstrations")
+        if self.guidance not in (1, "auto") and not self.decoder.conditioned:
+            raise ValueError("guidance: any weight but 1 needs decoder.conditioned")
         return self
+
+    @property
+    def rule(self) -> DataUse:
+        """The rule that `data_use` names."""
+        return load_data_use(self.data_use)
+
+    @property
+    def batch_shares(self) -> dict[str, float]:
+        """The share of a batch that each source should have."""
+        parts = self.rollout_shares.model_dump()
+        scale = (1 - self.demonstration_share) / sum(parts.values())
+        return {"demonstrations": self.demonstration_share} | {name: part * scale for name, part in parts.items()}
+
+    @property
+    def guided(self) -> bool:
+        """Whether the condition enters the decoder."""
+        return self.conditioned and self.decoder.conditioned
 
     @property
     def targets(self) -> EncoderSettings:
@@ -84,13 +136,20 @@ class Preset(Stored):
     @property
     def needs_labels(self) -> bool:
         """Whether a round's actor depends on what the critics say."""
-        return self.conditioned or self.data_use in ("positives_only", "positive_only_actions")
+        return self.conditioned or self.rule.reads_labels
 
     def changed(self, changes: Sequence[str]) -> Preset:
         """With changes such as `retrain.steps=100`."""
         return change_settings(self, changes)
 
 
-def load_preset(name: str | Path) -> Preset:
-    """Load a built-in preset by name, or a YAML file by path."""
-    return load_settings(Preset, name, Path(__file__).parent, "preset")
+def load_preset(name: str | Path, base: Preset | None = None) -> Preset:
+    """Load a built-in preset by name, or a YAML file by path.
+
+    `base` is the preset of a workspace's base actor. If that is an earlier edition of this one, so is the result.
+    """
+    folder = Path(__file__).parent
+    preset = load_settings(Preset, name, folder, "preset")
+    if base is not None and base.name == preset.name and base.edition < preset.edition:
+        return load_settings(Preset, name, folder / "first_edition", "preset")
+    return preset

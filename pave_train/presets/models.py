@@ -14,12 +14,14 @@ RANDOM = "random"
 Share = Annotated[float, Field(ge=0, lt=1)]
 Source = Annotated[str, Field(min_length=1)]
 """A path, a web address, or a repository of the Hugging Face hub; see `pave_train.weights.sources`."""
+ImportPath = Annotated[str, Field(pattern=r"^[\w.]+:\w+$")]
+"""A user's own class, as `module:Class`."""
 
 
 class EncoderSettings(Model):
     """A frozen visual encoder. The sizes' defaults are ViT-L's."""
 
-    kind: Literal["colour_moments", "vjepa2", "vjepa2.1", "dinov2", "siglip"]
+    kind: Literal["colour_moments", "resnet", "vjepa2", "vjepa2.1", "dinov2", "siglip"] | ImportPath
     image_size_px: Annotated[int, Field(gt=0, le=2048)]
     weights: Source | None = None
     width: PositiveInt = 1024
@@ -32,7 +34,7 @@ class EncoderSettings(Model):
 
     @model_validator(mode="after")
     def _whole(self) -> EncoderSettings:
-        if not self.is_vit:
+        if self.kind == "colour_moments":
             return self
         if self.weights is None:
             raise ValueError(f"weights is needed: a path, an address, a hub repository, or {RANDOM}")
@@ -40,33 +42,37 @@ class EncoderSettings(Model):
             raise ValueError("V-JEPA's patch_px is 16")
         if self.image_size_px % self.patch_px:
             raise ValueError(f"image_size_px must be a multiple of patch_px, {self.patch_px}")
-        if self.width % self.heads or self.width // self.heads < 6:
+        if self.kind == "resnet" and self.patch_px % 2 ** (self.layers + 1):
+            raise ValueError("a ResNet's layers are its stages; after 1 to 4, patch_px is a multiple of 4, 8, 16 or 32")
+        if self.is_vit and (self.width % self.heads or self.width // self.heads < 6):
             raise ValueError("width must be a multiple of heads, with at least 6 for each")
         return self
 
     @property
     def is_vit(self) -> bool:
-        return self.kind != "colour_moments"
+        return self.kind in ("vjepa2", "vjepa2.1", "dinov2", "siglip")
 
     @property
     def encodes_pairs(self) -> bool:
         """Whether two frames make a clip. With an encoder of images, a pair is its two frames' tokens side by side."""
         return self.kind in ("vjepa2", "vjepa2.1")
 
-    def shape(self, views: int) -> tuple[int, int]:
-        """The number and width of a frame's tokens, over all its views."""
-        if not self.is_vit:
-            return self.hues, 4 * views
-        return views * (self.image_size_px // self.patch_px) ** 2, self.width
 
-    def pair_width(self, views: int) -> int:
-        return self.shape(views)[1] * (1 if self.encodes_pairs else 2)
+class KeypointSettings(Model):
+    """A projector that finds a few points in each view's grid of tokens, and makes one token of them."""
+
+    count: PositiveInt = 16
+    """For each view."""
+    hidden_width: PositiveInt = 32
+    """Of the features that the instruction scales and shifts, and in which the points are found."""
+    value_width: PositiveInt = 4
+    """What a point tells of the features under it, beside its position."""
 
 
 class LanguageSettings(Model):
     """The causal backbone, its adapters and its prompt."""
 
-    kind: Literal["qwen2", "llama"] = "qwen2"
+    kind: Literal["qwen2", "llama", "gpt_neox"] = "qwen2"
     weights: Source
     """A model in the layout of transformers, or one of JEPA-WAM's checkpoints."""
     statistics: str = ""
@@ -78,6 +84,8 @@ class LanguageSettings(Model):
     placeholder_id: NonNegativeInt = 0
     width: PositiveInt
     layers: PositiveInt
+    skipped_layers: NonNegativeInt = 0
+    """The pretrained model's last layers, which are left out."""
     heads: PositiveInt
     kv_heads: PositiveInt
     mlp_width: PositiveInt
@@ -105,13 +113,15 @@ class LanguageSettings(Model):
 class DecoderSettings(Model):
     """The flow decoder."""
 
+    kind: Literal["transformer", "residual"] = "transformer"
     width: PositiveInt
     layers: Annotated[int, Field(ge=2)]
-    heads: PositiveInt
     mlp_width: PositiveInt
-    state_width: PositiveInt
+    heads: NonNegativeInt = 0
+    """Only a transformer has this and the next three."""
+    state_width: NonNegativeInt = 0
     """The hidden width of the state encoder and of the output head."""
-    queries: PositiveInt
+    queries: NonNegativeInt = 0
     positions: NonNegativeInt = 0
     """The rows of the actions' position table, if more than the horizon."""
     dropout: Share
@@ -119,11 +129,25 @@ class DecoderSettings(Model):
     euler_steps: PositiveInt = 4
     noise_skew: PositiveFloat = 1.5
     """One minus the flow time is drawn from Beta(noise_skew, 1). More puts more training where the chunk is decided."""
+    flow_times: Literal["continuous", "sampled"] = "continuous"
+    """With `sampled`, each training time is rounded down to one that the Euler steps use."""
     output: Literal["velocity", "actions"] = "velocity"
     """What the last layer gives: the velocity itself, or the clean chunk that the velocity points to."""
+    huber: NonNegativeFloat = 0
+    """The threshold of a Huber loss on the clean chunk. With 0, the loss is Equation 2's squared velocity error."""
+    relative: bool = False
+    """Let the flow run on a chunk less its start, at unit spread for each row and action."""
+    reads_visual: bool = False
+    """Read the visual states V_t beside the placeholders' M_t."""
+    conditioned: bool = False
+    """Give the condition to the decoder instead of the prompt, which guidance needs."""
 
     @model_validator(mode="after")
-    def _heads_fit(self) -> DecoderSettings:
+    def _whole(self) -> DecoderSettings:
+        if self.kind != "transformer":
+            return self
+        if not (self.heads and self.state_width and self.queries):
+            raise ValueError("a transformer needs heads, state_width and queries")
         if self.width % (2 * self.heads):
             raise ValueError("width must be a multiple of 2 x heads")
         return self

@@ -1,11 +1,13 @@
 # Learns the twin's task on two CPU cores, with nothing downloaded.
 name: tiny
+edition: 2
 masks: {horizon: 10, local_offset: 15}
 encoder: {kind: colour_moments, image_size_px: 64, hues: 6}
+modulated: true
 language:
   weights: random
   width: 64
-  layers: 3
+  layers: 2
   heads: 4
   kv_heads: 4
   mlp_width: 128
@@ -16,24 +18,35 @@ language:
   placeholders: 2
   prompt_length: 9
 decoder:
-  width: 64
-  layers: 2
-  heads: 4
-  mlp_width: 192
-  state_width: 96
-  queries: 1
+  kind: residual
+  width: 256
+  layers: 3
+  mlp_width: 384
   dropout: 0
   state_dropout: 0
   output: actions
-  noise_skew: 4
+  relative: true
+  conditioned: true
+  flow_times: sampled
+  huber: 0.1
+  noise_skew: 3
+  reads_visual: true
 max_delay: 4
 committed_stray: 0.7
+short_chunks: true
 prediction: {hidden_width: 32}
-base: {steps: 3000, batch_size: 64, learning_rate: 0.005, optimiser: muon, weight_decay: 0.1}
-retrain: {steps: 1500, batch_size: 64, learning_rate: 0.002, optimiser: muon, weight_decay: 0.1}
+base: {steps: 4000, batch_size: 96, learning_rate: 0.004, optimiser: muon, muon_max_size: 64, weight_decay: 0.1}
+retrain: {steps: 2000, batch_size: 96, learning_rate: 0.002, optimiser: muon, muon_max_size: 64, weight_decay: 0.1}
+data_use: by_source
+demonstration_share: 0.35
+labels: {smoothing: 1, stages: 8, lost_ground_is_negative: true, positive_only_in_successes: true}
+condition_dropout: 0.1
 cache: {frame_bits: 32}
-compute: {micro_batch: 64, checkpointing: none, precision: fp32, save_minutes: 1}
+compute: {micro_batch: 128, checkpointing: none, precision: fp32, save_minutes: 1}
 critic:
+  value: given_success
+  demonstrations: true
+  prediction_weights: [0.3]
   fusion_widths: [256, 128]
   head_width: 128
   input_dropout: 0.2

@@ -2,9 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import (
+    AfterValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from pave_core.files import Model
 from pave_train.data.masks import FrameCount
@@ -13,14 +22,25 @@ from pave_train.presets.models import EncoderSettings, Share, TextSettings
 Fraction = Annotated[float, Field(ge=0, le=1)]
 
 
+class ScaledSteps(Model):
+    """So many updates for so many training frames. Four times the frames get twice the updates."""
+
+    steps: Annotated[int, Field(gt=0, le=10_000_000)]
+    frames: PositiveInt
+
+
 class Schedule(Model):
     """One training run: a linear warm-up, and a cosine to `final_share` of the peak."""
 
-    steps: Annotated[int, Field(gt=0, le=10_000_000)]
+    steps: Annotated[int, Field(ge=0, le=10_000_000)]
+    """With 0, they follow the amount of data by `scaled_steps`."""
+    scaled_steps: ScaledSteps | None = None
     batch_size: Annotated[int, Field(gt=0, le=100_000)]
     """Over all processes and accumulated passes."""
     learning_rate: PositiveFloat
     optimiser: Literal["adamw", "muon"] = "adamw"
+    muon_max_size: PositiveInt | None = None
+    """A matrix with both sides above this takes AdamW instead. Muon's cost grows with the cube of the smaller side."""
     beta2: Share = 0.999
     weight_decay: NonNegativeFloat = 0
     warmup_share: Share = 0.03
@@ -29,6 +49,33 @@ class Schedule(Model):
     """How often in the run the held-out episodes are scored."""
     patience: NonNegativeInt = 0
     """Stop after this many validations in a row that are no better. With 0, never stop early."""
+
+    @model_validator(mode="after")
+    def _has_steps(self) -> Schedule:
+        if not self.steps and self.scaled_steps is None:
+            raise ValueError("steps must be greater than 0, unless scaled_steps is given")
+        return self
+
+    def for_frames(self, frames: int) -> Schedule:
+        """Return this schedule with its number of steps settled for a run on so many frames."""
+        if self.steps or self.scaled_steps is None:
+            return self
+        steps = math.ceil(self.scaled_steps.steps * math.sqrt(frames / self.scaled_steps.frames))
+        return self.model_copy(update={"steps": max(steps, 1)})
+
+
+class RolloutShares(Model):
+    """How batches by source divide what the demonstrations leave. Only their proportions count."""
+
+    corrections: NonNegativeFloat = 0.6
+    positive: NonNegativeFloat = 0.2
+    negative: NonNegativeFloat = 0.2
+
+    @model_validator(mode="after")
+    def _any(self) -> RolloutShares:
+        if not (self.corrections or self.positive or self.negative):
+            raise ValueError("one must be above 0; for demonstrations alone, set demonstration_share to 1")
+        return self
 
 
 class CriticSettings(Model):
@@ -59,6 +106,10 @@ class CriticSettings(Model):
     """Of all rollouts, those that no critic is fitted on."""
     rescues: Literal["observed", "censored", "failure"] = "observed"
     """The return of the frames before a takeover: the episode's, none, or that of an attempt which failed there."""
+    demonstrations: bool = False
+    """Fit on the successful demonstrations too. They show what progress looks like, and there are more of them."""
+    value: Literal["expected", "given_success"] = "expected"
+    """`given_success` leaves out the chance of failing, which mishaps make far noisier than any chunk's progress."""
     charge_early_failure: bool = True
     allow_one_outcome: bool = False
     schedule: Schedule
@@ -67,6 +118,23 @@ class CriticSettings(Model):
     def selects(self) -> bool:
         """Whether anything is left to choose on a nested split."""
         return len(self.prediction_weights) > 1 or self.temperature or self.schedule.patience > 0
+
+
+class LabelSettings(Model):
+    """How advantages become conditions. The defaults are the paper's."""
+
+    smoothing: Annotated[int, Field(ge=0, le=1000)] = 0
+    """Average each value with those of so many frames to either side."""
+    stages: Annotated[int, Field(ge=1, le=1000)] = 1
+    """Rank chunks only against those of a like value, in so many groups."""
+    lost_ground_is_negative: bool = False
+    """What the policy did after its best moment is negative, in an attempt that was taken over or that failed."""
+    reaction_s: Annotated[float, Field(ge=0, le=60)] = 1.2
+    """The best moment lies at least so long before a takeover."""
+    positive_only_in_successes: bool = False
+    """Leave unlabelled what would be positive in such an attempt, since the critic may have missed its setback."""
+    demonstration_slack: PositiveFloat | None = None
+    """A demonstrated chunk is negative if it loses this share of its time against a good one. Without it, none is."""
 
 
 class Augmentation(Model):
@@ -78,6 +146,8 @@ class Augmentation(Model):
     brightness: Share = 0.3
     contrast: Share = 0.4
     saturation: Share = 0.5
+    copies: Annotated[int, Field(ge=0, le=100)] = 0
+    """Cache so many changed copies of each frame, and draw among them and the original. With 0, every draw is new."""
 
 
 def _storable(bits: int) -> int:

@@ -11,7 +11,8 @@ import torch
 
 from pave_core.bundle import Lineage
 from pave_core.errors import PaveError
-from pave_core.files import key_of, locked
+from pave_core.files import key_of, locked, write_json
+from pave_core.normalisation import STATE_BOUND
 from pave_core.progress import console
 from pave_train.features.cache import ACTOR_SHARE, cache_folder, fill
 from pave_train.labelling.store import read_labels
@@ -21,6 +22,7 @@ from pave_train.release import this_release
 from pave_train.results import ACTOR_RECORD, RECIPE_VERSION, ActorRecord, TrainingLog, read_actor_record
 from pave_train.training.batches import Batches
 from pave_train.training.checkpoint import pretrained_digests, save_actor
+from pave_train.training.guidance import guidance_errors, with_guidance
 from pave_train.training.interface import for_round
 from pave_train.training.pool import Pool
 from pave_train.training.run import Run
@@ -30,8 +32,19 @@ from pave_train.training.trainer import TERMS, Trainer
 from pave_train.workspace import Workspace
 
 _LOG_POINTS = 50
-_OF_LATER_ROUNDS = {"retrain", "start_from", "demonstration_share", "data_use", "label_flip_share"}
-_OF_NO_ACTOR = {"name", "tasks", "compute", "cache", "critic", "positive_rule", "positive_share"}
+_OF_LATER_ROUNDS = {"retrain", "start_from", "demonstration_share", "rollout_shares", "data_use", "label_flip_share"}
+_OF_NO_ACTOR = {
+    "name",
+    "edition",
+    "tasks",
+    "compute",
+    "cache",
+    "critic",
+    "labels",
+    "positive_rule",
+    "positive_share",
+    "guidance",
+}
 """The tasks and the critics reach an actor only through its episodes and labels."""
 
 
@@ -53,7 +66,10 @@ def train_actor(workspace: Workspace, number: int, preset: Preset) -> ActorRecor
     stored = read_actor_record(folder.actor) if (folder.actor / ACTOR_RECORD).is_file() else None
     if stored and stored.lineage.inputs_key == key:
         console.print(f"Round {number}: the actor is up to date")
-        return stored
+        guided = with_guidance(stored, preset)
+        if guided != stored:
+            on_main(lambda: write_json(folder.actor / ACTOR_RECORD, guided, durable=True))
+        return guided
 
     if not any(held_out) and preset.validation_share:
         console.print(f"Round {number}: no episode falls in the validation_share, so nothing is validated")
@@ -73,6 +89,12 @@ def train_actor(workspace: Workspace, number: int, preset: Preset) -> ActorRecor
         sampler = make_sampler(episodes, held_out, conditions, preset, number, interface, tokenizer)
         if not sampler.pool.demonstrated_chunks:
             raise PaveError(f"{workspace.dataset}: no demonstration has {interface.horizon} valid frames in a row")
+        if far := sampler.pool.actions_out_of_range:
+            console.print(
+                f"Round {number}: warning: {', '.join(far)} moves over {STATE_BOUND:g} times as far as the range that "
+                "the base's demonstrations gave it, so it will be learnt badly; add demonstrations of that motion to "
+                "round 0 and train the base again, or exclude the episodes"
+            )
         cache = cache_folder(preset.cache, workspace.features)
         batches = Batches(used, interface.cameras, episodes, cache)
         fill(sampler.wants(batches), cache, preset.cache.budget_gb, ACTOR_SHARE)
@@ -81,7 +103,7 @@ def train_actor(workspace: Workspace, number: int, preset: Preset) -> ActorRecor
 
         stack.callback(accelerator().free_memory)
         trainer = Trainer(actor, sampler, batches, preset.compute)
-        run = Run(trainer, schedule, checkpoint, f"Round {number}: training the actor")
+        run = Run(trainer, sampler.schedule, checkpoint, f"Round {number}: training the actor")
         run.finish(folder.tensorboard / checkpoint.stem, preset.compute.save_minutes)
         lineage = Lineage(
             round=number,
@@ -92,11 +114,14 @@ def train_actor(workspace: Workspace, number: int, preset: Preset) -> ActorRecor
             inputs_key=key,
             seed=preset.seed,
         )
-        log = _log(run, sampler.pool, held_out)
+        log = _log(run, sampler.pool, held_out, schedule.batch_size)
+        if number and preset.guided:
+            errors = on_main(lambda: guidance_errors(actor, trainer.held_out_batches()))
+            log = log.model_copy(update={"guidance_errors": errors})
         record = ActorRecord(
             sha256={}, pretrained=digests, preset=preset, interface=interface, lineage=lineage, log=log
         )
-        record = on_main(lambda: save_actor(folder.actor, actor, tokenizer, record))
+        record = on_main(lambda: save_actor(folder.actor, actor, tokenizer, with_guidance(record, preset)))
         checkpoint.unlink(missing_ok=True)
     return record
 
@@ -113,7 +138,7 @@ def _recipe(preset: Preset, number: int) -> object:
     return preset.model_dump(mode="json", exclude=unused, exclude_defaults=True), rounding
 
 
-def _log(run: Run, pool: Pool, held_out: Sequence[bool]) -> TrainingLog:
+def _log(run: Run, pool: Pool, held_out: Sequence[bool], batch_size: int) -> TrainingLog:
     history, ids = np.array(run.history), np.array([episode.facts.id for episode in pool.episodes])
     stretches = np.array_split(np.arange(len(history)), min(_LOG_POINTS, len(history)))
     on_gpu = accelerator().device.type == "cuda"
@@ -126,6 +151,7 @@ def _log(run: Run, pool: Pool, held_out: Sequence[bool]) -> TrainingLog:
         processes=accelerator().num_processes,
         peak_gpu_gb=torch.cuda.max_memory_allocated() / 1e9 if on_gpu else None,
         states_out_of_range=pool.states_out_of_range,
+        source_shares=pool.source_shares(batch_size),
         steps=tuple(int(stretch[-1]) + 1 for stretch in stretches),
         losses={name: tuple(history[s, i].mean() for s in stretches) for i, name in enumerate(TERMS)},
         validation_steps=tuple(run.validations),

@@ -13,23 +13,32 @@ from torch import Tensor
 
 from pave_core.arrays import Bools, Floats, Ints, Pixels
 from pave_train.data.dataset import Episode
+from pave_train.features.augmentation import augment
 from pave_train.features.cache import Want
+from pave_train.features.derived import Copies, Pooled
 from pave_train.features.kinds import Tokens, Vision
 from pave_train.features.reader import Features, Fetched
 from pave_train.features.store import item
 from pave_train.models.actor import ActorBatch, Totals
 from pave_train.presets import Preset
 from pave_train.processes import accelerator
-from pave_train.training.augmentation import augment
 from pave_train.training.pool import Draw, Places
+
+
+class _Mixed(NamedTuple):
+    """Some samples' own frames, and the others' cached copies."""
+
+    originals: Fetched
+    copies: Fetched
+    is_copy: Bools
 
 
 class Prepared(NamedTuple):
     """A draw, with what the disk and the CPU can give of its features."""
 
     draw: Draw
-    current: Fetched | Pixels
-    """Pixels if they are augmented."""
+    current: Fetched | _Mixed | Pixels
+    """Pixels if they are augmented anew."""
     targets: Fetched
 
 
@@ -42,10 +51,21 @@ class Batches:
         shared = preset.targets == preset.encoder
         target_vision = self._vision if shared else Vision(preset.targets, cameras, preset.compute.precision)
         self.frames = self.targets = Features(Tokens(self._vision, bits.frame_bits), episodes, cache)
-        if preset.targets.encodes_pairs:
+        if preset.keypoints:
+            self.targets = Features(Pooled(self.frames, episodes, len(cameras)), episodes, cache)
+        elif preset.targets.encodes_pairs:
             self.targets = Features(Tokens(target_vision, bits.target_bits, paired=True), episodes, cache)
         elif not shared:
             self.targets = Features(Tokens(target_vision, bits.frame_bits), episodes, cache)
+        self._copy_count = preset.augmentation.copies if preset.augmentation else 0
+        self._copies = self.frames
+        if preset.augmentation and self._copy_count:
+            self._copies = Features(Copies(self._vision, bits.frame_bits, preset.augmentation), episodes, cache)
+
+    def open_stores(self) -> bool:
+        """Open the cache before any thread asks for it. Returns whether all of it is in memory."""
+        resident = [features.store.in_memory for features in (self.frames, self._copies, self.targets)]
+        return all(resident)
 
     def _target_items(self, places: Places, live: Bools) -> Ints:
         """[1, pairs] of a video encoder, or [2, pairs] frames of an image encoder."""
@@ -63,8 +83,11 @@ class Batches:
             live = places.weights > 0
             if self._preset.masks.anchors == "random":  # Hardly one would be asked for twice.
                 live[:, 1:] = False
-            if self._preset.augmentation is None or i >= len(samples):
-                asked[self.frames].append((item(places.episode, places.t, places.t), uses))
+            copies = self._copy_count if i < len(samples) else 0
+            if self._preset.augmentation is None or self._copy_count or i >= len(samples):
+                asked[self.frames].append((item(places.episode, places.t, places.t), uses / (1 + copies)))
+            for copy in range(copies):
+                asked[self._copies].append((item(places.episode, places.t, np.array(copy)), uses / (1 + copies)))
             asked[self.targets] += [(items, uses[live.nonzero()[0]]) for items in self._target_items(places, live)]
         wants = []
         for features, parts in asked.items():
@@ -78,10 +101,23 @@ class Batches:
         targets = self.targets.fetch(self._target_items(draw, draw.weights > 0).ravel())
         if not training or (settings := self._preset.augmentation) is None:
             return Prepared(draw, self.frames.fetch(item(draw.episode, draw.t, draw.t)), targets)
+        if self._copy_count:
+            copy = draw.augmentation_seed % (1 + self._copy_count) - 1
+            originals = self.frames.fetch(item(draw.episode, draw.t, draw.t)[copy < 0])
+            changed = self._copies.fetch(item(draw.episode, draw.t, copy.clip(0))[copy >= 0])
+            return Prepared(draw, _Mixed(originals, changed, copy >= 0), targets)
         vision, images = self._vision, []
         for episode, t, seed in zip(draw.episode, draw.t, draw.augmentation_seed, strict=True):
             images.append(augment(vision.pixels(self._episodes[episode], t), vision.cameras, settings, seed))
         return Prepared(draw, np.stack(images)[:, None], targets)
+
+    def _features(self, current: Fetched | _Mixed | Pixels) -> Tensor:
+        if isinstance(current, Fetched):
+            return self.frames.finish(current)
+        if not isinstance(current, _Mixed):
+            return self._vision.encode(current)
+        originals_first = torch.cat([self.frames.finish(current.originals), self._copies.finish(current.copies)])
+        return originals_first[np.argsort(np.argsort(current.is_copy, kind="stable"))]
 
     def finish(self, prepared: Prepared, totals: Totals) -> ActorBatch:
         """On the run's device."""
@@ -92,12 +128,14 @@ class Batches:
         targets, weights = pairs.new_zeros(*draw.weights.shape, *pairs.shape[1:]), _tensor(draw.weights).float()
         targets[(draw.weights > 0).nonzero()] = pairs
         return ActorBatch(
-            features=self.frames.finish(current) if isinstance(current, Fetched) else self._vision.encode(current),
+            features=self._features(current),
             state=_tensor(draw.state),
             token_ids=_tensor(draw.token_ids[:, : draw.placeholder_index.max() + 1]),
             placeholder_index=_tensor(draw.placeholder_index),
             actions=_tensor(draw.actions),
             action_mask=_tensor(draw.action_mask).float(),
+            step_mask=_tensor(draw.step_mask),
+            condition=_tensor(draw.condition),
             noise=_tensor(draw.noise),
             time_draw=_tensor(draw.time_draw),
             committed=_tensor(draw.committed) if self._preset.max_delay else None,

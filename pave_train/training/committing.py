@@ -4,21 +4,27 @@ from __future__ import annotations
 
 import numpy as np
 
-from pave_core.arrays import Bools, Floats
-from pave_train.models.decoder import carry_table
+from pave_core.arrays import Bools, Floats, Ints
+from pave_train.models.decoders.flow import carry_table
 
 
-def commit(actions: Floats, max_delay: int, stray: Floats, rng: np.random.Generator) -> tuple[Floats, Bools]:
-    """Chunks [n, horizon, action size] as they are learnt, and which of their rows are committed [n, horizon].
+def draw_delays(steps: Ints, max_delay: int, rng: np.random.Generator) -> Ints:
+    """Draw how many rows [n, 1] are committed, of chunks with so many known `steps` [n, 1]. One is always left.
 
     Every delay is as likely. Falling weights, as in the method's source, would hardly ever train the longest.
+    """
+    return np.asarray(rng.integers(max_delay + 1, size=steps.shape) % steps)
+
+
+def commit(actions: Floats, delay: Ints, stray: Floats, rng: np.random.Generator) -> tuple[Floats, Bools]:
+    """Chunks [n, horizon, action size] as they are learnt, and which of their rows are committed [n, horizon].
 
     On the robot, committed actions come from an older observation, and stray from what would be chosen now. Where the
     demonstrations never do that, the actor learns to ignore them, and jumps to its new plan. So with a `stray`
     [action size], they drift off by about that much, and the actions after them come back within half a chunk.
     """
-    delay, row = rng.integers(max_delay + 1, size=(len(actions), 1)), np.arange(actions.shape[1])
-    if max_delay and stray.any():
+    row = np.arange(actions.shape[1])
+    if stray.any():
         back = carry_table(len(row)).sum(2).numpy()[delay[:, 0]]
         share = np.where(row < delay, (row + 1) / np.maximum(delay, 1), back)
         offset = rng.laplace(size=(len(actions), 1, actions.shape[2])) * stray

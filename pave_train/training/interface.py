@@ -27,7 +27,7 @@ def interface_of(
     profile: Profile, preset: Preset, prompt: PromptFormat, state: Normaliser, action: Normaliser
 ) -> Interface:
     """Without any task."""
-    return Interface(
+    interface = Interface(
         robot=profile.name,
         rate_hz=profile.rate_hz,
         cameras=tuple(profile.cameras),
@@ -43,13 +43,19 @@ def interface_of(
         state_normaliser=state,
         action_normaliser=action,
     )
+    return _with_conditions(interface, preset)
 
 
 def for_round(interface: Interface, profile: Profile, episodes: Sequence[Episode], preset: Preset) -> Interface:
     """With the tasks that a round adds, the length of its prompts, its use of conditions, and its delays."""
     trained = {episode.facts.task for episode in episodes}
     tasks = {name: task for name, task in profile.tasks.items() if name in trained} | interface.tasks
-    prompt = interface.prompt.model_copy(
-        update={"conditioned": preset.conditioned, "length": preset.language.prompt_length}
-    )
-    return interface.model_copy(update={"tasks": tasks, "prompt": prompt, "max_delay": preset.max_delay})
+    prompt = interface.prompt.model_copy(update={"length": preset.language.prompt_length})
+    changes = {"tasks": tasks, "prompt": prompt, "max_delay": preset.max_delay}
+    return _with_conditions(interface.model_copy(update=changes), preset)
+
+
+def _with_conditions(interface: Interface, preset: Preset) -> Interface:
+    """Say where the condition enters, if anywhere. Guidance starts at the paper's weight."""
+    prompt = interface.prompt.model_copy(update={"conditioned": preset.conditioned and not preset.guided})
+    return interface.model_copy(update={"prompt": prompt, "guidance": 1.0 if preset.guided else None})

@@ -58,6 +58,7 @@ class Optimiser:
         rates: dict[str, Any] = {"lr": schedule.learning_rate, "weight_decay": schedule.weight_decay}
         linears = [module.weight for module in model.modules() if isinstance(module, nn.Linear)]
         matrices = [weight for weight in linears if weight.requires_grad and schedule.optimiser == "muon"]
+        matrices = [weight for weight in matrices if min(weight.shape) <= (schedule.muon_max_size or math.inf)]
         others = [parameter for parameter in self._parameters if not any(parameter is m for m in matrices)]
         self._rules: list[torch.optim.Optimizer] = [
             torch.optim.AdamW(others, betas=(0.9, schedule.beta2), fused=True, **rates)

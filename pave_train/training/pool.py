@@ -9,13 +9,17 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from pave_core.arrays import Bools, Floats, Ints
-from pave_core.bundle import Interface
-from pave_core.episode import Condition, Kind, Outcome
+from pave_core.bundle import CONDITIONS, Interface
+from pave_core.episode import Condition
+from pave_core.normalisation import STATE_BOUND
 from pave_train.data.dataset import Episode
 from pave_train.data.layout import Strings
-from pave_train.data.masks import episode_masks, relative_pairs
+from pave_train.data.masks import relative_pairs
 from pave_train.presets import Preset
-from pave_train.training.committing import commit
+from pave_train.training.committing import commit, draw_delays
+from pave_train.training.frame_table import ANY_DELAY, FrameTable
+
+_POSITIVE, _NEGATIVE, _NULL = map(CONDITIONS.index, (Condition.POSITIVE, Condition.NEGATIVE, Condition.NULL))
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,8 @@ class Draw(Places):
     placeholder_index: Ints
     actions: Floats
     action_mask: Bools
+    step_mask: Bools
+    condition: Ints
     noise: Floats
     time_draw: Floats
     augmentation_seed: Ints
@@ -49,6 +55,16 @@ class Draw(Places):
 
     def part(self, rows: Ints) -> Draw:
         return Draw(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+
+class _Prompts:
+    """Each instruction's prompt under each of `CONDITIONS`."""
+
+    def __init__(self, instructions: Sequence[str], interface: Interface, tokenizer: Tokenizer) -> None:
+        shown = CONDITIONS if interface.prompt.conditioned else [Condition.NULL] * len(CONDITIONS)
+        prompts = [[interface.prompt.encode(tokenizer, text, each) for each in shown] for text in instructions]
+        self.token_ids = np.array([[prompt.token_ids for prompt in row] for row in prompts])
+        self.placeholder_index = np.array([[prompt.placeholder_index for prompt in row] for row in prompts])
 
 
 class Pool:
@@ -64,130 +80,140 @@ class Pool:
         tokenizer: Tokenizer,
     ) -> None:
         """`conditions` holds, by episode id, each frame's label or nothing."""
-        self.episodes, self._preset = episodes, preset
-        lengths = [len(episode) for episode in episodes]
-        self._episode = np.repeat(np.arange(len(episodes)), lengths)
-        self._t = np.concatenate([np.arange(length) for length in lengths])
-        masks = [episode_masks(episode, preset.masks) for episode in episodes]
-
-        def joined(name: str) -> np.ndarray:
-            return np.concatenate([getattr(mask, name) for mask in masks])
-
-        labels = np.concatenate([conditions.get(e.facts.id, np.full(len(e), "")) for e in episodes])
-        tasks = np.unique([episode.facts.task for episode in episodes], return_inverse=True)[1][self._episode]
-        self._negative = _corrupted(labels == Condition.NEGATIVE, np.where(labels == "", -1, tasks), preset)
-        # Also without labels, so that an unconditioned actor learns from the same chunks.
-        self._chunk = joined("chunk") & (joined("scored") | ~joined("ranked"))
-        self._others = np.column_stack([joined("local_index"), joined("relative_index")])
-        self._weights = np.column_stack([joined("local"), joined("relative_weight")])
-        self._remaining, self._reach = joined("remaining"), joined("reach")
+        self.episodes = episodes
+        self._preset = preset
+        self._table = table = FrameTable.of(episodes, conditions, preset)
 
         state, out_of_range = interface.state_normaliser.bounded(np.concatenate([e.state for e in episodes]))
         action = interface.action_normaliser.normalise(np.concatenate([e.action for e in episodes]))
-        self._state, self._action = state.astype(np.float32), action.astype(np.float32)
+        self._state = state.astype(np.float32)
+        self._action = action.astype(np.float32)
         self.states_out_of_range = float(out_of_range.sum() / sum(episode.valid.sum() for episode in episodes))
+        beyond = (np.abs(action) > STATE_BOUND).any(0)
+        self.actions_out_of_range = [name for name, far in zip(interface.action_names, beyond, strict=True) if far]
+        """The actions that somewhere lie far outside what the base's demonstrations did."""
 
         self.instructions = sorted({episode.facts.instruction for episode in episodes})
         self._instruction_of = np.array([self.instructions.index(e.facts.instruction) for e in episodes])
-        shown = Condition.POSITIVE, Condition.NEGATIVE if preset.conditioned else Condition.NULL, Condition.NULL
-        prompts = [[interface.prompt.encode(tokenizer, text, c) for c in shown] for text in self.instructions]
-        self._token_ids = np.array([[prompt.token_ids for prompt in row] for row in prompts])
-        self._placeholders = np.array([[prompt.placeholder_index for prompt in row] for row in prompts])
+        self._prompts = _Prompts(self.instructions, interface, tokenizer)
 
-        demonstrated = np.repeat([episode.facts.kind == Kind.DEMONSTRATION for episode in episodes], lengths)
-        useful, held = self._chunk | (self._weights > 0).any(1), np.repeat(held_out, lengths)
-        if preset.data_use in ("positives_only", "positive_only_actions"):
-            self._chunk &= ~self._negative
-        if preset.data_use == "corrections_only":
-            self._chunk &= ~joined("ranked")
-        if preset.data_use in ("positives_only", "corrections_only"):
-            useful &= demonstrated | self._chunk
-        self._predicts = np.ones(len(useful), bool)
-        if preset.data_use == "success_only_prediction":
-            self._predicts = demonstrated | np.repeat([e.facts.outcome == Outcome.SUCCESS for e in episodes], lengths)
+        self._selection = preset.rule.select(table.frames, preset.batch_shares)
+        held = np.array(held_out)[table.episode]
         self._frames = {
-            validation: [np.flatnonzero(useful & (held == validation) & kind) for kind in (demonstrated, ~demonstrated)]
+            validation: [np.flatnonzero(source.frames & (held == validation)) for source in self._selection.sources]
             for validation in (False, True)
         }
-        self._demonstrated_chunks = self._chunk & demonstrated & ~held
-        starts = np.flatnonzero(self._demonstrated_chunks[:-1])
-        steps = self._action[starts + min(1, preset.max_delay)] - self._action[starts]
-        self._stray = preset.committed_stray * np.sqrt(np.square(steps).sum(0) / max(1, len(steps)))
-        self._stand_ins = np.flatnonzero(useful & ~held & ~demonstrated & self._predicts)
+        whole = table.steps == preset.masks.horizon
+        self._demonstrated_chunks = table.place[whole & table.frames.demonstrated & ~held]
+        self._stray = preset.committed_stray * self._typical_step()
+        rollouts = np.concatenate([np.empty(0, int), *self._frames[False][1:]])
+        self._stand_ins = rollouts[self._selection.predicts[rollouts]]
+
+    def _typical_step(self) -> Floats:
+        """Return the root mean square [action size] of the demonstrations' change from one action to the next."""
+        starts = self._demonstrated_chunks
+        steps = self._action[starts + min(1, self._preset.max_delay)] - self._action[starts]
+        return np.asarray(np.sqrt(np.square(steps).sum(0) / max(1, len(steps))))
 
     @property
     def demonstrated_chunks(self) -> int:
-        return int(self._demonstrated_chunks.sum())
+        return len(self._demonstrated_chunks)
 
     def size(self, validation: bool = False) -> int:
         """The frames that may be drawn."""
         return sum(map(len, self._frames[validation]))
 
-    def states_and_actions(self) -> tuple[Floats, Floats]:
-        """The normalised state and first action of every demonstrated chunk that trains."""
-        return self._state[self._demonstrated_chunks], self._action[self._demonstrated_chunks]
+    def states_and_chunks(self) -> tuple[Floats, Floats]:
+        """Return the normalised state [n, state size] and chunk [n, horizon, action size] of what is demonstrated."""
+        starts = self._demonstrated_chunks
+        return self._state[starts], self._action[starts[:, None] + np.arange(self._preset.masks.horizon)]
 
-    def _counts(self, size: int, validation: bool) -> tuple[int, int]:
-        """Demonstrations and rollouts come in the preset's proportion, whatever the sizes of their pools."""
-        demonstrations, rollouts = map(len, self._frames[validation])
-        count = round(size * (1 - self._preset.demonstration_share)) if demonstrations else size
-        return (size - count, count) if rollouts else (size, 0)
+    def prompts(self) -> tuple[Ints, Ints]:
+        """Return each instruction's token ids and placeholders' places, without a condition."""
+        return self._prompts.token_ids[:, _NULL], self._prompts.placeholder_index[:, _NULL]
+
+    def _counts(self, size: int, validation: bool) -> list[int]:
+        """Each source gets its share of a batch, whatever its size. An empty one gets none."""
+        filled = np.array([len(frames) > 0 for frames in self._frames[validation]])
+        shares = np.where(filled, [source.share for source in self._selection.sources], 0)
+        shares = shares if shares.any() else filled.astype(float)
+        from_each_on = np.rint(size * np.cumsum(shares[::-1]) / shares.sum())[::-1].astype(int)
+        return [int(count) for count in -np.diff(from_each_on, append=0)]
+
+    def _expected_uses(self, size: int) -> tuple[Ints, Floats]:
+        drawn = [pair for pair in zip(self._frames[False], self._counts(size, False), strict=True) if pair[1]]
+        frames = np.concatenate([frames for frames, _ in drawn])
+        return frames, np.concatenate([np.full(len(frames), count / len(frames)) for frames, count in drawn])
 
     def expected(self, size: int) -> tuple[Places, Floats]:
         """Every frame that training may draw, and how often a batch of `size` does so on average."""
-        pools = list(zip(self._frames[False], self._counts(size, False), strict=True))
-        frames = np.concatenate([frames for frames, count in pools if count])
-        uses = np.concatenate([np.full(len(frames), count / len(frames)) for frames, count in pools if count])
-        return Places(self._episode[frames], self._t[frames], *self._pairs(frames, None)), uses
+        frames, uses = self._expected_uses(size)
+        return Places(self._table.episode[frames], self._table.t[frames], *self._pairs(frames, None)), uses
+
+    def source_shares(self, size: int) -> dict[str, float]:
+        """Return the mean share of a batch of `size` that imitates each kind of chunk."""
+        drawn, uses = self._expected_uses(size)
+        frames = self._table.frames
+        kinds = {
+            "demonstrations": frames.demonstrated,
+            "corrections": frames.corrected,
+            "positive": frames.by_policy & ~frames.negative,
+            "negative": frames.by_policy & frames.negative,
+        }
+        imitated = self._selection.imitated
+        return {name: float(uses[(kind & imitated)[drawn]].sum() / size) for name, kind in kinds.items()}
 
     def _pairs(self, frames: Ints, rng: np.random.Generator | None) -> tuple[Ints, Floats]:
-        others, weights, prediction = self._others[frames], self._weights[frames], self._preset.prediction
+        table = self._table
+        others = table.others[frames]
+        weights = table.weights[frames]
         if rng is not None and self._preset.masks.anchors == "random":
-            ahead = np.sort(rng.random(others[:, 1:].shape)) * self._remaining[frames, None]
-            others[:, 1:], weights[:, 1:] = relative_pairs(self._t[frames], ahead, self._reach[frames])
-        weights[:, 0] *= prediction.local_weight > 0
-        weights[:, 1:] *= prediction.relative_weight > 0
-        return others, weights * self._predicts[frames, None]
+            ahead = np.sort(rng.random(others[:, 1:].shape)) * table.remaining[frames, None]
+            others[:, 1:], weights[:, 1:] = relative_pairs(table.t[frames], ahead, table.reach[frames])
+        if not self._preset.prediction.local_weight:
+            weights[:, 0] = 0
+        if not self._preset.prediction.relative_weight:
+            weights[:, 1:] = 0
+        weights[~self._selection.predicts[frames]] = 0
+        return others, weights
 
     def draw(self, size: int, rng: np.random.Generator, validation: bool = False) -> Draw:
         """A global batch, with all its random choices.
 
         A sample that may not train prediction brings a second one that trains only that, so the number of pairs holds.
         """
-        pools = zip(self._frames[validation], self._counts(size, validation), strict=True)
-        frames = np.concatenate([rng.choice(frames, count) for frames, count in pools])
-        if not validation and (barred := int((~self._predicts[frames]).sum())):
+        table = self._table
+        sources = zip(self._frames[validation], self._counts(size, validation), strict=True)
+        frames = np.concatenate([rng.choice(frames, count) for frames, count in sources])
+        barred = int((~self._selection.predicts[frames]).sum())
+        if barred and not validation:
             stand_ins = self._stand_ins if len(self._stand_ins) else self._frames[False][0]
             frames = np.concatenate([frames, rng.choice(stand_ins, barred)])
-        count, horizon = len(frames), self._preset.masks.horizon
-        chunk = self._chunk[frames] & (np.arange(count) < size)
+        count = len(frames)
+        imitated = self._selection.imitated[frames] & (np.arange(count) < size)
         dropped = rng.random(count) < self._preset.condition_dropout
-        prompt = self._instruction_of[self._episode[frames]], np.where(dropped, 2, self._negative[frames])
-        # A masked chunk repeats its first action, so that nothing is read from an invalid frame or the next episode.
-        actions = self._action[frames[:, None] + np.arange(horizon) * chunk[:, None]]
-        actions, committed = commit(actions, self._preset.max_delay, self._stray, rng)
+        condition = np.where(dropped, _NULL, np.where(table.frames.negative[frames], _NEGATIVE, _POSITIVE))
+        prompt = self._instruction_of[table.episode[frames]], condition
+        # A chunk repeats its last known action, so that nothing is read from an invalid frame or the next episode.
+        steps = np.where(imitated, table.steps[frames], 1)[:, None]
+        row = np.arange(self._preset.masks.horizon)
+        actions = self._action[table.place[frames, None] + np.minimum(row, steps - 1)]
+        delay = draw_delays(steps, self._preset.max_delay, rng)
+        fixed = np.where(imitated, table.delay[frames], ANY_DELAY)[:, None]
+        actions, committed = commit(actions, np.where(fixed == ANY_DELAY, delay, fixed), self._stray, rng)
         return Draw(
-            self._episode[frames],
-            self._t[frames],
+            table.episode[frames],
+            table.t[frames],
             *self._pairs(frames, rng),
-            state=self._state[frames],
-            token_ids=self._token_ids[prompt],
-            placeholder_index=self._placeholders[prompt],
+            state=self._state[table.place[frames]],
+            token_ids=self._prompts.token_ids[prompt],
+            placeholder_index=self._prompts.placeholder_index[prompt],
             actions=actions,
-            action_mask=chunk,
+            action_mask=imitated,
+            step_mask=row < steps,
+            condition=condition,
             noise=rng.standard_normal(actions.shape, np.float32),
             time_draw=rng.random(count, np.float32),
             augmentation_seed=rng.integers(1 << 62, size=count),
             committed=committed,
         )
-
-
-def _corrupted(negative: Bools, task: Ints, preset: Preset) -> Bools:
-    """The controls of Tables 27 and 28, within each task. `task` is -1 where the critics gave no label."""
-    rng = np.random.default_rng([preset.seed, 27])
-    for each in np.unique(task[task >= 0]):
-        labelled = np.flatnonzero(task == each)
-        if preset.data_use == "shuffled_labels":
-            negative[labelled] = rng.permutation(negative[labelled])
-        negative[rng.choice(labelled, round(preset.label_flip_share * len(labelled)), replace=False)] ^= True
-    return negative

@@ -60,7 +60,7 @@ class Sampler:
 def in_round(preset: Preset, number: int) -> Preset:
     """The preset with the loss weights that hold in a round."""
     off = ["prediction.local_weight=0", "prediction.relative_weight=0"]
-    return preset.changed(off) if number and preset.data_use == "no_prediction" else preset
+    return preset.changed(off) if number and not preset.rule.predicts_in_rounds else preset
 
 
 def hold_out(episodes: Sequence[Episode], preset: Preset, workspace: Workspace) -> list[bool]:
@@ -83,5 +83,5 @@ def make_sampler(
 ) -> Sampler:
     """A round's."""
     pool = Pool(episodes, held_out, conditions, in_round(preset, number), interface, tokenizer)
-    schedule = preset.retrain if number else preset.base
+    schedule = (preset.retrain if number else preset.base).for_frames(pool.size())
     return Sampler(pool, schedule, (preset.seed, number), preset.compute.validation_samples)

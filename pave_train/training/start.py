@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -26,6 +27,9 @@ from pave_train.weights import jepa_wam
 from pave_train.weights.actor import load_start
 from pave_train.workspace import Workspace
 
+_MOST_NUMBERS_FITTED = 1 << 26
+_OF_THE_FLOW = ("euler_steps", "noise_skew", "flow_times", "huber")
+
 
 def starting_actor(workspace: Workspace, number: int, preset: Preset) -> Path | None:
     """The folder of the actor that a round starts from, which must be there and have the preset's shape."""
@@ -38,9 +42,18 @@ def starting_actor(workspace: Workspace, number: int, preset: Preset) -> Path | 
         language = of.language.model_dump(
             exclude={"weights", "statistics", "tokenizer", "lora_dropout", "prompt_length"}
         )
-        decoder = of.decoder.model_dump(exclude={"dropout", "state_dropout", "euler_steps", "noise_skew"})
-        parts = language, decoder, heads, of.masks.horizon, *encoders
-        names = "language", "decoder", "the predictive heads", "masks.horizon", "encoder", "target_encoder"
+        decoder = of.decoder.model_dump(exclude={"dropout", "state_dropout", *_OF_THE_FLOW})
+        parts = of.keypoints, of.modulated, language, decoder, heads, of.masks.horizon, *encoders
+        names = (
+            "keypoints",
+            "modulated",
+            "language",
+            "decoder",
+            "the predictive heads",
+            "masks.horizon",
+            "encoder",
+            "target_encoder",
+        )
         return dict(zip(names, parts, strict=True))
 
     folder = workspace.round(number - 1 if preset.start_from == "previous" else 0).actor
@@ -61,6 +74,7 @@ def base_start(
     loaded = load_start(actor := new_actor(preset, interface, tokenizer), preset.language)
     # A frozen random projector is not what the paper ran.
     actor.projector.requires_grad_(not loaded.projector)
+    actor.decoder.learn_conditions(False)
     # Another robot may have as many numbers, and the policy's ranges would clip its actions.
     if loaded.whole_policy and (profile.name == "libero" or preset.language.statistics):
         state, action = jepa_wam.normalisers(preset.language.weights, preset.language.statistics)
@@ -74,14 +88,23 @@ def round_start(folder: Path, preset: Preset) -> tuple[Actor, Interface, Tokeniz
     start = load_actor(folder, preset)
     check_encoder(start.record, "encoder", preset.encoder.weights, folder)
     check_encoder(start.record, "target_encoder", preset.targets.weights, folder)
-    start.actor.projector.requires_grad_(False)
+    start.actor.projector.requires_grad_(start.actor.projector.trains_in_rounds)
+    start.actor.decoder.learn_conditions(preset.conditioned)
     return start.actor, start.record.interface, start.tokenizer
 
 
 def fit_constants(actor: Actor, pool: Pool, batches: Batches) -> None:
     """Fit to the demonstrations those parts of a base actor that never train."""
-    actor.decoder.fit_start(*map(torch.from_numpy, pool.states_and_actions()))
-    if actor.projector.standardiser is not None:
-        places = pool.expected(1)[0]
-        parts = np.array_split(item(places.episode, places.t, places.t), len(places.t) // 1000 + 1)
-        actor.projector.standardiser.fit(torch.cat([batches.frames[part].cpu() for part in parts]))
+    actor.decoder.fit_start(*map(torch.from_numpy, pool.states_and_chunks()))
+    if actor.projector.modulation is not None:
+        actor.projector.modulation.fit(actor.words(*map(torch.from_numpy, pool.prompts())))
+    if not actor.projector.fits_constants:
+        return
+    places = pool.expected(1)[0]
+    codec = batches.frames.kind.codec
+    every = math.ceil(len(places.t) * codec.tokens * codec.width / _MOST_NUMBERS_FITTED)
+    items = item(places.episode, places.t, places.t)[::every]
+    parts = np.array_split(items, len(items) // 1000 + 1)
+    features = torch.cat([batches.frames[part].cpu() for part in parts])
+    targets = features if batches.targets is batches.frames else batches.targets[items].cpu()
+    actor.projector.fit(features, targets)

@@ -60,9 +60,7 @@ class Trainer:
 
     def _loaded(self, passes: Iterable[_Pass], training: bool) -> Iterator[tuple[_Pass, ActorBatch]]:
         batches = self._batches
-        # Both are opened here, before any thread asks for them.
-        resident = [features.store.in_memory for features in (batches.frames, batches.targets)]
-        threads = 0 if all(resident) else reader_threads()
+        threads = 0 if batches.open_stores() else reader_threads()
         for each, prepared in ahead(lambda p: (p, batches.prepare(p.draw.part(p.rows), training)), passes, threads):
             yield each, batches.finish(prepared, totals_of(each.draw))
 
@@ -97,6 +95,12 @@ class Trainer:
                 losses, finite = self.actor(batch)
             report = _add(report, losses, finite, each)
         return self._checked(report, draw, "validation")
+
+    def held_out_batches(self) -> Iterator[ActorBatch]:
+        """All of the validation samples, in this one process."""
+        if (draw := self._sampler.validation) is not None:
+            for rows in np.array_split(np.arange(len(draw)), math.ceil(len(draw) / self._compute.micro_batch)):
+                yield self._batches.finish(self._batches.prepare(draw.part(rows), False), totals_of(draw))
 
     def _checked(self, report: Tensor, draw: Draw, when: str) -> Floats:
         """Every process learns of a bad sample, so that all stop together."""

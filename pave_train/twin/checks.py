@@ -51,7 +51,7 @@ def check_critics(
         return {}, {}
     dataset, episodes = workspace.training_episodes(number, preset.tasks)
     rollouts, cache = rollouts_of(episodes), cache_folder(preset.cache, workspace.features)
-    record = read_labels(folder.labels, rollouts, preset).record
+    record = read_labels(folder.labels, episodes, preset).record
     frames = CriticInputs(dataset.profile, rollouts, preset, cache).frames()
     seats = assign_folds(workspace.folds, [episode.facts for episode in rollouts], preset.critic)
     critics = load_critics(folder.critics, record.critics, preset, frames[0].widths)

@@ -11,6 +11,7 @@ from torch import Tensor
 from pave_core.errors import PaveError
 from pave_core.progress import console
 from pave_train.models.actor import Actor
+from pave_train.models.backbone import NEOX_ROTARY_SHARE
 from pave_train.presets.models import RANDOM, LanguageSettings
 from pave_train.weights import jepa_wam
 from pave_train.weights.pretrained import check_sizes, read_config
@@ -67,12 +68,24 @@ def _of_transformers(stored: dict[str, Tensor], path: Path, settings: LanguageSe
     config = read_config(folder)
     rope = config.get("rope_parameters") or config.get("rope_scaling") or {}
     # The weights' shapes cannot show these.
-    sizes = {
+    sizes: dict[str, object] = {
         "model_type": settings.kind,
         "num_attention_heads": settings.heads,
-        "rms_norm_eps": settings.norm_eps,
         "rope_theta": settings.rope_theta,
         "rope_type": "default",
     }
-    check_sizes({"rope_type": rope.get("type", "default"), **config, **rope}, sizes, folder)
-    return {re.sub(r"^(model\.)?", "backbone.model.", name): w for name, w in stored.items() if "lm_head" not in name}
+    if settings.skipped_layers:
+        sizes["num_hidden_layers"] = settings.layers + settings.skipped_layers
+    stated = {"rope_type": rope.get("type", "default")}
+    if settings.kind == "gpt_neox":
+        sizes |= {"layer_norm_eps": settings.norm_eps, "partial_rotary_factor": NEOX_ROTARY_SHARE}
+        sizes |= {"hidden_act": "gelu", "use_parallel_residual": True}
+        # Older files of GPT-NeoX have their own names for these.
+        stated |= {"rope_theta": config.get("rotary_emb_base"), "partial_rotary_factor": config.get("rotary_pct")}
+    else:
+        sizes["rms_norm_eps"] = settings.norm_eps
+    check_sizes({**stated, **config, **rope}, sizes, folder)
+    skipped = (f"layers.{settings.layers + i}." for i in range(settings.skipped_layers))
+    unused = ("lm_head.", "embed_out.", *skipped)
+    bare = {re.sub(r"^(model|gpt_neox)\.", "", name): weight for name, weight in stored.items()}
+    return {f"backbone.model.{name}": weight for name, weight in bare.items() if not name.startswith(unused)}

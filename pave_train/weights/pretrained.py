@@ -16,8 +16,8 @@ from transformers.utils import logging
 from pave_core.errors import PaveError
 from pave_train.weights.sources import locate, tensor_files, tokenizer_file
 
-_UNUSED = ("lm_head.", "text_model.", "logit_")
-"""A language model's head, and the half of SigLIP that reads text."""
+_UNUSED = ("lm_head.", "text_model.", "logit_", "classifier.")
+"""A language model's or a classifier's head, and the half of SigLIP that reads text."""
 
 
 def load_pretrained(

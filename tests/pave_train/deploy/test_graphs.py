@@ -19,13 +19,28 @@ from pave_train.deploy.to_torch import load_module
 from pave_train.presets import load_preset
 
 VIT = "weights: random, width: 32, layers: 2, heads: 2, mlp_width: 64"
-LIKE_THE_PAPER = ["decoder={output: velocity, layers: 3, queries: 3}", "language={kv_heads: 2, lora_rank: 4}"]
+TRANSFORMER = "decoder={kind: transformer, width: 64, layers: 2, heads: 4, mlp_width: 192, state_width: 96, queries: 1}"
+LITERAL = "decoder={relative: false, conditioned: false}"
+LIKE_THE_PAPER = [TRANSFORMER, LITERAL, "decoder={output: velocity, layers: 3, queries: 3}"]
+LIKE_THE_PAPER += ["language={kv_heads: 2, lora_rank: 4}"]
+LIKE_COMPACT = [
+    "encoder={kind: resnet, weights: random, image_size_px: 32, layers: 2, width: 16, patch_px: 16}",
+    "keypoints={}",
+    "language.kind=gpt_neox",
+    "decoder.reads_visual=true",
+]
 KINDS = {
     "tiny": [],
+    "like compact": LIKE_COMPACT,
     "vjepa2.1": [f"encoder={{kind: vjepa2.1, image_size_px: 48, {VIT}}}", *LIKE_THE_PAPER],
     "vjepa2, long": [f"encoder={{kind: vjepa2, image_size_px: 224, {VIT}}}", *LIKE_THE_PAPER, "max_delay=0"],
-    "dinov2, llama": [f"encoder={{kind: dinov2, image_size_px: 28, patch_px: 14, {VIT}}}", "language.kind=llama"],
-    "siglip": [f"encoder={{kind: siglip, image_size_px: 32, {VIT}}}", "decoder.euler_steps=3"],
+    "dinov2, llama, a guided transformer": [
+        f"encoder={{kind: dinov2, image_size_px: 28, patch_px: 14, {VIT}}}",
+        "language.kind=llama",
+        TRANSFORMER,
+        "decoder.output=velocity",
+    ],
+    "siglip": [f"encoder={{kind: siglip, image_size_px: 32, {VIT}}}", TRANSFORMER, LITERAL, "decoder.euler_steps=3"],
 }
 
 
@@ -36,7 +51,10 @@ def source_of(kind, seed=0):
         torch.manual_seed(own_seed)
         for values in part.state_dict().values():
             values += 0.05 * torch.randn_like(values)
-    return source
+    if source.interface.guidance is None:
+        return source
+    source.model.actor.decoder.conditions.normal_()
+    return source._replace(interface=source.interface.model_copy(update={"guidance": 2.5}))
 
 
 @pytest.fixture(scope="module", params=KINDS)
@@ -48,9 +66,9 @@ def made(request, tmp_path_factory):
 
 def inputs_for(source, committed=0, condition=Condition.POSITIVE):
     interface, frame = source.interface, random_frame(source.interface, committed)
-    prompt = interface.prompt.encode(source.tokenizer, INSTRUCTION, condition)
+    prompt = interface.prompt.encode(source.tokenizer, INSTRUCTION, interface.in_prompt(condition))
     noise = np.random.default_rng(1).standard_normal((interface.horizon, 14))
-    return graph_inputs(interface, frame.images, frame.state, prompt, noise, frame.committed)
+    return graph_inputs(interface, frame.images, frame.state, prompt, noise, frame.committed, condition)
 
 
 def interpreted(path, inputs):
@@ -95,10 +113,15 @@ def test_nothing_is_computed_that_need_not_be(made):
     model = onnx.load(folder / "actor.fp32.onnx", load_external_data=False)
     graph = onnx.shape_inference.infer_shapes(model).graph
     names = " ".join(weight.name for weight in graph.initializer)
-    assert not any(word in names for word in ("head", "horizon", "lora", "modulation", "time_encoder"))
+    assert not any(word in names for word in ("head", "horizon", "lora", "time_encoder"))
+    assert "modulation" not in names.replace("projector.modulation", "")
     products = [node for node in graph.node if node.op_type == "MatMul"]
     uses = Counter(node.input[1] for node in products)
-    assert (uses["decoder.0.key.weight"], uses["decoder.1.key.weight"]) == (1, preset.decoder.euler_steps)
+    of_memory, of_chunk = ("0.key", "1.key") if preset.decoder.kind == "transformer" else ("memory_input", "0.widen")
+    assert uses[f"decoder.{of_memory}.weight"] == 1
+    assert uses[f"decoder.{of_chunk}.weight"] == preset.decoder.euler_steps
+    if preset.language.kind == "gpt_neox":
+        return
     rows = {
         value.name: value.type.tensor_type.shape.dim[1].dim_value
         for value in graph.value_info

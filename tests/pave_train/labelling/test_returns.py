@@ -3,8 +3,8 @@ import pytest
 import torch
 
 from pave_core.episode import EventKind, Source
+from pave_train.labelling.conditions import rank_chunks
 from pave_train.labelling.diagnostics import calibration_error, jaccard
-from pave_train.labelling.label import rank_chunks
 from pave_train.labelling.returns import advantages, returns, rewards, top_share, value_targets
 from pave_train.models.critic import expected_return, return_loss, two_hot
 from pave_train.presets import load_preset

@@ -7,15 +7,17 @@ import torch
 from pave_core.episode import Condition
 from pave_train.models.actor import Actor, ActorBatch, Totals
 from pave_train.models.adapters import FastLora, kept
+from pave_train.models.encoders import token_shape
 from pave_train.models.layers import cosine_distance
 from pave_train.models.vocabulary import make_tokenizer
 from pave_train.presets import load_preset
-from pave_train.training.optimiser import Optimiser
 
 TINY = load_preset("tiny")
 VIT = "{kind: vjepa2.1, weights: random, image_size_px: 32, width: 24, layers: 1, heads: 2, mlp_width: 8}"
+TRANSFORMER = "{kind: transformer, width: 64, layers: 2, heads: 4, mlp_width: 192, state_width: 96, queries: 1}"
+LITERAL = "{output: velocity, relative: false, conditioned: false, flow_times: continuous, huber: 0}"
 LIKE_THE_PAPER = TINY.changed(
-    [f"encoder={VIT}", "decoder.output=velocity", "language={lora_dropout: 0.1, lora_rank: 4}"]
+    [f"encoder={VIT}", f"decoder={TRANSFORMER}", f"decoder={LITERAL}", "language={lora_dropout: 0.1, lora_rank: 4}"]
 )
 TEXTS = ["put the red block down", "put the blue block down"]
 TOKENIZER, PROMPT = make_tokenizer(TINY.language, TEXTS)
@@ -44,13 +46,16 @@ def actor(preset):
 
 @pytest.fixture
 def batch(preset):
-    (tokens, width), pair_width = preset.encoder.shape(3), preset.encoder.pair_width(3)
+    tokens, width = token_shape(preset.encoder, 3)
+    pair_width = width if preset.encoder.encodes_pairs else 2 * width
     return ActorBatch(
         torch.randn(B, tokens, width),
         torch.randn(B, 14),
         *prompts(),
         actions=torch.randn(B, H, 14),
         action_mask=torch.tensor([1.0, 1, 0, 0]),
+        step_mask=torch.ones(B, H, dtype=torch.bool),
+        condition=torch.tensor([0, 1, 2, 0]),
         noise=torch.randn(B, H, 14),
         time_draw=torch.rand(B),
         committed=torch.arange(H) < torch.tensor([[3], [0], [4], [1]]),
@@ -162,51 +167,3 @@ def test_the_cosine_distance_has_the_gradient_of_pytorchs():
     predicted, target, weights = torch.randn(5, 7, requires_grad=True), torch.randn(5, 7), torch.randn(5)
     ours, theirs = cosine_distance(predicted, target), 1 - torch.cosine_similarity(predicted, target)
     torch.testing.assert_close(*((each, *torch.autograd.grad(each @ weights, predicted)) for each in (ours, theirs)))
-
-
-def test_the_decoder_learns_to_sample_both_of_two_modes(actor):
-    torch.manual_seed(0)
-    decoder, memory, state = actor.decoder, torch.zeros(32, 1, TINY.language.width), torch.zeros(32, 14)
-    modes = torch.tensor([-1.0, 1]).repeat(16)[:, None, None].expand(-1, H, 14)
-    optimiser = Optimiser(decoder, TINY.base.model_copy(update={"steps": 200}))
-    for step in range(200):
-        decoder.squared_error(modes, torch.randn_like(modes), torch.rand(32), memory, state).mean().backward()
-        optimiser.step(step)
-    means = decoder.sample(torch.randn(32, H, 14), memory, state).mean((1, 2))
-    assert (means > 0.5).sum() >= 6
-    assert (means < -0.5).sum() >= 6
-
-
-def test_committed_actions_enter_clean_get_no_loss_and_with_none_it_is_the_plain_model(actor, batch):
-    decoder, memory, rows = actor.decoder.eval(), torch.randn(B, 2, TINY.language.width), batch.committed[..., None]
-
-    def error(actions=batch.actions, noise=batch.noise, committed=batch.committed):
-        return decoder.squared_error(actions, noise, batch.time_draw, memory, batch.state, committed)
-
-    torch.testing.assert_close(error(noise=batch.noise + 9 * rows), error())
-    assert (error(actions=batch.actions + rows) != error()).tolist() == [True, False, True, True]
-    torch.testing.assert_close(error(committed=batch.committed & False), error(committed=None))
-
-    def sampled(prefix):
-        return decoder.sample(batch.noise, memory, batch.state, prefix, batch.committed)
-
-    assert torch.equal(sampled(batch.actions)[batch.committed], batch.actions[batch.committed])
-    assert torch.equal(sampled(batch.actions * rows), sampled(batch.actions))
-
-
-def test_a_short_prefix_far_from_the_mean_is_continued_flat():
-    """The rows that pad the prefix pull nothing toward zero."""
-    torch.manual_seed(0)
-    decoder, memory = Actor(TINY, 3, 14, 14, 9).decoder, torch.zeros(32, 1, TINY.language.width)
-    optimiser = Optimiser(decoder, TINY.base.model_copy(update={"steps": 60}))
-    decoder.fit_start(*[torch.randn(99, 14)] * 2)
-    for step in range(60):
-        poses, committed = 3 * torch.randn(32, 14), torch.arange(H) < torch.randint(5, (32, 1))
-        still = poses[:, None].expand(-1, H, -1)
-        decoder.squared_error(
-            still, torch.randn_like(still), torch.rand(32), memory, poses, committed
-        ).mean().backward()
-        optimiser.step(step)
-    first = (torch.arange(H) < 1).expand(32, -1)
-    chunks = decoder.sample(torch.randn(32, H, 14), memory, torch.full((32, 14), 3.0), 3.0 * first[..., None], first)
-    assert (chunks - 3).abs().max() < 0.15

@@ -57,12 +57,26 @@ def test_a_pass_with_three_views_in_bfloat16_leaves_room_on_a_24_gb_gpu():
                 torch.empty(size, 20, 14),
             )
             each, anchors = torch.ones(size), torch.ones(size, 4)
-            current = tokens[:, 0], chunk[:, 0], ids, ids[:, :64], chunk, each, chunk, each
+            batch = ActorBatch(
+                features=tokens[:, 0],
+                state=chunk[:, 0],
+                token_ids=ids,
+                placeholder_index=ids[:, :64],
+                actions=chunk,
+                action_mask=each,
+                step_mask=torch.ones(size, 20, dtype=torch.bool),
+                condition=ids[:, 0],
+                noise=chunk,
+                time_draw=each,
+                committed=torch.zeros(size, 20, dtype=torch.bool),
+                local_target=tokens[:, 1],
+                local_mask=each,
+                relative_target=tokens[:, 2:],
+                relative_weight=anchors,
+                totals=Totals(1, 1, 1),
+            )
             with torch.autocast("cpu", torch.bfloat16):
-                committed = torch.zeros(size, 20, dtype=torch.bool)
-                losses, _ = actor(
-                    ActorBatch(*current, committed, tokens[:, 1], each, tokens[:, 2:], anchors, Totals(1, 1, 1))
-                )
+                losses, _ = actor(batch)
             losses.total.backward()
     # What trains also has its gradient, Adam's two moments, and between processes a copy of the gradient.
     lasting = ENCODER_BYTES + sum(4 * w.numel() * (5 if w.requires_grad else 1) for w in actor.parameters())

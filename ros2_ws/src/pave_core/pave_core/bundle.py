@@ -6,9 +6,9 @@ import math
 from pathlib import Path
 from typing import ClassVar
 
-from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from pave_core.episode import Platform, Word
+from pave_core.episode import Condition, Platform, Word
 from pave_core.errors import PaveError
 from pave_core.files import Model, Stored, file_digest, read_json
 from pave_core.normalisation import Normaliser
@@ -21,6 +21,8 @@ REFERENCE = "reference.npz"
 STAGES = ("vision", "language", "decoder")
 WHOLE = "actor"
 """The three stages as one graph."""
+CONDITIONS = (Condition.POSITIVE, Condition.NEGATIVE, Condition.NULL)
+"""The order of a conditioned decoder's codes, and of the weights in its graph's input `guidance`."""
 
 
 class Precision(Word):
@@ -28,6 +30,11 @@ class Precision(Word):
 
     FP32 = "fp32"
     BF16 = "bf16"
+
+
+def guidance_weights(guidance: float) -> tuple[float, ...]:
+    """Return the weight of each of `CONDITIONS` in negative + guidance x (positive - negative)."""
+    return guidance, 1 - guidance, 0.0
 
 
 def graph_file(part: str, precision: Precision) -> str:
@@ -66,6 +73,23 @@ class Interface(Model):
     prompt: PromptFormat
     state_normaliser: Normaliser
     action_normaliser: Normaliser
+    guidance: NonNegativeFloat | None = None
+    """How far deployment leans from the negative condition (0) to the positive (1) and past it.
+
+    It is None unless the decoder takes the condition. Then the prompt does not.
+    """
+
+    def in_prompt(self, condition: Condition) -> Condition:
+        """Return the condition that the prompt states when the actor is asked for this one."""
+        return condition if self.guidance is None else Condition.NULL
+
+    def condition_weights(self, condition: Condition) -> tuple[float, ...] | None:
+        """Return the weight of each of `CONDITIONS` in the decoder. Only the positive condition is guided."""
+        if self.guidance is None:
+            return None
+        if condition == Condition.POSITIVE:
+            return guidance_weights(self.guidance)
+        return tuple(float(each == condition) for each in CONDITIONS)
 
     def check(self, profile: Profile, origin: Path) -> None:
         """Refuse a robot whose observations or actions mean something else. Cameras are matched by name."""
@@ -117,8 +141,9 @@ class Lineage(Model):
 class Manifest(Stored):
     """The contents of `bundle.json`."""
 
-    NEWEST_VERSION: ClassVar[int] = 2
-    format_version: int = 2
+    NEWEST_VERSION: ClassVar[int] = 3
+    format_version: int = 3
+    """Version 3 added `interface.guidance`, with its input to the graph. Version 2 reads as it is."""
     policy_id: str
     interface: Interface
     lineage: Lineage

@@ -23,7 +23,7 @@ def checked_prompt(
     manifest: bundle.Manifest, tokenizer: Tokenizer, instruction: str, condition: Condition = Condition.POSITIVE
 ) -> Prompt:
     """`Policy.prompt`, for a bundle that is not loaded."""
-    prompt = manifest.interface.prompt.encode(tokenizer, instruction, condition)
+    prompt = manifest.interface.prompt.encode(tokenizer, instruction, manifest.interface.in_prompt(condition))
     # A vocabulary made from the training data brings no knowledge of language, so a new sentence is a guess.
     if isinstance(tokenizer.model, models.WordLevel):
         known = manifest.lineage.instructions
@@ -86,7 +86,7 @@ class Policy:
         committed = np.reshape([] if committed is None else committed, (-1, size))
         noise, prompt = rng.standard_normal((interface.horizon, size)), self.prompt(instruction, condition)
         actions = self._actions(
-            graph_inputs(interface, observation.images, observation.state, prompt, noise, committed)
+            graph_inputs(interface, observation.images, observation.state, prompt, noise, committed, condition)
         )
         actions[: len(committed)] = committed
         return actions

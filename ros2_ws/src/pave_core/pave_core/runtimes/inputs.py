@@ -12,6 +12,7 @@ import numpy as np
 
 from pave_core.arrays import Floats, Ints, Pixels
 from pave_core.bundle import Interface
+from pave_core.episode import Condition
 from pave_core.errors import InvalidFrameError, PaveError
 from pave_core.images import preprocess_image
 from pave_core.memory import keep_freed_images
@@ -38,20 +39,33 @@ class GraphInputs(NamedTuple):
     """[1, horizon, action size], normalised. Only its committed rows are read."""
     committed: Ints
     """[1]: how many actions are already decided."""
+    guidance: Floats | None = None
+    """[1, conditions]: the weight of each condition. Only the graph of a conditioned decoder has this input."""
+
+    def named(self) -> dict[str, np.ndarray]:
+        """Return the inputs that this graph has."""
+        return {name: array for name, array in self._asdict().items() if array is not None}
 
     def typed(self) -> dict[str, np.ndarray]:
         """As the graph takes them: float32 or int32."""
-        return self._asdict() | {"images": self.images.astype(np.float32)}
+        return self.named() | {"images": self.images.astype(np.float32)}
 
 
 def graph_inputs(
-    interface: Interface, images: Mapping[str, bytes], state: Floats, prompt: Prompt, noise: Floats, committed: Floats
+    interface: Interface,
+    images: Mapping[str, bytes],
+    state: Floats,
+    prompt: Prompt,
+    noise: Floats,
+    committed: Floats,
+    condition: Condition = Condition.POSITIVE,
 ) -> GraphInputs:
     """Prepare one call. The state and the committed actions [n, action size] are in the robot's units."""
     if len(committed) > interface.max_delay:
         raise PaveError(f"{len(committed)} actions are committed; the policy was trained for {interface.max_delay}")
     prefix = np.zeros(noise.shape, np.float32)
     prefix[: len(committed)] = interface.action_normaliser.normalise(committed)
+    weights = interface.condition_weights(condition)
     return GraphInputs(
         images=decode_views(interface, images)[None],
         state=interface.state_normaliser.bounded(state)[0][None].astype(np.float32),
@@ -60,6 +74,7 @@ def graph_inputs(
         noise=noise[None].astype(np.float32),
         prefix=prefix[None],
         committed=np.array([len(committed)], np.int32),
+        guidance=None if weights is None else np.array([weights], np.float32),
     )
 
 

@@ -52,7 +52,7 @@ class TensorRtRuntime:
         if self._closed:
             raise PaveError("the runtime has been closed")
         self._stream.enter()
-        for name, array in inputs._asdict().items():
+        for name, array in inputs.named().items():
             np.copyto(self._pinned[name], array)
         # Should the GPU ever fail to write, the last chunk must not pass for this one.
         self._pinned[_OUTPUT].fill(np.nan)
@@ -116,8 +116,9 @@ class TensorRtRuntime:
         return replay
 
     def _enqueue(self) -> None:
-        for name in GraphInputs._fields:
-            self._stream.upload(self._pinned[name], self._addresses[name])
+        for name, array in self._pinned.items():
+            if name != _OUTPUT:
+                self._stream.upload(array, self._addresses[name])
         for part in self._contexts:
             self._execute(part)
         self._stream.download(self._addresses[_OUTPUT], self._pinned[_OUTPUT])

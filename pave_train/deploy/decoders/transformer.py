@@ -1,4 +1,4 @@
-"""The last stage: the Euler steps, unrolled, from noise to a normalised chunk."""
+"""The transformer decoder's network in a graph."""
 
 from __future__ import annotations
 
@@ -8,48 +8,25 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pave_core.bundle import Interface
 from pave_train.deploy.graph import Graph
-from pave_train.deploy.layers import Affine, attend, join_heads, layer_norm, linear, split_heads
-from pave_train.models.decoder import FlowDecoder
+from pave_train.deploy.layers import Affine, attend, join_heads, linear, split_heads, standardised
 
 
-def write_decoder(g: Graph, decoder: FlowDecoder, interface: Interface, memory_width: int) -> None:
-    """From `memory`, `state`, `noise`, `prefix` and `committed` to `actions`. The actions stay in float32."""
-    model: Any = decoder
-    horizon, steps = interface.horizon, decoder.euler_steps
-    shape = [1, horizon, len(interface.action_names)]
-    memory = g.input("memory", [1, interface.prompt.placeholders, memory_width])
-    state = g.op("Reshape", g.input("state", [1, len(interface.state_names)]), [1, 1, -1])
-    noise, prefix = g.input("noise", shape), g.input("prefix", shape)
-    count = g.input("committed", [1], integer=True)
-    committed = g.op("Less", np.arange(horizon, dtype=np.int32)[:, None], count)
+class TransformerNetwork:
+    """All that depends on flow time is a table, with a row for each step and a last one for committed actions.
 
-    network = _Network(g, decoder, horizon, memory, state, count)
-    start = None
-    if decoder.state_to_action is not None:
-        start = linear(g, state, "state_to_action", Affine.of(model.state_to_action), exact=True)
-    actions = g.op("Where", committed, prefix, noise)
-    for step in range(steps):
-        output = network.output(actions, step)
-        if start is None:
-            change = g.op("Div", output, float(steps))
-        else:  # The output points to the clean chunk, and the steps that are left share the way there.
-            way = g.op("Sub", g.op("Add", output, start), actions)
-            carry = g.op("Gather", g.weight("carry", decoder.carry), count, axis=0)
-            change = g.op("Div", g.op("Sub", way, g.op("MatMul", carry, way)), float(steps - step))
-        actions = g.op("Where", committed, prefix, g.op("Add", actions, change))
-    g.output("actions", actions, shape)
+    The conditions are the batch, and each has its own table.
+    """
 
-
-class _Network:
-    """All that depends on flow time is a table, with a row for each step and a last one for committed actions."""
-
-    def __init__(self, g: Graph, decoder: Any, horizon: int, memory: str, state: str, count: str) -> None:  # noqa: ANN401
-        self._g, self._decoder, self._horizon = g, decoder, horizon
-        self._steps, self._width = decoder.euler_steps, decoder.positions.shape[1]
+    def __init__(self, g: Graph, decoder: Any, memory: str, state: str, count: str, conditions: Tensor | None) -> None:  # noqa: ANN401
+        self._g = g
+        self._decoder = decoder
+        self._horizon = horizon = decoder.sizes.horizon
+        self._steps = decoder.settings.euler_steps
+        self._width = decoder.settings.width
         self._first = 1 + len(decoder.queries)
-        self._action_time, self._time = decoder.time_codes(torch.arange(self._steps + 1) / self._steps)
+        times = torch.arange(self._steps + 1)[None] / self._steps
+        self._action_time, self._time = decoder.time_codes(times, None if conditions is None else conditions[:, None])
         # The state and the queries are never committed.
         rows = np.concatenate([np.full(self._first, horizon), np.arange(horizon)]).astype(np.int32)
         self._clean = g.op("Less", rows, count)
@@ -57,17 +34,20 @@ class _Network:
         hidden = g.op("Relu", linear(g, state, "state.0", Affine.of(decoder.state_encoder[0]), exact=True))
         token = linear(g, hidden, "state.1", Affine.of(decoder.state_encoder[2]), exact=True)
         self._leading = g.op("Concat", token, g.weight("queries", decoder.queries[None]), axis=1)
+        if conditions is not None:
+            memory = g.op("Expand", memory, [len(conditions), 1, 1])
         self._memories = {i: self._context(memory, i) for i in range(0, len(decoder.blocks), 2)}
 
-    def output(self, actions: str, step: int) -> str:
-        """[1, horizon, action size]."""
+    def output(self, chunk: str, step: int) -> str:
+        """See `Network`."""
         g, decoder = self._g, self._decoder
         rows = g.op("Where", self._clean, np.array([self._steps], np.int32), np.array([step], np.int32))
-        tokens = g.op("Concat", self._leading, self._embed(actions, self._own(rows, 0)), axis=1)
+        tokens = g.op("Concat", self._leading, self._embed(chunk, self._own(rows, 0)), axis=1)
         for i in range(len(decoder.blocks)):
             tokens = self._block(tokens, i, rows)
-        shift, scale = decoder.output_modulation(self._time[step]).chunk(2)
-        x = layer_norm(g, tokens, f"output_norm.{step}", 1 + scale, shift, 1e-6)
+        shift, scale = decoder.output_modulation(self._time[:, step, None]).chunk(2, -1)
+        x = g.op("Mul", standardised(g, tokens, self._width, 1e-6), g.weight(f"output.scale.{step}", 1 + scale))
+        x = g.op("Add", x, g.weight(f"output.shift.{step}", shift))
         head = Affine.of(decoder.action_decoder[0]).after(Affine.of(decoder.output))
         hidden = g.op("Relu", linear(g, x, "output.0", head, exact=True))
         return linear(g, hidden, "output.1", Affine.of(decoder.action_decoder[2]), exact=True)
@@ -84,7 +64,7 @@ class _Network:
     def _block(self, tokens: str, i: int, rows: str) -> str:
         g, block = self._g, self._decoder.blocks[i]
         scale, shift = block.modulation(self._time).chunk(2, -1)
-        x = g.op("Mul", self._standardised(tokens), self._looked_up(f"{i}.scale", 1 + scale, rows))
+        x = g.op("Mul", standardised(g, tokens, self._width), self._looked_up(f"{i}.scale", 1 + scale, rows))
         x = g.narrow(g.op("Add", x, self._looked_up(f"{i}.shift", shift, rows)))
         key, value = self._memories.get(i) or self._context(x, i)
         if i == len(self._decoder.blocks) - 1:  # Only the actions' tokens are read after it.
@@ -93,7 +73,9 @@ class _Network:
         attended = join_heads(g, attend(g, split_heads(g, query, block.heads), key, value))
         tokens = g.op("Add", tokens, linear(g, attended, f"{i}.output", Affine.of(block.output)))
         x = g.op(
-            "Gelu", linear(g, self._standardised(tokens), f"{i}.widen", Affine.of(block.widen)), approximate="tanh"
+            "Gelu",
+            linear(g, standardised(g, tokens, self._width), f"{i}.widen", Affine.of(block.widen)),
+            approximate="tanh",
         )
         return g.op("Add", tokens, linear(g, x, f"{i}.narrow", Affine.of(block.narrow)))
 
@@ -106,7 +88,4 @@ class _Network:
         return self._g.cut(x, axis, self._first, self._first + self._horizon)
 
     def _looked_up(self, name: str, table: Tensor, rows: str) -> str:
-        return self._g.op("Gather", self._g.weight(name, table), rows, axis=0)
-
-    def _standardised(self, tokens: str) -> str:
-        return layer_norm(self._g, tokens, "plain_norm", torch.ones(self._width), torch.zeros(self._width), 1e-5)
+        return self._g.op("Gather", self._g.weight(name, table), rows, axis=1)

@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
+from pave_train.models.encoders.base import Encoder
 from pave_train.presets.models import EncoderSettings
 
 MIN_CHROMA = 0.15
@@ -16,7 +17,7 @@ FAINT_SHARE = 3e-4
 """A hue that fills this share of an image, about one pixel, counts as half present."""
 
 
-class ColourMoments(nn.Module):
+class ColourMoments(Encoder):
     """A fixed filter bank with one token for each hue, which says how much of it each camera sees, and where.
 
     It stands in for a pretrained encoder where none can be downloaded or afforded. It has no weights and knows
@@ -24,12 +25,13 @@ class ColourMoments(nn.Module):
     attention pick out a named object, which a few minutes of training can learn.
     """
 
+    fixed_filter = True
     moments: Tensor
     hue_axes: Tensor
     chroma_axes: Tensor
 
     def __init__(self, settings: EncoderSettings) -> None:
-        super().__init__()
+        super().__init__(settings)
         self.tokens = settings.hues
         self.cone = math.cos(0.7 * 2 * math.pi / settings.hues)
         size = settings.image_size_px
@@ -55,7 +57,15 @@ class ColourMoments(nn.Module):
         return features.reshape(batch, views, self.tokens, 4).transpose(1, 2).flatten(2)
 
     @staticmethod
-    def pool(tokens: Tensor) -> Tensor:
+    def token_shape(settings: EncoderSettings, views: int) -> tuple[int, int]:
+        return settings.hues, 4 * views
+
+    @staticmethod
+    def join_history(recent: Tensor, now: Tensor) -> Tensor:
+        return torch.cat([recent, now], 1)
+
+    @staticmethod
+    def pool(tokens: Tensor, views: int) -> Tensor:
         """The critic's view [frames, 2 * hues * views] of tokens: each hue's amount, and how near other hues are to it.
 
         A mean over tokens would not show what lies on what. Positions would, but they also name the layout, and a
