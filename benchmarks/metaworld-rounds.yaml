@@ -4,7 +4,7 @@ simulators:
 tasks: [assembly, bin-picking, hammer]   # those of the five that need a grasp
 demonstrations: 10
 image_size_px: 128
-preset: tiny
+preset: compact
 changes:
   - max_delay=0                     # the simulator waits for each chunk
   - critic.allow_one_outcome=true   # the operator may rescue every rollout of a round

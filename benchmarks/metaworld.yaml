@@ -4,7 +4,7 @@ simulators:
 tasks: [assembly, bin-picking, button-press, drawer-open, hammer]
 demonstrations: 50
 image_size_px: 128
-preset: tiny
+preset: compact
 changes:
   - max_delay=0                     # the simulator waits for each chunk
 seeds: [0, 1, 2]
@@ -15,7 +15,7 @@ execution: wait
 act:
   ACT:                              # `make lerobot` installs it
     python: .venv-lerobot/bin/python
-    minutes: 10                     # set it to what a base of the preset takes on your cores, encoding included
+    minutes: 5                      # set it to what a base of the preset takes on your cores, encoding included
     chunk_size: 20                  # half a second; its default of 100 is longer than a demonstration
     executed_actions: 10
     # Both leave its updates as they are, and make them faster on a few CPU cores.

@@ -26,10 +26,16 @@ _REFERENCE_FRAMES = 4
 def export_round(workspace: Workspace, number: int, encoder_weights: str | None = None) -> Path:
     """Export a round's actor, unless its bundle is up to date. The bundle is loaded and checked before it is kept."""
     folder = workspace.round(number)
-    policy_id = read_actor_record(folder.actor).policy_id
+    record = read_actor_record(folder.actor)
+    policy_id = record.policy_id
     try:
         manifest = bundle.read_manifest(folder.bundle)
-        if manifest.policy_id == policy_id and read_reference(folder.bundle / bundle.REFERENCE, manifest.interface):
+        same = (manifest.policy_id, manifest.interface, manifest.lineage) == (
+            policy_id,
+            record.interface,
+            record.lineage,
+        )
+        if same and read_reference(folder.bundle / bundle.REFERENCE, manifest.interface):
             console.print(f"Round {number}: the bundle is up to date")
             return folder.bundle
     except PaveError:
@@ -40,7 +46,6 @@ def export_round(workspace: Workspace, number: int, encoder_weights: str | None 
     episodes = [e for e in open_dataset(workspace.dataset) if e.facts.id in trained_on and e.valid.any()]
     if not episodes:
         raise PaveError(f"{workspace.dataset}: holds none of the actor's episodes, to check a bundle with")
-    record = checkpoint.record
     source = Source(checkpoint.deployed(encoder_weights), record.preset, record.interface, checkpoint.tokenizer)
     with atomic(folder.bundle) as partial:
         write_bundle(

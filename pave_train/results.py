@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
@@ -50,6 +50,9 @@ class TrainingLog(Model):
 class ActorRecord(Stored):
     """`actor.json`."""
 
+    NEWEST_VERSION: ClassVar[int] = 2
+    format_version: int = 2
+    """From version 2 on, the policy's id covers its interface, and so its normalisation and guidance."""
     sha256: dict[str, str]
     pretrained: dict[str, str]
     """The digests of the weights of `encoder`, `target_encoder` and `language`, and of `tokenizer`."""
@@ -66,8 +69,7 @@ class ActorRecord(Stored):
     @property
     def policy_id(self) -> str:
         """The name of this actor's bundle, in steps, bags and trials."""
-        guidance = self.interface.guidance
-        behaviour = self.digest if guidance in (None, 1) else key_of(self.digest, guidance)
+        behaviour = self.digest if self.format_version == 1 else key_of(self.digest, self.interface)
         return f"round{self.lineage.round}-{behaviour[:8]}"
 
 
@@ -125,6 +127,7 @@ class LabelRecord(Stored):
     diagnostics: Diagnostics | None
     notes: tuple[str, ...]
     """Reasons to doubt the labels."""
+    table_sha256: str = ""
 
 
 class ComparisonRow(Model):

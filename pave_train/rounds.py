@@ -10,6 +10,7 @@ from pave_core.episode import Kind
 from pave_core.progress import console
 from pave_train.data.convert import convert
 from pave_train.data.dataset import open_dataset
+from pave_train.data.health import dataset_warnings
 from pave_train.eligibility import exclusion
 from pave_train.experiments.estimate.announcement import announce_round
 from pave_train.experiments.offline.evaluation import NothingHeldOutError, evaluate_offline
@@ -40,10 +41,13 @@ def due_round(workspace: Workspace, tasks: Sequence[str]) -> int:
 
 
 def run_round(workspace: Workspace, number: int, preset: Preset) -> Path:
-    """From the dataset on: label, train, export, write the manifest and evaluate offline. Returns the bundle."""
+    """From the dataset on: label, train, write the manifest, export and evaluate offline. Returns the bundle."""
     starting_actor(workspace, number, preset)  # Say that it is missing before the critics take their time.
     console.print(f"Round {number}: preset {preset.name}, on {' and '.join(preset.tasks) or 'all tasks'}")
-    if trials := sum(episode.facts.kind == Kind.EVALUATION for episode in open_dataset(workspace.dataset)):
+    dataset = open_dataset(workspace.dataset)
+    for warning in on_main(lambda: dataset_warnings(dataset, preset.masks.horizon)):
+        console.print(f"Round {number}: warning: {warning}")
+    if trials := sum(episode.facts.kind == Kind.EVALUATION for episode in dataset):
         console.print(f"Round {number}: {trials} evaluation episodes are left out; they never train")
     announce_round(workspace, number, preset)
     if number and preset.needs_labels:
@@ -51,8 +55,8 @@ def run_round(workspace: Workspace, number: int, preset: Preset) -> Path:
     train_actor(workspace, number, preset)
 
     def deliver() -> Path:
+        write_manifest(workspace, number, preset)  # First, for a round with a bundle counts as done.
         bundle = export_round(workspace, number, preset.encoder.weights)
-        write_manifest(workspace, number, preset)
         _judge(workspace, number)
         return bundle
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from pave_core.bundle import read_manifest
 from pave_core.episode import Platform
 from pave_core.errors import PaveError
-from pave_core.files import read_json
+from pave_core.files import read_derived, read_json
 from pave_core.profile import Profile, load_profile
 from pave_core.seeds import Split
 from pave_train.bags.search import find_bags
@@ -17,8 +17,8 @@ from pave_train.data.compatibility import check_compatible
 from pave_train.data.dataset import Dataset, Episode, open_dataset
 from pave_train.data.recording import profile_in
 from pave_train.eligibility import BaseSplit, training_episodes
-from pave_train.presets import Preset, load_preset
-from pave_train.results import Evaluation, read_actor_record
+from pave_train.presets import Preset, load_first_edition, load_preset
+from pave_train.results import ACTOR_RECORD, ActorRecord, Evaluation, read_actor_record
 
 DEMO_PROFILE = "s1_demo"
 
@@ -164,7 +164,10 @@ class Workspace:
     ) -> Preset:
         """The named preset, else the base actor's, else `paper`, or `tiny` if all episodes are the twin's."""
         if name is not None:
+            base = read_derived(ActorRecord, self.round(0).actor / ACTOR_RECORD)
             preset = load_preset(name)
+            if base and (base.preset.name, base.preset.edition) == (preset.name, 1):
+                preset = load_first_edition(name)
         elif self.round(0).actor.exists():
             preset = read_actor_record(self.round(0).actor).preset
         else:

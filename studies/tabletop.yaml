@@ -1,17 +1,28 @@
-# Do the rounds improve the policy, and is it the labels that do so?
+# Do takeovers become recovery, and is that down to the batches and labels?
 tasks: [tabletop]
 seeds: [0, 1, 2]
 demonstrations: 300
 rounds: 3
-rollouts: 300
+rollouts: 100
+mishap_share: 1
+assisted_share: 0.8
+recovery: true
 trials: 300
 layouts: evaluation
 execution: real_time
 methods:
+  paper-recipe:
+    changes:
+      - data_use=pave
+      - demonstration_share=0.75
+      - short_chunks=false
+      - condition_dropout=0.3
+      - guidance=1
+      - "labels={smoothing: 0, stages: 1, lost_ground_is_negative: false, positive_only_in_successes: false}"
+      - "critic={value: expected, demonstrations: false, allow_one_outcome: true}"
+  clone-corrections:
+    changes: [conditioned=false, demonstration_share=0.5, "rollout_shares={positive: 0, negative: 0}"]
   longer-base: {changes: [conditioned=false, demonstration_share=1]}
-  clone-all: {changes: [conditioned=false]}
-  clone-corrections: {changes: [conditioned=false, data_use=corrections_only]}
-  Local+QC: {changes: [prediction.relative_weight=0], own_base: true}
-  shuffled-labels: {changes: [data_use=shuffled_labels]}
+  shuffled-labels: {changes: [data_use=by_source_shuffled]}
 conditions: ["null", negative]
 critics: true

@@ -7,14 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pave_control.bags.records import Findings, Record
-from pave_control.bags.storage import read_file, storage_suffix
+from pave_control.bags.storage import read_file
 from pave_core.bag_layout import CHECKSUMS, DISCARD_MARK, METADATA, DiscardMark
 from pave_core.errors import PaveError
 from pave_core.files import read_json
 from pave_core.settings import read_yaml
 from pave_train.bags.splits import check_splits
-
-__all__ = ["Bag", "storage_suffix"]
 
 
 @dataclass(frozen=True)

@@ -136,7 +136,7 @@ def bench_infer(bundle: Path, preset: Preset, robot: str, runtimes: Sequence[str
         for name, timing in timings.items()
     )
     images_ms, images_in_turn_ms = _images_ms(interface)
-    whole = Timing.of(_whole_seconds(bundle, runtimes[0], wanted[runtimes[0]]), {})
+    whole = Timing.of(_whole_seconds(bundle, runtimes[0], wanted[runtimes[0]]), [{}])
     return Result(
         ratio=rows[1].ratio,
         aim=aim,

@@ -37,7 +37,10 @@ def random_paper(depth: float = 1) -> Preset:
 
 def random_compact() -> Preset:
     """The `compact` preset at its full size. Its prompt takes as long whatever the words, so any tokenizer will do."""
-    random = ["encoder.weights=random", "language={weights: random, tokenizer: null}"]
+    random = [
+        "encoder.weights=random",
+        "language={weights: random, tokenizer: null, template: '<start> {instruction}'}",
+    ]
     return load_preset("compact").changed(random)
 
 

@@ -36,5 +36,7 @@ def main(
 
         return TwinArena(study)
 
-    folder = StudyFolder(out, study := load_design(Study, path))
+    folder = StudyFolder(out, load_design(Study, path))
+    study = folder.design
+    assert isinstance(study, Study)
     jobs.work(path, folder, jobs.Asked(only, listing, tables, as_json), arena, lambda: write_tables(folder, study))

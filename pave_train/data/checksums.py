@@ -1,23 +1,16 @@
-"""The hashes that a dataset's files carry, and that are checked before a file is trusted."""
+"""The seal that an episode's Arrow file carries, and that is checked before the file is parsed."""
 
 from __future__ import annotations
 
 import hashlib
-import json
 import os
 import struct
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeVar
 
-from pave_core.errors import PaveError, reason
-from pave_core.files import Stored, validate, write_text
-
-S = TypeVar("S", bound=Stored)
 Gap = tuple[int, int]
 """Where some bytes start in a file, and where they end."""
 
-_JSON_KEY = "sha256"
 _ARROW_TAIL = struct.Struct("<I6s")
 """An Arrow file ends with the size of its footer and a magic word."""
 _ARROW_END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
@@ -25,45 +18,6 @@ _GAP = struct.Struct("<QQ")
 _SEAL = struct.Struct("<Q32s8s")
 """The number of gaps that precede it, the SHA-256, and a mark whose digit is the seal's version."""
 _SEAL_MARK = b"PAVESUM1"
-
-
-class DamagedFileError(PaveError):
-    """A stored file is not as it was written."""
-
-
-def write_sealed_json(path: Path, value: Stored, exclude_none: bool = False) -> None:
-    """Write `value` in its newest version, atomically and durably, with a hash of all its keys and values."""
-    data = value.model_dump(mode="json", exclude_none=exclude_none) | {"format_version": value.NEWEST_VERSION}
-    data[_JSON_KEY] = _json_digest(data)
-    write_text(path, json.dumps(data, indent=1, ensure_ascii=False) + "\n", durable=True)
-
-
-def read_sealed_json(model: type[S], path: Path) -> S:
-    """Read what `write_sealed_json` wrote, or a file of version 1 from before files had a hash."""
-    try:
-        data = json.loads(path.read_bytes())
-    except OSError as error:
-        raise PaveError(f"{path}: {reason(error)}") from None
-    except (ValueError, RecursionError) as error:
-        raise DamagedFileError(f"{path}: not valid JSON ({error})") from None
-    if not isinstance(data, dict):
-        raise DamagedFileError(f"{path}: not a JSON object")
-    stated = data.pop(_JSON_KEY, None)
-    version = data.get("format_version")
-    if isinstance(version, int) and version > model.NEWEST_VERSION:
-        # A later release may hash in another way. Its file is refused for its version, and never made again.
-        return validate(model, data, path)
-    if (stated is not None or version != 1) and stated != _json_digest(data):
-        raise DamagedFileError(f"{path}: has changed since it was written")
-    try:
-        return validate(model, data, path)
-    except PaveError as error:
-        raise DamagedFileError(str(error)) from None
-
-
-def _json_digest(data: dict[str, Any]) -> str:
-    """Spacing and line endings do not count. The order of keys does, since that of the cameras has a meaning."""
-    return hashlib.sha256(json.dumps(data).encode()).hexdigest()
 
 
 def seal_arrow(path: Path, gaps: Sequence[Gap]) -> None:

@@ -8,7 +8,7 @@ from pave_core.errors import PaveError
 from pave_core.files import key_of
 from pave_core.profile import Profile, Signal, joint_names
 
-CONVERTER_VERSION = 1
+CONVERTER_VERSION = 2
 """Raise this when conversion would give another result for some bag; episodes are then made again."""
 
 

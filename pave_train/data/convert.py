@@ -103,6 +103,7 @@ def add_inputs(
     with open_store(out, mix_platforms) as store:
         if profile is not None and store.profile is not None:
             check_compatible(profile, store.profile, f"{out}'s")
+            store.adopt(profile, replace_state_range=True)
         current = _current_bags(store.headers.values(), profile, tags_key)
         jobs = []
         for each in inputs:
@@ -132,8 +133,10 @@ def _current_bags(headers: Iterable[Header], profile: Profile | None, tags_key: 
     outcomes = defaultdict(list)
     for header in headers:
         made = header.provenance
+        # Version 1 misread some bags of other recorders, but none of PAVE's. Reading those again needs their profile.
+        sound = made.converter_version == CONVERTER_VERSION or not (made.tags_key and profile)
         if (
-            made.converter_version == CONVERTER_VERSION
+            sound
             and (made.profile_key == profile_key if profile else made.own_profile or made.tags_key)
             and (tags_key is None or made.tags_key in ("", tags_key))
         ):

@@ -14,11 +14,10 @@ from typing import ClassVar, NamedTuple
 
 from pave_core.episode import EpisodeFacts
 from pave_core.errors import reason
-from pave_core.files import Stored, locked, user_name
+from pave_core.files import DamagedFileError, Stored, locked, read_json, to_json, user_name, write_text
 from pave_core.progress import console
 from pave_core.tables import printable
 from pave_train.data import layout, mapping
-from pave_train.data.checksums import DamagedFileError, read_sealed_json, write_sealed_json
 from pave_train.data.edits import PART_MARK, Change, Edit, Origin, edited_facts, in_force
 
 _FILE = Path("annotations", "edits.json")
@@ -30,7 +29,8 @@ class EditLog(Stored):
     """`annotations/edits.json`. Entries are only ever added."""
 
     NEWEST_VERSION: ClassVar[int] = 2
-    """Version 2 adds the hash, origins, takeovers and splits."""
+    format_version: int = 2
+    """Version 2 adds origins, takeovers and splits."""
 
     edits: tuple[Edit, ...]
 
@@ -57,7 +57,7 @@ def _read_copies(dataset: Path) -> dict[Path, tuple[Edit, ...]]:
     for file in _files(dataset):
         try:
             if file.exists():
-                copies[file] = read_sealed_json(EditLog, file).edits
+                copies[file] = read_json(EditLog, file).edits
         except DamagedFileError as error:
             faults.append(str(error))
     if not faults:
@@ -116,9 +116,10 @@ def _add(dataset: Path, requests: Sequence[tuple[Request, Origin | None]]) -> li
 
 def _write(dataset: Path, log: EditLog) -> None:
     inside, beside = _files(dataset)
-    write_sealed_json(inside, log, exclude_none=True)
+    text = to_json(log, exclude_none=True) + "\n"
+    write_text(inside, text, durable=True)
     try:
-        write_sealed_json(beside, log, exclude_none=True)
+        write_text(beside, text, durable=True)
     except OSError as error:  # The dataset may be the only folder that its user may write to.
         console.print(printable(f"{beside}: {reason(error)}, so deleting {dataset} would delete its newest edits"))
 

@@ -15,11 +15,11 @@ import numpy as np
 
 from pave_core.episode import Kind, Outcome, Source
 from pave_core.errors import PaveError, choices_hint
+from pave_core.files import DamagedFileError
 from pave_core.progress import console
 from pave_core.settings import fold
 from pave_core.sheets import Row, list_faults
 from pave_core.tables import printable
-from pave_train.data.checksums import DamagedFileError
 from pave_train.data.dataset import Dataset, Episode, parts_of
 from pave_train.data.edit_log import Request, edits_in_force, read_edits
 from pave_train.data.edits import PART_MARK, Cause, Change, Edit, Span, in_force, split_of, takeovers_of

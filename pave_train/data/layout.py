@@ -7,7 +7,7 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -15,10 +15,10 @@ from numpy.typing import NDArray
 
 from pave_core.arrays import Bools, Floats, Ints
 from pave_core.episode import EpisodeFacts, EventKind
-from pave_core.files import Model, Stored, key_of, sync, validate
+from pave_core.files import DamagedFileError, Model, Stored, key_of, read_json, sync, validate
 from pave_core.limits import Range
 from pave_core.profile import Profile
-from pave_train.data.checksums import DamagedFileError, Gap, check_arrow, read_sealed_json, seal_arrow
+from pave_train.data.checksums import Gap, check_arrow, seal_arrow
 
 MANIFEST = "dataset.json"
 INFERRED_PROFILE = "robot.yaml"
@@ -58,6 +58,8 @@ class Event(Model):
     origin: str
     frame: int
     """The first frame that it applies to; the episode's length if none followed."""
+    planned: tuple[tuple[float, ...], ...] = ()
+    """At a takeover from a policy: the actions that were left of its chunk, and never ran."""
 
 
 class Provenance(Model):
@@ -83,6 +85,9 @@ class Provenance(Model):
 class Header(Stored):
     """All of an episode that is not one row a frame. It is JSON in the Arrow schema's metadata."""
 
+    NEWEST_VERSION: ClassVar[int] = 2
+    format_version: int = 2
+    """Version 2 adds what a policy had planned at a takeover."""
     key: str
     """A hash of the facts, the events and `frames_key`."""
     frames_key: str
@@ -117,7 +122,7 @@ class Frames:
 def read_manifest(dataset: Path) -> Manifest:
     """Read a dataset's `dataset.json`, checked against its hash."""
     try:
-        return read_sealed_json(Manifest, dataset / MANIFEST)
+        return read_json(Manifest, dataset / MANIFEST)
     except DamagedFileError as error:
         raise DamagedFileError(f"{error}; convert or import the dataset's recordings again to restore it") from None
 

@@ -12,12 +12,11 @@ import numpy as np
 
 from pave_core.episode import Kind, Outcome
 from pave_core.errors import PaveError
-from pave_core.files import locked
+from pave_core.files import DamagedFileError, locked, write_json
 from pave_core.profile import Profile
 from pave_core.progress import console
 from pave_core.tables import printable
 from pave_train.data import layout, mapping
-from pave_train.data.checksums import DamagedFileError, write_sealed_json
 from pave_train.data.compatibility import check_compatible, conversion_key
 from pave_train.data.edit_log import (
     READING_MARK,
@@ -187,7 +186,7 @@ class Store:
             self._write_manifest(self._manifest.model_copy(update={"derived_state_range": covering_range(spreads)}))
 
     def _write_manifest(self, manifest: Manifest) -> None:
-        write_sealed_json(self._path / layout.MANIFEST, manifest)
+        write_json(self._path / layout.MANIFEST, manifest, durable=True)
         self._manifest = manifest
 
 

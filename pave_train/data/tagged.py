@@ -7,6 +7,9 @@ import sys
 from bisect import bisect_left
 from typing import NamedTuple
 
+import numpy as np
+
+from pave_core.arrays import Floats
 from pave_core.episode import (
     CHUNK_TOPIC,
     EPISODE_TOPIC,
@@ -36,6 +39,8 @@ class _Observed(NamedTuple):
     digest: str
     time_ns: int
     inference_ns: int
+    actions: Floats
+    """Row after row."""
 
 
 def tagged_timeline(recording: Recording, profile: Profile) -> Timeline:
@@ -47,6 +52,7 @@ def tagged_timeline(recording: Recording, profile: Profile) -> Timeline:
             chunk.observation_digest,
             stamp_ns(chunk),
             chunk.inference_ns,
+            chunk.actions,
         )
         for chunk, _ in recording.messages(CHUNK_TOPIC)
         if chunk.episode_id == facts.id and len(chunk.topics) == len(chunk.stamps_ns)
@@ -86,6 +92,8 @@ def tagged_timeline(recording: Recording, profile: Profile) -> Timeline:
             if not frame and ticks and stamp_ns(message) > ticks[-1].time_ns and message.kind == EventKind.STOP:
                 frame = len(ticks)
             fields = {"kind": message.kind, "cause": message.cause, "origin": message.origin, "frame": frame}
+            if message.kind == EventKind.TAKEOVER and frame:
+                fields["planned"] = _left_of_chunk(ticks[frame - 1], chunks, profile.action_size)
             events.append(validate(Event, fields, EVENT_TOPIC))
             if message.kind in (EventKind.STOP, EventKind.TAKEOVER) and frame < len(ticks):
                 ticks[frame].breaks = True
@@ -94,6 +102,14 @@ def tagged_timeline(recording: Recording, profile: Profile) -> Timeline:
     _distrust(ticks, stops, profile)
     inference_ms = tuple(round(each.inference_ns / 1e6, 1) for each in chunks.values() if each.inference_ns > 0)
     return Timeline(facts, ticks, tuple(events), lost_steps, inference_ms)
+
+
+def _left_of_chunk(tick: Tick, chunks: dict[int, _Observed], action_size: int) -> list[list[float]]:
+    """Return the actions that would have followed a tick of the policy's, if its chunk was recorded and is sound."""
+    chunk = chunks.get(tick.chunk_id)
+    if chunk is None or len(chunk.actions) % action_size or not np.isfinite(chunk.actions).all():
+        return []
+    return [row.tolist() for row in chunk.actions.reshape(-1, action_size)[tick.chunk_index + 1 :]]
 
 
 def _place_real_time_observations(ticks: list[Tick], chunks: dict[int, _Observed]) -> None:

@@ -15,7 +15,7 @@ from pave_core import bundle
 from pave_core.arrays import Floats
 from pave_core.bundle import Interface, Lineage, Precision
 from pave_core.episode import Condition
-from pave_core.files import file_digest, write_json
+from pave_core.files import file_digest, write_json, write_text
 from pave_core.reference import Case, write_reference
 from pave_core.runtimes.inputs import GraphInputs, graph_inputs
 from pave_train.deploy.decoders import write_decoder
@@ -53,7 +53,7 @@ def write_bundle(folder: Path, source: Source, frames: Sequence[Frame], policy_i
         folder / bundle.REFERENCE, [_case(source, frame, i) for i, frame in enumerate(frames)], source.interface
     )
     write_graphs(folder, source)
-    source.tokenizer.save(str(folder / bundle.TOKENIZER))
+    write_text(folder / bundle.TOKENIZER, source.tokenizer.to_str(pretty=True))
     digests = {path.name: file_digest(path) for path in sorted(folder.iterdir())}
     manifest = bundle.Manifest(policy_id=policy_id, interface=source.interface, lineage=lineage, sha256=digests)
     write_json(folder / bundle.MANIFEST, manifest)

@@ -11,7 +11,7 @@ import torch
 from pave_train.deploy.graph import Graph
 from pave_train.deploy.layers import Affine, linear
 from pave_train.models.modulation import Modulation, place_codes
-from pave_train.models.projectors import KeypointProjector, Projector
+from pave_train.models.projectors import TOKEN_GAIN, KeypointProjector, Projector
 
 Modulate = Callable[[str], str]
 
@@ -48,7 +48,7 @@ def _modulated(g: Graph, modulation: Modulation, hidden: str, words: str, word_c
     code = g.op("Div", code, float(modulation.code_scale))
     mean_square = g.op("ReduceMean", g.op("Mul", code, code), [-1], keepdims=1)
     code = g.op("Div", code, g.op("Sqrt", g.op("Max", mean_square, 1.0)))
-    both = linear(g, code, "projector.modulation", Affine.of(modulation.linear), exact=True)
+    both = linear(g, code, "projector.modulation", Affine.of(modulation.linear).scaled(modulation.gain), exact=True)
     width = modulation.linear.out_features // 2
     scaled = g.op("Mul", hidden, g.op("Add", g.cut(both, 2, 0, width), 1.0))
     return g.op("Add", scaled, g.cut(both, 2, width, 2 * width))
@@ -68,4 +68,5 @@ def _keypoints(g: Graph, projector: Any, features: str, modulate: Modulate) -> s
     points = g.op("Reshape", g.op("Concat", positions, values, axis=2), [views, 1, -1])
     weights = g.weight("projector.mix.weight", torch.stack([mix.weight.T for mix in projector.mix]))
     biases = g.weight("projector.mix.bias", torch.stack([mix.bias[None] for mix in projector.mix]))
-    return g.op("Reshape", g.op("Add", g.op("MatMul", points, weights), biases), [1, views, -1])
+    tokens = g.op("Mul", g.op("Add", g.op("MatMul", points, weights), biases), TOKEN_GAIN)
+    return g.op("Reshape", tokens, [1, views, -1])

@@ -14,7 +14,8 @@ from torch import nn
 from pave_core.errors import PaveError
 from pave_train.deploy.graph import OPSET, Graph, Operand
 
-_PRODUCTS = ("Conv", "MatMul", "Gemm")
+_PRODUCTS = ("MatMul", "Gemm")
+"""The operator set that TensorRT 10.3 reads has no convolution in bfloat16."""
 
 
 class Traced:

@@ -33,7 +33,7 @@ from pave_train.workspace import DEMO_PROFILE
 
 TEST_LAYOUTS = 100
 _RIDGES = (1e-3, 1e-2, 1e-1, 1.0, 10.0)
-_POINT_UPDATES = 300
+_POINT_UPDATES = 400
 _POINT_BATCH = 32
 
 
@@ -138,6 +138,10 @@ def _keypoints(known: _Split, tokens: Tensor) -> Tensor:
     cells = cell_centres(round(tokens.shape[1] ** 0.5))
     scores = nn.Linear(tokens.shape[-1], known.places_m.shape[1], bias=False)
     to_table = nn.Linear(5, 2)
+    # A map that starts mirrored traps the points. Up in the picture is away from the robot, and left is left.
+    to_table.weight.data = -torch.eye(5)[[1, 0]]
+    nn.init.zeros_(to_table.bias)
+    nn.init.zeros_(scores.weight)
     centre_m = known.places_m.mean((0, 1))
     spread_m = known.places_m.std((0, 1))
 
@@ -146,7 +150,7 @@ def _keypoints(known: _Split, tokens: Tensor) -> Tensor:
         on_table: Tensor = to_table(torch.stack([x, y, x * y, x * x, y * y], -1))
         return centre_m + spread_m * on_table
 
-    optimiser = torch.optim.AdamW([*scores.parameters(), *to_table.parameters()], lr=0.03, weight_decay=0.1)
+    optimiser = torch.optim.AdamW([*scores.parameters(), *to_table.parameters()], lr=0.01, weight_decay=0.1)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, _POINT_UPDATES)
     for _ in range(_POINT_UPDATES):
         rows = torch.randint(len(known.tokens), (_POINT_BATCH,))

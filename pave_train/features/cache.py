@@ -14,7 +14,7 @@ from pave_core.files import Model, user_path
 from pave_core.progress import console, track
 from pave_train.features.ahead import ahead, reader_threads
 from pave_train.features.reader import Features
-from pave_train.features.store import PACK_BYTES, parts_of
+from pave_train.features.store import INDEX_BYTES, PACK_BYTES, parts_of
 from pave_train.presets.training import CacheSettings
 from pave_train.processes import accelerator, my_share, on_main
 
@@ -88,7 +88,9 @@ def plan(wants: Sequence[Want], folder: Path, budget_gb: float, share: float = 1
     used = folder_bytes(folder)
     free = shutil.disk_usage(next(path for path in (folder, *folder.absolute().parents) if path.exists())).free
     uses = np.concatenate([want.uses for want in wants])
-    sizes = np.concatenate([np.full(len(want.items), want.features.kind.codec.row_bytes) for want in wants])
+    sizes = np.concatenate(
+        [np.full(len(want.items), want.features.kind.codec.row_bytes + INDEX_BYTES) for want in wants]
+    )
     cached = np.concatenate([want.features.holds(want.items) for want in wants])
     spare = min(_SPARE_DISK_GB * 1e9, free / 2 if sizes.sum() < _SMALL_NEED_GB * 1e9 else np.inf)
     room = min(share * budget_gb * 1e9 - used, free - spare)

@@ -44,6 +44,11 @@ class FeatureKind(Protocol):
         """[n, tokens, width] on the run's device."""
 
 
+def _rounding(precision: str) -> list[str]:
+    """Return what a key says of the precision, which is nothing for float32."""
+    return ["bf16"] if uses_bf16(precision) else []
+
+
 class Vision:
     """A visual encoder, loaded when it is first needed. A run with a full cache never needs it."""
 
@@ -58,7 +63,12 @@ class Vision:
 
     def key(self) -> str:
         weights = weights_digest(self.settings.weights)
-        return key_of(self.settings.model_copy(update={"weights": weights}), self.cameras, PREPROCESSING)
+        return key_of(
+            self.settings.model_copy(update={"weights": weights}),
+            self.cameras,
+            PREPROCESSING,
+            *_rounding(self._precision),
+        )
 
     def pixels(self, episode: Episode, t: int) -> Pixels:
         """[views, size, size, 3]."""
@@ -117,7 +127,13 @@ class Text:
 
     def key(self) -> str:
         source = self._settings.weights
-        return key_of(self.title, weights_digest(source), file_digest(tokenizer_file(source)), self._state_range)
+        return key_of(
+            self.title,
+            weights_digest(source),
+            file_digest(tokenizer_file(source)),
+            self._state_range,
+            *_rounding(self._precision),
+        )
 
     def episode_key(self, episode: Episode) -> str:
         return key_of(episode.frames_key, episode.facts.instruction)

@@ -15,7 +15,7 @@ from pave_core.arrays import Bools, Ints
 from pave_core.files import key_of
 from pave_train.data.dataset import Episode
 from pave_train.features.kinds import FeatureKind
-from pave_train.features.store import FORMAT_VERSION, Rows, Store, parts_of, write_pack
+from pave_train.features.store import FORMAT_VERSION, DamagedPackError, Rows, Store, parts_of, write_pack
 from pave_train.processes import accelerator
 
 
@@ -59,9 +59,15 @@ class Features:
     def fetch(self, items: Ints) -> Fetched:
         """Read and decode. Several threads may do this at once."""
         distinct, which = np.unique(items, return_inverse=True)
-        cached = self.holds(distinct)
+        store = self.store
+        cached = store.holds(distinct)
+        try:
+            rows = store.rows(distinct[cached])
+        except DamagedPackError:  # That pack is gone now, so its items are encoded on the fly.
+            self.look_again()
+            return self.fetch(items)
         place = np.argsort(np.argsort(~cached, kind="stable"))
-        return Fetched(self.store.rows(distinct[cached]), self.inputs(distinct[~cached]), place[which])
+        return Fetched(rows, self.inputs(distinct[~cached]), place[which])
 
     def inputs(self, items: Ints) -> list[Any]:
         parts = (part.tolist() for part in parts_of(items))

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +19,8 @@ from pave_train.saving import save_tensors
 
 FORMAT_VERSION = 1
 PACK_BYTES = 64 << 20
+INDEX_BYTES = 16
+"""What a pack holds for each row beside it: its two frames and its checksum."""
 RESIDENT_BYTES = 256 << 20
 """A store of small rows is read into memory if it is no larger, since a read costs more than such a row."""
 _SMALL_ROW_BYTES = 64 << 10
@@ -40,10 +44,23 @@ def write_pack(folder: Path, items: Ints, rows: Rows) -> None:
     """Store the rows of items of one episode in that episode's folder."""
     frames = np.stack(parts_of(items)[1:], 1).astype(np.int32)
     with atomic(folder / f"{key_of(frames.tolist())}.safetensors") as partial:
-        tensors = {"frames": torch.from_numpy(frames), "rows": torch.from_numpy(rows)}
+        arrays = {"frames": frames, "rows": rows, "checksums": _checksums(items, rows)}
+        tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
         save_tensors(tensors, partial, {"format_version": str(FORMAT_VERSION)})
         if rows.shape[1] > _SMALL_ROW_BYTES:  # A power cut could otherwise leave a whole header before empty rows.
             sync(partial)
+
+
+def _checksums(items: Ints, rows: Rows) -> Ints:
+    """Return a CRC-32 of each row with its two frames. By row, since a sample reads only one row of a large pack."""
+    frames = np.stack(parts_of(items)[1:], 1)
+    return np.array(
+        [zlib.crc32(row.data, zlib.crc32(own.data)) for own, row in zip(frames, rows, strict=True)], np.int64
+    )
+
+
+class DamagedPackError(PaveError):
+    """A pack that a store had listed is gone or was damaged, and has been deleted."""
 
 
 class Store:
@@ -63,7 +80,18 @@ class Store:
         self._items, self._pack_of, self._row_of = np.ascontiguousarray(table[order].T)
         self._resident: Rows | None = None
         if self._packs and row_bytes <= _SMALL_ROW_BYTES and len(table) * row_bytes <= RESIDENT_BYTES:
-            self._resident = np.concatenate([self._read(path, slice(None)) for path in self._packs])[order]
+            self._load(np.split(table[:, 0], np.cumsum([len(each) for each in found[1:-1]], dtype=int)))
+
+    def _load(self, items_by_pack: Sequence[Ints]) -> None:
+        """Read all packs into memory, and forget those that turn out to be damaged."""
+        sound = [(np.empty(0, np.int64), np.empty((0, self._row_bytes), np.uint8))]
+        for path, items in zip(self._packs, items_by_pack, strict=True):
+            with suppress(DamagedPackError):
+                sound.append((items, self._read(path, slice(None), items)))
+        items, rows = (np.concatenate(column) for column in zip(*sound, strict=True))
+        order = np.argsort(items, kind="stable")
+        self._items = items[order]
+        self._resident = rows[order]
 
     @property
     def in_memory(self) -> bool:
@@ -75,20 +103,20 @@ class Store:
         return np.asarray(self._items.take(self._items.searchsorted(items), mode="clip") == items)
 
     def rows(self, items: Ints) -> Rows:
-        """[n, row bytes] of items that it holds."""
+        """[n, row bytes] of items that it holds. It may raise `DamagedPackError`."""
         at = self._items.searchsorted(items)
         if self._resident is not None:
             return np.asarray(self._resident[at])
         rows = np.empty((len(items), self._row_bytes), np.uint8)
         for i, (pack, row) in enumerate(zip(self._pack_of[at].tolist(), self._row_of[at].tolist(), strict=True)):
-            rows[i] = self._read(self._packs[pack], slice(row, row + 1))
+            rows[i] = self._read(self._packs[pack], slice(row, row + 1), items[i : i + 1])
         return rows
 
     def _frames(self, path: Path) -> Ints | None:
         try:
             with safe_open(path, "np") as pack:
                 frames: Ints = pack.get_tensor("frames")
-                if pack.get_slice("rows").get_shape() == [len(frames), self._row_bytes]:
+                if pack.get_slice("rows").get_shape() == [len(frames), self._row_bytes] and frames.dtype == np.int32:
                     return frames
         except FileNotFoundError:  # Another process has just found it damaged.
             return None
@@ -98,9 +126,14 @@ class Store:
         return None
 
     @staticmethod
-    def _read(path: Path, rows: slice) -> Rows:
-        try:
-            with safe_open(path, "np") as pack:
-                return np.asarray(pack.get_slice("rows")[rows])
-        except (OSError, SafetensorError):
-            raise PaveError(f"{path}: removed or damaged while in use; run again, and it will be made anew") from None
+    def _read(path: Path, part: slice, items: Ints) -> Rows:
+        with suppress(OSError, SafetensorError), safe_open(path, "np") as pack:
+            rows: Rows = pack.get_slice("rows")[part]
+            names = pack.keys()
+            # A pack from before there were checksums has none.
+            if rows.dtype == np.uint8 and (
+                "checksums" not in names or np.array_equal(pack.get_slice("checksums")[part], _checksums(items, rows))
+            ):
+                return rows
+        path.unlink(missing_ok=True)
+        raise DamagedPackError(f"{path}: removed or damaged while in use")

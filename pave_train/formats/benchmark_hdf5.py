@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pave_control.bags.records import MAX_MESSAGE_BYTES
 from pave_core.arrays import Floats, Pixels
 from pave_core.episode import Platform
 from pave_core.errors import InvalidFrameError, PaveError
@@ -19,7 +20,6 @@ from pave_core.files import file_digest, key_of
 from pave_core.images import MAX_IMAGE_SIDE_PX, check_encoded, decode_image, encode_jpeg
 from pave_core.observation import Observation
 from pave_core.profile import Profile
-from pave_train.bags.records import MAX_MESSAGE_BYTES
 from pave_train.data.frames import build_frames
 from pave_train.data.layout import JPEG_QUALITY, content_key
 from pave_train.data.spool import Spool

@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file
 
 from pave_core.episode import EpisodeFacts, Outcome
 from pave_core.errors import PaveError
-from pave_core.files import Stored, atomic, file_digest, key_of
+from pave_core.files import DamagedFileError, atomic, file_digest, key_of
 from pave_train.data.dataset import Episode
 from pave_train.eligibility import group_of
 from pave_train.labelling.fitting import fit_critic
@@ -22,12 +21,12 @@ from pave_train.presets import Preset
 from pave_train.presets.training import CriticSettings
 from pave_train.processes import accelerator, my_share
 from pave_train.results import RECIPE_VERSION, Choice, FoldCritic
-from pave_train.saving import save_tensors
+from pave_train.saving import TensorRecord, load_with_record, save_with_record
 
 _KNOWN = (Outcome.SUCCESS, Outcome.FAILURE)
 
 
-class _Metadata(Stored):
+class _Metadata(TensorRecord):
     """What a critic's file holds beside its weights."""
 
     choice: Choice
@@ -49,7 +48,7 @@ def check_pool(episodes: Sequence[EpisodeFacts], seats: Sequence[Seat], settings
             notes.append(f"the critic of fold {fold} has seen only the outcome {seen[0].outcome}")
     for task in sorted({episode.task for episode in known}):
         if len(outcomes := {episode.outcome for episode in known if episode.task == task}) == 1:
-            if outcomes == {Outcome.SUCCESS} and settings.value == "given_success":
+            if outcomes == {Outcome.SUCCESS} and settings.ranks_given_success:
                 continue
             note = f"the task {task} has only the outcome {outcomes.pop()}, so no critic can learn what decides it"
             if not settings.allow_one_outcome:
@@ -77,16 +76,15 @@ def cross_fit(
             critic, choice = fit_critic(rows, groups, preset, fold, f"Fitting the critic of fold {fold}")
             metadata = _Metadata(choice=choice, normalisation_key=key_of([each.tolist() for each in critic.buffers()]))
             with atomic(paths[fold]) as partial:
-                save_tensors(critic.state_dict(), partial, {"pave": metadata.model_dump_json()})
+                save_with_record(critic.state_dict(), partial, metadata)
     accelerator().wait_for_everyone()
     return tuple(_record(path, len(rows)) for path, rows in zip(paths, seen, strict=True))
 
 
 def _metadata(path: Path) -> _Metadata | None:
     try:
-        with safe_open(path, "pt") as file:
-            return _Metadata.model_validate_json(file.metadata()["pave"])
-    except (OSError, SafetensorError, ValueError, KeyError, TypeError):
+        return load_with_record(_Metadata, path)[1]
+    except DamagedFileError:
         return None
 
 
@@ -102,12 +100,18 @@ def _record(path: Path, training_episodes: int) -> FoldCritic:
     )
 
 
-def load_critics(folder: Path, records: Sequence[FoldCritic], preset: Preset, widths: Widths) -> list[Critic]:
-    """By fold."""
-    critics = []
+def check_critic_files(folder: Path, records: Sequence[FoldCritic]) -> None:
+    """Refuse critics that are missing, or that have changed since they made a round's labels."""
     for record in records:
         if not (path := folder / record.file).is_file() or file_digest(path) != record.sha256:
-            raise PaveError(f"{path}: not the critic that made the round's labels; delete the labels and label again")
+            raise PaveError(f"{path}: not the critic that made the round's labels; run `pave label` again")
+
+
+def load_critics(folder: Path, records: Sequence[FoldCritic], preset: Preset, widths: Widths) -> list[Critic]:
+    """By fold."""
+    check_critic_files(folder, records)
+    critics = []
+    for record in records:
         critics.append(Critic(preset.critic, widths, preset.masks.horizon).eval())
-        critics[-1].load_state_dict(load_file(path))
+        critics[-1].load_state_dict(load_file(folder / record.file))
     return critics

@@ -102,7 +102,7 @@ class CriticInputs:
         if not profile.state_range:
             raise PaveError(
                 f"profile {profile.name}: the critic needs state_range, which its state bins span; "
-                "add it to the profile, delete the dataset, and convert again with --robot"
+                "add it to the profile, and run `pave convert` again with --robot"
             )
         self._profile, self._episodes, self._preset, self._cache = profile, episodes, preset, cache_folder
         self._targets = [value_targets(episode, preset) for episode in episodes]

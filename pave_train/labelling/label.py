@@ -18,7 +18,7 @@ from pave_train.data.layout import Strings
 from pave_train.data.masks import episode_masks
 from pave_train.features.cache import cache_folder
 from pave_train.labelling.conditions import Scored, assign_conditions, smoothed
-from pave_train.labelling.crossfit import check_pool, cross_fit, load_critics
+from pave_train.labelling.crossfit import check_critic_files, check_pool, cross_fit, load_critics
 from pave_train.labelling.diagnostics import diagnose, jaccard
 from pave_train.labelling.fitting import check_finite, expected_returns, values
 from pave_train.labelling.folds import assign_folds
@@ -55,11 +55,12 @@ def label_round(workspace: Workspace, number: int, preset: Preset) -> LabelRecor
     folder, (dataset, episodes) = workspace.round(number), workspace.training_episodes(number, preset.tasks)
     with suppress(PaveError):
         record = read_labels(folder.labels, episodes, preset).record
+        check_critic_files(folder.critics, record.critics)
         if record.models_key == _frozen_models(preset, dataset.profile)[1]:
             console.print(f"Round {number}: the labels are up to date")
             return record
-    record, table, _ = label_episodes(workspace, number, preset)
-    on_main(lambda: write_labels(folder.labels, record, table))
+    labelled = label_episodes(workspace, number, preset)
+    record = on_main(lambda: write_labels(folder.labels, labelled.record, labelled.table))
     for note in record.notes:
         console.print(f"Round {number}: warning: {note}")
     console.print(f"Round {number}: {record.positives} of {record.chunks} chunks are positive")

@@ -13,7 +13,7 @@ from pyarrow import feather
 
 from pave_core.episode import EpisodeFacts, Kind, Outcome
 from pave_core.errors import PaveError
-from pave_core.files import atomic, key_of, read_json, write_json
+from pave_core.files import atomic, file_digest, key_of, read_json, write_json
 from pave_train.data.dataset import Episode
 from pave_train.data.layout import Strings
 from pave_train.presets import Preset
@@ -38,11 +38,16 @@ def rollouts_of(episodes: Sequence[Episode]) -> list[Episode]:
 
 
 def judged_episodes(episodes: Sequence[Episode], preset: Preset) -> list[Episode]:
-    """The episodes that critics are fitted on, and that they score."""
+    """The episodes that critics are fitted on, and that they score.
+
+    Returns are scaled by the step limit, so a demonstration counts only if a rollout of its task has the same.
+    """
+    limits = {(episode.facts.task, episode.facts.step_limit) for episode in rollouts_of(episodes)}
 
     def judged(facts: EpisodeFacts) -> bool:
         shown = facts.kind == Kind.DEMONSTRATION and facts.outcome == Outcome.SUCCESS
-        return facts.kind == Kind.ROLLOUT or (shown and preset.critic.demonstrations)
+        comparable = (facts.task, facts.step_limit) in limits
+        return facts.kind == Kind.ROLLOUT or (preset.critic.demonstrations and shown and comparable)
 
     return [episode for episode in episodes if judged(episode.facts)]
 
@@ -51,7 +56,10 @@ def critic_recipe(preset: Preset) -> str:
     """The hash of the settings that a critic depends on. Weights count by their digests, wherever they lie."""
     encoder = preset.critic_encoder.model_dump(mode="json", exclude={"weights"}, exclude_defaults=True)
     own = preset.critic.model_dump(mode="json", exclude={"encoder": True, "text": {"weights"}}, exclude_defaults=True)
-    return key_of(preset.seed, preset.masks.horizon, encoder, own)
+    # Clips are pooled before they are stored, and lose nothing.
+    rounded = preset.cache.budget_gb and preset.cache.frame_bits < 32 and not preset.critic_encoder.encodes_pairs
+    rounding = [preset.cache.frame_bits] if rounded else []
+    return key_of(preset.seed, preset.masks.horizon, encoder, own, *rounding)
 
 
 def labels_key(episodes: Sequence[Episode], preset: Preset) -> str:
@@ -63,11 +71,14 @@ def labels_key(episodes: Sequence[Episode], preset: Preset) -> str:
     return key_of(RECIPE_VERSION, critics, ranking, [episode.key for episode in judged_episodes(episodes, preset)])
 
 
-def write_labels(folder: Path, record: LabelRecord, table: pa.Table) -> None:
-    """`table` has one row an episode; `docs/formats.md` lists its columns."""
+def write_labels(folder: Path, record: LabelRecord, table: pa.Table) -> LabelRecord:
+    """Store the labels, and return the record with the table's hash. `docs/formats.md` lists the table's columns."""
     with atomic(folder) as partial:
-        write_json(partial / LABEL_RECORD, record)
+        partial.mkdir()
         feather.write_feather(table, partial / TABLE)
+        record = record.model_copy(update={"table_sha256": file_digest(partial / TABLE)})
+        write_json(partial / LABEL_RECORD, record)
+    return record
 
 
 def read_labels(folder: Path, episodes: Sequence[Episode], preset: Preset) -> Labels:
@@ -82,7 +93,10 @@ def read_labels(folder: Path, episodes: Sequence[Episode], preset: Preset) -> La
 
 def read_label_rows(folder: Path) -> dict[str, dict[str, Any]]:
     """The table's rows by episode id, whatever they were made from."""
+    stated = read_json(LabelRecord, folder / LABEL_RECORD).table_sha256
     try:
+        if stated not in ("", file_digest(folder / TABLE)):
+            raise PaveError(f"{folder / TABLE}: has changed since it was written; `pave label` makes it again")
         return {row["episode_id"]: row for row in feather.read_table(folder / TABLE).to_pylist()}
     except (pa.ArrowException, OSError, KeyError) as error:
         raise PaveError(f"{folder / TABLE}: cannot be read ({error}); `pave label` makes it") from None

@@ -91,7 +91,7 @@ class Critic(nn.Module):
         with_chunk = width + horizon * widths.action
         self.predictor = mlp(with_chunk, settings.head_width, widths.vision)
         self.q_head = mlp(with_chunk, settings.head_width, outputs) if settings.score == "q_minus_v" else None
-        self.value_of = return_given_success if settings.value == "given_success" else expected_return
+        self.value_of = return_given_success if settings.ranks_given_success else expected_return
         """From a head's output to the value that chunks are ranked by."""
         self.register_buffer("temperature", torch.ones(()))
 

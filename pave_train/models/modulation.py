@@ -26,8 +26,9 @@ class Modulation(nn.Module):
     mean_code: Tensor
     code_scale: Tensor
 
-    def __init__(self, word_width: int, feature_width: int) -> None:
+    def __init__(self, word_width: int, feature_width: int, gain: float = 1) -> None:
         super().__init__()
+        self.gain = gain
         self.register_buffer("mean_code", torch.zeros(word_width))
         self.register_buffer("code_scale", torch.ones(()))
         self.linear = nn.Linear(word_width, 2 * feature_width)
@@ -42,7 +43,7 @@ class Modulation(nn.Module):
         code = (_code(words) - self.mean_code) / self.code_scale
         # A sentence unlike any in training must not modulate more strongly than those did.
         code = code / code.square().mean(-1, keepdim=True).clamp(min=1).sqrt()
-        scale, shift = self.linear(code)[:, None].chunk(2, -1)
+        scale, shift = (self.gain * self.linear(code))[:, None].chunk(2, -1)
         return torch.addcmul(shift, features, 1 + scale)
 
 

@@ -15,6 +15,11 @@ from pave_train.models.modulation import Modulation, Words
 from pave_train.presets import Preset
 from pave_train.presets.models import KeypointSettings
 
+TOKEN_GAIN = 30.0
+"""A pretrained backbone's layers add large vectors of their own, beside which a token of unit size is lost."""
+_MODULATION_GAIN = 3.0
+"""Under a weak modulation, keypoints settle on what is the same for every instruction, and never bind a name."""
+
 
 class Projector(nn.Module, ABC):
     """Its `forward` maps features [B, encoder tokens, encoder width] and `Words` to [B, tokens, width]."""
@@ -97,7 +102,7 @@ class KeypointProjector(Projector):
         self.target_standardiser = Standardiser(views * self.target_width // 2)
         self.register_buffer("cells", cell_centres(round(cells**0.5)), persistent=False)
         self.narrow = nn.Linear(encoder_width, settings.hidden_width)
-        self.modulation = Modulation(width, settings.hidden_width) if preset.modulated else None
+        self.modulation = Modulation(width, settings.hidden_width, _MODULATION_GAIN) if preset.modulated else None
         self.scores = nn.Linear(settings.hidden_width, settings.count, bias=False)
         self.leanings = nn.Parameter(torch.randn(views, 2, settings.count))
         """Each point's preference for a side of each view, which lets two points tell alike things apart."""
@@ -108,11 +113,12 @@ class KeypointProjector(Projector):
         weight, bias = self.folded_narrow()
         hidden = functional.relu(self.modulated(functional.linear(features, weight, bias), words))
         hidden = torch.unflatten(hidden, 1, (self.tokens, -1))
-        attention = (self.scores(hidden) + self.cells @ self.leanings).transpose(2, 3).softmax(-1)
+        scores = (self.scores(hidden) + self.cells @ self.leanings).transpose(2, 3)
+        attention = scores.softmax(-1)
         with torch.autocast(features.device.type, enabled=False):  # A position needs more bits than bfloat16 has.
             positions = attention.float() @ self.cells
         points = torch.cat([positions, self.values(attention @ hidden)], -1).flatten(2)
-        return torch.stack([mix(points[:, view]) for view, mix in enumerate(self.mix)], 1)
+        return TOKEN_GAIN * torch.stack([mix(points[:, view]) for view, mix in enumerate(self.mix)], 1)
 
     def folded_narrow(self) -> tuple[Tensor, Tensor]:
         """Return the weight and bias that standardise and narrow at once, which saves a pass over all features."""

@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field, NonNegativeFloat, NonNegativeInt, model_validator
 
 from pave_core.files import Stored
-from pave_core.settings import change_settings, load_settings
+from pave_core.settings import change_settings, fold, load_settings
 from pave_train.data.masks import MaskSettings
 from pave_train.presets.models import (
     DecoderSettings,
@@ -36,6 +36,7 @@ MAX_GUIDANCE = 10
 
 
 def _known_rule(name: str) -> str:
+    name = name if ":" in name else fold(name)
     load_data_use(name)
     return name
 
@@ -99,8 +100,6 @@ class Preset(Stored):
             raise ValueError(f"max_delay: at most half of masks.horizon, which is {self.masks.horizon}")
         if self.critic.temperature and self.critic.head == "scalar":
             raise ValueError("critic.temperature: a scalar head has none")
-        if self.critic.value != "expected" and self.critic.head == "scalar":
-            raise ValueError("critic.value: a scalar head has only the expected one")
         if self.labels.demonstration_slack and not self.critic.demonstrations:
             raise ValueError("labels.demonstration_slack: ranking demonstrations needs critic.demonstrations")
         if self.guidance not in (1, "auto") and not self.decoder.conditioned:
@@ -143,13 +142,16 @@ class Preset(Stored):
         return change_settings(self, changes)
 
 
-def load_preset(name: str | Path, base: Preset | None = None) -> Preset:
-    """Load a built-in preset by name, or a YAML file by path.
+def load_preset(name: str | Path) -> Preset:
+    """Load a built-in preset by name, or a YAML file by path."""
+    return load_settings(Preset, name, Path(__file__).parent, "preset")
 
-    `base` is the preset of a workspace's base actor. If that is an earlier edition of this one, so is the result.
-    """
-    folder = Path(__file__).parent
-    preset = load_settings(Preset, name, folder, "preset")
-    if base is not None and base.name == preset.name and base.edition < preset.edition:
-        return load_settings(Preset, name, folder / "first_edition", "preset")
-    return preset
+
+def load_first_edition(name: str | Path) -> Preset:
+    """Load a preset as it was when `tiny` and `quick` had their first edition."""
+    preset = load_preset(name)
+    return (
+        preset
+        if preset.edition == 1
+        else load_settings(Preset, name, Path(__file__).with_name("first_edition"), "preset")
+    )

@@ -4,9 +4,18 @@ from __future__ import annotations
 
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from pave_core.files import Model
+from pave_core.settings import fold
 
 RANDOM = "random"
 """Instead of a source of weights: a random start, which is only ever had by asking for it."""
@@ -14,14 +23,21 @@ RANDOM = "random"
 Share = Annotated[float, Field(ge=0, lt=1)]
 Source = Annotated[str, Field(min_length=1)]
 """A path, a web address, or a repository of the Hugging Face hub; see `pave_train.weights.sources`."""
-ImportPath = Annotated[str, Field(pattern=r"^[\w.]+:\w+$")]
-"""A user's own class, as `module:Class`."""
+_ENCODER_KINDS = ("colour_moments", "resnet", "vjepa2", "vjepa2.1", "dinov2", "siglip")
+
+
+def _encoder_kind(kind: str) -> str:
+    if ":" in kind:
+        return kind
+    if fold(kind) not in _ENCODER_KINDS:
+        raise ValueError(f"{kind!r} is neither module:Class nor one of {', '.join(_ENCODER_KINDS)}")
+    return fold(kind)
 
 
 class EncoderSettings(Model):
     """A frozen visual encoder. The sizes' defaults are ViT-L's."""
 
-    kind: Literal["colour_moments", "resnet", "vjepa2", "vjepa2.1", "dinov2", "siglip"] | ImportPath
+    kind: Annotated[str, AfterValidator(_encoder_kind)]
     image_size_px: Annotated[int, Field(gt=0, le=2048)]
     weights: Source | None = None
     width: PositiveInt = 1024

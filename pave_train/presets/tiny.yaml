@@ -41,6 +41,7 @@ data_use: by_source
 demonstration_share: 0.35
 labels: {smoothing: 1, stages: 8, lost_ground_is_negative: true, positive_only_in_successes: true}
 condition_dropout: 0.1
+guidance: auto
 cache: {frame_bits: 32}
 compute: {micro_batch: 128, checkpointing: none, precision: fp32, save_minutes: 1}
 critic:

@@ -115,6 +115,11 @@ class CriticSettings(Model):
     schedule: Schedule
 
     @property
+    def ranks_given_success(self) -> bool:
+        """A scalar head has only the expected value, whatever `value` says."""
+        return self.value == "given_success" and self.head == "distribution"
+
+    @property
     def selects(self) -> bool:
         """Whether anything is left to choose on a nested split."""
         return len(self.prediction_weights) > 1 or self.temperature or self.schedule.patience > 0

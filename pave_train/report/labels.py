@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from pave_core.arrays import Floats
-from pave_core.episode import Condition, Outcome
+from pave_core.episode import Condition, Kind, Outcome
 from pave_core.images import encode_jpeg
 from pave_train.data.dataset import Episode
 from pave_train.data.masks import episode_masks
@@ -54,10 +54,18 @@ def audit_labels(folder: Path, preset: Preset, episodes: Sequence[Episode], came
         if (known := episode_masks(episode, preset.masks).value).any():
             target, kept = value_targets(episode, preset)
             pairs.append(np.column_stack([row["value"], target])[known & kept])
-        if not np.isnan(advantage := np.array(row["advantage"], float)).all():
+        if any(row["condition"]):
             balance[episode.facts.task, _kind(episode)].update(filter(None, row["condition"]))
-            highs.append((episode, int(np.nanargmax(advantage)), float(np.nanmax(advantage))))
-            lows.append((episode, int(np.nanargmin(advantage)), float(np.nanmin(advantage))))
+        advantage = np.array(row["advantage"], float)
+        if episode.facts.kind == Kind.ROLLOUT:
+            for chunks, condition, pick in (
+                (highs, Condition.POSITIVE, np.argmax),
+                (lows, Condition.NEGATIVE, np.argmin),
+            ):
+                labelled = np.flatnonzero((np.array(row["condition"]) == condition) & ~np.isnan(advantage))
+                if len(labelled):
+                    t = int(labelled[pick(advantage[labelled])])
+                    chunks.append((episode, t, float(advantage[t])))
     frames = np.concatenate(pairs)
     bins = [part.mean(0) for part in np.array_split(frames[frames[:, 0].argsort()], _BINS) if len(part)]
     # One chunk from each episode, since neighbouring ones show the same thing.
@@ -76,6 +84,8 @@ def positive_percent(counts: Counter[str]) -> float:
 
 
 def _kind(episode: Episode) -> str:
+    if episode.facts.kind == Kind.DEMONSTRATION:
+        return "demonstrated"
     return "rescued" if episode.rescued else "succeeded" if episode.facts.outcome == Outcome.SUCCESS else "failed"
 
 

@@ -45,7 +45,7 @@ class RoundLabels:
         for number, rows in self._rows.items():
             if (row := rows.get(episode.facts.id)) is None:
                 continue
-            earlier = (Episode(episode.path, in_force(log[:count])) for count in range(len(log), -1, -1))
+            earlier = (episode.with_edits(in_force(log[:count])) for count in range(len(log), -1, -1))
             if labelled := next((each for each in earlier if each.key == row["episode_key"]), None):
                 first = labelled.rows.start
                 curves = {name: _curve(row[name], first) for name in ("value", "advantage")}
@@ -107,8 +107,8 @@ def details(episode: Episode, labels: RoundLabels, log: Sequence[Edit]) -> Json:
         "form": {name: sheet_row(episode)[name] for name in ("outcome", "exclude")},
         "seconds": ((stored.time_ns - stored.time_ns[0]) / 1e9).round(3).tolist(),
         "trim": [first, episode.rows[-1]],
-        "source": _runs(stored.source),
-        "corrections": _runs(np.where(stored.source == Source.CORRECTION, verdicts, "")),
+        "source": _runs(untrimmed.source),
+        "corrections": _runs(np.where(untrimmed.source == Source.CORRECTION, verdicts, "")),
         "invalid": _runs(untrimmed.invalid_reason),
         "trains": {name: _runs(np.where(mask, name, ""), first) for name, mask in trains.items()},
         "events": [event.model_dump(mode="json") for event in stored.events],

@@ -14,7 +14,7 @@ from pave_core.files import Model, Stored, key_of, validate
 from pave_core.profile import Profile
 from pave_core.seeds import LAST_ROUND, Split
 from pave_core.settings import load_settings
-from pave_train.presets import Preset, load_preset
+from pave_train.presets import Preset, load_first_edition, load_preset
 
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9+_-]{0,59}$")]
 
@@ -34,6 +34,8 @@ class Design(Stored):
 
     preset: str = "tiny"
     changes: tuple[str, ...] = ()
+    first_edition: bool = False
+    """Use the first edition of the preset, with the twin's step limit of that time."""
     seeds: Annotated[tuple[NonNegativeInt, ...], Field(min_length=1, max_length=100)]
     rounds: Annotated[int, Field(ge=0, le=LAST_ROUND)]
     """With 0, only the base is trained."""
@@ -84,7 +86,8 @@ class Design(Stored):
     def settings(self, seed: int, method: str = "") -> Preset:
         """Of the pool's actors, or of a method's."""
         own = self.methods[method].changes if method else ()
-        return load_preset(self.preset).changed([*self.changes, *own, f"seed={seed}"])
+        load = load_first_edition if self.first_edition else load_preset
+        return load(self.preset).changed([*self.changes, *own, f"seed={seed}"])
 
     def pool_key(self) -> str:
         """A hash of all that decides what is recorded. More rounds only add to it."""

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from pathlib import Path
 
 from pydantic import Field
 
 from pave_core.errors import PaveError
 from pave_core.evidence.trials import TrialRow
-from pave_core.files import Stored, key_of, read_json, write_json
+from pave_core.files import Stored, key_of, read_derived, read_json, write_json
 from pave_train.release import Release
 from pave_train.results import Count, Diagnostics, ReturnError
 from pave_train.study.design import Design, Job, jobs_of
@@ -40,7 +41,13 @@ class StudyFolder:
     """Jobs write only into their own workspaces, so any number may run at once."""
 
     def __init__(self, path: Path, design: Design) -> None:
-        self.path, self.design = path.absolute(), design
+        """A folder that this design began under the first edition of its preset goes on with that edition."""
+        self.path = path.absolute()
+        self.design = design
+        earlier = design.model_copy(update={"first_edition": True})
+        with suppress(PaveError):  # `claim` says what is wrong with a marker, and a new preset has no first edition.
+            if read_json(_Marker, self.path / "study.json").pool_key == earlier.pool_key() != design.pool_key():
+                self.design = earlier
 
     def claim(self) -> None:
         """Bags are never recorded again, so a folder holds one kind of pool for good."""
@@ -66,7 +73,7 @@ class StudyFolder:
     def findings(self, job: Job) -> Findings | None:
         """None until it is done."""
         path = self._record(job)
-        found = read_json(Findings, path) if path.is_file() else None
+        found = read_derived(Findings, path)
         return found if found and found.inputs_key == self.key(job) else None
 
     def finish(self, job: Job, findings: Findings) -> None:

@@ -78,6 +78,7 @@ def _rounds(
     """Each seed collects with its own policies, so that seeds are replicates of the whole loop."""
     _share(demonstrations.bags / "round-0", workspace.bags / "round-0")
     _share(demonstrations.dataset, workspace.dataset)
+    _share(demonstrations.path / "truth", workspace.path / "truth")
     for number in range(design.rounds + 1):
         if number:
             on_main(partial(arena.collect, job, workspace, number))

@@ -10,11 +10,12 @@ from pave_core.episode import Condition
 from pave_core.profile import Profile, load_profile
 from pave_sim.demonstrator import Demonstrator
 from pave_sim.look import Look
-from pave_sim.task import load_task, task_key
+from pave_sim.task import TABLETOP, load_task, task_key
 from pave_sim.variation import Variation
 from pave_train.study.design import Design, Job, Name
 
 Share = Annotated[float, Field(ge=0, le=1)]
+_FIRST_LIMIT_S = 10
 
 
 class Study(Design):
@@ -40,6 +41,8 @@ class Study(Design):
     def _tasks_fit(self) -> Study:
         if strangers := set(self.compare_on) - set(self.tasks):
             raise ValueError(f"compare_on: {min(strangers)} is not among the tasks")
+        if self.critics and not self.rounds:
+            raise ValueError("critics: there are none without rounds")
         if len(set(self.tasks)) < len(self.tasks):
             raise ValueError("tasks: one is named twice")
         return self
@@ -57,12 +60,19 @@ class Study(Design):
         return self.compare_on or self.tasks
 
     def profile(self, task: str) -> Profile:
-        return load_task(task).in_profile(load_profile(self.robot))
+        return load_task(task).in_profile(self._robot_profile())
+
+    def _robot_profile(self) -> Profile:
+        profile = load_profile(self.robot)
+        if not self.first_edition or self.robot not in ("s1", "s1_demo"):
+            return profile
+        tabletop = profile.task(TABLETOP).model_copy(update={"step_limit": round(_FIRST_LIMIT_S * profile.rate_hz)})
+        return profile.model_copy(update={"tasks": profile.tasks | {TABLETOP: tabletop}})
 
     def recorded(self) -> object:
         # Here and below, settings at their defaults add nothing, so that they invalidate no stored study.
         data = self.model_dump(include={"demonstrator", "mishap_share", "assisted_share"}, exclude_defaults=True)
-        return load_profile(self.robot), self.demonstrations, *(data | self.look.key).items()
+        return self._robot_profile(), self.demonstrations, *(data | self.look.key).items()
 
     def assessed(self, job: Job) -> object:
         compared = bool(self.methods) and job.task in self.compared

@@ -8,11 +8,11 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
+from pave_control.bags.storage import storage_suffix
 from pave_core.bag_layout import CHECKSUMS, DISCARD_MARK, METADATA
 from pave_core.errors import PaveError
 from pave_core.files import file_digest, read_json, sync
 from pave_core.progress import track
-from pave_train.bags.bag import storage_suffix
 from pave_train.bags.checksums import Checksums
 from pave_train.bags.search import find_bags
 from pave_train.data.recording import profile_in

@@ -77,7 +77,7 @@ class Remote:
                 "rsync is not installed; it is needed here and on the robot: sudo apt-get install rsync"
             ) from None
         if done.returncode not in (0, _VANISHED):
-            causes = done.stderr.decode(errors="replace").strip().splitlines() or [f"status {done.returncode}"]
+            causes = os.fsdecode(done.stderr).strip().splitlines() or [f"status {done.returncode}"]
             raise PaveError(f"{self}: {causes[0]}")
         return done.stdout or b""
 

@@ -17,11 +17,11 @@ from pave_core.progress import console
 from pave_train.features.cache import ACTOR_SHARE, cache_folder, fill
 from pave_train.labelling.store import read_labels
 from pave_train.presets import Preset
-from pave_train.processes import accelerator, hardware, on_main
+from pave_train.processes import accelerator, hardware, my_share, on_main
 from pave_train.release import this_release
 from pave_train.results import ACTOR_RECORD, RECIPE_VERSION, ActorRecord, TrainingLog, read_actor_record
 from pave_train.training.batches import Batches
-from pave_train.training.checkpoint import pretrained_digests, save_actor
+from pave_train.training.checkpoint import pretrained_digests, save_actor, sound_actor
 from pave_train.training.guidance import guidance_errors, with_guidance
 from pave_train.training.interface import for_round
 from pave_train.training.pool import Pool
@@ -63,7 +63,9 @@ def train_actor(workspace: Workspace, number: int, preset: Preset) -> ActorRecor
         RECIPE_VERSION, _recipe(preset, number), digests, [e.key for e in episodes], parent_digest, labelled
     )
     key = key_of(run_key, schedule.steps)
-    stored = read_actor_record(folder.actor) if (folder.actor / ACTOR_RECORD).is_file() else None
+    stored = sound_actor(folder.actor)
+    if stored is None and folder.actor.exists():
+        console.print(f"Round {number}: {folder.actor} is damaged, so it is trained again")
     if stored and stored.lineage.inputs_key == key:
         console.print(f"Round {number}: the actor is up to date")
         guided = with_guidance(stored, preset)
@@ -71,6 +73,8 @@ def train_actor(workspace: Workspace, number: int, preset: Preset) -> ActorRecor
             on_main(lambda: write_json(folder.actor / ACTOR_RECORD, guided, durable=True))
         return guided
 
+    for episode in my_share(episodes):  # With a full cache, nothing else would read their images.
+        episode.verify()
     if not any(held_out) and preset.validation_share:
         console.print(f"Round {number}: no episode falls in the validation_share, so nothing is validated")
     checkpoint = folder.checkpoints / f"{run_key}.safetensors"

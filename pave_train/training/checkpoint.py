@@ -14,7 +14,7 @@ from tokenizers import Tokenizer
 
 from pave_core.bundle import TOKENIZER, Interface
 from pave_core.errors import PaveError
-from pave_core.files import atomic, file_digest, sync, write_json
+from pave_core.files import DamagedFileError, atomic, file_digest, read_derived, sync, write_json, write_text
 from pave_core.progress import console
 from pave_train.models.actor import Actor, Deployed
 from pave_train.models.encoders import load_encoder
@@ -77,7 +77,7 @@ def save_actor(folder: Path, actor: Actor, tokenizer: Tokenizer, record: ActorRe
         partial.mkdir()
         save_tensors(actor.state_dict(), partial / WEIGHTS)
         sync(partial / WEIGHTS)  # The run's last checkpoint is deleted next.
-        tokenizer.save(str(partial / TOKENIZER))
+        write_text(partial / TOKENIZER, tokenizer.to_str(pretty=True))
         record = record.model_copy(
             update={"sha256": {name: file_digest(partial / name) for name in (WEIGHTS, TOKENIZER)}}
         )
@@ -87,22 +87,37 @@ def save_actor(folder: Path, actor: Actor, tokenizer: Tokenizer, record: ActorRe
 
 
 def _set_aside(folder: Path) -> None:
-    try:
-        kept = folder.with_name(REPLACED) / read_actor_record(folder).policy_id
-    except PaveError:
+    if not (folder / WEIGHTS).is_file():
         return
+    record = sound_actor(folder)
+    kept = folder.with_name(REPLACED) / (record.policy_id if record else f"damaged-{file_digest(folder / WEIGHTS)[:8]}")
     if not kept.exists():
         kept.parent.mkdir(exist_ok=True)
         folder.rename(kept)
         console.print(f"The actor that this one replaces is kept in {kept}")
 
 
+def _check_files(folder: Path, record: ActorRecord) -> None:
+    for name, digest in record.sha256.items():
+        if not (folder / name).is_file() or file_digest(folder / name) != digest:
+            raise DamagedFileError(f"{folder / name}: missing, or changed since it was trained")
+
+
+def sound_actor(folder: Path) -> ActorRecord | None:
+    """Return the record of the actor in a folder, unless there is none or any of its files is damaged."""
+    record = read_derived(ActorRecord, folder / ACTOR_RECORD)
+    try:
+        if record is not None:
+            _check_files(folder, record)
+    except DamagedFileError:
+        return None
+    return record
+
+
 def load_actor(folder: Path, preset: Preset | None = None) -> Checkpoint:
     """Load an actor strictly, in evaluation mode. A `preset` of the same shape gives it other loss weights."""
     record = read_actor_record(folder)
-    for name, digest in record.sha256.items():
-        if not (folder / name).is_file() or file_digest(folder / name) != digest:
-            raise PaveError(f"{folder / name}: missing, or changed since it was trained")
+    _check_files(folder, record)
     tokenizer = Tokenizer.from_file(str(folder / TOKENIZER))
     actor = new_actor(preset or record.preset, record.interface, tokenizer)
     try:

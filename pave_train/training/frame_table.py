@@ -27,6 +27,10 @@ class FrameTable:
     t: Ints
     place: Ints
     """The frame's place among all episodes' frames in a row."""
+    actions: Floats
+    """[any, action size]: all frames' actions in a row, and then those that run on into a plan."""
+    chunk_start: Ints
+    """Where in `actions` the chunk from this frame starts."""
     frames: Frames
     steps: Ints
     """How many rows of the chunk from this frame could be imitated."""
@@ -51,6 +55,7 @@ class FrameTable:
             return np.concatenate([getattr(mask, name) for mask in masks])
 
         steps = np.concatenate([_steps(*each, preset) for each in zip(episodes, masks, labels, strict=True)])
+        actions, chunk_start, steps = _with_plans(episodes, steps, joined("reach"), preset.masks.horizon)
         demonstrated = np.array([episode.facts.kind == Kind.DEMONSTRATION for episode in episodes])[episode_of]
         corrected = np.concatenate([episode.correction_kept for episode in episodes]) & ~demonstrated
         by_policy = np.concatenate([episode.valid & (episode.source == Source.POLICY) for episode in episodes])
@@ -79,6 +84,8 @@ class FrameTable:
             episode=episode_of[place],
             t=t[place],
             place=place,
+            actions=actions,
+            chunk_start=np.where(delay == ANY_DELAY, chunk_start[place], place),
             frames=frames,
             steps=np.minimum(steps[like] + delay.clip(0), preset.masks.horizon),
             delay=delay,
@@ -87,6 +94,26 @@ class FrameTable:
             remaining=np.where(delay == ANY_DELAY, joined("remaining")[place], 0),
             reach=joined("reach")[place],
         )
+
+
+def _with_plans(episodes: Sequence[Episode], steps: Ints, reach: Ints, horizon: int) -> tuple[Floats, Ints, Ints]:
+    """Let the chunks that a takeover cut short run on into what the policy had planned, which the operator refused.
+
+    Returns `FrameTable`'s `actions`, and each frame's `chunk_start` and `steps`.
+    """
+    parts = [episode.action for episode in episodes]
+    chunk_start = np.arange(len(steps))
+    steps = steps.copy()
+    first = 0
+    for episode in episodes:
+        for event in (event for event in episode.events if event.planned and 0 < event.frame <= len(episode)):
+            t = np.arange(max(0, event.frame - horizon + 1), event.frame)
+            t = t[(steps[first + t] > 0) & (t + reach[first + t] == event.frame - 1)]
+            chunk_start[first + t] = sum(map(len, parts)) + t
+            steps[first + t] = np.minimum(event.frame - t + len(event.planned), horizon)
+            parts.append(np.concatenate([episode.action[: event.frame], event.planned]))
+        first += len(episode)
+    return np.concatenate(parts), chunk_start, steps
 
 
 def _lead_ins(takeovers: Ints, since_start: Ints, preset: Preset) -> tuple[Ints, Ints]:

@@ -13,8 +13,9 @@ from pave_train.models.decoders.flow import Context
 from pave_train.presets import Preset
 from pave_train.results import ActorRecord
 
-CANDIDATES = (1.0, 1.5, 2.0, 3.0, 4.0)
-MOST_ERROR_GROWTH = 1.15
+CANDIDATES = (1.0, 1.5, 2.0)
+"""The held-out error can stay flat far beyond these, and no larger weight has been shown to help."""
+MOST_ERROR_GROWTH = 1.05
 
 
 @torch.no_grad()

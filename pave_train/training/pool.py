@@ -85,11 +85,11 @@ class Pool:
         self._table = table = FrameTable.of(episodes, conditions, preset)
 
         state, out_of_range = interface.state_normaliser.bounded(np.concatenate([e.state for e in episodes]))
-        action = interface.action_normaliser.normalise(np.concatenate([e.action for e in episodes]))
+        action = interface.action_normaliser.normalise(table.actions)
         self._state = state.astype(np.float32)
         self._action = action.astype(np.float32)
         self.states_out_of_range = float(out_of_range.sum() / sum(episode.valid.sum() for episode in episodes))
-        beyond = (np.abs(action) > STATE_BOUND).any(0)
+        beyond = (np.abs(action[: len(state)]) > STATE_BOUND).any(0)
         self.actions_out_of_range = [name for name, far in zip(interface.action_names, beyond, strict=True) if far]
         """The actions that somewhere lie far outside what the base's demonstrations did."""
 
@@ -197,7 +197,7 @@ class Pool:
         # A chunk repeats its last known action, so that nothing is read from an invalid frame or the next episode.
         steps = np.where(imitated, table.steps[frames], 1)[:, None]
         row = np.arange(self._preset.masks.horizon)
-        actions = self._action[table.place[frames, None] + np.minimum(row, steps - 1)]
+        actions = self._action[table.chunk_start[frames, None] + np.minimum(row, steps - 1)]
         delay = draw_delays(steps, self._preset.max_delay, rng)
         fixed = np.where(imitated, table.delay[frames], ANY_DELAY)[:, None]
         actions, committed = commit(actions, np.where(fixed == ANY_DELAY, delay, fixed), self._stray, rng)

@@ -4,29 +4,26 @@ from __future__ import annotations
 
 import time
 from collections.abc import Mapping
-from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file
-from torch.utils.tensorboard import SummaryWriter
 
 from pave_core.arrays import Floats
 from pave_core.errors import PaveError
-from pave_core.files import Stored, atomic, sync
+from pave_core.files import DamagedFileError, atomic, sync
 from pave_core.progress import console, track
 from pave_train.presets.training import Schedule
 from pave_train.processes import accelerator
-from pave_train.saving import save_tensors
+from pave_train.saving import TensorRecord, load_with_record, save_with_record
+from pave_train.training.board import Board
 from pave_train.training.optimiser import out_of_patience, validation_steps
 from pave_train.training.trainer import TERMS, Trainer
 
 _BOARD_PERIOD = 10
 
 
-class _Progress(Stored):
+class _Progress(TensorRecord):
     """What a checkpoint holds beside its tensors."""
 
     seconds: float
@@ -49,34 +46,32 @@ class Run:
         first, steps, main = len(self.history), self._schedule.steps, accelerator().is_main_process
         checks, started = validation_steps(self._schedule), time.monotonic() - self.seconds
         saved = time.monotonic()
-        # The board forgets what a killed run logged after its checkpoint.
-        with SummaryWriter(board, purge_step=first + 1) if main else nullcontext() as writer:
-            for done, losses in enumerate(track(self._trainer.updates(first), self._title, steps - first), first + 1):
-                self.history.append(losses)
-                if done == first + 2 and torch.cuda.is_available():
-                    _say_memory()
-                if done in checks and (held_out := self._trainer.validate()) is not None:
-                    self.validations[done] = tuple(held_out.tolist())
-                self.seconds = time.monotonic() - started
-                if writer is not None:
-                    self._log(writer, done)
-                if out_of_patience([terms[0] for terms in self.validations.values()], self._schedule):
-                    console.print(f"{self._title}: validation no longer improves, so it ends after {done} updates")
-                    break
-                if writer is not None and done < steps and time.monotonic() - saved >= 60 * save_minutes:
-                    writer.flush()
-                    self._save()
-                    saved = time.monotonic()
+        writer = Board(board, first + 1) if main else None
+        for done, losses in enumerate(track(self._trainer.updates(first), self._title, steps - first), first + 1):
+            self.history.append(losses)
+            if done == first + 2 and torch.cuda.is_available():
+                _say_memory()
+            if done in checks and (held_out := self._trainer.validate()) is not None:
+                self.validations[done] = tuple(held_out.tolist())
+            self.seconds = time.monotonic() - started
+            if writer is not None:
+                self._log(writer, done)
+            if out_of_patience([terms[0] for terms in self.validations.values()], self._schedule):
+                console.print(f"{self._title}: validation no longer improves, so it ends after {done} updates")
+                break
+            if main and done < steps and time.monotonic() - saved >= 60 * save_minutes:
+                self._save()
+                saved = time.monotonic()
 
-    def _log(self, writer: SummaryWriter, done: int) -> None:
+    def _log(self, writer: Board, done: int) -> None:
         values: dict[str, float] = {}
         if done % _BOARD_PERIOD == 0 or done == self._schedule.steps:
             values |= _tagged("training", np.mean(self.history[-_BOARD_PERIOD:], 0))
             values |= {"learning_rate": self._trainer.optimiser.rate(done - 1)}
         if done in self.validations:
             values |= _tagged("validation", np.array(self.validations[done]))
-        for tag, value in values.items():
-            writer.add_scalar(tag, value, done)
+        if values:
+            writer.add(values, done)
 
     def _save(self) -> None:
         tensors = {f"actor/{name}": value for name, value in self._trainer.actor.state_dict().items()}
@@ -84,14 +79,12 @@ class Run:
         progress = _Progress(seconds=self.seconds, validations=self.validations)
         tensors["history"] = torch.from_numpy(np.array(self.history))
         with atomic(self._checkpoint) as partial:
-            save_tensors(tensors, partial, {"pave": progress.model_dump_json()})
+            save_with_record(tensors, partial, progress)
             sync(partial)
 
     def _restore(self) -> None:
         try:
-            with safe_open(self._checkpoint, "pt") as file:
-                progress = _Progress.model_validate_json(file.metadata()["pave"])
-            tensors = load_file(self._checkpoint)
+            tensors, progress = load_with_record(_Progress, self._checkpoint)
             if (done := len(tensors["history"])) > self._schedule.steps:
                 raise PaveError(
                     f"{self._checkpoint}: an unfinished run of these settings has done {done} updates, more than "
@@ -99,8 +92,8 @@ class Run:
                 )
             self._trainer.actor.load_state_dict(_within("actor/", tensors))
             self._trainer.optimiser.restore(_within("optimiser/", tensors))
-        except (SafetensorError, ValueError, KeyError, TypeError, RuntimeError) as error:
-            cause = str(error).splitlines()[0]
+        except (DamagedFileError, ValueError, KeyError, TypeError, RuntimeError) as error:
+            cause = str(error).removeprefix(f"{self._checkpoint}: ").splitlines()[0]
             raise PaveError(f"{self._checkpoint}: cannot be resumed from ({cause}); delete it to start anew") from None
         self.history, self.validations = list(tensors["history"].numpy().copy()), dict(progress.validations)
         self.seconds = progress.seconds

@@ -27,7 +27,7 @@ from pave_train.weights import jepa_wam
 from pave_train.weights.actor import load_start
 from pave_train.workspace import Workspace
 
-_MOST_NUMBERS_FITTED = 1 << 26
+_MOST_NUMBERS_FITTED = 1 << 24
 _OF_THE_FLOW = ("euler_steps", "noise_skew", "flow_times", "huber")
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pave_core.files import key_of, read_json, write_json
+from pave_core.files import key_of, read_derived, write_json
 from pave_core.profile import Profile
 from pave_core.seeds import Split, trial_seeds
 from pave_sim.task import TABLETOP
@@ -25,7 +25,8 @@ def run_checks(workspace: Workspace, number: int, profile: Profile, trials: int,
     controls = Control.NONE, Control.OTHER_IMAGES, Control.SWAPPED
     plain, other_images, swapped = (evaluate(folder, profile, trials, split, control=control) for control in controls)
     key = key_of(plain.inputs_key, split, trials)
-    if folder.checks.is_file() and (stored := read_json(Checks, folder.checks)).inputs_key == key:
+    stored = read_derived(Checks, folder.checks)
+    if stored and stored.inputs_key == key:
         return stored
     errors, mistakes = check_critics(workspace, number, profile, trials, split)
     both = sum(a.outcome == b.outcome == "success" for a, b in zip(plain.trials, swapped.trials, strict=True))

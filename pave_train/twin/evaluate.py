@@ -8,7 +8,7 @@ from pave_control.chunking import Chunking
 from pave_core.bundle import Interface
 from pave_core.episode import Condition, Kind, Outcome, Word
 from pave_core.evidence.trials import COLUMNS, write_trials
-from pave_core.files import key_of, read_json, write_json
+from pave_core.files import key_of, read_derived, write_json
 from pave_core.profile import Profile
 from pave_core.seeds import Split, trial_seeds
 from pave_sim.episodes import Plan, Result
@@ -59,7 +59,7 @@ def evaluate(
     # The plain look and the built-in tasks add nothing, so that their stored trials stay current.
     scene = (look.key | task_key(task)).items()
     key = key_of(RECIPE_VERSION, policy_id, load_task(task).in_profile(profile), chunking, *scene)
-    stored = read_json(Evaluation, path) if path.is_file() else None
+    stored = read_derived(Evaluation, path)
     if stored and stored.inputs_key == key and len(stored.trials) >= trials:
         return stored.model_copy(update={"trials": stored.trials[:trials]})
     swapped, other_images = control == Control.SWAPPED, control == Control.OTHER_IMAGES

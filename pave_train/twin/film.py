@@ -9,7 +9,6 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from pave_core.episode import Kind
 from pave_core.files import atomic
 from pave_core.images import decode_image
 from pave_core.policy import Policy
@@ -45,11 +44,6 @@ def make_film(path: Path, bundle: Path, profile: Profile, plans: Sequence[Plan])
     first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
     with atomic(path) as partial:
         first.save(partial, "GIF", save_all=True, append_images=rest, duration=durations_ms, loop=0)
-
-
-def first_layout_both_ways(seed: int) -> list[Plan]:
-    """One layout under two opposite instructions, then the next layout. No trial is picked for its outcome."""
-    return [Plan(Kind.EVALUATION, seed), Plan(Kind.EVALUATION, seed, swapped=True), Plan(Kind.EVALUATION, seed + 1)]
 
 
 def _view(twin: Twin, profile: Profile) -> Image.Image:

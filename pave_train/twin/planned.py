@@ -16,6 +16,7 @@ from pave_core.profile import Profile
 from pave_core.seeds import Split, trial_seeds
 from pave_sim import tabletop
 from pave_sim.episodes import Plan
+from pave_train.twin.look import look_of_bundle
 from pave_train.twin.run import run_plans
 
 _TWIN_LAYOUTS = 1_000_000
@@ -37,7 +38,8 @@ def run_planned(ledger: Ledger, profile: Profile) -> None:
             if not (numbers := [number for number in batch if plan.trial(number)[1] == entrant]):
                 continue
             plans = [Plan(Kind.EVALUATION, plan.trial(number)[0].twin_seed or 0) for number in numbers]
-            results = run_plans(profile, Path(entrant.path), plans, f"Trials of {entrant.policy_id}")
+            bundle = Path(entrant.path)
+            results = run_plans(profile, bundle, plans, f"Trials of {entrant.policy_id}", look=look_of_bundle(bundle))
             for number, result in zip(numbers, results, strict=True):
                 episode = f"{session}-{number}"  # No bag is recorded.
                 attempt = Attempt(trial=number, episode=episode, started=started, session=session, operator="scripted")

@@ -64,6 +64,7 @@ def test_a_struck_trial_is_due_again_and_only_a_finished_evaluation_has_a_sheet_
     assert (",'=wrong button," in line, line.endswith(",failure")) == (True, True)
 
     plan = json.loads((tmp_path / "plan.json").read_text())
+    del plan["checksum"]
     for change, words in (
         ({"order": [(0, 1), (0, 0)]}, "changed since its trials began"),
         ({"order": [(0, 3)]}, "that the plan does not have"),

@@ -27,6 +27,7 @@ def work(tmp_path, monkeypatch):
         shutil.copytree(os.environ["PAVE_TEST_BUNDLE"], folder / "bundle")
         manifest = json.loads((folder / "bundle/bundle.json").read_text()) | {"policy_id": f"p{number}"}
         manifest["lineage"]["platforms"] += ["hardware"] * (number > 0)
+        del manifest["checksum"]
         (folder / "bundle/bundle.json").write_text(json.dumps(manifest))
         shared = {"task": "tabletop", "method": f"p{number}", "seed": 0, "platform": "twin"}
         rows = (shared | {"layout": i, "outcome": "success" if i < successes else "failure"} for i in range(30))

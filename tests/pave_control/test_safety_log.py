@@ -85,7 +85,7 @@ def test_a_torn_line_is_named_and_costs_no_other(rig, state):
     safety_log.append(state.log, safety_log.Entry.of(rig.events[-1], Platform.TWIN))
     done = run(state.path, "--json")
     assert len(json.loads(done.stdout)) == 5
-    assert "line 5: cut short" in done.stderr
+    assert "line 5: not valid JSON, or cut short" in done.stderr
 
 
 def test_a_damaged_latch_is_a_stop(state):

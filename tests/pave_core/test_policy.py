@@ -51,6 +51,7 @@ def test_a_runtime_that_misses_one_reference_action_is_refused(bundle, differenc
     np.savez(bundle / "reference.npz", **reference)
     manifest = json.loads((bundle / "bundle.json").read_text())
     manifest["sha256"]["reference.npz"] = file_digest(bundle / "reference.npz")
+    del manifest["checksum"]
     (bundle / "bundle.json").write_text(json.dumps(manifest))
     with pytest.raises(PaveError, match=r"misses the reference actions by (0\.002|inf) in left_x") as miss:
         Policy(bundle)
@@ -92,6 +93,7 @@ def test_views_are_decoded_as_for_training_and_in_the_bundles_order(bundle, side
 @pytest.mark.parametrize("change", [{"horizon": 12}, {"max_delay": 5}, {"image_size_px": 72}, {"cameras": ["a", "b"]}])
 def test_a_manifest_that_claims_what_the_graph_was_not_made_for_is_refused(bundle, change):
     manifest = json.loads((bundle / "bundle.json").read_text())
+    del manifest["checksum"]  # As in a bundle from before there was one.
     (bundle / "bundle.json").write_text(json.dumps(manifest | {"interface": manifest["interface"] | change}))
     with pytest.raises(PaveError, match=r"bundle\.json: its interface has changed"):
         Policy(bundle)

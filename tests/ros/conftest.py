@@ -326,6 +326,7 @@ def copy_bundle(bundle, tmp_path):
             manifest["sha256"][path.name] = file_digest(path)
         manifest["lineage"] |= lineage or {}
         manifest["interface"] |= interface or {}
+        del manifest["checksum"]
         (folder / "bundle.json").write_text(json.dumps(manifest))
         return folder
 

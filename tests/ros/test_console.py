@@ -158,6 +158,7 @@ def test_a_short_blind_evaluation_on_the_twin_goes_on_after_a_relaunch(
     folder = stack.folder / "evaluation"
     stack.on_workstation("protocol", "plan", folder, *map(copy_bundle, ("alpha", "omega")), "--sim", "--trials", 1)
     plan = json.loads((folder / "plan.json").read_text())
+    del plan["checksum"]
     (folder / "plan.json").write_text(json.dumps(plan | {"order": plan["order"][:4]}))
     stack.launch(limits=crawl, console=free_address, evaluation=folder)
     stack.ready()

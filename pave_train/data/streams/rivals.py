@@ -17,6 +17,7 @@ from pave_train.data.streams.standing import is_position, joints_in
 from pave_train.data.track import Track
 
 _LEAST_SPIKES = 3
+_LEAST_SHARE_IN_TURNS = 0.1
 _LEAST_JUMP = 0.01
 """In rad or m."""
 _PROBES = 3
@@ -41,7 +42,9 @@ def find_rival(signal: Signal, track: Track) -> Rival | None:
     values = _values(signal, track, range(len(track)))
     spikes = _spikes(values)
     count = int(spikes.any(axis=1).sum())
-    if count < _LEAST_SPIKES:
+    # A rival that leaves the intervals even must take turns with the other node. A few spikes are then real jolts.
+    least = _LEAST_SHARE_IN_TURNS * len(track) if _is_regular(track) else 0
+    if count < max(least, _LEAST_SPIKES):
         return None
     joint = signal.names[int(spikes.sum(axis=0).argmax())]
     return Rival(count, joint, _constant_rows(values, count))
@@ -64,13 +67,17 @@ def camera_frames(track: Track) -> Counter[str]:
     return frames(range(len(track))) if several else Counter()
 
 
+def _is_regular(track: Track) -> bool:
+    intervals_ns = np.diff(track.arrivals_ns)
+    return bool(np.ptp(track.sizes) == 0 and intervals_ns.min() > 0.6 * intervals_ns.mean())
+
+
 def _probes(track: Track) -> list[range]:
     """A rival's message lies between two others, so each stretch is around a shortest interval."""
     if len(track) < 3:
         return []
     intervals_ns = np.diff(track.arrivals_ns)
-    regular = np.ptp(track.sizes) == 0 and intervals_ns.min() > 0.6 * intervals_ns.mean()
-    half = (_SHORT_PROBE_ROWS if regular else _LONG_PROBE_ROWS) // 2
+    half = (_SHORT_PROBE_ROWS if _is_regular(track) else _LONG_PROBE_ROWS) // 2
     probes = []
     for rows in np.array_split(np.arange(len(intervals_ns)), min(_PROBES, len(intervals_ns))):
         middle = int(rows[intervals_ns[rows].argmin()]) + 1

@@ -23,6 +23,7 @@ class ResidualNetwork:
         self._conditions = conditions
         horizon = decoder.sizes.horizon
         by_count = decoder.committed_input(torch.ones(horizon + 1, horizon).tril(-1))
+        memory = g.op("Div", memory, g.op("Sqrt", g.op("ReduceMean", g.op("Mul", memory, memory), [-1], keepdims=1)))
         fixed = linear(g, g.op("Reshape", memory, [1, -1]), "memory_input", Affine.of(decoder.memory_input), exact=True)
         of_state = linear(g, g.op("Reshape", state, [1, -1]), "state_input", Affine.of(decoder.state_input), exact=True)
         fixed = g.op("Add", fixed, of_state)

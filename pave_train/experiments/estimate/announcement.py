@@ -9,7 +9,7 @@ from contextlib import suppress
 import torch
 
 from pave_core.errors import PaveError
-from pave_core.files import read_json
+from pave_core.files import read_derived, read_json
 from pave_core.progress import console
 from pave_train.data.dataset import Episode
 from pave_train.experiments.estimate.stages import Cost, actor_cost, critics_cost
@@ -18,7 +18,7 @@ from pave_train.labelling.store import read_labels
 from pave_train.manifest import RoundManifest
 from pave_train.presets import Preset
 from pave_train.processes import accelerator, hardware, on_main
-from pave_train.results import read_actor_record
+from pave_train.results import ACTOR_RECORD, ActorRecord, read_actor_record
 from pave_train.training.start import starting_actor
 from pave_train.workspace import Workspace
 
@@ -100,9 +100,9 @@ def _due(workspace: Workspace, number: int, preset: Preset, episodes: Sequence[E
 
 def _actor_is_current(workspace: Workspace, number: int, preset: Preset, episodes: Sequence[Episode]) -> bool:
     folder = workspace.round(number)
-    if not folder.actor.exists():
+    record = read_derived(ActorRecord, folder.actor / ACTOR_RECORD)
+    if record is None:
         return False
-    record = read_actor_record(folder.actor)
     unused = _OF_NO_WEIGHTS | {"base" if number else "retrain"}
     if record.preset.model_dump(exclude=unused) != preset.model_dump(exclude=unused):
         return False

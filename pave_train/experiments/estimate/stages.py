@@ -19,7 +19,7 @@ from pave_train.experiments.estimate.encoding import EncodingCost, encoding_cost
 from pave_train.features.cache import ACTOR_SHARE, cache_folder
 from pave_train.labelling.fitting import fit_critic
 from pave_train.labelling.inputs import CriticInputs
-from pave_train.labelling.store import rollouts_of
+from pave_train.labelling.store import judged_episodes
 from pave_train.models.actor import Actor
 from pave_train.presets import Preset
 from pave_train.processes import accelerator
@@ -87,7 +87,7 @@ def _model_gigabytes(actor: Actor) -> float:
 
 def critics_cost(workspace: Workspace, preset: Preset, profile: Profile, episodes: Sequence[Episode]) -> Cost:
     """Time the critics' encoders, and a few updates of a critic on one rollout."""
-    judged = rollouts_of(episodes)
+    judged = judged_episodes(episodes, preset)
     example = list(islice((each for each in judged if episode_masks(each, preset.masks).value.any()), 1))
     if not example:
         return Cost()  # Labelling is about to refuse, and says why.
@@ -109,9 +109,12 @@ def critics_cost(workspace: Workspace, preset: Preset, profile: Profile, episode
         started = time.perf_counter()
         fit_critic(frames, [example[0].facts.id], brief, 0, "Timing a critic")
         update_s = (time.perf_counter() - started) / _TIMED_CRITIC_UPDATES
+    # Each fold's critic sees the other folds, and its schedule may follow the amount of data.
+    seen = sum(map(len, judged)) * max(settings.folds - 1, 1) // settings.folds
+    steps = settings.schedule.for_frames(seen).steps
     fits = 1 + len(settings.prediction_weights) if settings.selects else 1
     folds = math.ceil(settings.folds / accelerator().num_processes)
-    return Cost(encoding.seconds, update_s * settings.schedule.steps * fits * folds, encoding.gigabytes)
+    return Cost(encoding.seconds, update_s * steps * fits * folds, encoding.gigabytes)
 
 
 @contextmanager

@@ -62,7 +62,7 @@ def round_figures(workspace: Workspace, number: int, episodes: Sequence[Episode]
         offline=read_offline(folder),
         collector=read_offline(before) if before.actor.exists() else None,
         corrections=[correction for episode in rollouts for correction in kept_corrections(episode, rate_hz)],
-        correction_share=getattr(record.log, "source_shares", {}).get("corrections"),
+        correction_share=record.log.source_shares.get("corrections"),
         conditioned=record.preset.conditioned,
         neighbour_agreement=neighbour_agreement(labels),
         round_agreement=round_agreement(labels, read_label_rows(before.labels) if before.labels.exists() else {}),

@@ -58,7 +58,9 @@ class ResidualDecoder(FlowDecoder):
 
     def predict(self, noisy: Tensor, tau: Tensor, context: Context) -> Tensor:
         committed = torch.zeros_like(noisy[..., 0]) if context.committed is None else context.committed.float()
-        hidden = self.memory_input(context.memory.flatten(1))
+        # A pretrained backbone's last norm can make its states ten times as large as the other inputs.
+        memory = context.memory.float()
+        hidden = self.memory_input((memory / memory.square().mean(-1, keepdim=True).sqrt()).flatten(1))
         hidden = hidden + self.state_dropout(self.state_input(context.state))
         hidden = hidden + self.chunk_input(noisy.flatten(1))
         hidden = hidden + self.committed_input(committed)

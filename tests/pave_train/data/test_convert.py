@@ -12,11 +12,11 @@ from pathlib import Path
 import pytest
 
 from pave_control.bag_writer import McapFile
+from pave_control.bags.records import Findings
 from pave_core.episode import EventKind, Outcome, Platform, Source
 from pave_core.errors import PaveError
 from pave_core.profile import Profile
 from pave_train import open_dataset
-from pave_train.bags.records import Findings
 from pave_train.bags.search import find_bags
 from pave_train.data import dataset as dataset_module
 from pave_train.data import layout

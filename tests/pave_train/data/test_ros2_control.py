@@ -1,6 +1,7 @@
 """Bags as ros2_control, cameras and simulators write them, converted by a drafted profile or by one written by hand."""
 
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from fractions import Fraction
 from functools import cache
@@ -483,9 +484,11 @@ def numbers_shown(episode):
     ids=["h264", "reordered", "vp9", "av1", "vp8", "hevc"],
 )
 def test_each_frame_of_a_video_camera_shows_its_own_picture(by_draft, kind, stated, encoder, options):
+    # As root, SVT-AV1 gives its caller's thread real-time priority, which every later test would inherit.
+    with ThreadPoolExecutor(1) as thread:
+        encoded = thread.submit(lambda: list(packets(encoder, **options))).result()
     video = [
-        (50 * row, "/front/ffmpeg", video_message(kind, stated, 50 * row, packet))
-        for row, packet in enumerate(packets(encoder, **options))
+        (50 * row, "/front/ffmpeg", video_message(kind, stated, 50 * row, packet)) for row, packet in enumerate(encoded)
     ]
     episode, _, _ = by_draft(robot(30, camera=False) + video)
     assert numbers_shown(episode) == list(range(30))

@@ -20,14 +20,13 @@ from pave_train.presets import load_preset
 
 VIT = "weights: random, width: 32, layers: 2, heads: 2, mlp_width: 64"
 TRANSFORMER = "decoder={kind: transformer, width: 64, layers: 2, heads: 4, mlp_width: 192, state_width: 96, queries: 1}"
-LITERAL = "decoder={relative: false, conditioned: false}"
+LITERAL = "decoder={relative: false, conditioned: false, reads_visual: false}"
 LIKE_THE_PAPER = [TRANSFORMER, LITERAL, "decoder={output: velocity, layers: 3, queries: 3}"]
-LIKE_THE_PAPER += ["language={kv_heads: 2, lora_rank: 4}"]
+LIKE_THE_PAPER += ["modulated=false", "language={kv_heads: 2, lora_rank: 4}"]
 LIKE_COMPACT = [
     "encoder={kind: resnet, weights: random, image_size_px: 32, layers: 2, width: 16, patch_px: 16}",
     "keypoints={}",
     "language.kind=gpt_neox",
-    "decoder.reads_visual=true",
 ]
 KINDS = {
     "tiny": [],
@@ -109,7 +108,7 @@ def test_shapes_are_static_and_only_products_and_their_neighbours_are_narrow(mad
 
 
 def test_nothing_is_computed_that_need_not_be(made):
-    folder, (_, preset, interface, _) = made
+    folder, (source, preset, _, _) = made
     model = onnx.load(folder / "actor.fp32.onnx", load_external_data=False)
     graph = onnx.shape_inference.infer_shapes(model).graph
     names = " ".join(weight.name for weight in graph.initializer)
@@ -128,7 +127,7 @@ def test_nothing_is_computed_that_need_not_be(made):
         if "MatMul" in value.name
     }
     of_mlps = [rows[node.output[0]] for node in products if node.input[1].endswith(".gate.weight")]
-    assert of_mlps[-1] == interface.prompt.placeholders < of_mlps[-2]
+    assert of_mlps[-1] == source.actor.decoder.sizes.memory_tokens < of_mlps[-2]
 
 
 def test_two_actors_on_one_encoder_have_the_same_vision_stage(tmp_path):

@@ -46,7 +46,7 @@ def check(policy, source, delays):
             rng = np.random.default_rng(i)
             actions = thread.submit(policy.act, observation, INSTRUCTION, rng, condition, frame.committed).result()
         noise, prompt = np.random.default_rng(i).standard_normal(actions.shape), policy.prompt(INSTRUCTION, condition)
-        inputs = graph_inputs(interface, images, frame.state, prompt, noise, frame.committed)
+        inputs = graph_inputs(interface, images, frame.state, prompt, noise, frame.committed, condition)
         assert np.array_equal(actions[:count], frame.committed)
         given.append((actions, policy.runtime.run(inputs), run_eager(source.model, inputs)))
     for actions, normalised, expected in given:

@@ -72,6 +72,15 @@ def test_no_chunk_of_the_policys_just_before_a_takeover_is_positive_and_no_corre
                 assert labels[t] in ("positive", "negative")
 
 
+def test_only_a_stretch_that_ends_in_success_has_positives():
+    episodes = [Episode("ppppppccpp"), Episode("pppppp", Outcome.FAILURE)]
+    scored = [Scored(e, np.arange(len(e), dtype=float), np.where(e.source == "policy", 1.0, np.nan)) for e in episodes]
+    preset = PRESET.changed(["positive_rule=above_zero", "labels.positive_only_in_successes=true"])
+    rescued, failed = assign_conditions(scored, preset, rate_hz=10)
+    assert rescued.tolist() == [""] * 8 + ["positive"] * 2
+    assert failed.tolist() == [""] * 6
+
+
 def test_stages_give_each_part_of_a_task_its_own_positives():
     advantage, value = np.array([5, 6, 7, 8, 0.1, 0.2, 0.3, 0.4]), np.arange(8.0)
     for stages, expected in ((1, [0, 1, 2, 3]), (2, [2, 3, 6, 7])):

@@ -18,7 +18,7 @@ from pave_train.presets import load_preset
 PRESET = (
     load_preset("quick")
     .changed(["critic={fusion_widths: [32, 16], head_width: 16, input_noise: 0, prediction_weights: [0.1, 1]}"])
-    .changed(["critic.schedule={steps: 60, batch_size: 32, learning_rate: 0.02, patience: 0}"])
+    .changed(["critic.schedule={steps: 60, batch_size: 32, learning_rate: 0.02, patience: 0}", "critic.value=expected"])
 )
 SEATS = [Seat(number // 2 % 2, f"g{number}", number >= 12) for number in range(16)]
 H = PRESET.masks.horizon

@@ -63,7 +63,9 @@ def test_a_stage_without_its_inputs_names_the_place_and_the_cause(pave, tmp_path
 def test_the_report_drops_the_trials_of_a_replaced_actor_and_keeps_text_as_text(copy):
     shutil.copy(copy.round(0).trials / "evaluation.json", copy.round(1).trials)
     record = copy.round(1).actor / "actor.json"
-    record.write_text(record.read_text().replace("put the red", "<script>put the red"))
+    changed = json.loads(record.read_text().replace("put the red", "<script>put the red"))
+    del changed["checksum"]
+    record.write_text(json.dumps(changed))
     page = write_report(copy).read_text()
     assert "&lt;script&gt;put the red" in page
     assert "<script>" not in page

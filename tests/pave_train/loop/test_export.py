@@ -1,15 +1,16 @@
-import json
-
 import numpy as np
 import pytest
 import torch
 
+from pave_core.bundle import read_manifest
 from pave_core.episode import Condition
 from pave_core.errors import PaveError
+from pave_core.files import write_json
 from pave_core.observation import Observation
 from pave_core.policy import Policy
 from pave_train.export import export_round
 from pave_train.features.store import item
+from pave_train.models.decoders.flow import Context
 from pave_train.training.batches import Batches
 from pave_train.training.checkpoint import load_actor
 
@@ -25,9 +26,12 @@ def test_the_bundle_acts_as_the_trained_actor_does_on_its_training_features(demo
     noise = torch.tensor(np.random.default_rng(5).standard_normal((1, 10, 14))).float()
 
     def trained(condition):
-        prompt = interface.prompt.encode(checkpoint.tokenizer, episode.facts.instruction, condition)
+        prompt = interface.prompt.encode(
+            checkpoint.tokenizer, episode.facts.instruction, interface.in_prompt(condition)
+        )
         memory = actor.represent(cached[frame], *(torch.from_numpy(part)[None] for part in prompt))[1]
-        return actor.decoder.sample(noise, memory, state)[0].detach().numpy()
+        guidance = torch.tensor([interface.condition_weights(condition)])
+        return actor.decoder.sample(noise, Context(memory, state), guidance=guidance)[0].detach().numpy()
 
     images = {camera: episode.image_bytes(camera, t) for camera in reversed(interface.cameras)}
     observation = Observation(images, episode.joints[t], episode.posture[t], episode.state[t], ())
@@ -39,7 +43,7 @@ def test_the_bundle_acts_as_the_trained_actor_does_on_its_training_features(demo
 
 def test_a_bundle_from_before_the_stages_is_refused_and_then_exported_anew(copy):
     manifest = copy.round(1).bundle / "bundle.json"
-    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format_version": 1}))
+    write_json(manifest, read_manifest(manifest.parent).model_copy(update={"format_version": 1}))
     with pytest.raises(PaveError, match="`pave export` writes it anew"):
         Policy(copy.round(1).bundle)
     assert [len(case.committed) for case in Policy(export_round(copy, 1)).reference] == [0, 1, 2, 4, 0, 0]

@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 import subprocess
 import sys
 
@@ -33,6 +32,7 @@ def change_log(folder, **changes):
     path = folder.actor / "actor.json"
     record = json.loads(path.read_text())
     record["log"] |= changes
+    record.pop("checksum", None)
     path.write_text(json.dumps(record))
 
 
@@ -116,10 +116,10 @@ def test_an_option_that_would_change_nothing_is_refused(demo, pave, options, cau
 def test_the_report_has_the_chunks_the_recovery_and_both_films(copy):
     for folder in copy.rounds():
         trials = json.loads(folder.trials_file(Split.EVALUATION).read_text())
+        del trials["checksum"]
         spoilt = [trial | {"outcome": "failure"} for trial in trials["trials"][:3]]
         spoilt[0]["outcome"] = "success" if folder.number else "failure"
         folder.trials_file(Split.EVALUATION, mishap=True).write_text(json.dumps(trials | {"trials": spoilt}))
-    shutil.copyfile(copy.round(1).film, copy.round(0).film)
     page = write_report(copy).read_text()
     recovery = json.loads((copy.path / "summary.json").read_text())["recovery"]
     assert [(row["round"], row["successes"], row["trials"]) for row in recovery] == [(0, 0, 3), (1, 1, 3)]

@@ -7,16 +7,28 @@ import pytest
 import torch
 from pyarrow import feather, parquet
 
+from pave_core.bundle import CONDITIONS
 from pave_core.episode import Kind, Outcome, Source
 from pave_core.errors import PaveError
 from pave_train import open_dataset
 from pave_train.demo import FULL, QUICK, run_demo
+from pave_train.experiments.label_quality import compare_with_truth
 from pave_train.formats.lerobot_export import export_lerobot
+from pave_train.labelling.label import label_round
 from pave_train.labelling.store import read_labels
 from pave_train.training.actor import train_actor
 from pave_train.training.checkpoint import load_actor
 from pave_train.training.pool import Pool
 from pave_train.twin.evaluate import evaluate
+
+PAPERS_RECIPE = [
+    "data_use=pave",
+    "demonstration_share=0.75",
+    "short_chunks=false",
+    "condition_dropout=0.3",
+    "labels={smoothing: 0, stages: 1, lost_ground_is_negative: false, positive_only_in_successes: false}",
+    "critic={value: expected, demonstrations: false}",
+]
 
 
 def test_the_demo_reports_every_round_on_layouts_that_it_never_trained_on(demo):
@@ -27,6 +39,7 @@ def test_the_demo_reports_every_round_on_layouts_that_it_never_trained_on(demo):
         trials = json.loads((demo.round(row["round"]).trials / "evaluation.json").read_text())["trials"]
         assert row["successes"] == sum(trial["outcome"] == "success" for trial in trials)
         assert trained.isdisjoint(trial["layout"] for trial in trials)
+    assert [(row["round"], row["trials"]) for row in summary["recovery"]] == [(0, QUICK.trials), (1, QUICK.trials)]
     assert "data:image/gif" in (demo.path / "report.html").read_text()
 
 
@@ -38,11 +51,18 @@ def test_a_lerobot_export_carries_the_rounds_labels(demo, tmp_path):
     assert sum(exported["advantage"]) == pytest.approx(np.nansum(np.concatenate(labelled["advantage"])), abs=1e-3)
 
 
-def test_only_policy_chunks_with_a_known_outcome_are_labelled_and_three_in_ten_are_positive(demo):
-    rollouts = {e.facts.id: e for e in demo.training_episodes(1)[1] if e.facts.kind == Kind.ROLLOUT}
+def test_nothing_that_the_policy_did_in_a_setback_that_it_never_made_good_is_positive(copy):
+    qualities = list(compare_with_truth(copy, 1, copy.preset(None, ["critic.schedule.steps=20"])).values())
+    assert qualities[0].positive_in_setbacks > 0.05
+    assert qualities[-1].positive_in_setbacks == 0
+
+
+def test_the_papers_recipe_labels_policy_chunks_of_known_outcome_and_three_in_ten_are_positive(copy):
+    label_round(copy, 1, copy.preset(None, PAPERS_RECIPE))
+    rollouts = {e.facts.id: e for e in copy.training_episodes(1)[1] if e.facts.kind == Kind.ROLLOUT}
     assert any(e.rescued for e in rollouts.values())
     assert any(e.stopped and e.facts.outcome == Outcome.UNKNOWN for e in rollouts.values())
-    rows = feather.read_table(demo.round(1).labels / "labels.arrow").to_pylist()
+    rows = feather.read_table(copy.round(1).labels / "labels.arrow").to_pylist()
     for row in rows:
         episode = rollouts[row["episode_id"]]
         for t in np.flatnonzero(np.array(row["condition"]) != ""):
@@ -54,21 +74,22 @@ def test_only_policy_chunks_with_a_known_outcome_are_labelled_and_three_in_ten_a
     assert positive.min() >= negative.max()
 
 
-def test_batches_mix_three_to_one_and_carry_each_chunks_label(demo):
-    checkpoint, episodes = load_actor(demo.round(1).actor), demo.training_episodes(1)[1]
-    preset, interface = checkpoint.record.preset, checkpoint.record.interface
-    labels = read_labels(demo.round(1).labels, episodes, preset).conditions
+def test_the_papers_batches_mix_three_to_one_and_carry_each_chunks_label(copy):
+    checkpoint, episodes = load_actor(copy.round(1).actor), copy.training_episodes(1)[1]
+    preset, interface = checkpoint.record.preset.changed(PAPERS_RECIPE), checkpoint.record.interface
+    label_round(copy, 1, preset)
+    labels = read_labels(copy.round(1).labels, episodes, preset).conditions
     pool = Pool(episodes, [False] * len(episodes), labels, preset, interface, checkpoint.tokenizer)
     batch, nulls = pool.draw(2000, np.random.default_rng(0)), 0
     assert sum(episodes[number].facts.kind == Kind.DEMONSTRATION for number in batch.episode) == 1500
     for i, (number, t) in enumerate(zip(batch.episode, batch.t, strict=True)):
         episode = episodes[number]
         label = labels[episode.facts.id][t] if episode.source[t] == Source.POLICY else "positive"
-        text = checkpoint.tokenizer.decode(batch.token_ids[i].tolist())
-        nulls += "Advantage" not in text
+        condition = CONDITIONS[batch.condition[i]]
+        nulls += condition == "null"
         if batch.action_mask[i]:
             assert label
-            assert "Advantage" not in text or f"Advantage: {label}" in text
+            assert condition in ("null", label)
             off = np.abs(interface.action_normaliser.restore(batch.actions[i]) - episode.action[t : t + 10]).max(1)
             # Committed actions stray, most at the last of them, and within four more the chunk is back.
             delay = batch.committed[i].sum()
@@ -77,13 +98,13 @@ def test_batches_mix_three_to_one_and_carry_each_chunks_label(demo):
     assert nulls == pytest.approx(600, abs=80)
 
 
-def test_a_round_starts_from_the_base_and_trains_only_adapters_decoder_and_heads(demo):
+def test_a_round_starts_from_the_base_and_trains_only_projector_adapters_decoder_and_heads(demo):
     base, later = (load_actor(demo.round(number).actor) for number in (0, 1))
     assert later.record.lineage.parent_actor == base.record.digest
-    assert later.record.interface == base.record.interface
+    assert later.record.interface.model_copy(update={"guidance": 1}) == base.record.interface
     before = base.actor.state_dict()
     changed = [name for name, value in later.actor.state_dict().items() if not torch.equal(value, before[name])]
-    parts = {"backbone", "decoder", "local_head", "relative_head", "horizon_embeddings"}
+    parts = {"projector", "backbone", "decoder", "local_head", "relative_head", "horizon_embeddings"}
     assert {name.split(".")[0] for name in changed} == parts
     assert all("lora_" in name for name in changed if name.startswith("backbone"))
 

@@ -15,10 +15,12 @@ from pave_train.presets import load_preset
 TINY = load_preset("tiny")
 VIT = "{kind: vjepa2.1, weights: random, image_size_px: 32, width: 24, layers: 1, heads: 2, mlp_width: 8}"
 TRANSFORMER = "{kind: transformer, width: 64, layers: 2, heads: 4, mlp_width: 192, state_width: 96, queries: 1}"
-LITERAL = "{output: velocity, relative: false, conditioned: false, flow_times: continuous, huber: 0}"
+LITERAL = (
+    "{output: velocity, relative: false, conditioned: false, flow_times: continuous, huber: 0, reads_visual: false}"
+)
 LIKE_THE_PAPER = TINY.changed(
     [f"encoder={VIT}", f"decoder={TRANSFORMER}", f"decoder={LITERAL}", "language={lora_dropout: 0.1, lora_rank: 4}"]
-)
+).changed(["modulated=false"])
 TEXTS = ["put the red block down", "put the blue block down"]
 TOKENIZER, PROMPT = make_tokenizer(TINY.language, TEXTS)
 B, H = 4, TINY.masks.horizon
@@ -122,11 +124,21 @@ def test_future_frames_change_no_velocity(actor, batch):
 
 
 @pytest.mark.parametrize("prompt", [(TEXTS[1], Condition.POSITIVE), (TEXTS[0], Condition.NEGATIVE)])
+@pytest.mark.parametrize("preset", [TINY.changed(["modulated=false"]), LIKE_THE_PAPER])
 def test_words_and_condition_reach_the_placeholders_but_not_the_visual_states(actor, batch, prompt):
     visual, memory = actor.eval().represent(batch.features, *prompts())
     other_visual, other_memory = actor.represent(batch.features, *prompts(*prompt))
     torch.testing.assert_close(visual, other_visual)
     assert (memory - other_memory).abs().max() > 1e-3
+
+
+@pytest.mark.parametrize("preset", [TINY])
+def test_modulated_visual_states_depend_on_the_words_and_on_their_order(actor, batch):
+    token_ids, index = prompts()
+    swapped = token_ids[:, [0, 2, 1, *range(3, token_ids.shape[1])]]
+    visual = actor.eval().represent(batch.features, token_ids, index)[0]
+    for other in (prompts(TEXTS[1]), (swapped, index)):
+        assert (actor.represent(batch.features, *other)[0] - visual).abs().max() > 1e-2
 
 
 def test_padding_changes_nothing(actor, batch):

@@ -32,7 +32,7 @@ def decoder(request):
 
 
 def context(state, **others):
-    return Context(torch.zeros(len(state), 1, 8), state, **others)
+    return Context(torch.ones(len(state), 1, 8), state, **others)
 
 
 def train(decoder, steps, draw):

@@ -7,6 +7,7 @@ from transformers import AutoModel, ResNetModel
 from pave_core.bundle import STAGES, Precision, read_manifest
 from pave_core.policy import Policy
 from pave_core.runtimes.engines import Engines
+from pave_train.bench.stand_ins import random_compact
 from pave_train.export import export_round
 from pave_train.labelling.label import label_round
 from pave_train.models.encoders import load_encoder
@@ -71,10 +72,8 @@ def test_the_examples_encoder_trains_and_is_exported_from_one_file(workspace, mo
 
 
 def test_cached_copies_differ_from_their_frames_and_the_caches_size_changes_no_result(new_workspace):
-    random = ["encoder.weights=random", "language={weights: random, tokenizer: null}", *BRIEF]
-
     def losses(name, *changes):
-        return train_actor(new_workspace(name), 0, load_preset("compact").changed([*random, *changes])).log.losses
+        return train_actor(new_workspace(name), 0, random_compact().changed([*BRIEF, *changes])).log.losses
 
     usual = losses("usual")
     assert losses("small", "cache.budget_gb=0.0002") == usual

@@ -3,12 +3,15 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
+import safetensors.numpy
 import torch
 from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from pave_core.errors import PaveError
+from pave_train.features.store import item, write_pack
 from pave_train.labelling.label import label_round
 from pave_train.results import read_actor_record
 from pave_train.training.actor import train_actor
@@ -121,7 +124,8 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_names_the_episode(workspace
     record = train_actor(workspace, 0, preset := preset.changed(["cache.frame_bits=32"]))
     episode = next(e for e in workspace.training_episodes(0)[1] if e.facts.id == record.log.episodes[1])
     for pack in workspace.features.glob(f"*/{episode.frames_key}/*"):
-        pack.write_bytes(pack.read_bytes()[:-2000] + b"\xff" * 2000)
+        stored = safetensors.numpy.load_file(pack)
+        write_pack(pack.parent, item(0, *stored["frames"].T), np.full_like(stored["rows"], 0xFF))
     with pytest.raises(PaveError, match=f"not finite at frame .* of episode {episode.facts.id}, in update"):
         train_actor(workspace, 0, preset.changed(["base.steps=20"]))
     assert read_actor_record(workspace.round(0).actor) == record

@@ -32,6 +32,7 @@ ARGUMENTS = {
     ),
     "namespace": ("", "moves the nodes, and all topics and services under pave/"),
     "twin_cameras": ("", "a folder from `pave calibrate cameras`, whose lenses and poses the twin then takes"),
+    "twin_look": ("plain", "cluttered gives the twin textures, clutter, noise, and light and cameras that vary"),
     "use_sim_time": ("false", "true runs every node on the twin's /clock"),
     "params": ("", "a ROS parameter file for the nodes' other parameters"),
 }
@@ -49,6 +50,7 @@ POLICY_ARGUMENTS = {
 
 _CHOICES = {
     **dict.fromkeys(("sim", "dry_run", "joy", "use_sim_time"), ("true", "false")),
+    "twin_look": ("plain", "cluttered"),
     "policy": ("local", "remote"),
     "precision": ("auto", "bf16", "fp32"),
     "execution": ("auto", "real_time", "wait"),
@@ -99,7 +101,8 @@ def nodes(**given: str) -> list[NodeSpec]:
         folders = {name: _absolute(arguments[name]) for name in ("bags", "evaluation")}
         processes.append(("pave_nodes", "console", {**mode, **folders, "address": arguments["console"]}))
     if arguments["sim"] == "true":
-        processes.append(("pave_sim_ros", "twin", {"cameras": _absolute(arguments["twin_cameras"])}))
+        twin = {"cameras": _absolute(arguments["twin_cameras"]), "look": arguments["twin_look"]}
+        processes.append(("pave_sim_ros", "twin", twin))
     specs = [_spec(arguments, *process) for process in processes]
     if local and not watching:
         specs.append(_policy(arguments))
@@ -122,6 +125,8 @@ def _checked(given: dict[str, str]) -> dict[str, str]:
         raise BadArgument(f"ROS domain {S1_DOMAIN} is the real S1's; set ROS_DOMAIN_ID to another for the twin")
     if arguments["use_sim_time"] == "true" and arguments["sim"] == "false":
         raise BadArgument("use_sim_time:=true needs sim:=true")
+    if arguments["twin_look"] != "plain" and arguments["sim"] == "false":
+        raise BadArgument("twin_look:= needs sim:=true")
     if arguments["twin_cameras"] and arguments["sim"] == "false":
         raise BadArgument("twin_cameras:= needs sim:=true")
     if not re.fullmatch(r"(/?[A-Za-z]\w*(/[A-Za-z]\w*)*)?", arguments["namespace"], re.ASCII):

@@ -105,4 +105,4 @@ class Gate:
         return None
 
     def _is_token(self, given: str | None) -> bool:
-        return secrets.compare_digest((given or "").encode(errors="replace"), self._token.encode())
+        return secrets.compare_digest((given or "").encode(errors="surrogatepass"), self._token.encode())

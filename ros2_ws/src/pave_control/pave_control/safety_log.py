@@ -13,7 +13,7 @@ from pydantic import AwareDatetime
 from pave_control.records import Event, Origin
 from pave_core.episode import EventKind, Platform, Source
 from pave_core.errors import PaveError, reason
-from pave_core.files import Stored, sync, validate
+from pave_core.files import Stored, from_json, sync, to_json
 
 MAX_TEXT = 2000
 """Characters of a cause or a name that a line keeps."""
@@ -59,7 +59,7 @@ def append(path: Path, entry: Entry) -> None:
     with path.open("a+b", buffering=0) as file:
         size = os.fstat(file.fileno()).st_size
         torn = size and os.pread(file.fileno(), 1, size - 1) != b"\n"
-        left = (b"\n" if torn else b"") + entry.model_dump_json().encode() + b"\n"
+        left = (b"\n" if torn else b"") + to_json(entry, indent=None).encode() + b"\n"
         while left:
             left = left[file.write(left) :]
         os.fsync(file.fileno())
@@ -72,15 +72,14 @@ def read(path: Path, damage: list[str]) -> Iterator[Entry]:
     seen = set()
     try:
         with path.open("rb") as file:
-            utf16 = file.read(2) in (b"\xff\xfe", b"\xfe\xff")
-        with path.open(encoding="utf-16" if utf16 else "utf-8-sig", errors="replace") as text:
+            encoding = json.detect_encoding(file.read(3))
+        # A byte that is no text becomes an escape that JSON lacks, so it costs its own line and no other.
+        with path.open(encoding=encoding, errors="backslashreplace") as text:
             for number, line in enumerate(iter(lambda: text.readline(_MAX_LINE_BYTES), ""), 1):
                 if not (line := line.strip("\0 \t\r\n")):
                     continue
                 try:
-                    entry = validate(Entry, json.loads(line), f"{path}: line {number}")
-                except (ValueError, RecursionError):
-                    damage.append(f"{path}: line {number}: cut short or not JSON")
+                    entry = from_json(Entry, line, f"{path}: line {number}")
                 except PaveError as error:
                     damage.append(str(error))
                 else:

@@ -17,6 +17,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
 from pave_core.errors import PaveError, reason
 
+_CHECKSUM = "checksum"
 _LOCKS: set[int] = set()
 """The descriptors by which this process holds its locks."""
 
@@ -59,20 +60,61 @@ def validate(model: type[M], data: object, origin: object, where: Callable[[Plac
         raise PaveError(f"{origin}: {'; '.join(lines)}") from None
 
 
+class DamagedFileError(PaveError):
+    """A stored file is not as it was written. A derived one can be made again."""
+
+
+def to_json(value: BaseModel, indent: int | None = 1, exclude_none: bool = False) -> str:
+    """Return the text that stores `value`. Its last key is a checksum of all the others."""
+    data = json.loads(value.model_dump_json(exclude_none=exclude_none))
+    return json.dumps(data | {_CHECKSUM: _checksum(data)}, indent=indent, ensure_ascii=False)
+
+
+def from_json(model: type[M], text: str | bytes, origin: object) -> M:
+    """Read what `to_json` wrote. A text without a checksum is from before there was one, or from another program."""
+    try:
+        data = json.loads(text)
+        stated = data.pop(_CHECKSUM, None) if isinstance(data, dict) else None
+        changed = stated is not None and stated != _checksum(data)
+    except (ValueError, RecursionError) as error:
+        raise DamagedFileError(f"{origin}: not valid JSON, or cut short ({error})") from None
+    version = data.get("format_version") if isinstance(data, dict) else None
+    if issubclass(model, Stored) and isinstance(version, int) and version > model.NEWEST_VERSION:
+        # A later release's file is refused for its version. It is not damaged, and must not be replaced.
+        return validate(model, data, origin)
+    if changed:
+        raise DamagedFileError(f"{origin}: has changed since it was written, for its {_CHECKSUM} does not fit")
+    try:
+        return validate(model, data, origin)
+    except PaveError as error:
+        raise DamagedFileError(str(error)) from None
+
+
+def _checksum(data: object) -> str:
+    """Spacing and line endings do not count. The order of keys does, since that of the cameras has a meaning."""
+    return hashlib.sha256(json.dumps(data).encode()).hexdigest()
+
+
 def read_json(model: type[M], path: Path) -> M:
     """Read a JSON file that PAVE wrote."""
     try:
-        data = json.loads(path.read_bytes())
+        text = path.read_bytes()
     except OSError as error:
         raise PaveError(f"{path}: {reason(error)}") from None
-    except (ValueError, RecursionError) as error:
-        raise PaveError(f"{path}: not valid JSON ({error})") from None
-    return validate(model, data, path)
+    return from_json(model, text, path)
+
+
+def read_derived(model: type[M], path: Path) -> M | None:
+    """Read a JSON file that can be made again. Returns None if it is missing or damaged."""
+    try:
+        return read_json(model, path) if path.is_file() else None
+    except DamagedFileError:
+        return None
 
 
 def write_json(path: Path, value: BaseModel, durable: bool = False) -> None:
     """Write `value` atomically; if `durable`, so that it also outlasts a power cut."""
-    write_text(path, value.model_dump_json(indent=1) + "\n", durable)
+    write_text(path, to_json(value) + "\n", durable)
 
 
 def write_text(path: Path, text: str, durable: bool = False) -> None:

@@ -53,6 +53,9 @@ class PromptFormat(Model):
         ids, unknown_id = encoding.ids, tokenizer.token_to_id(UNKNOWN_WORD)
         if unknown_id in ids:
             word = text[slice(*encoding.offsets[ids.index(unknown_id)])]
+            # A word of every training instruction is known only as a part of its phrases.
+            if any(word in phrase.split() for phrase in tokenizer.get_vocab()):
+                raise PaveError(f"the policy was not trained on the phrase around {word!r} in {instruction!r}")
             raise PaveError(f"the policy was not trained on the word {word!r}, in the instruction {instruction!r}")
         if len(ids) + self.placeholders > self.length:
             room = self.length - self.placeholders
