@@ -37,6 +37,6 @@ def main(
         return TwinArena(study)
 
     folder = StudyFolder(out, load_design(Study, path))
-    study = folder.design
-    assert isinstance(study, Study)
+    assert isinstance(folder.design, Study)
+    study: Study = folder.design
     jobs.work(path, folder, jobs.Asked(only, listing, tables, as_json), arena, lambda: write_tables(folder, study))

@@ -86,6 +86,13 @@ class Episode:
         """The same episode, with these edits instead of its own."""
         return Episode(self.path, edits, self._inherited, self._step_limits)
 
+    def with_step_limit(self, step_limit: int) -> Episode:
+        """The same episode, under the same key, for returns that are scaled by another step limit."""
+        other = self.with_edits(self.edits)
+        other.key = self.key
+        other.facts = self.facts.model_copy(update={"step_limit": step_limit})
+        return other
+
     def verify(self) -> None:
         """Raise `PaveError` unless all of the episode's file, with its images, is as it was written."""
         self._table(with_images=True)

@@ -88,7 +88,7 @@ def _quality(known: Sequence[tuple[Episode, Truth]], rows: Mapping[str, Mapping[
 
     own = chunks_of(Kind.ROLLOUT)
     shown = chunks_of(Kind.DEMONSTRATION)
-    lost = own.positive[own.in_lost_setback] if own else []
+    lost = own.positive[own.in_lost_setback] if own else np.zeros(0, bool)
     return Quality(
         stalls_ranked_lower=_ranked_lower(own.score[own.stalled], own.score[~own.stalled]) if own else None,
         positive_in_setbacks=float(np.mean(lost)) if len(lost) else None,

@@ -111,7 +111,7 @@ def _encode(settings: EncoderSettings, images: list[bytes]) -> tuple[Tensor, flo
     encoder = load_encoder(settings)
     pixels = torch.from_numpy(np.stack([preprocess_image(image, settings.image_size_px) for image in images]))
     started = time.process_time()
-    tokens = torch.cat([encoder(part[:, None].float()) for part in pixels.split(8)])
+    tokens = torch.cat([encoder(part[:, None].float()) for part in torch.split(pixels, 8)])
     return tokens, 1e3 * (time.process_time() - started) / len(images)
 
 

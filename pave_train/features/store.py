@@ -84,7 +84,7 @@ class Store:
 
     def _load(self, items_by_pack: Sequence[Ints]) -> None:
         """Read all packs into memory, and forget those that turn out to be damaged."""
-        sound = [(np.empty(0, np.int64), np.empty((0, self._row_bytes), np.uint8))]
+        sound: list[tuple[Ints, Rows]] = [(np.empty(0, np.int64), np.empty((0, self._row_bytes), np.uint8))]
         for path, items in zip(self._packs, items_by_pack, strict=True):
             with suppress(DamagedPackError):
                 sound.append((items, self._read(path, slice(None), items)))

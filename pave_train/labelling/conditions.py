@@ -122,7 +122,7 @@ def lost_ground(episode: Episode, value: Floats, reaction: int, horizon: int) ->
             peak = start + int(np.where(by_policy, value, -np.inf)[start:end].argmax())
             best_moment = min(peak, end - 1 - reaction) if taken_over else peak
             lost[max(start, best_moment - horizon + 2) : end] = True
-    return lost & by_policy
+    return np.asarray(lost & by_policy)
 
 
 def _lost_attempts(episode: Episode) -> Iterator[tuple[int, int, bool]]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from pave_core.arrays import Floats
 from pave_core.episode import Condition, Kind
 from pave_core.errors import PaveError
 from pave_core.files import key_of, write_json
@@ -158,6 +159,7 @@ def score(episode: Episode, critic: Critic, frames: CriticFrames, preset: Preset
     horizon = preset.masks.horizon
     raw = values(critic, frames, horizon)
     value = smoothed(raw, episode.segment, preset.labels.smoothing)
+    advantage: Floats
     if preset.critic.score == "q_minus_v":
         advantage = values(critic, frames, horizon, of_chunk=True) - raw
     else:

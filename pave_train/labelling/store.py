@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import feather
 
-from pave_core.episode import EpisodeFacts, Kind, Outcome
+from pave_core.episode import Kind, Outcome
 from pave_core.errors import PaveError
 from pave_core.files import atomic, file_digest, key_of, read_json, write_json
 from pave_train.data.dataset import Episode
@@ -40,16 +40,21 @@ def rollouts_of(episodes: Sequence[Episode]) -> list[Episode]:
 def judged_episodes(episodes: Sequence[Episode], preset: Preset) -> list[Episode]:
     """The episodes that critics are fitted on, and that they score.
 
-    Returns are scaled by the step limit, so a demonstration counts only if a rollout of its task has the same.
+    Returns are scaled by the step limit. A person is often given more time than a policy, or no limit at all, so a
+    demonstration takes the limit of its task's rollouts, and counts only if its task has some.
     """
-    limits = {(episode.facts.task, episode.facts.step_limit) for episode in rollouts_of(episodes)}
-
-    def judged(facts: EpisodeFacts) -> bool:
+    limits: dict[str, int] = {}
+    for rollout in rollouts_of(episodes):
+        limits[rollout.facts.task] = max(limits.get(rollout.facts.task, 0), rollout.facts.step_limit)
+    judged = []
+    for episode in episodes:
+        facts = episode.facts
         shown = facts.kind == Kind.DEMONSTRATION and facts.outcome == Outcome.SUCCESS
-        comparable = (facts.task, facts.step_limit) in limits
-        return facts.kind == Kind.ROLLOUT or (preset.critic.demonstrations and shown and comparable)
-
-    return [episode for episode in episodes if judged(episode.facts)]
+        if facts.kind == Kind.ROLLOUT:
+            judged.append(episode)
+        elif preset.critic.demonstrations and shown and facts.task in limits:
+            judged.append(episode.with_step_limit(limits[facts.task]))
+    return judged
 
 
 def critic_recipe(preset: Preset) -> str:

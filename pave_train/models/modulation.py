@@ -13,7 +13,7 @@ class Words(NamedTuple):
 
     embeddings: Tensor
     """[B, prompt length, width]."""
-    count: Tensor
+    spoken: Tensor
     """[B]: how many of them come before the placeholders."""
 
 
@@ -55,5 +55,5 @@ def place_codes(length: int, width: int) -> Tensor:
 def _code(words: Words) -> Tensor:
     length, width = words.embeddings.shape[1:]
     device = words.embeddings.device
-    spoken = torch.arange(length, device=device) < words.count[:, None]
+    spoken = torch.arange(length, device=device) < words.spoken[:, None]
     return (words.embeddings * place_codes(length, width).to(device) * spoken[..., None]).sum(1)

@@ -16,7 +16,7 @@ from pave_core.images import encode_jpeg
 from pave_train.data.dataset import Episode
 from pave_train.data.masks import episode_masks
 from pave_train.labelling.returns import value_targets
-from pave_train.labelling.store import read_label_rows
+from pave_train.labelling.store import judged_episodes, read_label_rows
 from pave_train.presets import Preset
 
 _BINS, _EXTREMES, _VIEW_WIDTH_PX = 10, 3, 192
@@ -47,9 +47,11 @@ class LabelAudit(NamedTuple):
 def audit_labels(folder: Path, preset: Preset, episodes: Sequence[Episode], cameras: Sequence[str]) -> LabelAudit:
     """`preset` is the one that made the labels."""
     stored = read_label_rows(folder)
-    rows = [(e, row) for e in episodes if (row := stored.get(e.facts.id)) and row["episode_key"] == e.key]
+    judged = judged_episodes(episodes, preset)
+    rows = [(e, row) for e in judged if (row := stored.get(e.facts.id)) and row["episode_key"] == e.key]
     pairs, balance = [np.empty((0, 2))], defaultdict[tuple[str, str], Counter[str]](Counter)
-    highs, lows = [], []
+    highs: list[tuple[Episode, int, float]] = []
+    lows: list[tuple[Episode, int, float]] = []
     for episode, row in rows:
         if (known := episode_masks(episode, preset.masks).value).any():
             target, kept = value_targets(episode, preset)

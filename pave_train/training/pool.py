@@ -89,7 +89,7 @@ class Pool:
         self._state = state.astype(np.float32)
         self._action = action.astype(np.float32)
         self.states_out_of_range = float(out_of_range.sum() / sum(episode.valid.sum() for episode in episodes))
-        beyond = (np.abs(action[: len(state)]) > STATE_BOUND).any(0)
+        beyond = np.asarray((np.abs(action[: len(state)]) > STATE_BOUND).any(0))
         self.actions_out_of_range = [name for name, far in zip(interface.action_names, beyond, strict=True) if far]
         """The actions that somewhere lie far outside what the base's demonstrations did."""
 

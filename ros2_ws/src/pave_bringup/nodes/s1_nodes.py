@@ -101,7 +101,7 @@ def nodes(**given: str) -> list[NodeSpec]:
         folders = {name: _absolute(arguments[name]) for name in ("bags", "evaluation")}
         processes.append(("pave_nodes", "console", {**mode, **folders, "address": arguments["console"]}))
     if arguments["sim"] == "true":
-        twin = {"cameras": _absolute(arguments["twin_cameras"]), "look": arguments["twin_look"]}
+        twin: dict[str, object] = {"cameras": _absolute(arguments["twin_cameras"]), "look": arguments["twin_look"]}
         processes.append(("pave_sim_ros", "twin", twin))
     specs = [_spec(arguments, *process) for process in processes]
     if local and not watching:
