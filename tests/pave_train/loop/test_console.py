@@ -85,8 +85,12 @@ def test_keys_a_pedal_and_a_gamepad_record_a_demonstration(console, operator_at,
     np.testing.assert_allclose(moved[[1, 2, 7, 8, 13]], 0, atol=5e-3)
 
 
-def test_a_brief_correction_is_called_too_short_to_teach(console, demo, operator_at):
-    operator = operator_at(console("--bundle", demo.round(1).bundle).url).takes_command().sets_up("rollout", round=2)
+def test_a_brief_correction_is_called_too_short_to_teach(console, demo, operator_at, tmp_path):
+    # So slow that no policy, however poor, reaches the table and causes a stop of its own.
+    crawl = tmp_path / "crawl.yaml"
+    crawl.write_text("extends: s1_demo\nlimits: {tool_speed_m_s: 0.015, tool_turn_rad_s: 0.05}")
+    server = console("--bundle", demo.round(1).bundle, "--robot", crawl)
+    operator = operator_at(server.url).takes_command().sets_up("rollout", round=2)
     page = operator.page
     operator.presses("start").sees("Policy in control")
     # On a busy computer a tap may be missed, or last a whole second.
