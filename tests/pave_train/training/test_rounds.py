@@ -41,6 +41,26 @@ def test_pave_round_goes_from_new_bags_to_a_checked_bundle_and_a_manifest(worksp
     assert all(row["critic_sha256"] == manifest["critics"][row["fold"]] for row in rows)
 
 
+def test_a_round_that_is_killed_before_its_manifest_is_still_due(workspace, preset, monkeypatch):
+    def killed(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("pave_train.rounds.write_manifest", killed)
+    with pytest.raises(KeyboardInterrupt):
+        run_round(workspace, 0, preset)
+    assert due_round(workspace, ()) == 0
+
+
+def test_a_round_warns_of_an_action_far_beyond_the_bases_demonstrations(workspace, preset, record, capsys):
+    train_actor(workspace, 0, preset)
+    assert "times as far" not in " ".join(capsys.readouterr().err.split())
+    record(workspace, "far", 90, round=1)
+    convert_new_bags(workspace)
+    label_round(workspace, 1, preset)
+    train_actor(workspace, 1, preset)
+    assert "warning: a moves over 5 times as far" in " ".join(capsys.readouterr().err.split())
+
+
 @pytest.mark.parametrize(
     ("group", "rival"),
     [("scene 7", "the evaluation episode trial"), ("tidy-layout-900000003", "the evaluation trials")],
