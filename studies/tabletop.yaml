@@ -22,7 +22,3 @@ methods:
       - "critic={value: expected, demonstrations: false, allow_one_outcome: true}"
   clone-corrections:
     changes: [conditioned=false, demonstration_share=0.5, "rollout_shares={positive: 0, negative: 0}"]
-  longer-base: {changes: [conditioned=false, demonstration_share=1]}
-  shuffled-labels: {changes: [data_use=by_source_shuffled]}
-conditions: ["null", negative]
-critics: true
