@@ -93,6 +93,17 @@ def test_a_damaged_latch_is_a_stop(state):
     assert "latch.json: not valid JSON" in Journal(state, Platform.TWIN).read_latch().stop_cause
 
 
+@pytest.mark.parametrize(("damaged", "logged"), [(True, ["stop", "reset"]), (False, ["reset"])])
+def test_a_restart_logs_the_stop_for_a_damaged_latch_and_no_stop_twice(state, make_rig, damaged, logged):
+    if damaged:
+        state.latch.write_text('{"format_version": 1, "armed": fal')
+    restarted = make_rig().controller
+    restarted.drain()
+    restarted.restore(Journal(state, Platform.TWIN).read_latch())
+    restarted.reset()
+    assert [event.kind for event in restarted.drain()] == logged
+
+
 def test_logging_does_not_wait_for_the_disk(rig, state, monkeypatch):
     disk = threading.Event()
     monkeypatch.setattr(os, "fsync", lambda _: disk.wait(60))

@@ -14,7 +14,7 @@ from pave_control.chunks import ChunkAction, ChunkExecutor
 from pave_control.clocks import Clocks
 from pave_control.episode_state import EpisodeState
 from pave_control.guard import Guard
-from pave_control.latch import Grip, Latch
+from pave_control.latch import DamagedLatch, Grip, Latch
 from pave_control.layout import Grippers
 from pave_control.motions import Home, Jog, Yield
 from pave_control.presses import Held, HeldButtons
@@ -124,6 +124,8 @@ class Controller:
         self._grip, self._orphan_id = latch.grip, latch.episode_id
         if latch.stop_cause:
             self._stop_causes.append(latch.stop_cause)
+            if isinstance(latch, DamagedLatch):  # An earlier controller has logged every other stop.
+                self._event(EventKind.STOP, self.stop_cause, Origin.CONTROLLER)
         elif latch.armed:
             self._stop_causes.append("the controller ended while the robot was armed")
             self._event(EventKind.STOP, self.stop_cause, Origin.CONTROLLER)

@@ -8,7 +8,7 @@ from collections import deque
 from functools import partial
 
 from pave_control import safety_log
-from pave_control.latch import Latch
+from pave_control.latch import DamagedLatch, Latch
 from pave_control.records import Event
 from pave_control.state_folder import StateFolder
 from pave_core.episode import Platform
@@ -48,7 +48,7 @@ class Journal:
         try:
             return read_json(Latch, self._folder.latch) if self._folder.latch.exists() else Latch()
         except PaveError as error:
-            return Latch(stop_cause=f"the stop latch cannot be read: {error}")
+            return DamagedLatch(stop_cause=f"the stop latch cannot be read: {error}")
 
     def log(self, event: Event) -> None:
         """Queue a line of the safety log."""

@@ -41,3 +41,7 @@ class Latch(Stored):
     stop_cause: str = ""
     episode_id: str = ""
     grip: Grip = Grip()
+
+
+class DamagedLatch(Latch):
+    """Stands in for a file that cannot be read, and that may have held a stop."""
