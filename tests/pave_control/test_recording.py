@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import shutil
+import tempfile
 import threading
 from collections import defaultdict
 
@@ -125,7 +126,34 @@ def test_a_bag_that_cannot_be_written_is_a_fault_until_its_episode_is_over(studi
     assert "cannot be written" in studio.recorder.fault()
     studio.rig.controller.end_episode(Outcome.INVALID, "no disk")
     studio.record(10)
+    assert "bags: the folder is gone, and cannot be made again: File exists" in studio.recorder.fault()
+    studio.folder.unlink()
     assert not studio.recorder.fault()
+
+
+def test_a_folder_that_is_deleted_stops_its_episode_and_is_made_again_for_the_next(studio):
+    studio.rig.start()
+    studio.record(2)
+    shutil.rmtree(studio.folder)
+    assert "the bag was moved or deleted" in studio.recorder.fault()
+    studio.rig.controller.end_episode(Outcome.INVALID, "no bag")
+    studio.record(10)
+    assert not studio.recorder.fault()
+    studio.rig.start()
+    studio.record(2)
+    (bag,) = studio.bags()
+    assert len(read(bag)["/pave/step"]) == 2
+
+
+def test_a_folder_whose_disk_is_gone_is_not_made_on_another(rig, tmp_path):
+    mount_point = tmp_path / "disk"
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as other_disk:
+        mount_point.symlink_to(other_disk)
+        studio = Studio(rig, mount_point / "bags")
+        mount_point.unlink()
+    mount_point.mkdir()
+    assert "the folder is gone, and so is its disk" in studio.recorder.fault()
+    assert not studio.folder.exists()
 
 
 def test_a_disk_that_does_not_sync_is_a_fault_within_a_second(studio, monkeypatch):

@@ -60,6 +60,7 @@ class Recorder:
         """Also starts to recover the bags that an earlier recorder left open. Every bag begins with `preamble`."""
         try:
             folder.mkdir(parents=True, exist_ok=True)
+            self._device = folder.stat().st_dev
         except OSError as error:
             raise PaveError(f"{folder}: cannot hold bags: {reason(error)}") from None
         self._folder, self._profile, self._store = folder, profile, store
@@ -95,6 +96,8 @@ class Recorder:
         running = [recording for recording in self._open.values() if recording.ended_stamp_ns is None]
         if running and (fault := running[-1].fault(self._steady(), self._disk.max_unsynced_ms)):
             return fault
+        if fault := self._restore_folder():
+            return fault
         least_mb = self._disk.least_free_mb * (LOW_WATER_SHARE if running else 1)
         return f"{self._folder}: the disk has less than {least_mb:g} MB free" if self.free_mb < least_mb else ""
 
@@ -126,6 +129,20 @@ class Recorder:
         self._syncer.shutdown()
         self._closer.shutdown()
         return self._collect()
+
+    def _restore_folder(self) -> str:
+        """Make the bags' folder again if it was moved or deleted. Returns why it cannot hold bags, or nothing."""
+        try:
+            if self._folder.is_dir():
+                return ""
+            # Below the mount point of a disk that was unplugged, bags would fill another disk unnoticed.
+            nearest = next(parent for parent in self._folder.absolute().parents if parent.exists())
+            if nearest.stat().st_dev != self._device:
+                return f"{self._folder}: the folder is gone, and so is its disk; mount that again"
+            self._folder.mkdir(parents=True)
+        except OSError as error:
+            return f"{self._folder}: the folder is gone, and cannot be made again: {reason(error)}"
+        return ""
 
     def _own_news(self, arrival: Arrival) -> str:
         """Follow what one of PAVE's messages says of its episode, and return that episode's id."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections import Counter
 from concurrent.futures import Executor, Future
 from typing import NamedTuple
@@ -68,6 +69,9 @@ class Recording:
 
     def fault(self, now_ns: int, max_unsynced_ms: float) -> str:
         """Why the episode is not safely recorded, or nothing."""
+        # Writes to a deleted file succeed, and are lost.
+        if self.writer is not None and not os.path.isdir(self.writer.folder):  # noqa: PTH112
+            return f"{self.writer.folder}: the bag was moved or deleted while it was being written"
         if self.writer is not None and now_ns - self._synced_ns > max_unsynced_ms * 1e6:
             return f"{self.writer.folder}: the disk is more than {max_unsynced_ms:g} ms behind"
         return self.error
