@@ -225,10 +225,15 @@ def test_another_robot_follows_a_leaders_joints(stack, pad, kind):
 
 
 def test_the_benchmark_measures_a_stack_under_load(stack):
-    done = stack.pave("bench", "control", "--seconds", 2, "--stops", 3, "--domain", 101, "--json")
+    done = stack.pave("bench", "control", "--seconds", 2, "--stops", 3, "--freezes", 2, "--json")
     assert done.returncode == 0, done.stderr
     result = json.loads(done.stdout)
     assert result["ratio"] == pytest.approx(result["baseline_jitter"]["p99_ms"] / result["jitter"]["p99_ms"], abs=0.01)
     assert result["messages"] > 3000
     assert 0 < result["stop"]["p50_ms"] <= result["stop"]["max_ms"]
     assert set(result["memory_mb"]) == {"controller", "driver", "recorder"}
+    assert set(result["freezes"]) == {"recorder", "policy", "console", "operator", "driver"}
+    for name, gaps in result["freezes"].items():
+        assert gaps["freezes"] == 2
+        assert gaps["longest_step_gap_ms"] > 0.9 * result["tick_ms"]
+        assert (gaps["longest_command_gap_ms"] is None) == (name == "driver")

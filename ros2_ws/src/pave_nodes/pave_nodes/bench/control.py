@@ -27,6 +27,7 @@ from pave_core.progress import track
 from pave_msgs.msg import Step
 from pave_nodes import graph
 from pave_nodes.bench import baseline, robot
+from pave_nodes.bench.freezes import FROZEN_NODES, Freezer, Gaps, Tally
 from pave_nodes.bench.processes import Processes
 from pave_nodes.client import Client, Refused
 from pave_nodes.polling import Polled
@@ -37,6 +38,7 @@ NODES = ("controller", "driver", "recorder")
 _WRIST, _WRIST_RAD_S = 6, 0.2
 """The joint that moves during a stop. At this speed braking takes less than one command."""
 _WARM_UP_S = 3
+_FREEZES_PER_EPISODE = 100
 
 
 class Spread(Model):
@@ -75,6 +77,8 @@ class Result(Model):
     baseline_lost: int
     memory_mb: dict[str, list[float]]
     """Each node's resident memory after every episode."""
+    freezes: dict[str, Gaps]
+    """By the node that was frozen. It is empty unless freezes were asked for."""
 
 
 class ControlBench:
@@ -84,15 +88,14 @@ class ControlBench:
         self._client, self._bags, self._profile = client, folder / "bags", robot.bench_profile()
         (folder / "bench.yaml").write_text(self._profile.model_dump_json())
         paths = {"robot": folder / "bench.yaml", "bags": self._bags, "state": folder / "state"}
-        self.processes = Processes(
-            folder, {"platform": "twin", "least_free_mb": 500, **{k: str(v) for k, v in paths.items()}}
-        )
+        parameters: dict[str, object] = {"platform": "twin", "least_free_mb": 500, "address": "127.0.0.1:0"}
+        self.processes = Processes(folder, parameters | {name: str(path) for name, path in paths.items()})
         self._unasked: list[str] = []
         self._messages = self._lost = 0
         self._began_jitter_ns, self._sent_jitter_ns = list[int](), list[int]()
 
-    def run(self, seconds: float, stops: int) -> Result:
-        """Run the baseline, then episodes for `seconds`, then the stops."""
+    def run(self, seconds: float, stops: int, freezes: int) -> Result:
+        """Run the baseline, then episodes for `seconds`, then the stops, and last the freezes of each other node."""
         client, processes = self._client, self.processes
         processes.start("robot", "bench.robot")
         processes.start("baseline", "bench.baseline")
@@ -116,6 +119,7 @@ class ControlBench:
         self._commands = Polled(client.node, JointState, robot.COMMAND_TOPIC, graph.RELIABLE)
         rng = np.random.default_rng(0)
         stops_ns = [self._stop((-1) ** i, 0.4 + rng.random() / 10) for i in track(range(stops), "Stops", stops)]
+        gaps = self._freezes(freezes) if freezes else {}
         jitter = Spread.of(self._began_jitter_ns)
         return Result(
             ratio=round(baseline_jitter.p99_ms / max(jitter.p99_ms, 0.01), 2),
@@ -129,7 +133,25 @@ class ControlBench:
             baseline_jitter=baseline_jitter,
             baseline_lost=baseline_lost,
             memory_mb=memory_mb,
+            freezes=gaps,
         )
+
+    def _freezes(self, count: int) -> dict[str, Gaps]:
+        """Freeze each node beside the controller `count` times, in recorded episodes in which the robot holds still."""
+        freezer = Freezer(self._client, self.processes)
+        for name in FROZEN_NODES:
+            if name not in NODES:
+                self.processes.start(name, f"{name}_node")
+        self._client.wait_for_nodes(*FROZEN_NODES)
+        gaps = {}
+        for name in track(FROZEN_NODES, "Freezes", len(FROZEN_NODES)):
+            tally = Tally()
+            while tally.freezes < count:
+                episode_id = self._begin()
+                freezer.freeze(name, min(count - tally.freezes, _FREEZES_PER_EPISODE), tally)
+                self._finish(episode_id)
+            gaps[name] = tally.summary(self._profile.period_ns)
+        return gaps
 
     def _episode(self, seconds: float) -> None:
         episode_id, began_ns, sent_ns = self._begin(), list[int](), list[int]()
@@ -162,10 +184,10 @@ class ControlBench:
         self.processes.check()
         self._client.insist("arm")
         episode_id = self._client.insist("start_episode", kind="demonstration", instruction="sway").episode_id
-        self._client.call("take_over")
         return str(episode_id)
 
     def _follow(self, form: Form, path: Callable[[float], Floats], seconds: float) -> None:
+        self._client.call("take_over")
         started_s = time.monotonic()
         while (time_s := time.monotonic() - started_s) < seconds:
             self._steering.send(form, path(time_s))

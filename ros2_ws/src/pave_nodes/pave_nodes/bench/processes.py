@@ -30,6 +30,10 @@ class Processes:
             if process.poll() is not None:
                 raise PaveError(f"the {name} ended: {(self._folder / f'{name}.log').read_text()[-500:].strip()}")
 
+    def signal(self, name: str, number: int) -> None:
+        """Send a signal to one of them."""
+        self._running[name].send_signal(number)
+
     def memory_mb(self, name: str) -> float:
         """A process's resident memory."""
         pages = int(Path(f"/proc/{self._running[name].pid}/statm").read_text().split()[1])

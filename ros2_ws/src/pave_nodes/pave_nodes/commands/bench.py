@@ -14,6 +14,7 @@ from pave_core.commands.options import AsJson
 from pave_core.errors import PaveError
 from pave_core.isolation import stay_on_this_computer
 from pave_nodes.bench.control import ControlBench, Result, Spread
+from pave_nodes.bench.freezes import Gaps
 from pave_nodes.client import connect
 
 app = typer.Typer(add_completion=False)
@@ -23,6 +24,7 @@ app = typer.Typer(add_completion=False)
 def control(
     seconds: Annotated[int, typer.Option(min=1, max=86_400, help="Of episodes; 1800 shows memory.")] = 60,
     stops: Annotated[int, typer.Option(min=1, max=10_000, help="Stop requests to time.")] = 100,
+    freezes: Annotated[int, typer.Option(min=0, max=100_000, help="Of each other node; 1000 take 20 minutes.")] = 0,
     folder: Annotated[Path | None, typer.Option(help="On the disk to record to. Default: the temporary one.")] = None,
     domain: Annotated[int, typer.Option(min=0, max=101, help="A ROS domain that nothing else uses.")] = 101,
     as_json: AsJson = False,
@@ -35,7 +37,7 @@ def control(
     with tempfile.TemporaryDirectory(prefix="pave-bench-", dir=folder) as scratch, connect("pave_bench") as client:
         bench = ControlBench(client, Path(scratch))
         try:
-            result = bench.run(seconds, stops)
+            result = bench.run(seconds, stops, freezes)
         finally:
             bench.processes.end()
     print(result.model_dump_json() if as_json else _table(result))
@@ -57,4 +59,13 @@ def _table(result: Result) -> str:
         row("Baseline's jitter", result.baseline_jitter, f"; {result.baseline_lost} messages lost"),
         f"{'Ratio of p99 jitter':<22}{result.ratio:g} (above 1 is better)",
     ]
+    lines += [_freeze_row(name, gaps, result.tick_ms) for name, gaps in result.freezes.items()]
     return "\n".join(lines)
+
+
+def _freeze_row(name: str, gaps: Gaps, tick_ms: float) -> str:
+    row = f"{f'Frozen {name}':<22}{gaps.freezes} times: steps at most {gaps.longest_step_gap_ms:.1f} ms apart"
+    row += f", {gaps.late_steps} over {2 * tick_ms:.1f} ms (aim: none)"
+    if gaps.longest_command_gap_ms is not None:
+        row += f"; commands at most {gaps.longest_command_gap_ms:.1f} ms apart"
+    return row
