@@ -10,15 +10,12 @@ import subprocess
 import sys
 import time
 import warnings
-from contextlib import ExitStack
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import rclpy
 import yaml
-from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import Joy
 
 from pave_control import safety_log
@@ -62,10 +59,17 @@ class Stack:
         self.processes, self.specs = {}, {}
         self.extra_words, self.wrappers, self.environment = {}, {}, {"PYTHONFAULTHANDLER": "1"}
         """By node: more ROS arguments, and a command to run it under. For all: more variables."""
-        self.node_list, self.cleanup = node_list, ExitStack()
+        self.outputs = {}
+        """By node: the file that gets what it prints."""
+        self.node_list = node_list
 
     def launch(self, bundle="", robot="s1_demo", patience_ms=PATIENT_MS, step_limit=2000, limits=None, **options):
-        """`options` are launch arguments, or else parameters."""
+        """`options` are launch arguments, or else parameters.
+
+        With `shipped_timeouts` the nodes keep their own, and without `start` only their files are written.
+        """
+        start = options.pop("start", True)
+        shipped_timeouts = options.pop("shipped_timeouts", False)
         profile = load_profile(robot).model_dump(mode="json")
         streams = [*profile["cameras"].values(), *profile["state"], *profile["action"], *profile["posture"]]
         for stream in filter(None, [*streams, profile["chassis"], *profile["driver"]["fault_topics"][:1]]):
@@ -84,9 +88,12 @@ class Stack:
         if not bundle and "evaluation" not in self.arguments:
             self.arguments.setdefault("policy", "remote")
         timeouts = dict.fromkeys([f"{what}_timeout_ms" for what in ("operator", "step", "node", "page")], patience_ms)
+        if shipped_timeouts:
+            timeouts = {}
         parameters = {**timeouts, "max_unsynced_ms": 60_000, "least_free_mb": 10, "camera_rate_hz": 15, **options}
         self.arguments["params"].write_text(yaml.safe_dump({"/**": {"ros__parameters": parameters}}))
-        self.add("nodes")
+        if start:
+            self.add("nodes")
         return self.client
 
     def add(self, node_list, only=None, **arguments):
@@ -102,7 +109,9 @@ class Stack:
             command += [word for file in spec.parameter_files for word in ("--params-file", file)]
             command += [word for key, value in spec.parameters.items() for word in ("-p", f"{key}:={value}")]
             command += ["-r", f"__ns:={spec.namespace}", *self.extra_words.get(name, ())]
-            self.processes[name] = subprocess.Popen(command, env=os.environ | spec.environment | self.environment)
+            environment = os.environ | spec.environment | self.environment
+            output = self.outputs.get(name)
+            self.processes[name] = subprocess.Popen(command, env=environment, stdout=output, stderr=output)
 
     def ready(self, *names):
         """Wait for the heartbeats of the present processes."""
@@ -139,11 +148,6 @@ class Stack:
     def restart(self, name):
         """Kill a node, if that has not been done, and start it anew."""
         self.kill(name)
-        # In Fast DDS, a process that inherits a killed one's shared-memory port is deaf to quiet publishers for half
-        # a minute. So something else inherits it.
-        rclpy.init(context=(context := rclpy.Context()), args=[], signal_handler_options=SignalHandlerOptions.NO)
-        self.cleanup.callback(context.shutdown)
-        self.cleanup.callback(rclpy.create_node(f"heir_of_{name}", context=context).destroy_node)
         self.start(name)
         self.ready(name)
 
@@ -274,10 +278,9 @@ def stack(tmp_path, node_list, namespace):
             yield stack
             for process in stack.processes.values():
                 process.send_signal(signal.SIGCONT)
-            stack.interrupt()  # Killed processes would leave DDS's shared memory behind.
+            stack.interrupt()  # The driver ends its SDK, and the twin its helpers.
         finally:
             stack.kill()
-            stack.cleanup.close()
 
 
 @pytest.fixture

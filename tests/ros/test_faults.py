@@ -3,11 +3,9 @@
 Each time the twin comes to rest, the cause is in the safety log, and the bag converts with the right masks.
 """
 
-import platform
 import shutil
 import signal
 import subprocess
-import time
 from collections import deque
 from pathlib import Path
 
@@ -52,29 +50,12 @@ def check_masks(episode, known_outcome=False):
     assert episode.value_mask == [known_outcome and each for each in valid]
 
 
-def freeze_while_idle(process):
-    """A node that is lost while it holds a lock in Fast DDS's shared memory can stall the others for a second.
-
-    The robot then stops too, but for the stall, and this test is about the cause. So no thread may be caught at work.
-    """
-    futex, wakes = {"x86_64": "202", "aarch64": "98"}[platform.machine()], (1, 5, 10)
-    for _ in range(50):
-        process.send_signal(signal.SIGSTOP)
-        time.sleep(0.005)
-        calls = [path.read_text().split() for path in Path(f"/proc/{process.pid}/task").glob("*/syscall")]
-        if not any(c[0] in ("running", "-1") or (c[0] == futex and int(c[2], 16) & 0x7F in wakes) for c in calls):
-            return
-        process.send_signal(signal.SIGCONT)
-        time.sleep(0.023)
-
-
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "frozen"])
 def test_each_node_is_lost_in_mid_episode(stack, bundle, crawl, pad, how):
     client = stack.launch(bundle, patience_ms=PATIENCE_MS, limits=crawl, teleop="gamepad")
     episodes = {}
     for name in ("operator", "policy", "recorder", "driver", "controller"):
         episode_id = episodes[name] = under_way(stack)
-        freeze_while_idle(stack.processes[name])
         stack.processes[name].send_signal(how)
         stop = stack.logged_stop(episode_id, "steps ceased" if name == "controller" else f"the {name} has gone silent")
         assert (stop.source, stop.policy_id) == (
@@ -93,8 +74,7 @@ def test_each_node_is_lost_in_mid_episode(stack, bundle, crawl, pad, how):
             stack.processes[name].send_signal(signal.SIGCONT)
         if name == "controller":
             stack.logged_stop(episode_id, "ended while the robot was armed" if how == signal.SIGKILL else "missed its")
-        # Fast DDS may hold up a thawed node's reliable topics until its next heartbeat, every 3 s.
-        client.pause(1 if how == signal.SIGKILL else 3.5)
+        client.pause(1)
         with pytest.raises(Refused, match="the robot is stopped"):
             client.call("arm")
         stack.is_at(at_rest)

@@ -22,6 +22,7 @@ from pave_core.errors import PaveError
 from pave_core.files import validate
 from pave_core.observation import Message, stamp_ns
 from pave_core.profile import Profile
+from pave_core.transport import udp_only
 from pave_msgs import msg
 from pave_nodes import graph
 from pave_nodes.parameters import Mode, Setup
@@ -135,13 +136,14 @@ class Client:
 def connect(name: str, namespace: str = "", timeout_s: float = 60) -> Iterator[Client]:
     """A client on a node of its own. Ctrl-C and SIGTERM raise `KeyboardInterrupt` from a wait, with ROS still up."""
     with ExitStack() as cleanup:
-        rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
-        cleanup.callback(rclpy.shutdown)
-        try:
-            node = Node(name, namespace=namespace)
-        except InvalidNamespaceException:
-            raise PaveError(f"{namespace!r} is not a ROS namespace") from None
-        cleanup.callback(node.destroy_node)
+        with udp_only(rclpy.get_rmw_implementation_identifier()):
+            rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
+            cleanup.callback(rclpy.shutdown)
+            try:
+                node = Node(name, namespace=namespace)
+            except InvalidNamespaceException:
+                raise PaveError(f"{namespace!r} is not a ROS namespace") from None
+            cleanup.callback(node.destroy_node)
         executor = SingleThreadedExecutor()
         executor.add_node(node)
         cleanup.callback(executor.shutdown)

@@ -146,4 +146,4 @@ class ControllerNode:
 
 def main() -> None:
     """Run the node."""
-    running.run("pave_controller", ControllerNode)
+    running.run("pave_controller", ControllerNode, stops_robot=True)

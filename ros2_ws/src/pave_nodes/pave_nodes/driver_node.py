@@ -143,4 +143,4 @@ class DriverNode:
 
 def main() -> None:
     """Run the node."""
-    running.run("pave_driver", DriverNode)
+    running.run("pave_driver", DriverNode, stops_robot=True)

@@ -159,4 +159,4 @@ class OperatorNode:
 
 def main() -> None:
     """Run the node."""
-    running.run("pave_operator", OperatorNode)
+    running.run("pave_operator", OperatorNode, stops_robot=True)

@@ -6,8 +6,10 @@ import faulthandler
 import gc
 import os
 import signal
+import stat
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Protocol
 
 import rclpy
@@ -17,6 +19,7 @@ from rclpy.signals import SignalHandlerOptions
 
 from pave_core.errors import PaveError
 from pave_core.interrupts import noted_interrupts
+from pave_core.transport import udp_only
 from pave_nodes import parameters
 
 TEARDOWN_S = 10
@@ -46,12 +49,27 @@ def end_soon() -> None:
     signal.alarm(TEARDOWN_S)
 
 
-def run(name: str, build: Callable[[Node], Program]) -> None:
-    """Run a node until Ctrl-C, SIGTERM or a closed terminal. A `PaveError` ends it with its message and status 1."""
+def run(name: str, build: Callable[[Node], Program], stops_robot: bool = False) -> None:
+    """Run a node until Ctrl-C, SIGTERM or a closed terminal. A `PaveError` ends it with its message and status 1.
+
+    A node that `stops_robot` must never wait for its log: it drops the lines that nobody reads, and writes no file.
+    """
     # rclpy's own handler shuts ROS down under a running callback, which could cut a bag or a last stop.
     signals = noted_interrupts()
-    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
-    node = Node(name)
+    arguments = list(sys.argv)
+    if stops_robot:
+        _never_wait_for_output()
+        arguments += ["--ros-args", "--disable-external-lib-logs"]
+    try:
+        with udp_only(rclpy.get_rmw_implementation_identifier()):
+            rclpy.init(args=arguments, signal_handler_options=SignalHandlerOptions.NO)
+            node = Node(name)
+        _spin(node, build, signals)
+    except PaveError as error:
+        sys.exit(f"{name}: {error}")
+
+
+def _spin(node: Node, build: Callable[[Node], Program], signals: list[int]) -> None:
     # The multi-threaded executor starves timers when messages are many.
     executor = SingleThreadedExecutor()
     executor.add_node(node)
@@ -63,10 +81,19 @@ def run(name: str, build: Callable[[Node], Program]) -> None:
                 executor.spin_once()
         finally:
             program.close()
-    except PaveError as error:
-        sys.exit(f"{name}: {error}")
     finally:
         end_soon()
         executor.shutdown()
         node.destroy_node()
         rclpy.shutdown()
+
+
+def _never_wait_for_output() -> None:
+    """A paused terminal, a stalled ssh session or a frozen launcher would otherwise block the next line of the log."""
+    for descriptor in (1, 2):
+        with suppress(OSError):
+            if os.isatty(descriptor) or stat.S_ISFIFO(os.fstat(descriptor).st_mode):
+                # It is opened anew, because the shell and the other nodes share the flags of the inherited one.
+                own = os.open(f"/proc/self/fd/{descriptor}", os.O_WRONLY | os.O_NONBLOCK | os.O_NOCTTY)
+                os.dup2(own, descriptor)
+                os.close(own)

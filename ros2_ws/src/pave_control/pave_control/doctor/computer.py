@@ -14,6 +14,7 @@ from pave_control.calibration.teaching import unreachable_starts
 from pave_control.doctor.findings import Finding, Patient, Verdict, judged, tried
 from pave_control.layout import limits_of
 from pave_control.recorder import DiskLimits
+from pave_core import transport
 from pave_core.bundle import read_manifest
 from pave_core.cameras import read_cameras
 from pave_core.episode import Platform
@@ -71,6 +72,7 @@ def _robot(patient: Patient) -> Iterator[Finding]:
     slow = "it is not allowed" if os.geteuid() != 0 and not resource.getrlimit(resource.RLIMIT_RTPRIO)[0] else ""
     remedy = "give this user `rtprio 20` in /etc/security/limits.conf, and log in again"
     yield judged("real-time priority", slow, remedy, "allowed", Verdict.WARNING)
+    yield _socket_buffers()
     if real:
         yield _workspace(profile)
         fault = commissioning.objection(state.commissioning, profile)
@@ -84,6 +86,14 @@ def _robot(patient: Patient) -> Iterator[Finding]:
         fault = f"there is none of {missing}" if missing else ""
         remedy = "no policy needs it; `pave calibrate cameras`"
         yield judged("camera calibration", fault, remedy, "every camera has one", Verdict.WARNING)
+
+
+def _socket_buffers() -> Finding:
+    granted_bytes = min(transport.largest_buffer_bytes(direction) for direction in ("rmem", "wmem"))
+    detail = f"Linux grants {granted_bytes // 1024} kB"
+    fault = f"{detail}, so a short delay loses messages" if granted_bytes < transport.BUFFER_BYTES else ""
+    remedy = f"sudo sysctl -w net.core.rmem_max={transport.BUFFER_BYTES} net.core.wmem_max={transport.BUFFER_BYTES}"
+    return judged("socket buffers", fault, remedy, detail, Verdict.WARNING)
 
 
 def _workspace(profile: Profile) -> Finding:

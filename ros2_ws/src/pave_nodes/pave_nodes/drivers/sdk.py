@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import rclpy
 from rclpy.node import Node
 
 from pave_control.layout import Grippers
@@ -39,10 +40,15 @@ class _Process:
     def __init__(self, rate_hz: float) -> None:
         self._socket, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._socket.setblocking(False)
-        settings = json.dumps({"socket": theirs.fileno(), "rate_hz": rate_hz, "node_name": SDK_NODE})
+        settings = {
+            "socket": theirs.fileno(),
+            "rate_hz": rate_hz,
+            "node_name": SDK_NODE,
+            "middleware": rclpy.get_rmw_implementation_identifier(),
+        }
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, Path(__file__).with_name("sdk_process.py"), settings],
+                [sys.executable, Path(__file__).with_name("sdk_process.py"), json.dumps(settings)],
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.PIPE,  # Never closed: the SDK takes the end of its input for "yes, seize control".
                 env={"ROBOT_TYPE": "S1", **os.environ},

@@ -11,6 +11,8 @@ import time
 from contextlib import suppress
 from typing import Any, NoReturn
 
+from pave_core.transport import udp_only
+
 PARTS = ["astribot_arm_left", "astribot_gripper_left", "astribot_arm_right", "astribot_gripper_right"]
 
 
@@ -56,10 +58,13 @@ def main() -> None:
     sys.path.pop(0)  # This folder's modules must not shadow the SDK's.
     sys.stdin = _NoAnswer(driver)
     try:
-        from astribot_sdk.core.astribot_api.astribot_client import Astribot
+        # Every command passes through this process, so no other may be able to stall it.
+        with udp_only(settings["middleware"]):
+            from astribot_sdk.core.astribot_api.astribot_client import Astribot
 
-        # With high_control_rights it would seize the robot unasked.
-        _serve(driver, Astribot(freq=settings["rate_hz"], high_control_rights=False, node_name=settings["node_name"]))
+            # With high_control_rights it would seize the robot unasked.
+            robot = Astribot(freq=settings["rate_hz"], high_control_rights=False, node_name=settings["node_name"])
+        _serve(driver, robot)
     except ImportError as error:
         _end(driver, f"the Astribot SDK cannot be imported ({error}); source its env.sh before the launch")
     except BaseException as error:

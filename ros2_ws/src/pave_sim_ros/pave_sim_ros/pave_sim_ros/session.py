@@ -14,6 +14,7 @@ from rclpy.signals import SignalHandlerOptions
 
 from pave_core.errors import PaveError
 from pave_core.isolation import check_twin_domain, stay_on_this_computer
+from pave_core.transport import udp_only
 
 _LINGER_S = 0.7
 """Ctrl-C reaches every node at once, but a robot does not vanish while its driver brakes."""
@@ -25,11 +26,13 @@ def run_locally(name: str, build: Callable[[Node], object]) -> None:
     ends_s = [float("inf")]
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: ends_s.append(time.monotonic() + _LINGER_S))
-    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     try:
-        check_twin_domain(rclpy.get_default_context().get_domain_id())
+        with udp_only(rclpy.get_rmw_implementation_identifier()):
+            rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+            check_twin_domain(rclpy.get_default_context().get_domain_id())
+            node = Node(name)
         executor = SingleThreadedExecutor()
-        executor.add_node(node := Node(name))
+        executor.add_node(node)
         try:
             build(node)
             while time.monotonic() < min(ends_s):
@@ -39,4 +42,4 @@ def run_locally(name: str, build: Callable[[Node], object]) -> None:
     except PaveError as error:
         sys.exit(f"{name}: {error}")
     finally:
-        rclpy.shutdown()
+        rclpy.try_shutdown()
