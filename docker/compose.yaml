@@ -1,7 +1,7 @@
 # docker compose -f docker/compose.yaml run --rm SERVICE [COMMAND]. docs/install.md explains it.
 name: pave
 
-# As root, a container's files would not be yours, and Fast DDS's shared memory would not reach the host's nodes.
+# As root, a container's files would not be yours.
 x-user: &user ${PAVE_USER:-1000:1000}
 
 x-home: &home
@@ -11,7 +11,9 @@ x-home: &home
 x-robot: &robot
   profiles: [robot]
   user: *user
-  # DDS needs the host's network and shared memory, and commissioning must see the driver's process.
+  # A Jetson's GPU belongs to the first, and gamepads to the host's group `input`, whose number differs between hosts.
+  group_add: [video, "${PAVE_INPUT_GROUP:-44}"]
+  # DDS needs the host's network, and commissioning must see the driver's process.
   network_mode: host
   ipc: host
   pid: host

@@ -12,6 +12,9 @@ import time
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+# Humble always checks the types of a message's fields. Jazzy does so only if this is set before a message is imported.
+os.environ["ROS_PYTHON_CHECK_FIELDS"] = "1"
+
 # These tests share two cores with the twin, and wait for what happens, never for a time.
 PATIENCE_MS = 60_000
 KEYS = dict(zip(("arm", "home", "start", "success", "failure", "discard", "resume", "reset"), "12345678", strict=True))

@@ -16,6 +16,8 @@
   <exec_depend>pave_nodes</exec_depend>
   <exec_depend>python3-yaml</exec_depend>
   <exec_depend>ros2launch</exec_depend>
+  <!-- Humble's `ros2 bag` cannot open MCAP without it. -->
+  <exec_depend>rosbag2_storage_mcap</exec_depend>
 
   <export>
     <build_type>ament_cmake</build_type>
