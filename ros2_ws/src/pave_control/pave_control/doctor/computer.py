@@ -11,6 +11,7 @@ from pathlib import Path
 from pave_control import commissioning
 from pave_control.calibration.delays import Delays
 from pave_control.calibration.teaching import unreachable_starts
+from pave_control.doctor import gpu
 from pave_control.doctor.findings import Finding, Patient, Verdict, judged, tried
 from pave_control.layout import limits_of
 from pave_control.recorder import DiskLimits
@@ -22,8 +23,6 @@ from pave_core.errors import PaveError
 from pave_core.files import read_json
 from pave_core.profile import Profile, load_profile
 from pave_core.runtimes import has_nvidia_gpu
-from pave_core.runtimes.cuda import Gpu
-from pave_core.runtimes.engines import library
 
 _DAY_GB, _WORKSPACE_GB = 200, 300
 """Eight hours of the S1's topics; and a dataset, the default feature cache and a few rounds at full size."""
@@ -32,11 +31,7 @@ _DAY_GB, _WORKSPACE_GB = 200, 300
 def checks(patient: Patient) -> Iterator[Finding]:
     """Without a GPU, the twin and `tiny` still work."""
     if has_nvidia_gpu():
-        yield tried("GPU", lambda: str(Gpu()), "install NVIDIA's driver, and see that `nvidia-smi` runs")
-        needed = Verdict.FAILED if patient.on_robot else Verdict.WARNING
-        yield tried(
-            "TensorRT", lambda: str(library()[0].__version__), "docs/deployment.md says which to install", needed
-        )
+        yield from gpu.checks(without_tensorrt=Verdict.FAILED if patient.on_robot else Verdict.WARNING)
     else:
         remedy = (
             "the full-size policy needs one, here or through policy:=remote" if patient.on_robot else "train on a GPU"
