@@ -11,4 +11,5 @@ setup(
         ("share/ament_index/resource_index/packages", ["resource/pave_sim"]),
         ("share/pave_sim", ["package.xml"]),
     ],
+    entry_points={"pave.twin": ["profile = pave_sim.task:profile_for"]},
 )

@@ -16,8 +16,16 @@ FRAME = "chassis"
 DOMAIN = 25
 """The ROS domain of a real S1."""
 CAMERA_SERVICE = "/astribot_camera_control"
+JOY_NODE = "joy_node"
+"""The S1's own, which opens /dev/input/js0."""
 CONTROL_RIGHTS_SERVICE = "/astribot/control_rights"
 """Served by whoever controls the robot. Any call makes that owner stop and let go, so only look whether it exists."""
+SDK_EXIT_SERVICE = "/simu_real_switch_service"
+"""Served by every instance of the SDK, with or without the rights. Any call ends its process."""
+WEB_CONTROLLER = "/web_astribot_"
+"""The start of the name of the vendor's web controller, which is an instance of the SDK. Its PID follows."""
+PART_NODE = "/robotics_library_astribot_"
+"""The start of the names of the nodes that the SDK makes, one for each part."""
 
 
 class Link(NamedTuple):

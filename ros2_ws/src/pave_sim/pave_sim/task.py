@@ -135,6 +135,12 @@ def load_task(name: str) -> Task:
     return _from_file(path, file_digest(path))
 
 
+def profile_for(profile: Profile, name: str) -> Profile:
+    """The profile with this task and no other, so that a request which names no task means this one."""
+    settings = load_task(name).in_profile(profile).tasks[name]
+    return profile.model_copy(update={"tasks": {name: settings}})
+
+
 def task_key(name: str) -> dict[str, str]:
     """What a task adds to a hash of its results: its file's contents and its bodies. A built-in one adds nothing."""
     if name in _BUILT_IN:

@@ -92,6 +92,11 @@ class Twin:
         self._servo_target = self.target.copy()
         self._servo_target[_GRIPPERS] = np.interp(joints[_GRIPPERS], model.GRIPPER_VALUES, model.FINGER_SLIDE_M)
 
+    def command_posture(self, part: str, joints: Floats) -> None:
+        """Set the target of the torso's or the head's servos."""
+        for name, target_rad in zip(s1.part_joints(part), joints, strict=True):
+            self.data.actuator(name).ctrl = target_rad
+
     def push(self, offset_rad: Floats, duration_ns: int) -> None:
         """Disturb the arms below the driver: for a while they settle `offset_rad` [2, 7] away from their target."""
         self._push = np.pad(offset_rad, ((0, 0), (0, 1))).ravel()
@@ -167,6 +172,12 @@ class Twin:
         pairs = self.data.contact.geom
         neighbours = set(pairs[(self.model.geom_bodyid[pairs] == self.model.body(body).id).any(1)].ravel().tolist())
         return len(neighbours & self._fingers[0]), len(neighbours & self._fingers[1])
+
+    def gripped(self) -> list[str]:
+        """The names of the free bodies that both fingers of a gripper touch."""
+        free = self.model.jnt_bodyid[self.model.jnt_type == mujoco.mjtJoint.mjJNT_FREE]
+        names = [self.model.body(body).name for body in free]
+        return [name for name in names if name and 2 in self.touching(name)]
 
     def scene(self) -> Scene:
         """The true state of the table."""

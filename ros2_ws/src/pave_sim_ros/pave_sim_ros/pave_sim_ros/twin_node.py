@@ -28,14 +28,13 @@ from pave_core.observation import in_space
 from pave_core.profile import load_profile
 from pave_msgs.msg import OperatorTarget
 from pave_msgs.srv import JudgeTwin, ResetTwin, SpoilTwin
-from pave_sim import tabletop
 from pave_sim.look import Look
-from pave_sim.tabletop_operator import ScriptedOperator
-from pave_sim.task import Judge
+from pave_sim.task import TABLETOP, Judge, profile_for
 from pave_sim.twin import Twin
 from pave_sim.variation import Variation
 from pave_sim_ros.link import BEST_EFFORT, Link
 from pave_sim_ros.session import run_locally
+from pave_sim_ros.web_controller import WebController
 
 _CONTROL_CODES, _DEVICE_CODES = "/astribot_error_code/control_driver", "/astribot_error_code/device_driver"
 _CONTROL_NORMAL, _DEVICE_NORMAL, _E_STOP = 13000000, 12000000, 12200100
@@ -51,9 +50,9 @@ class TwinNode:
 
     def __init__(self, node: Node) -> None:
         self._node = node
-        self._profile = profile = load_profile(
-            str(self._parameter("robot", "s1", "a built-in robot profile, or a path"))
-        )
+        robot = str(self._parameter("robot", "s1", "a built-in robot profile, or a path"))
+        task = str(self._parameter("twin_task", TABLETOP, "a built-in task, or one in the folder PAVE_TASKS"))
+        self._profile = profile = profile_for(load_profile(robot), task)
         joint_rate_hz = self._number("joint_rate_hz", 50, "of the joint topics; a real S1's is 250")
         camera_rate_hz = self._number("camera_rate_hz", 30, "of the cameras")
         self._simulated = bool(node.get_parameter("use_sim_time").value)
@@ -66,14 +65,16 @@ class TwinNode:
         look = str(self._parameter("look", "plain", "of the table: plain or cluttered"))
         if look not in (looks := [each.value for each in Look]):
             raise PaveError(f"the twin has no look {look!r}; {choices_hint(look, looks)}")
-        self._twin = Twin(profile, cameras=cameras, look=Look(look))
+        self._twin = Twin(profile, task, cameras=cameras, look=Look(look))
         # The operator steps from the measured pose, which here is older than in lock step. Its steps make up for that.
         lag_s = 1 / joint_rate_hz + (1 / profile.driver.rate_hz if profile.driver else 0)
-        self._operator = ScriptedOperator(profile.model_copy(update={"rate_hz": 1 / (1 / profile.rate_hz + lag_s)}))
+        slower = profile.model_copy(update={"rate_hz": 1 / (1 / profile.rate_hz + lag_s)})
+        self._operator = self._twin.task.operator(slower)
         self._twin.jpeg(next(iter(profile.cameras)))  # The first image starts OpenGL, which is slow and may fail.
         self._judge, self._succeeded = Judge(profile.rate_hz), False
         self._operating = self._e_stopped = self._swapped = False
         self._owner, self._rolled_m = None, 0.0
+        self._web_controllers: dict[str, WebController] = {}
         self._time_ns, self._commanded_ns = self._now_ns(), -_QUIET_NS
 
         self._link = link = Link(node, self._now_ns)
@@ -83,6 +84,7 @@ class TwinNode:
             link.offer(RobotJointState, s1.part_topic(part, "joint_space_states"), BEST_EFFORT)
         for part in s1.COMMANDED_PARTS:
             link.offer(RobotJointState, s1.part_topic(part, "joint_space_command_recv"))
+        for part in s1.PARTS:
             link.listen(RobotJointController, s1.part_topic(part, "joint_space_command"), partial(self._obey, part))
         for topic in (_CONTROL_CODES, _DEVICE_CODES):
             link.offer(Int32MultiArray, topic)
@@ -134,6 +136,8 @@ class TwinNode:
         if message.mode != s1.POSITION_MODE or not sound:
             warning = f"{part}: ignored a command that is not {size} finite positions in mode {s1.POSITION_MODE}"
             self._node.get_logger().warning(warning, throttle_duration_sec=1)
+        elif part not in s1.COMMANDED_PARTS:
+            self._twin.command_posture(part, positions)
         else:
             target = self._twin.target.copy()
             target[s1.COMMANDED_PARTS[self._wired(part)]] = positions
@@ -151,7 +155,7 @@ class TwinNode:
                 link.publish(topic, RobotJointState(header=header, position=self._twin.target[joints].tolist()))
         if self._operating:
             state = in_space(self._profile, self._twin.joints(), self._twin.posture())
-            target = self._operator.action(tabletop.look(self._twin), state)
+            target = self._operator.action(self._twin.scene(), state)
             self._targets.publish(OperatorTarget(header=_header(self._time_ns, s1.FRAME), target=target.tolist()))
 
     def _publish_images(self) -> None:
@@ -180,16 +184,16 @@ class TwinNode:
         self._advance()
         if self._time_ns - self._commanded_ns < _QUIET_NS:
             return ResetTwin.Response(message="commands are still coming; reset the controller first")
-        layout = tabletop.draw_layout(request.seed)
+        layout = self._twin.task.draw_layout(request.seed)
         self._twin.looks.vary(Variation.NONE, request.seed)
         self._twin.reset(layout)
         self._judge, self._succeeded = Judge(self._profile.rate_hz), False
-        return ResetTwin.Response(success=True, task=tabletop.NAME, instruction=layout.instruction)
+        return ResetTwin.Response(success=True, task=self._twin.task.name, instruction=layout.instruction)
 
     def _on_judge(self, _: JudgeTwin.Request, response: JudgeTwin.Response) -> JudgeTwin.Response:
-        twin, scene = self._twin, tabletop.look(self._twin)
+        twin, scene = self._twin, self._twin.scene()
         response.succeeded, response.hopeless = bool(self._succeeded), scene.hopeless()
-        response.gripped = [block for block, fingers in scene.touching.items() if 2 in fingers]
+        response.gripped = twin.gripped()
         response.table_force_n, response.arm_speed_rad_s = twin.table_force_n(), twin.arm_speed_rad_s()
         response.joints = twin.joints().tolist()
         return response
@@ -206,6 +210,10 @@ class TwinNode:
             self._publish_codes()
         elif fault == "other_owner":
             self._owner = self._owner or self._node.create_service(RawRequest, s1.CONTROL_RIGHTS_SERVICE, self._let_go)
+        elif fault in ("web_controller", "nameless_owner"):
+            if fault not in self._web_controllers:
+                self._web_controllers[fault] = WebController(nameless=fault == "nameless_owner")
+            self._web_controllers[fault].hold_rights(True)
         elif fault == "lost_link":
             self._link.lost = True
         elif fault == "drift":
@@ -230,6 +238,8 @@ class TwinNode:
         if self._owner is not None:
             self._node.destroy_service(self._owner)
         self._owner = None
+        for controller in self._web_controllers.values():
+            controller.hold_rights(False)
 
     def _on_scripted_operator(self, request: SetBool.Request, _: SetBool.Response) -> SetBool.Response:
         if request.data and self._profile.space != "tool":
