@@ -6,13 +6,13 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from importlib.util import find_spec
 
 import numpy as np
 import rclpy
 
 from pave_control.calibration.capture import Capture
 from pave_control.calibration.views import compare_views, views_folder
+from pave_control.doctor import devices
 from pave_control.doctor.findings import Finding, Patient, Verdict, judged
 from pave_core import s1
 from pave_core.alignment import MAX_CLOCK_LEAD_NS
@@ -22,8 +22,9 @@ from pave_core.errors import PaveError
 from pave_core.images import encoded_size
 from pave_core.isolation import stay_on_this_computer
 from pave_core.observation import Message, stamp_ns
-from pave_nodes import graph
 from pave_nodes.client import connect
+from pave_nodes.drivers import rivals
+from pave_nodes.drivers.sdk_import import try_import
 from pave_nodes.listening import Listener
 
 _LISTEN_S = 3
@@ -51,15 +52,14 @@ def checks(patient: Patient) -> Iterator[Finding]:
         listener = Listener(client, ages_ms)
         missing, end_s = listener.unheard(ages_ms), time.monotonic() + _LISTEN_S
         listener.listen(take, lambda: time.monotonic() > end_s)
-        owners = graph.servers(client.node, s1.CONTROL_RIGHTS_SERVICE)
+        owners = rivals.serving(client.node, s1.CONTROL_RIGHTS_SERVICE)
+        has_joy_node = s1.JOY_NODE in client.node.get_node_names()
     if real and driver and driver.kind == "astribot_sdk":
-        # Only looked for: importing it would load the vendor's binaries, and its constructor takes the robot.
-        absent = "astribot_sdk is not on Python's path" if find_spec("astribot_sdk") is None else ""
-        yield judged("SDK", absent, "source the vendor's SDK before scripts/robot-env", "found")
-        owned = f"{', '.join(owners)} has the robot" if owners else ""
-        yield judged(
-            "control", owned, "unless that is PAVE's driver, let go there", "nobody has the robot", Verdict.WARNING
-        )
+        yield _sdk()
+    if real and driver and driver.is_s1:
+        yield _control(owners)
+    if real:
+        yield devices.gamepads(robot_reads_one=bool(driver and driver.is_s1 and has_joy_node))
     yield _topics(patient, len(ages_ms), missing, listener.unreadable)
     if heard := {topic: age_ms for topic, age_ms in ages_ms.items() if topic not in missing}:
         yield _rates(patient, heard, times)
@@ -83,6 +83,19 @@ def _ros(patient: Patient, domain: int) -> Iterator[Finding]:
         yield Finding("domain", Verdict.OK, str(domain))
 
 
+def _sdk() -> Finding:
+    if fault := try_import():
+        return Finding("SDK", Verdict.FAILED, f"it cannot be imported: {fault.cause}", fault.remedy)
+    return Finding("SDK", Verdict.OK, "it can be imported")
+
+
+def _control(owners: list[rivals.Endpoint]) -> Finding:
+    for owner in owners:
+        if not owner.node.startswith(f"/{rivals.SDK_NODE}"):
+            return Finding("control", Verdict.WARNING, f"{owner} has the robot", rivals.how_to_release(owner))
+    return Finding("control", Verdict.OK, "PAVE's driver has the robot" if owners else "nobody has the robot")
+
+
 def _topics(patient: Patient, count: int, missing: list[str], unreadable: Mapping[str, str]) -> Finding:
     if not missing:
         return Finding("topics", Verdict.OK, f"all {count} are heard")
@@ -91,7 +104,7 @@ def _topics(patient: Patient, count: int, missing: list[str], unreadable: Mappin
     if unreadable:
         remedy = next(iter(unreadable.values()))
     elif real_s1 and set(missing) <= {camera.topic for camera in profile.cameras.values()}:
-        remedy = f"start the cameras: ros2 service call {s1.CAMERA_SERVICE} std_srvs/srv/SetBool '{{data: true}}'"
+        remedy = "the cameras are off until they are asked, as any launch does: pave launch dry_run:=true"
     else:
         remedy = (
             "start the robot's drivers, check the network and the domain, "

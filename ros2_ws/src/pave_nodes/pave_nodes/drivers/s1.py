@@ -12,8 +12,12 @@ from pave_core.arrays import Floats
 from pave_core.errors import PaveError
 from pave_core.profile import Profile, joint_names
 from pave_nodes import graph
-from pave_nodes.drivers.base import SDK_NODE, Driver
+from pave_nodes.drivers.base import Driver
+from pave_nodes.polling import Polled
 from pave_nodes.timing import Waiter
+
+_LISTEN_S = 0.3
+"""Whoever commands the robot does so at least a few times in this long."""
 
 
 class S1Driver(Driver):
@@ -27,6 +31,10 @@ class S1Driver(Driver):
             )
         self._raw, group = graph.message_class("astribot_msgs/srv/RawRequest"), ReentrantCallbackGroup()
         self._forces = [node.create_client(self._raw, s1.force_service(s), callback_group=group) for s in s1.SIDES]
+        self._message = graph.message_class("astribot_msgs/msg/RobotJointController")
+        self._commands = {
+            topic: Polled(node, self._message, topic, graph.NEWEST, raw=True) for topic in self._settings.command_topics
+        }
 
     async def limit_force(self, force_n: float) -> None:
         for client in self._forces if force_n else ():
@@ -36,10 +44,20 @@ class S1Driver(Driver):
             self._node.get_logger().info(f"{client.srv_name}: asked for {force_n:g} N; it says {reply.response!r}")
 
     def fault(self) -> str:
-        for owner in graph.servers(self._node, s1.CONTROL_RIGHTS_SERVICE):
-            if not owner.startswith(f"/{SDK_NODE}"):
-                return f"{owner} holds the robot's control rights"
-        return super().fault()
+        return self._rivals.owner() or super().fault()
+
+    async def _check_silence(self) -> None:
+        """Raise `PaveError` if a publisher that is taken to be idle is not. The driver must be sending nothing."""
+        topics = {topic for topic, _ in self._rivals.others()}
+
+        def busy() -> list[str]:
+            return [topic for topic in sorted(topics) if list(self._commands[topic].take())]
+
+        if topics:
+            busy()  # What came earlier may be the driver's own.
+            await self._waiter.until(lambda: False, _LISTEN_S)
+        if heard := busy():
+            raise PaveError(f"another program is sending commands on {heard[0]}; end the vendor's teleoperation")
 
 
 class S1Topics(S1Driver):
@@ -47,8 +65,11 @@ class S1Topics(S1Driver):
 
     def __init__(self, node: Node, profile: Profile, waiter: Waiter) -> None:
         super().__init__(node, profile, waiter)
-        self._message = graph.message_class("astribot_msgs/msg/RobotJointController")
         self._publishers = [node.create_publisher(self._message, topic, 10) for topic in self._settings.command_topics]
+
+    async def engage(self, measured: Floats) -> None:
+        await self._check_silence()
+        await super().engage(measured)
 
     def send(self, joints: Floats) -> None:
         header = graph.header(graph.now_ns(self._node))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import socket
 import subprocess
 import sys
@@ -21,29 +20,28 @@ from pave_core import s1
 from pave_core.arrays import Floats
 from pave_core.errors import PaveError
 from pave_core.profile import Profile
-from pave_nodes.drivers.base import SDK_NODE
+from pave_nodes.drivers.rivals import SDK_NODE
 from pave_nodes.drivers.s1 import S1Driver
+from pave_nodes.drivers.sdk_import import sdk_environment
 from pave_nodes.timing import Waiter
 
 START_S = 30
-NAMING_S = 5
-"""DDS can announce a new SDK's publishers one heartbeat, 3 s, before their node's name."""
 SILENT_S = 0.5
 COMMAND_LASTS_S = 0.1
 STALE_TARGET_RAD = 0.05
 """If the SDK's own target is further than this from the arms, they have sunk, and its filter would snatch them back."""
 
 
-class _Process:
+class SdkProcess:
     """One construction of the SDK. `sdk_process.py` is the other end."""
 
-    def __init__(self, rate_hz: float) -> None:
+    def __init__(self, rate_hz: float, node_name: str = SDK_NODE) -> None:
         self._socket, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._socket.setblocking(False)
         settings = {
             "socket": theirs.fileno(),
             "rate_hz": rate_hz,
-            "node_name": SDK_NODE,
+            "node_name": node_name,
             "middleware": rclpy.get_rmw_implementation_identifier(),
         }
         with theirs:
@@ -51,15 +49,20 @@ class _Process:
                 [sys.executable, Path(__file__).with_name("sdk_process.py"), json.dumps(settings)],
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.PIPE,  # Never closed: the SDK takes the end of its input for "yes, seize control".
-                env={"ROBOT_TYPE": "S1", **os.environ},
+                env=sdk_environment(),
                 start_new_session=True,  # Ctrl-C must leave it alive while the driver brakes.
             )
+        self.pid = self._process.pid
         self.status: dict[str, Any] = {}
         self._asked_s = 0.0
 
     def tell(self, **message: object) -> None:
         with suppress(OSError):  # `fault` finds out why.
             self._socket.send(json.dumps(message).encode())
+
+    def command(self, parts: dict[str, list[float]]) -> None:
+        """Send joint positions by the vendor's names of the parts. An SDK that is behind drops them."""
+        self.tell(parts=parts, until_s=time.monotonic() + COMMAND_LASTS_S)
 
     def listen(self) -> None:
         with suppress(OSError):
@@ -95,27 +98,30 @@ class _Process:
 
 
 class AstribotSdk(S1Driver):
-    """The SDK's constructor takes control and undoes a stop, so nothing but `engage` ever calls it."""
+    """The SDK's constructor takes control and undoes a stop, so only `engage` ever calls it here."""
 
     def __init__(self, node: Node, profile: Profile, waiter: Waiter) -> None:
         super().__init__(node, profile, waiter)
-        self._sdk: _Process | None = None
+        self._sdk: SdkProcess | None = None
 
     async def engage(self, measured: Floats) -> None:
-        if objection := S1Driver.fault(self):
-            raise PaveError(objection)
+        self._refuse_rivals()
         if not (self._sdk and await self._answers(self._sdk, SILENT_S) and self._starts_from(self._sdk, measured)):
             self.close()
-            self._sdk = _Process(self._settings.rate_hz)
+            await self._check_silence()
+            self._refuse_rivals()
+            self._sdk = SdkProcess(self._settings.rate_hz)
+            self._rivals.add_own_sdk(self._sdk.pid)
         sdk = self._sdk
-        new = not sdk.status
         sdk.tell(restart=True)
         if not await self._answers(sdk, START_S):
             failure = sdk.failure() or f"the SDK did not start within {START_S} s"
             self.close()
             raise PaveError(failure)
-        if new:
-            self._nameless_until_s = time.monotonic() + NAMING_S
+        # A new SDK looks for an owner for only 0.2 s, and then takes the rights beside any that it has missed.
+        if owner := self._rivals.owner():
+            self.close()
+            raise PaveError(owner)
         if not self._starts_from(sdk, measured):
             self.close()
             raise PaveError(
@@ -125,7 +131,7 @@ class AstribotSdk(S1Driver):
     def send(self, joints: Floats) -> None:
         if self._sdk is not None:
             parts = {f"astribot_{part}": joints[where].tolist() for part, where in s1.COMMANDED_PARTS.items()}
-            self._sdk.tell(parts=parts, until_s=time.monotonic() + COMMAND_LASTS_S)
+            self._sdk.command(parts)
 
     def fault(self) -> str:
         if self._sdk is None:
@@ -144,7 +150,11 @@ class AstribotSdk(S1Driver):
             self._sdk.end()
         self._sdk = None
 
-    async def _answers(self, sdk: _Process, timeout_s: float) -> bool:
+    def _refuse_rivals(self) -> None:
+        if objection := S1Driver.fault(self):
+            raise PaveError(objection)
+
+    async def _answers(self, sdk: SdkProcess, timeout_s: float) -> bool:
         """Twice, since the first answer may be to an older ask."""
         for _ in range(2):
             sdk.ask()
@@ -152,6 +162,6 @@ class AstribotSdk(S1Driver):
                 return False
         return True
 
-    def _starts_from(self, sdk: _Process, measured: Floats) -> bool:
+    def _starts_from(self, sdk: SdkProcess, measured: Floats) -> bool:
         apart_rad = np.abs(np.concatenate(sdk.status["desired"]) - measured)[~Grippers.of(self._profile).mask]
         return bool(apart_rad.max() <= STALE_TARGET_RAD)

@@ -1,4 +1,4 @@
-"""The only program that touches the Astribot SDK. It is run as a script, and ends when its socket closes."""
+"""The only program that constructs the Astribot SDK. It is run as a script, and ends when its socket closes."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from contextlib import suppress
 from typing import Any, NoReturn
 
 from pave_core.transport import udp_only
+from pave_nodes.drivers.sdk_import import ImportFault, import_client
 
 PARTS = ["astribot_arm_left", "astribot_gripper_left", "astribot_arm_right", "astribot_gripper_right"]
 
@@ -34,6 +35,14 @@ class _NoAnswer(io.TextIOBase):
     read = readline
 
 
+def _imported_client(driver: socket.socket) -> type[Any]:
+    try:
+        return import_client()
+    except BaseException as error:
+        fault = ImportFault.of(error)
+        _end(driver, f"the Astribot SDK cannot be imported: {fault.cause}; {fault.remedy}")
+
+
 def _serve(driver: socket.socket, robot: Any) -> None:  # noqa: ANN401
     while data := driver.recv(1 << 16):
         request = json.loads(data)
@@ -46,9 +55,10 @@ def _serve(driver: socket.socket, robot: Any) -> None:  # noqa: ANN401
             desired = [[float(value) for value in part] for part in robot.get_desired_joints_position(PARTS)]
             driver.send(json.dumps({"asked_s": request["asked_s"], "desired": desired}).encode())
         elif time.monotonic() < request["until_s"]:
-            position = [request["parts"][part] for part in PARTS]
+            names = list(request["parts"])
+            position = list(request["parts"].values())
             # By default it would also send the torso home.
-            robot.set_joints_position(PARTS, position, control_way="filter", use_wbc=False, add_default_torso=False)
+            robot.set_joints_position(names, position, control_way="filter", use_wbc=False, add_default_torso=False)
 
 
 def main() -> None:
@@ -60,13 +70,10 @@ def main() -> None:
     try:
         # Every command passes through this process, so no other may be able to stall it.
         with udp_only(settings["middleware"]):
-            from astribot_sdk.core.astribot_api.astribot_client import Astribot
-
+            client = _imported_client(driver)
             # With high_control_rights it would seize the robot unasked.
-            robot = Astribot(freq=settings["rate_hz"], high_control_rights=False, node_name=settings["node_name"])
+            robot = client(freq=settings["rate_hz"], high_control_rights=False, node_name=settings["node_name"])
         _serve(driver, robot)
-    except ImportError as error:
-        _end(driver, f"the Astribot SDK cannot be imported ({error}); source its env.sh before the launch")
     except BaseException as error:
         _end(driver, f"the SDK failed: {type(error).__name__}: {error}")
     os._exit(0)

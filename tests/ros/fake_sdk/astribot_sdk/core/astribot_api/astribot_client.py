@@ -1,6 +1,10 @@
 """A fake of the vendor's SDK in front of the twin, with the hazards that the real one is known to have.
 
-- The constructor takes control. With another owner it prompts, and an error on the input counts as yes.
+- Its import needs transforms3d, and a neighbour by a bare name that the vendor's env.sh leaves off the path.
+- The constructor takes control. With another owner it prompts, and an error on the input counts as yes. It looks for
+  that owner for 0.2 s only.
+- It publishes commands from nodes that are named after the parts, in a context of their own, and serves a service
+  that ends it.
 - Gaining control undoes a stop. Any call of the control-rights service makes it stop and let go.
 - It exits with status 0, and no cleanup, when the control driver's topic falls silent; `high_control_rights` prevents
   that, but seizes control unasked.
@@ -14,9 +18,12 @@ What it is asked is appended to the file that FAKE_SDK_CALLS names.
 import os
 import threading
 import time
+from pathlib import Path
 
 import numpy as np
 import rclpy
+import robotics_library_py
+import transforms3d  # noqa: F401
 from astribot_msgs.msg import RobotJointController, RobotJointState
 from astribot_msgs.srv import RawRequest
 from rclpy.qos import qos_profile_sensor_data
@@ -25,6 +32,7 @@ from std_msgs.msg import Int32MultiArray
 
 RIGHTS = "/astribot/control_rights"
 PARTS = [f"astribot_{part}_{side}" for side in ("left", "right") for part in ("arm", "gripper")]
+PARTS += ["astribot_torso", "astribot_head"]
 
 
 def note(call):
@@ -39,16 +47,13 @@ class Astribot:
         rclpy.init()
         self._node = node = rclpy.create_node(f"{node_name}_{os.getpid()}")
         self._rights, self._stopped, self._desired = False, True, {}
-        self._publishers = {
-            p: node.create_publisher(RobotJointController, f"/{p}/joint_space_command", 10) for p in PARTS
-        }
+        self._publishers = robotics_library_py.command_publishers(PARTS)
         for part in PARTS:
             topic = f"/{part}/joint_space_states"
             state = wait_for_message(RobotJointState, node, topic, qos_profile=qos_profile_sensor_data)[1]
             self._desired[part] = np.array(state.position) + 0.3 * os.path.exists(os.environ["FAKE_SDK_STALE"])  # noqa: PTH110
-        if (RIGHTS in dict(node.get_service_names_and_types()) or os.path.exists(os.environ["FAKE_SDK_OWNER"])) and (  # noqa: PTH110
-            not high_control_rights and not self._user_agrees()
-        ):
+        node.create_service(RawRequest, "/simu_real_switch_service", lambda *_: os._exit(0))
+        if self._sees_an_owner() and not high_control_rights and not self._user_agrees():
             return
         note("took control")
         self._service, self._rights = node.create_service(RawRequest, RIGHTS, self._let_go), True
@@ -57,6 +62,16 @@ class Astribot:
         node.create_subscription(Int32MultiArray, "/astribot_error_code/control_driver", self._on_driver, 10)
         node.create_timer(0.1, lambda: high_control_rights or time.monotonic() - self._heard_s < 1.2 or os._exit(0))
         threading.Thread(target=rclpy.spin, args=(node,), daemon=True).start()
+
+    def _sees_an_owner(self):
+        blind = Path(os.environ["FAKE_SDK_BLIND"])
+        if blind.exists():  # Discovery is slow: an owner appears meanwhile, and is missed.
+            note("looking")
+            while blind.exists():
+                time.sleep(0.05)
+            return False
+        found = self._node.create_client(RawRequest, RIGHTS).wait_for_service(0.2)
+        return found or Path(os.environ["FAKE_SDK_OWNER"]).exists()
 
     @staticmethod
     def _user_agrees():
