@@ -29,6 +29,11 @@ _REQUESTS: dict[int, tuple[str, dict[str, str]]] = {
 }
 
 
+def without_dead_zone(axes: Floats) -> Floats:
+    """Axes from -1 to 1, made zero near the middle and still reaching both ends."""
+    return np.asarray(np.sign(axes) * (np.abs(axes) - DEAD_ZONE).clip(0) / (1 - DEAD_ZONE))
+
+
 class Gamepad:
     """One reading. Sticks are positive to the left and up, and triggers run from 0 to -1."""
 
@@ -75,12 +80,22 @@ class Gamepad:
 
     def rates(self, speed_share: float) -> Floats:
         """A target [14] of the form `rate`."""
-        sticks = self._axes[:4]
-        left_x, left_y, right_x, right_y = np.sign(sticks) * (np.abs(sticks) - DEAD_ZONE).clip(0) / (1 - DEAD_ZONE)
-        rise = (UP in self._down) - (DOWN in self._down)
-        if not self.idle_arm:
-            arms = [(left_y, left_x, rise, 0, 0, 0), (right_y, right_x, rise, 0, 0, 0)]
+        left_x, left_y, right_x, right_y = without_dead_zone(self._axes[:4])
+        if self.idle_arm:
+            roll = self._sign(RIGHT, LEFT)
+            arms = [(left_y, left_x, right_y, roll, -self._sign(UP, DOWN), right_x)] * 2
         else:
-            roll = (RIGHT in self._down) - (LEFT in self._down)
-            arms = [(left_y, left_x, right_y, roll, -rise, right_x)] * 2
+            arms = [self._by_one_stick(left_x, left_y, LEFT_STICK), self._by_one_stick(right_x, right_y, RIGHT_STICK)]
         return np.column_stack([speed_share * np.array(arms, np.float64), self.grippers]).ravel()
+
+    def _by_one_stick(
+        self, leftward: float, forward: float, click: int
+    ) -> tuple[float, float, float, float, float, float]:
+        """One arm's rates while both are held. A stick moves its hand, or tilts it the same way if it is pressed in."""
+        rise = self._sign(UP, DOWN)
+        if click in self._down:
+            return 0, 0, rise, -leftward, forward, self._sign(LEFT, RIGHT)
+        return forward, leftward, rise, 0, 0, 0
+
+    def _sign(self, positive: int, negative: int) -> int:
+        return (positive in self._down) - (negative in self._down)

@@ -1,4 +1,4 @@
-"""The operator's node: a gamepad's buttons become requests, and its sticks, or poses or joints, become targets."""
+"""The operator's node: a gamepad's buttons become requests, and its sticks, a mouse, poses or joints become targets."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from scipy.spatial.transform import Rotation
 from sensor_msgs.msg import JointState, Joy
 
 from pave_control.gamepad import Gamepad
+from pave_control.mouse import mouse_rates
 from pave_control.presses import Held
 from pave_control.takeover import Form
 from pave_core import s1
@@ -30,6 +31,7 @@ from pave_nodes.polling import Polled
 
 DEVICE = "gamepad"
 JOINTS_TOPIC = "pave/operator/joints"
+MOUSE_TOPIC = "spacenav/joy"
 _STOP_AGAIN_S = 0.1
 _ASKED = ("stop", "resume", "end_episode", "start_episode", "discard", "arm", "home", "reset")
 _NEXT_EPISODE = {
@@ -45,6 +47,7 @@ class Teleop(Word):
     """What moves the arms while a shoulder button is held."""
 
     GAMEPAD = "gamepad"
+    MOUSE = "mouse"
     POSE = "pose"
     JOINTS = "joints"
 
@@ -69,7 +72,13 @@ class OperatorNode:
         topics = {side: f"pave/operator/{side}/pose" for side in s1.SIDES}
         self._sources = {side: Polled(node, PoseStamped, topic, graph.NEWEST) for side, topic in topics.items()}
         self._sources[JOINTS_TOPIC] = Polled(node, JointState, JOINTS_TOPIC, graph.NEWEST)
-        self._newest: dict[str, tuple[PoseStamped | JointState, int]] = {}
+        self._mice = {
+            side: parameters.text(node, f"{side}_mouse", MOUSE_TOPIC, f"the Joy topic that moves the {side} arm")
+            for side in s1.SIDES
+        }
+        if self._teleop == Teleop.MOUSE:
+            self._sources |= {topic: Polled(node, Joy, topic, graph.NEWEST) for topic in set(self._mice.values())}
+        self._newest: dict[str, tuple[PoseStamped | JointState | Joy, int]] = {}
         self._pad: Gamepad | None = None
         self._heard_s, self._stopped_s, self._fault = 0.0, 0.0, ""
         self._clients = {name: node.create_client(graph.SERVICES[name], f"pave/{name}") for name in _ASKED}
@@ -113,6 +122,9 @@ class OperatorNode:
         idle_arm = pad.idle_arm if self._two_arms else ""
         if self._teleop == Teleop.GAMEPAD:
             form, values, used = Form.RATE, pad.rates(self._speed), []
+        elif self._teleop == Teleop.MOUSE:
+            mice = {side: topic for side, topic in self._mice.items() if side != idle_arm}
+            form, values, used = Form.RATE, self._mouse_rates(mice, pad), list(mice.values())
         elif self._teleop == Teleop.JOINTS:
             form, values, used = Form.JOINT, signal_values(self._signal, self._latest(JOINTS_TOPIC)), [JOINTS_TOPIC]
         else:
@@ -123,10 +135,18 @@ class OperatorNode:
         header = graph.header(oldest_ns, "" if form == Form.JOINT else s1.FRAME)
         return OperatorTarget(header=header, device=DEVICE, form=form.value, target=values.tolist(), idle_arm=idle_arm)
 
-    def _latest(self, name: str) -> PoseStamped | JointState:
+    def _latest(self, name: str) -> PoseStamped | JointState | Joy:
         if name not in self._newest:
-            raise InvalidFrameError(f"{name if '/' in name else f'pave/operator/{name}/pose'}: no message has arrived")
+            topic = f"pave/operator/{name}/pose" if name in s1.SIDES else name
+            raise InvalidFrameError(f"{topic}: no message has arrived")
         return self._newest[name][0]
+
+    def _mouse_rates(self, mice: dict[str, str], pad: Gamepad) -> Floats:
+        """A target [14] from the topics of the arms that are held. The grippers stay with the gamepad's triggers."""
+        arms = np.zeros((2, 6))
+        for side, topic in mice.items():
+            arms[s1.SIDES.index(side)] = mouse_rates(self._latest(topic).axes, topic)
+        return np.column_stack([self._speed * arms, pad.grippers]).ravel()
 
     def _pose(self, side: str) -> Floats:
         """A hand's position and rotation vector [6]. Only its change since the press counts."""
