@@ -15,8 +15,9 @@ from pave_core.commands.options import AsJson
 from pave_core.errors import PaveError, choices_hint
 from pave_core.files import read_json, write_json
 from pave_nodes.client import connect
-from pave_nodes.commands import Namespace
+from pave_nodes.commands import Namespace, Pedal, PedalButton
 from pave_nodes.commission.checks import Checks, Finding
+from pave_nodes.commission.enable import Enable
 from pave_nodes.parameters import Mode
 
 app = typer.Typer(add_completion=False)
@@ -43,6 +44,8 @@ def commission(
     operator: Annotated[str, typer.Option(help="Who answers the questions; it goes into the record.")] = "",
     again: Annotated[list[str] | None, typer.Option(help="Repeat a check that has passed, or `all`.")] = None,
     no_link: Annotated[bool, typer.Option("--no-link", help="No cable lies between the driver and the robot.")] = False,
+    pedal: Pedal = "",
+    pedal_button: PedalButton = 0,
     namespace: Namespace = "",
     as_json: AsJson = False,
 ) -> None:
@@ -62,7 +65,7 @@ def commission(
         if record is None or not path.exists():
             record = Commissioning(wiring=wiring_key(profile, platform))
         due = [name for name in names if name in record.missing(profile) or {name, "all"} & set(again or ())]
-        checks = Checks(client, profile, terminal) if due else None
+        checks = Checks(client, profile, terminal, Enable(pedal, pedal_button)) if due else None
         terminal.say("Empty the grippers, clear the table, and keep a hand on the e-stop.\n" if due else "")
         for name in due:
             assert checks is not None

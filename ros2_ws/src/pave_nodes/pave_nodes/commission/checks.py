@@ -23,6 +23,7 @@ from pave_core.errors import PaveError
 from pave_core.kinematics import tools_from_joints
 from pave_core.profile import Profile, joint_names
 from pave_nodes.client import Client
+from pave_nodes.commission.enable import Enable
 from pave_nodes.commission.held_motion import PATIENCE_S, HeldMotion, Trace
 
 NUDGE_RAD, NUDGE_M, GRIPPER_SHARE = 0.04, 0.02, 0.4
@@ -58,9 +59,9 @@ def _swing(time_s: float) -> float:
 class Checks:
     """Runs one check after another on an armed robot."""
 
-    def __init__(self, client: Client, profile: Profile, operator: Operator) -> None:
+    def __init__(self, client: Client, profile: Profile, operator: Operator, enable: Enable) -> None:
         self._client, self._profile, self._operator = client, profile, operator
-        self._motion = HeldMotion(client, profile, operator.say)
+        self._motion = HeldMotion(client, profile, operator.say, enable)
         self._names, self._grippers = joint_names(profile.state), Grippers.of(profile)
         self._envelope, self._stopped_by_us = Envelope(profile), False
         self._motion.steering.need_idle()

@@ -17,6 +17,7 @@ from pave_core.profile import Profile
 from pave_msgs.msg import Button
 from pave_nodes import graph
 from pave_nodes.client import Client
+from pave_nodes.commission.enable import Enable
 from pave_nodes.steering import Steering
 
 DEVICE = "commission"
@@ -38,11 +39,12 @@ class HeldMotion:
     So the controller judges the freshness of the real button, and this program cannot move the robot without it.
     """
 
-    def __init__(self, client: Client, profile: Profile, say: Callable[[str], None]) -> None:
+    def __init__(self, client: Client, profile: Profile, say: Callable[[str], None], enable: Enable) -> None:
         self._client, self._say = client, say
         self.steering = Steering(client, profile, DEVICE)
         self._buttons = client.node.create_publisher(Button, graph.BUTTON_TOPIC, 10)
-        client.node.create_subscription(Button, graph.BUTTON_TOPIC, self._on_button, graph.EVERY_SENSED)
+        self._enable = enable
+        enable.subscribe(client.node, self._on_button)
         self._seen_up = set[str]()
         self._holder: str | None = None
         self._up_ns: list[int] = []
@@ -67,7 +69,7 @@ class HeldMotion:
         client = self._client
         while True:
             if not self._enabled:
-                self._say("Hold the enable button (d-pad right). If it is down already, let go first.")
+                self._say(f"Hold {self._enable.name}. If it is down already, let go first.")
             client.wait("the enable button", self._may_press, PATIENCE_S)
             try:
                 if trace := self._attempt(form, path, duration_s):
