@@ -25,6 +25,7 @@ from pave_core.profile import load_profile
 from pave_msgs import srv
 from pave_nodes import graph
 from pave_nodes.client import connect
+from pave_nodes.launcher import command_of
 from pave_nodes.trials import start_trial
 
 PATIENT_MS = 5000
@@ -105,10 +106,7 @@ class Stack:
     def start(self, *names):
         for name in names:
             spec = self.specs[name]
-            command = [*self.wrappers.get(name, ()), installed(f"lib/{spec.package}/{name}"), "--ros-args"]
-            command += [word for file in spec.parameter_files for word in ("--params-file", file)]
-            command += [word for key, value in spec.parameters.items() for word in ("-p", f"{key}:={value}")]
-            command += ["-r", f"__ns:={spec.namespace}", *self.extra_words.get(name, ())]
+            command = [*self.wrappers.get(name, ()), *command_of(spec, self.folder), *self.extra_words.get(name, ())]
             environment = os.environ | spec.environment | self.environment
             output = self.outputs.get(name)
             self.processes[name] = subprocess.Popen(command, env=environment, stdout=output, stderr=output)
@@ -196,8 +194,10 @@ class Stack:
     def pave(self, *arguments, answers=""):
         """Run a command in the robot's environment, while this test's timers go on."""
         with (self.folder / "out").open("w+") as out, (self.folder / "err").open("w+") as err:
+            command = [sys.executable, *PAVE, *map(str, arguments)]
+            environment = os.environ | self.environment
             process = subprocess.Popen(
-                [sys.executable, *PAVE, *map(str, arguments)], stdin=subprocess.PIPE, stdout=out, stderr=err, text=True
+                command, env=environment, stdin=subprocess.PIPE, stdout=out, stderr=err, text=True
             )
             try:
                 process.stdin.write(answers)
@@ -293,6 +293,7 @@ def hardware(stack):
             "FAKE_SDK_CALLS": str(stack.folder / "calls"),
             "FAKE_SDK_STALE": str(stack.folder / "stale target"),
             "FAKE_SDK_OWNER": str(stack.folder / "late owner"),
+            "FAKE_SDK_BLIND": str(stack.folder / "slow discovery"),
         }
         (stack.folder / "calls").touch()
         stack.launch(bundle, sim="false", **options)

@@ -25,6 +25,8 @@ setup(
         "pave.commands": [
             "bench.control = pave_nodes.commands.bench:app",
             "commission = pave_nodes.commands.commission:app",
+            "launch = pave_nodes.commands.launch:app",
+            "posture = pave_nodes.commands.posture:app",
             "replay = pave_nodes.commands.replay:app",
             "trials = pave_nodes.commands.trials:app",
         ],

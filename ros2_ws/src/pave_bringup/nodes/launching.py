@@ -38,6 +38,7 @@ def describe(arguments: str, node_list: str) -> LaunchDescription:
                 namespace=spec.namespace,
                 # The launch arguments come last, so that no parameter file can turn a dry run into a real one.
                 parameters=[*spec.parameter_files, _parameter_file(spec.executable, spec.parameters)],
+                remappings=spec.remappings,
                 additional_env=spec.environment,
                 output="screen",
                 sigterm_timeout="30",  # Closing a long bag takes a while.

@@ -1,4 +1,4 @@
-"""The nodes of the S1's stack, as plain data. The launch files and the tests all start these lists.
+"""The nodes of the S1's stack, as plain data. The launch files, `pave launch` and the tests all start these lists.
 
 It imports only the standard library, for `ros2 launch` may run on another interpreter than the nodes.
 """
@@ -20,8 +20,9 @@ ARGUMENTS = {
     "precision": ("auto", "bf16 or fp32; auto is bf16 on a GPU"),
     "execution": ("auto", "real_time, or wait for each chunk as the paper does; auto is real_time if it was trained"),
     "robot": ("", "a built-in profile or the path of one. Default: the taught one, the plan's, the bundle's or s1"),
-    "teleop": ("none", "what moves the arms in a takeover: gamepad, pose, joints or none. vendor only records"),
+    "teleop": ("none", "what moves the arms in a takeover: gamepad, mouse, pose, joints or none. vendor only records"),
     "joy": ("true", "false if something else publishes sensor_msgs/Joy for teleop"),
+    "joy_device": ("", "the name or the number of the gamepad, where there are several. Default: the first"),
     "console": ("127.0.0.1:8710", "the address of the operator's page, or none. Beyond this computer it needs a token"),
     "evaluation": ("", "a folder that `pave protocol plan` wrote; the console then runs its trials"),
     "operator": ("", "the operator's name, for the safety log"),
@@ -32,6 +33,7 @@ ARGUMENTS = {
     ),
     "namespace": ("", "moves the nodes, and all topics and services under pave/"),
     "twin_cameras": ("", "a folder from `pave calibrate cameras`, whose lenses and poses the twin then takes"),
+    "twin_task": ("", "the twin's task: tabletop, pouring, or one in the folder PAVE_TASKS. Default: tabletop"),
     "twin_look": ("plain", "cluttered gives the twin textures, clutter, noise, and light and cameras that vary"),
     "use_sim_time": ("false", "true runs every node on the twin's /clock"),
     "params": ("", "a ROS parameter file for the nodes' other parameters"),
@@ -42,7 +44,7 @@ _OF_POLICY = ("runtime", "precision", "execution")
 POLICY_ARGUMENTS = {
     **{
         name: ARGUMENTS[name]
-        for name in ("bundle", *_OF_POLICY, "robot", "state", "namespace", "use_sim_time", "params")
+        for name in ("bundle", *_OF_POLICY, "robot", "state", "namespace", "use_sim_time", "params", "twin_task")
     },
     "sim": ("false", "true if the stack runs the twin, which is then on this computer"),
 }
@@ -54,10 +56,12 @@ _CHOICES = {
     "policy": ("local", "remote"),
     "precision": ("auto", "bf16", "fp32"),
     "execution": ("auto", "real_time", "wait"),
-    "teleop": ("none", "gamepad", "pose", "joints", "vendor"),
+    "teleop": ("none", "gamepad", "mouse", "pose", "joints", "vendor"),
 }
 # The controller stops for input older than 100 ms. A dead zone here would let a trembling stick suppress the repeats.
 _JOY = {"autorepeat_rate": 100.0, "deadzone": 0.0}
+_OWN_JOY = [("joy", "pave/operator/joy")]
+"""An S1 has a gamepad's node of its own. On one topic, each stack would obey the other's gamepad."""
 
 
 class BadArgument(Exception):
@@ -73,6 +77,7 @@ class NodeSpec(NamedTuple):
     parameters: dict[str, object]
     parameter_files: list[str]
     environment: dict[str, str]
+    remappings: list[tuple[str, str]]
 
 
 def nodes(**given: str) -> list[NodeSpec]:
@@ -96,7 +101,7 @@ def nodes(**given: str) -> list[NodeSpec]:
     if not watching and arguments["teleop"] != "none":
         processes.append(("pave_nodes", "operator", {"teleop": arguments["teleop"]}))
         if arguments["joy"] == "true":
-            processes.append(("joy", "game_controller_node", {**_JOY}))
+            processes.append(("joy", "game_controller_node", _joy_parameters(arguments["joy_device"])))
     if arguments["console"].lower() != "none":
         folders = {name: _absolute(arguments[name]) for name in ("bags", "evaluation")}
         processes.append(("pave_nodes", "console", {**mode, **folders, "address": arguments["console"]}))
@@ -127,6 +132,10 @@ def _checked(given: dict[str, str]) -> dict[str, str]:
         raise BadArgument("use_sim_time:=true needs sim:=true")
     if arguments["twin_look"] != "plain" and arguments["sim"] == "false":
         raise BadArgument("twin_look:= needs sim:=true")
+    if arguments["twin_task"] and arguments["sim"] == "false":
+        raise BadArgument("twin_task:= needs sim:=true")
+    if arguments["joy_device"] and (arguments["joy"] == "false" or arguments["teleop"] in ("none", "vendor")):
+        raise BadArgument("joy_device:= has no use here, since this launch opens no gamepad")
     if arguments["twin_cameras"] and arguments["sim"] == "false":
         raise BadArgument("twin_cameras:= needs sim:=true")
     if not re.fullmatch(r"(/?[A-Za-z]\w*(/[A-Za-z]\w*)*)?", arguments["namespace"], re.ASCII):
@@ -159,6 +168,12 @@ def _resolved(given: dict[str, str]) -> dict[str, str]:
     return arguments | {"robot": str(Path(robot).expanduser())}
 
 
+def _joy_parameters(device: str) -> dict[str, object]:
+    if device.isdecimal():
+        return {**_JOY, "device_id": int(device)}
+    return {**_JOY, "device_name": device}
+
+
 def _policy(arguments: dict[str, str]) -> NodeSpec:
     parameters: dict[str, object] = {"bundle": _absolute(arguments["bundle"])}
     parameters |= {name: arguments[name] for name in _OF_POLICY if arguments[name] != "auto"}
@@ -175,10 +190,20 @@ def _spec(arguments: dict[str, str], package: str, executable: str, parameters: 
         "robot": arguments["robot"],
         "platform": "twin" if twin else "hardware",
         "use_sim_time": arguments["use_sim_time"] == "true",
+        "twin_task": arguments["twin_task"],
     }
     given = {name: value for name, value in (shared | parameters).items() if value != ""}
     files = [_absolute(arguments["params"])] if arguments["params"] else []
-    return NodeSpec(package, executable, "/" + arguments["namespace"].lstrip("/"), given, files, environment)
+    on_own_joy = arguments["joy"] == "true" and executable in ("operator", "game_controller_node")
+    return NodeSpec(
+        package=package,
+        executable=executable,
+        namespace="/" + arguments["namespace"].lstrip("/"),
+        parameters=given,
+        parameter_files=files,
+        environment=environment,
+        remappings=_OWN_JOY if on_own_joy else [],
+    )
 
 
 def _absolute(path: str) -> str:
