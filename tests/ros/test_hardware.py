@@ -191,8 +191,8 @@ def test_another_robot_follows_a_leaders_joints(stack, pad, kind):
     settings["driver"] |= {"kind": kind, "commands": [{"topic": "/commands", "names": names}]}
     (robot := stack.folder / "generic.yaml").write_text(yaml.safe_dump(settings))
     state, leader = (
-        JointState(name=names, position=[0.04, 0, 0.5, 0]),
-        JointState(name=names, position=[0.04, 1, 1, 1.0]),
+        JointState(name=names, position=[0.04, 0.0, 0.5, 0.0]),
+        JointState(name=names, position=[0.04, 1.0, 1.0, 1.0]),
     )
     image = CompressedImage(format="jpeg", data=array("B", encode_jpeg(np.zeros((16, 16, 3), np.uint8))))
     for topic, message in (

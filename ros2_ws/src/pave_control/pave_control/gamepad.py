@@ -81,6 +81,7 @@ class Gamepad:
     def rates(self, speed_share: float) -> Floats:
         """A target [14] of the form `rate`."""
         left_x, left_y, right_x, right_y = without_dead_zone(self._axes[:4])
+        arms: list[tuple[float, ...]]
         if self.idle_arm:
             roll = self._sign(RIGHT, LEFT)
             arms = [(left_y, left_x, right_y, roll, -self._sign(UP, DOWN), right_x)] * 2
@@ -88,9 +89,7 @@ class Gamepad:
             arms = [self._by_one_stick(left_x, left_y, LEFT_STICK), self._by_one_stick(right_x, right_y, RIGHT_STICK)]
         return np.column_stack([speed_share * np.array(arms, np.float64), self.grippers]).ravel()
 
-    def _by_one_stick(
-        self, leftward: float, forward: float, click: int
-    ) -> tuple[float, float, float, float, float, float]:
+    def _by_one_stick(self, leftward: float, forward: float, click: int) -> tuple[float, ...]:
         """One arm's rates while both are held. A stick moves its hand, or tilts it the same way if it is pressed in."""
         rise = self._sign(UP, DOWN)
         if click in self._down:
