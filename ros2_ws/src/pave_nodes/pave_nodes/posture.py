@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 
 from pave_control.controller import Timeouts
 from pave_control.posture_path import PosturePath
@@ -30,6 +30,7 @@ _PARTS = {"torso": slice(0, 4), "head": slice(4, 6)}
 _PERIOD_S = 0.01
 _SETTLE_S = 0.5
 _SILENT_S = 0.5
+_START_UP_S = 10
 
 
 class _Output:
@@ -96,6 +97,8 @@ class PostureMove:
 
     def run(self, task: str) -> Floats:
         """Go to a task's posture. Returns the posture that is then measured."""
+        with suppress(PaveError):  # A stack that has only just started warns for a moment. The loop gives the cause.
+            self._client.wait("the controller", lambda: not self._warning(), _START_UP_S)
         joints, posture = self._steering.await_state()
         path = PosturePath(self._setup.profile, task, joints, posture)
         with closing(_Output(self._client, self._setup)) as output:
@@ -136,11 +139,17 @@ class PostureMove:
             raise PaveError("the robot is stopped; reset it, and run this again")
         if step.token:
             raise PaveError("the robot is armed; torso and head move only while it is not")
+        if warning := self._warning():  # A fault code, such as the e-stop's, outlasts the reset of its stop.
+            raise PaveError(f"the robot may not move: {warning}")
         if step.sequence != self._sequence:
             self._sequence = step.sequence
             self._stepped_s = time.monotonic()
         if time.monotonic() - self._stepped_s > _SILENT_S:
             raise PaveError("the controller has gone silent, so a stop would not be heard")
+
+    def _warning(self) -> str:
+        status = self._client.statuses.get("controller")
+        return str(status.warning) if status else "the controller has not been heard"
 
     def _held(self) -> bool:
         if self._holder is not None and self._buttons.silent(self._holder, graph.now_ns(self._client.node)):
