@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from pave_control.posture_path import SPEED_RAD_S, PosturePath
+from pave_control.posture_path import BLOCKED_S, LEAD_RAD, SPEED_RAD_S, PosturePath
 from pave_core import s1
 from pave_core.errors import PaveError
 from pave_core.profile import load_profile
@@ -23,16 +23,23 @@ def with_posture(values):
 def test_it_arrives_within_the_speed_limit_even_after_a_pause():
     path = PosturePath(PROFILE, "tabletop", READY, UPRIGHT)
     commands = [UPRIGHT, path.advance(UPRIGHT, elapsed_s=60)]
-    while path.left_rad:
+    while not path.arrived:
         commands.append(path.advance(commands[-1], elapsed_s=0.05))
     assert commands[-1].tolist() == GOAL.tolist()
     assert np.abs(np.diff(commands, axis=0)).max() == pytest.approx(SPEED_RAD_S * 0.05)
 
 
-def test_a_joint_that_does_not_follow_or_an_arm_that_moves_ends_it():
+def test_the_command_waits_for_a_robot_that_does_not_follow_and_then_gives_up():
     path = PosturePath(PROFILE, "tabletop", READY, UPRIGHT)
-    with pytest.raises(PaveError, match=r"astribot_torso_joint_2 is 0\.06 rad from its command"):
-        path.advance(UPRIGHT + 0.06 * np.eye(6)[1], 0.01)
+    for _ in range(round(BLOCKED_S / 0.01)):
+        path.advance(UPRIGHT, 0.01)
+    assert np.abs(path.command - UPRIGHT).max() == pytest.approx(LEAD_RAD, abs=0.002)
+    with pytest.raises(PaveError, match=r"astribot_head_joint_2 stays 0\.03 rad from its command"):
+        [path.advance(UPRIGHT, 0.01) for _ in range(100)]
+
+
+def test_an_arm_that_moves_ends_it_and_a_gripper_does_not():
+    path = PosturePath(PROFILE, "tabletop", READY, UPRIGHT)
     path.check_arms(READY + 50 * np.eye(16)[7])
     with pytest.raises(PaveError, match="an arm has moved"):
         path.check_arms(READY + 0.06 * np.eye(16)[3])

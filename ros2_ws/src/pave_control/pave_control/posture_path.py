@@ -15,8 +15,12 @@ from pave_core.profile import Profile, joint_names
 
 SPEED_RAD_S = 0.1
 """Of the joint that has furthest to go. At this speed a halt needs no ramp."""
-LAG_RAD = 0.05
-"""A joint that is further behind its command is blocked, or does not obey."""
+LEAD_RAD = 0.03
+"""The command waits for a joint that is further behind, as all are until the robot has discovered a new publisher."""
+BLOCKED_S = 3
+"""A joint that is waited for this long is blocked, or does not obey."""
+_ARRIVED_RAD = 0.015
+_MARGIN_RAD = 0.05
 _CHECKED_EVERY_RAD = 0.01
 _LONGEST_STEP_S = 0.05
 
@@ -34,10 +38,12 @@ class PosturePath:
         ranges = np.concatenate([s1.TORSO_RANGE, s1.HEAD_RANGE])
         for name, goal_rad, (low, high) in zip(s1.POSTURE_JOINTS, self.goal, ranges, strict=True):
             # A taught posture is a measurement, and can lie a little past a limit at which the joint rested.
-            if not low - LAG_RAD <= goal_rad <= high + LAG_RAD:
+            if not low - _MARGIN_RAD <= goal_rad <= high + _MARGIN_RAD:
                 raise PaveError(
                     f"the task {task} puts {name} at {goal_rad:g}, outside its range of {low:g} to {high:g}"
                 )
+        self.arrived = self.left_rad <= _ARRIVED_RAD
+        self._waited_s = 0.0
         self._joints = joints
         self._arms = ~Grippers.of(profile).mask
         self._check_way(Envelope(profile))
@@ -49,16 +55,22 @@ class PosturePath:
 
     def check_arms(self, joints: Floats) -> None:
         """Raise `PaveError` unless the arms' joints are still those for which the way was checked."""
-        if not np.abs(joints - self._joints)[self._arms].max() <= LAG_RAD:
+        if not np.abs(joints - self._joints)[self._arms].max() <= _MARGIN_RAD:
             raise PaveError("an arm has moved, or has met something; run this again")
 
     def advance(self, measured: Floats, elapsed_s: float) -> Floats:
-        """The next command [6]. Raises `PaveError` if the robot has not followed the last."""
+        """The next command [6]. Raises `PaveError` if the robot has not followed the last for too long."""
+        elapsed_s = min(elapsed_s, _LONGEST_STEP_S)
         lags_rad = np.abs(measured - self.command)
         worst = int(lags_rad.argmax())
-        if not lags_rad[worst] <= LAG_RAD:
-            raise PaveError(f"{s1.POSTURE_JOINTS[worst]} is {lags_rad[worst]:.2f} rad from its command")
-        step_rad = SPEED_RAD_S * min(elapsed_s, _LONGEST_STEP_S)
+        if not lags_rad[worst] <= (LEAD_RAD if self.left_rad else _ARRIVED_RAD):
+            self._waited_s += elapsed_s
+            if self._waited_s > BLOCKED_S:
+                raise PaveError(f"{s1.POSTURE_JOINTS[worst]} stays {lags_rad[worst]:.2f} rad from its command")
+            return self.command
+        self._waited_s = 0
+        self.arrived = not self.left_rad
+        step_rad = SPEED_RAD_S * elapsed_s
         if self.left_rad <= step_rad:
             self.command = self.goal.copy()
         else:

@@ -28,7 +28,6 @@ _SDK_NODE = "pave_posture"
 """The driver takes an SDK of this name for another owner, and so cannot be armed meanwhile."""
 _PARTS = {"torso": slice(0, 4), "head": slice(4, 6)}
 _PERIOD_S = 0.01
-_SETTLE_S = 0.5
 _SILENT_S = 0.5
 _START_UP_S = 10
 
@@ -108,22 +107,17 @@ class PostureMove:
                 output.check()
                 return self._held()
 
-            while path.left_rad:
+            while not path.arrived:
                 may_move()  # A refusal should come before the prompt.
                 self._say(f"Hold {self._enable.name} to move the torso and head by {path.left_rad:.2f} rad.")
                 self._client.wait("the enable button", may_move, PATIENCE_S)
                 output.engage()
                 self._follow(path, output, may_move)
-            # The SDK's filter reaches its target only while that is repeated.
-            settled_s = time.monotonic() + _SETTLE_S
-            while time.monotonic() < settled_s and may_move():
-                output.send(path.goal)
-                self._client.pause(_PERIOD_S)
         return self._steering.await_state()[1]
 
     def _follow(self, path: PosturePath, output: _Output, may_move: Callable[[], bool]) -> None:
         last_s = time.monotonic()
-        while path.left_rad and may_move():
+        while not path.arrived and may_move():
             measured = self._steering.measured()
             if measured is None:
                 raise PaveError("the robot's joint states have ceased")
