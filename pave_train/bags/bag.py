@@ -8,9 +8,8 @@ from pathlib import Path
 
 from pave_control.bags.records import Findings, Record
 from pave_control.bags.storage import read_file
-from pave_core.bag_layout import CHECKSUMS, DISCARD_MARK, METADATA, DiscardMark
+from pave_core.bag_layout import CHECKSUMS, METADATA, DiscardMark, read_discard_mark
 from pave_core.errors import PaveError
-from pave_core.files import read_json
 from pave_core.settings import read_yaml
 from pave_train.bags.splits import check_splits
 
@@ -44,9 +43,8 @@ class Bag:
             findings.losses.append(f"{METADATA} promises {promised} messages, but {count} are there")
 
     def discard_mark(self) -> DiscardMark | None:
-        """What the operator said, if the episode was discarded after its bag had closed."""
-        path = (self.path if self.path.is_dir() else self.path.parent) / DISCARD_MARK
-        return read_json(DiscardMark, path) if path.is_file() else None
+        """What the operator said, if the episode was discarded or restored after its bag had closed."""
+        return read_discard_mark(self.path if self.path.is_dir() else self.path.parent)
 
     def _promised_messages(self) -> int:
         """0 where the metadata is missing or unreadable; everything else in it is also in the files."""

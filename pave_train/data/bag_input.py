@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 
+from pave_core.bag_layout import DiscardMark
 from pave_core.errors import PaveError
 from pave_core.files import key_of
 from pave_core.profile import Profile
@@ -37,8 +38,8 @@ class BagInput:
     def claimed_key(self) -> str:
         return claimed_key(self.bag)
 
-    def discarded(self) -> bool:
-        return self.bag.discard_mark() is not None
+    def discard_mark(self) -> DiscardMark | None:
+        return self.bag.discard_mark()
 
     @property
     def splits(self) -> bool:
@@ -120,8 +121,8 @@ class BagEpisode:
     def claimed_key(self) -> str:
         return self.source_key
 
-    def discarded(self) -> bool:
-        return self.shared.recording.discard_mark is not None
+    def discard_mark(self) -> DiscardMark | None:
+        return self.shared.recording.discard_mark
 
     def convert(self, spool: Spool) -> Converted | None:
         timeline = self.timeline
@@ -149,4 +150,5 @@ class BagEpisode:
             own_profile=own_profile is not None and conversion_key(own_profile) == conversion_key(profile),
             notes=notes,
             remedies=self.shared.clock_notes,
+            undos=recording.discard_mark.undos if recording.discard_mark else 0,
         )

@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from pave_core.episode import Outcome
 from pave_core.errors import PaveError
 from pave_core.files import key_of
 from pave_core.parallel import run_jobs
@@ -108,8 +107,8 @@ def add_inputs(
         jobs = []
         for each in inputs:
             with report.noting(each.name):
-                outcome = current.get(each.claimed_key()) if current else None
-                if outcome == Outcome.DISCARDED or (outcome and not each.discarded()):
+                header = current.get(each.claimed_key()) if current else None
+                if header is not None and not _marked_since(each, header):
                     report.known.append(each.name)
                 else:
                     # Random, because the workers of a killed run may still be writing.
@@ -127,10 +126,16 @@ def add_inputs(
                 report.notes.setdefault(results[0].name, []).append(note)
 
 
-def _current_bags(headers: Iterable[Header], profile: Profile | None, tags_key: str | None) -> dict[str, Outcome]:
-    """By key, the outcomes of the bags that only a discard could change."""
+def _marked_since(source: Input, converted: Header) -> bool:
+    """Whether an episode has been discarded or restored since it was converted."""
+    mark = source.discard_mark()
+    return mark is not None and (mark.undos, mark.restored is None) > converted.discard_order
+
+
+def _current_bags(headers: Iterable[Header], profile: Profile | None, tags_key: str | None) -> dict[str, Header]:
+    """By key, an episode of each bag that only a discard mark could change."""
     profile_key = profile and conversion_key(profile)
-    outcomes = defaultdict(list)
+    episodes = defaultdict(list)
     for header in headers:
         made = header.provenance
         # Version 1 misread some bags of other recorders, but none of PAVE's. Reading those again needs their profile.
@@ -140,8 +145,8 @@ def _current_bags(headers: Iterable[Header], profile: Profile | None, tags_key: 
             and (made.profile_key == profile_key if profile else made.own_profile or made.tags_key)
             and (tags_key is None or made.tags_key in ("", tags_key))
         ):
-            outcomes[split_key(made.bag_key)].append(header.facts.outcome)
-    return {bag_key: found[-1] for (bag_key, count), found in outcomes.items() if len(found) >= count}
+            episodes[split_key(made.bag_key)].append(header)
+    return {bag_key: found[-1] for (bag_key, count), found in episodes.items() if len(found) >= count}
 
 
 class _Staging(NamedTuple):
@@ -160,7 +165,7 @@ class _SplitBag:
         self._file = file
         self.name = bag.name
         self.claimed_key = bag.claimed_key
-        self.discarded = bag.discarded
+        self.discard_mark = bag.discard_mark
         self.episodes: list[_Staging] = []
 
     def convert(self, spool: Spool) -> Converted | None:

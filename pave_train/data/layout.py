@@ -14,7 +14,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from pave_core.arrays import Bools, Floats, Ints
-from pave_core.episode import EpisodeFacts, EventKind
+from pave_core.episode import EpisodeFacts, EventKind, Outcome
 from pave_core.files import DamagedFileError, Model, Stored, key_of, read_json, sync, validate
 from pave_core.limits import Range
 from pave_core.profile import Profile
@@ -79,15 +79,17 @@ class Provenance(Model):
     lost_steps: int = 0
     inference_ms: tuple[float, ...] = ()
     """How long the policy took for each chunk, where that was timed."""
+    undos: int = 0
+    """How many discards of the episode had been undone, by its bag's mark."""
     notes: tuple[str, ...] = ()
 
 
 class Header(Stored):
     """All of an episode that is not one row a frame. It is JSON in the Arrow schema's metadata."""
 
-    NEWEST_VERSION: ClassVar[int] = 2
-    format_version: int = 2
-    """Version 2 adds what a policy had planned at a takeover."""
+    NEWEST_VERSION: ClassVar[int] = 3
+    format_version: int = 3
+    """Version 2 adds what a policy had planned at a takeover, and version 3 `provenance.undos`."""
     key: str
     """A hash of the facts, the events and `frames_key`."""
     frames_key: str
@@ -98,6 +100,11 @@ class Header(Stored):
     """The first frame's time."""
     events: tuple[Event, ...]
     provenance: Provenance
+
+    @property
+    def discard_order(self) -> tuple[int, bool]:
+        """A value that grows with each discard of the episode, and with each undoing of one."""
+        return self.provenance.undos, self.facts.outcome == Outcome.DISCARDED
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
+from pave_core.bag_layout import DiscardMark
 from pave_core.errors import PaveError
 from pave_core.profile import Profile
 from pave_train.data.compatibility import CONVERTER_VERSION, conversion_key
@@ -36,6 +37,8 @@ class Converted:
     notes: Sequence[str] = ()
     remedies: Mapping[str, str] = field(default_factory=dict)
     """By topic, what to add to the error if that topic leaves no frame valid."""
+    undos: int = 0
+    """That of the bag's discard mark."""
 
 
 class Input(Protocol):
@@ -48,8 +51,8 @@ class Input(Protocol):
     def claimed_key(self) -> str:
         """The `source_key` that converting it would give."""
 
-    def discarded(self) -> bool:
-        """Whether it carries a discard mark."""
+    def discard_mark(self) -> DiscardMark | None:
+        """The discard mark that it carries, if any."""
 
     def convert(self, spool: Spool) -> Converted | None:
         """None if the episode ended before its first frame. An error gives the cause; the caller adds the name."""
@@ -108,6 +111,7 @@ def _write(converted: Converted, job: Job) -> Staged:
         tags_key=converted.tags_key,
         lost_steps=timeline.lost_steps,
         inference_ms=timeline.inference_ms,
+        undos=converted.undos,
         notes=tuple(dict.fromkeys(converted.notes)),
     )
     header = write_episode(job.file, facts, timeline.events, frames, converted.images, provenance)

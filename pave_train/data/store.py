@@ -10,7 +10,7 @@ from typing import Literal
 
 import numpy as np
 
-from pave_core.episode import Kind, Outcome
+from pave_core.episode import Kind
 from pave_core.errors import PaveError
 from pave_core.files import DamagedFileError, locked, write_json
 from pave_core.profile import Profile
@@ -214,9 +214,8 @@ def _begins(longer: Path, cut: Path) -> bool:
 
 
 def _supersedes(new: Header, old: Header) -> bool:
-    discarded = [header.facts.outcome == Outcome.DISCARDED for header in (new, old)]
-    if discarded[0] != discarded[1]:  # A copy that was made before the discard must not undo it.
-        return discarded[0]
+    if new.discard_order != old.discard_order:  # A copy from before a discard, or its undoing, must not reverse it.
+        return new.discard_order > old.discard_order
     recipes = [(p.converter_version, p.profile_key, p.tags_key) for p in (new.provenance, old.provenance)]
     same_bag = origin_key(new) == origin_key(old)
     fullness = [(header.facts.ended, header.length, -header.provenance.lost_steps) for header in (new, old)]

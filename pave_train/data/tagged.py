@@ -17,7 +17,6 @@ from pave_core.episode import (
     STEP_TOPIC,
     EpisodeFacts,
     EventKind,
-    Outcome,
     Source,
 )
 from pave_core.errors import PaveError
@@ -147,7 +146,7 @@ def _facts(recording: Recording) -> EpisodeFacts:
     check_bag_version(own[-1].format_version)
     facts = validate(EpisodeFacts, {name: getattr(own[-1], name) for name in EpisodeFacts.model_fields}, EPISODE_TOPIC)
     if recording.discard_mark is not None:
-        facts = facts.model_copy(update={"outcome": Outcome.DISCARDED, "reason": recording.discard_mark.reason})
+        facts = recording.discard_mark.applied_to(facts)
     if not facts.ended:
         # The operator gives the verdict on corrections at the end, so these were never verified.
         facts = cut_short(facts, "the episode's end was not recorded").model_copy(update={"corrections_kept": False})

@@ -59,8 +59,8 @@ class _Demonstration:
     def claimed_key(self) -> str:
         return self.key
 
-    def discarded(self) -> bool:
-        return False
+    def discard_mark(self) -> None:
+        return None
 
     def convert(self, spool: Spool) -> Converted:
         profile = self.profile

@@ -45,7 +45,7 @@ def sync_bags(remote: Remote, local: Path, prune: bool) -> Synced:
     new = {bag: names for bag, names in closed.items() if not (local / bag).exists()}
     known = {bag: names for bag, names in closed.items() if bag not in new}
     # A name may have been used again for another recording.
-    present = [name for names in known.values() for name in names if (local / name).exists()]
+    present = [name for names in known.values() for name in names if name not in marks and (local / name).exists()]
     other = remote.differing(remote.differing(present, local, quickly=True), local)
     for bag in [bag for bag, names in known.items() if other.intersection(names)]:
         result.failed[str(bag)] = f"{local / bag} differs from the robot's; move it away, and sync again"
@@ -54,6 +54,9 @@ def sync_bags(remote: Remote, local: Path, prune: bool) -> Synced:
     # Checksums come a moment after the metadata, and an episode can be discarded even after it was pruned.
     later = {*(name for names in known.values() for name in names), *(m for m in marks if m.parent not in closed)}
     late = {name: [name] for name in later if (local / name.parent).is_dir() and not (local / name).exists()}
+    # A mark is the one file that changes: when its discard is undone, or made again.
+    copied_marks = [mark for mark in marks if mark in later and (local / mark).exists()]
+    late |= {mark: [mark] for mark in remote.differing(copied_marks, local)}
     if wanted := new | late:
         try:
             remote.fetch((name for names in wanted.values() for name in names), incoming)

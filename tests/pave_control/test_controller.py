@@ -287,6 +287,39 @@ def test_discard_marks_the_open_episode_or_else_the_last(rig):
     assert rig.controller.episode is None
 
 
+def test_a_discard_that_names_an_episode_never_strikes_another(rig):
+    first = rig.start().controller.end_episode(Outcome.SUCCESS)
+    with pytest.raises(PaveError, match="is not the newest"):
+        rig.start().controller.discard(episode_id=first.id)
+    assert rig.controller.episode is not None
+
+
+def test_restoring_gives_an_episode_its_own_ending_back_until_the_next_one_starts(rig):
+    controller = rig.start().controller
+    ending = controller.end_episode(Outcome.FAILURE, "dropped it", corrections_kept=False)
+    with pytest.raises(PaveError, match="neither discarded nor invalid"):
+        controller.restore_episode()
+    controller.discard("a slip")
+    with pytest.raises(PaveError, match="keeps that outcome"):
+        controller.restore_episode(outcome=Outcome.SUCCESS)
+    controller.restore_episode(ending.id)
+    assert rig.announced[-1] == ending
+    controller.discard()
+    with pytest.raises(PaveError, match="an episode is open"):
+        rig.start().controller.restore_episode()
+
+
+def test_an_episode_that_was_struck_while_stopped_needs_an_outcome_and_is_no_success(rig):
+    controller = rig.start().controller
+    controller.stop("a hand")
+    controller.end_episode(Outcome.INVALID, "a slip")
+    with pytest.raises(PaveError, match="say whether it was a success"):
+        controller.restore_episode()
+    with pytest.raises(PaveError, match="was no success"):
+        controller.restore_episode(outcome=Outcome.SUCCESS)
+    assert controller.restore_episode(outcome=Outcome.FAILURE).outcome == Outcome.FAILURE
+
+
 def test_a_dry_run_expects_no_motion_and_trains_nothing(make_rig):
     rig = make_rig(make=partial(Controller, dry_run=True))
     target = rig.start(Kind.DEMONSTRATION, absolute=True).controller.last_action + np.eye(14)[0] * 0.15
@@ -294,6 +327,8 @@ def test_a_dry_run_expects_no_motion_and_trains_nothing(make_rig):
     rig.jammed = True
     np.testing.assert_allclose(rig.operate(target, 20).action_sent, target)
     rig.controller.end_episode(Outcome.SUCCESS)
+    with pytest.raises(PaveError, match="dry run"):
+        rig.controller.restore_episode(outcome=Outcome.SUCCESS)
     assert {facts.outcome for facts in rig.announced} == {Outcome.DISCARDED}
     assert rig.controller.latch.grip.commanded == ()
 

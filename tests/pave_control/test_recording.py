@@ -16,11 +16,15 @@ from typer.testing import CliRunner
 
 from pave_control import recovery, wire
 from pave_control.bag_writer import BagWriter, McapFile
+from pave_control.bags.mcap_file import read_mcap, read_mcap_backward
+from pave_control.bags.own_episode import read_own_episode
+from pave_control.bags.records import Findings
 from pave_control.commands import recover
 from pave_control.drops import DropCounter
 from pave_control.recorder import DiskLimits, Recorder
 from pave_control.recording import Arrival
 from pave_control.records import Chunk, Step
+from pave_core.bag_layout import read_discard_mark
 from pave_core.episode import Outcome
 from pave_core.errors import PaveError
 from pave_core.messages import typestore
@@ -205,6 +209,55 @@ def test_discarding_a_closed_bag_marks_it_and_changes_none_of_its_files(studio):
     (bag,) = studio.bags()
     assert json.loads((bag / "discarded.json").read_text())["reason"] == "wrong block"
     assert read(bag)["/pave/episode"][-1].outcome == "success"
+
+
+@pytest.mark.parametrize("ticks_to_discard", [1, 10], ids=["in the bag", "in its mark"])
+def test_a_discard_is_undone_after_the_bag_has_closed_and_even_by_another_recorder(studio, ticks_to_discard):
+    ending = studio.rig.start().controller.end_episode(Outcome.SUCCESS)
+    studio.record(ticks_to_discard)
+    studio.rig.controller.discard("a slip")
+    studio.record(10)
+    (bag,) = studio.bags()
+    assert read_own_episode(bag).facts.outcome == Outcome.DISCARDED
+
+    for change, outcome in (("restore_episode", Outcome.SUCCESS), ("discard", Outcome.DISCARDED)):
+        studio = Studio(studio.rig, studio.folder)
+        getattr(studio.rig.controller, change)(episode_id=ending.id)
+        studio.record(1)
+        assert studio.bags() == [bag]
+        assert read_own_episode(bag).facts.outcome == outcome
+        assert read_discard_mark(bag).undos == 1
+
+
+def test_the_end_of_an_episode_whose_bag_was_cut_marks_nothing(studio):
+    studio.rig.start()
+    studio.record(3)
+    (bag,) = studio.bags()
+    studio = Studio(studio.rig, studio.folder)
+    studio.rig.controller.end_episode(Outcome.SUCCESS)
+    studio.record(1)
+    assert studio.bags() == [bag]
+    assert read_discard_mark(bag) is None
+
+
+@pytest.mark.parametrize("moves", [True, False])
+def test_a_bag_read_from_its_end_gives_the_same_messages_and_tells_whether_it_has_a_frame(studio, moves):
+    rig = studio.rig.start()
+    if moves:
+        rig.answer(rig.rising(1))
+    studio.record(20)
+    ending = rig.controller.end_episode(Outcome.FAILURE)
+    studio.record(10)
+    (bag,) = studio.bags()
+    (file,) = bag.glob("*.mcap")
+    assert list(read_mcap_backward(file)) == list(read_mcap(file, Findings()))[::-1]
+    assert read_own_episode(bag).facts == ending
+    assert read_own_episode(bag).has_frames == moves
+
+    for size in (file.stat().st_size - 1, 20, 0):
+        os.truncate(file, size)
+        with pytest.raises(PaveError, match=f"{file.name} is damaged"):
+            read_own_episode(bag)
 
 
 @pytest.mark.parametrize("numbered", [True, False])

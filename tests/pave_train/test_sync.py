@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from pave_core.bag_layout import DiscardMark
+from pave_core.bag_layout import DiscardMark, Ending, read_discard_mark
 from pave_core.files import write_json
 
 
@@ -82,6 +82,16 @@ def test_a_later_discard_follows_its_bag(sync, robot):
     write_json(robot / "bags/take2/discarded.json", DiscardMark(reason="a hand"))
     sync()
     assert "a hand" in (robot / "work/bags/take2/discarded.json").read_text()
+
+
+def test_the_undoing_of_a_discard_follows_it(sync, robot):
+    mark = robot / "bags/take2/discarded.json"
+    write_json(mark, DiscardMark(reason="a slip"))
+    sync("--prune")
+    undone = DiscardMark(restored=Ending(outcome="success", reason="", corrections_kept=True), undos=1)
+    write_json(mark, undone)
+    assert sync("--prune")["failed"] == {}
+    assert read_discard_mark(robot / "work/bags/take2") == undone
 
 
 def test_a_name_that_is_used_again_is_an_error(sync, robot):

@@ -13,8 +13,10 @@ import pytest
 
 from pave_control.bag_writer import McapFile
 from pave_control.bags.records import Findings
+from pave_core.bag_layout import DiscardMark, Ending
 from pave_core.episode import EventKind, Outcome, Platform, Source
 from pave_core.errors import PaveError
+from pave_core.files import write_json
 from pave_core.profile import Profile
 from pave_train import open_dataset
 from pave_train.bags.search import find_bags
@@ -40,6 +42,21 @@ def cut_copy(bag, target):
     (file,) = target.glob("*.mcap")
     os.truncate(file, file.stat().st_size // 2)
     return target
+
+
+def test_a_dataset_follows_discards_and_their_undoing_and_no_older_copy_reverses_them(take, tmp_path, out):
+    copies = [take().run(3).end()]
+    copies += [shutil.copytree(copies[0], tmp_path / name) for name in ("discarded", "restored", "discarded again")]
+    (copies[1] / "discarded.json").write_text('{"format_version": 1, "reason": "as the first release wrote it"}')
+    ending = Ending(outcome="success", reason="", corrections_kept=True)
+    write_json(copies[2] / "discarded.json", DiscardMark(restored=ending, undos=1))
+    write_json(copies[3] / "discarded.json", DiscardMark(undos=1))
+    for newest, outcome in enumerate(["success", "discarded", "success", "discarded"]):
+        for bag in copies[newest::-1]:
+            convert([bag], None, out).check()
+            assert [episode.facts.outcome for episode in open_dataset(out)] == [outcome]
+    convert(copies[2::-1], None, tmp_path / "at once").check()
+    assert [episode.facts.outcome for episode in open_dataset(tmp_path / "at once")] == ["success"]
 
 
 def test_folders_are_searched_and_episodes_come_in_order_of_id(take, tmp_path, out, profile):

@@ -1,4 +1,4 @@
-"""The reader of MCAP. It goes front to back, not by the index, so that a cut file gives every whole chunk."""
+"""The reader of MCAP. A scan goes front to back, not by the index, so that a cut file gives every whole chunk."""
 
 from __future__ import annotations
 
@@ -26,6 +26,10 @@ _HEAD = struct.Struct("<BQ")
 _MESSAGE = struct.Struct("<HIqq")
 _CHUNK = struct.Struct("<16xQII")
 """A chunk's unpacked size, its CRC, and the length of its compression's name."""
+_FOOTER = struct.Struct("<BQQ12x8s")
+"""A file's end: the footer's opcode and length, where the summary starts, and the magic."""
+_CHUNK_INDEX = struct.Struct("<16xQ")
+"""Where a chunk starts."""
 _MESSAGE_OPCODE = int(Opcode.MESSAGE)
 _DESCRIPTIONS: dict[int, Callable[[ReadDataStream], records.McapRecord]] = {
     Opcode.SCHEMA: records.Schema.read,
@@ -95,6 +99,37 @@ class Scan:
                 return
             self.whole_bytes = file.tell()
             yield entries
+
+    def blocks_from_end(self) -> Iterator[list[Entry]]:
+        """Yield the schemas and channels of a finished file, and then what each chunk holds, from the last chunk on.
+
+        This goes by the file's index. Without one, or at damage, it ends and sets `damage`.
+        """
+        try:
+            descriptions, chunk_starts = self._summary()
+            yield descriptions
+            for start in sorted(chunk_starts, reverse=True):
+                self._file.seek(min(start, self._size))
+                yield self._next_block()
+        except _DAMAGE as error:
+            self.damage = str(error) or _PAST_THE_END
+
+    def _summary(self) -> tuple[list[Entry], list[int]]:
+        """Return the schemas and channels that the summary repeats, and where each chunk starts."""
+        file = self._file
+        end = file.seek(max(0, self._size - _FOOTER.size))
+        opcode, _, start, magic = _FOOTER.unpack(file.read(_FOOTER.size))
+        if opcode != Opcode.FOOTER or magic != MAGIC or not 0 < start <= end:
+            raise ValueError("it has no index at its end")
+        descriptions: list[Entry] = []
+        chunk_starts: list[int] = []
+        file.seek(start)
+        while (place := file.tell()) < end:
+            if _HEAD.unpack(file.read(_HEAD.size))[0] == Opcode.CHUNK_INDEX:
+                chunk_starts += _CHUNK_INDEX.unpack(file.read(_CHUNK_INDEX.size))
+            file.seek(place)
+            descriptions += self._next_block()
+        return descriptions, chunk_starts
 
     def _next_block(self) -> list[Entry]:
         file = self._file

@@ -14,6 +14,7 @@ from pave_control.chunks import ChunkAction, ChunkExecutor
 from pave_control.clocks import Clocks
 from pave_control.episode_state import EpisodeState
 from pave_control.guard import Guard
+from pave_control.last_episode import LastEpisode
 from pave_control.latch import DamagedLatch, Grip, Latch
 from pave_control.layout import Grippers
 from pave_control.motions import Home, Jog, Yield
@@ -60,7 +61,7 @@ class Controller:
         self._stop_causes: list[str] = []
         self._guard: Guard | None = None
         self._episode: EpisodeState | None = None
-        self._last_episode: EpisodeState | None = None
+        self._last_episode: LastEpisode | None = None
         self._motion: Takeover | Home | Jog | Yield | None = None
         self._yield_at_ns: int | None = None
         self._buttons = HeldButtons(self._timeouts.operator_ns)
@@ -199,19 +200,27 @@ class Controller:
             refuse("end", "say what was wrong with the hardware")
         return self._end(outcome, reason, corrections_kept)
 
-    def discard(self, reason: str = "") -> EpisodeFacts:
-        """Mark the open episode, or else the last, as never to be used."""
-        newest = self._episode or self._last_episode
-        if newest is not None and newest.facts.kind == Kind.EVALUATION and not reason.strip():
+    def discard(self, reason: str = "", episode_id: str = "") -> EpisodeFacts:
+        """Mark the open episode, or else the last, as never to be used. With `episode_id`, only if it is that one."""
+        if self._check_newest("discard", episode_id).kind == Kind.EVALUATION and not reason.strip():
             refuse("discard", "a trial is struck only with a reason")
         if self._episode:
             return self._end(Outcome.DISCARDED, reason, False)
-        if not self._last_episode:
-            refuse("discard", "there has been no episode")
         assert self._last_episode is not None
-        ending = self._last_episode.ending(self._clocks.stamp(), Outcome.DISCARDED, reason, False)
-        self._outbox.append(ending)
-        return ending.facts
+        if not self._dry_run:  # That has been discarded from its start, and keeps its reason.
+            self._last_episode.discard(reason)
+        return self._announce_last()
+
+    def restore_episode(self, episode_id: str = "", outcome: Outcome | None = None) -> EpisodeFacts:
+        """Undo the last episode's discard, or its end as invalid. `LastEpisode.restore` explains `outcome`."""
+        self._check_newest("restore", episode_id)
+        if self._episode:
+            refuse("restore", "an episode is open")
+        if self._dry_run:
+            refuse("restore", "a dry run's episodes are never used")
+        assert self._last_episode is not None
+        self._last_episode.restore(outcome)
+        return self._announce_last()
 
     def button(self, device: str, held: str, stamp_ns: int = 0) -> None:
         """Take what a device says is held. A fresh press takes over or jogs, until the device lets go."""
@@ -444,9 +453,25 @@ class Controller:
         assert self._episode is not None
         ending = self._episode.ending(self._clocks.stamp(), outcome, reason, corrections_kept)
         self._outbox.append(ending)
-        self._episode, self._last_episode = None, self._episode
+        self._episode = None
+        self._last_episode = LastEpisode(ending.facts, stopped=bool(self.stop_cause))
         self._hold()
         return ending.facts
+
+    def _check_newest(self, verb: str, episode_id: str) -> EpisodeFacts:
+        """Return the open episode, or else the last. It must be the one that `episode_id` names, if that names any."""
+        newest = self._episode or self._last_episode
+        if newest is None:
+            refuse(verb, "there has been no episode")
+        assert newest is not None
+        if episode_id not in ("", newest.facts.id):
+            refuse(verb, f"the episode {episode_id} is not the newest")
+        return newest.facts
+
+    def _announce_last(self) -> EpisodeFacts:
+        assert self._last_episode is not None
+        self._outbox.append(Episode(self._clocks.stamp(), self._last_episode.facts))
+        return self._last_episode.facts
 
     def _event(self, kind: EventKind, cause: str = "", origin: Origin = Origin.OPERATOR) -> None:
         facts = self.episode

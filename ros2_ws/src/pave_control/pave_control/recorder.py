@@ -16,11 +16,12 @@ from rosbags.typesys.store import Typestore
 
 from pave_control import recovery
 from pave_control.bag_writer import BagWriter
+from pave_control.bags.own_episode import read_own_episode
 from pave_control.clocks import Clock
 from pave_control.recording import Arrival, Recording
-from pave_control.wire import REPLAYED_NS, TOPICS
-from pave_core.bag_layout import DISCARD_MARK, DiscardMark
-from pave_core.episode import EPISODE_TOPIC, EVENT_TOPIC, STEP_TOPIC, EventKind, Outcome
+from pave_control.wire import REPLAYED_NS, TOPICS, facts_from_message
+from pave_core.bag_layout import CHECKSUMS, DISCARD_MARK, DiscardMark, Ending, read_discard_mark
+from pave_core.episode import EPISODE_TOPIC, EVENT_TOPIC, STEP_TOPIC, EpisodeFacts, EventKind, Outcome
 from pave_core.errors import PaveError, reason
 from pave_core.files import write_json
 from pave_core.observation import Message, stamp_ns
@@ -157,8 +158,8 @@ class Recorder:
         if arrival.topic == EPISODE_TOPIC and live:
             if episode_id not in self._open and episode_id not in self._finished and not message.ended:
                 self._begin(episode_id, arrival.arrival_ns)
-            if message.ended and message.outcome == Outcome.DISCARDED and episode_id not in self._open:
-                self._later(partial(_mark_discarded, self._folder, episode_id, message.reason))
+            if message.ended and episode_id not in self._open:
+                self._later(partial(_mark, self._folder, message))
         if (recording := self._open.get(episode_id)) is not None:
             recording.heard_ns = self._steady()
             if arrival.topic == EPISODE_TOPIC and message.ended:
@@ -221,9 +222,27 @@ def _recover(bag: Path) -> str:
         return ""
 
 
-def _mark_discarded(folder: Path, episode_id: str, why: str) -> str:
-    if not (bags := sorted(folder.glob(f"*Z_{_short(episode_id)}"))):
-        raise PaveError(f"{folder}: holds no bag of episode {episode_id}, so it is not marked as discarded")
-    for bag in bags:
-        write_json(bag / DISCARD_MARK, DiscardMark(reason=why), durable=True)
-    return f"marked {bags[0]} as discarded"
+def _mark(folder: Path, message: Message) -> str:
+    """Store what is said of an episode after its bag has closed: that it is discarded, or no longer is."""
+    facts = facts_from_message(message)
+    bags = sorted(folder.glob(f"*Z_{_short(facts.id)}"))
+    if facts.outcome == Outcome.DISCARDED:
+        if not bags:
+            raise PaveError(f"{folder}: holds no bag of episode {facts.id}, so it is not marked as discarded")
+        for bag in bags:
+            write_json(bag / DISCARD_MARK, DiscardMark(reason=facts.reason, undos=_undos(bag)), durable=True)
+        return f"marked {bags[0]} as discarded"
+    # The first ending of an episode whose bag was cut comes this way too, and must mark nothing.
+    struck = [bag for bag in bags if (bag / CHECKSUMS).is_file() and read_own_episode(bag).facts.outcome.excluded]
+    for bag in struck:
+        write_json(bag / DISCARD_MARK, DiscardMark(restored=_ending(facts), undos=_undos(bag) + 1), durable=True)
+    return f"restored {struck[0]} as {facts.outcome}" if struck else ""
+
+
+def _undos(bag: Path) -> int:
+    mark = read_discard_mark(bag)
+    return mark.undos if mark else 0
+
+
+def _ending(facts: EpisodeFacts) -> Ending:
+    return Ending(outcome=facts.outcome, reason=facts.reason, corrections_kept=facts.corrections_kept)

@@ -45,6 +45,26 @@ def read_mcap(path: Path, findings: Findings) -> Iterator[Record]:
         findings.losses.append(f"{path.name} was recovered from a cut recording")
 
 
+def read_mcap_backward(path: Path) -> Iterator[Record]:
+    """Yield a finished file's messages from the last to the first, reading no more of it than is asked for."""
+    with path.open("rb") as file:
+        scan = Scan(file)
+        blocks = scan.blocks_from_end()
+        descriptions = next(blocks, [])
+        schemas = {entry.id: entry for entry in descriptions if isinstance(entry, records.Schema)}
+        channels = [entry for entry in descriptions if isinstance(entry, records.Channel)]
+        topics = {channel.id: _topic(channel, schemas.get(channel.schema_id)) for channel in channels}
+        for block in blocks:
+            for entry in reversed(block):
+                if isinstance(entry, tuple):
+                    channel_id, _, arrival_ns, _, data = entry
+                    if channel_id not in topics:
+                        raise PaveError(f"{path.name} is damaged (its index lacks a channel)")
+                    yield Record(topics[channel_id], arrival_ns, data)
+    if scan.damage:
+        raise PaveError(f"{path.name} is damaged ({scan.damage})")
+
+
 def _topic(channel: records.Channel, schema: records.Schema | None) -> Topic:
     if channel.message_encoding not in ("cdr", "ros1"):
         encoding = channel.message_encoding.upper() or "unknown"
