@@ -16,6 +16,7 @@ from pave_core.episode import Platform
 from pave_core.errors import PaveError
 from pave_core.interrupts import noted_interrupts
 from pave_core.profile import load_profile
+from pave_sim.look import Look
 from pave_train.commands.options import ServerAddress
 
 app = typer.Typer(add_completion=False)
@@ -29,6 +30,9 @@ def main(
     robot: Annotated[str, typer.Option(help="A profile. Default: the plan's or the bundle's, or else s1_demo.")] = "",
     bags: Annotated[Path, typer.Option(help="The folder that gets one bag for each episode.")] = Path("bags"),
     state: Annotated[Path | None, typer.Option(help="As in the launch file.")] = None,
+    look: Annotated[
+        Look | None, typer.Option(help="Of the table. Default: that of the bags' or the bundle's workspace.")
+    ] = None,
     address: ServerAddress = CONSOLE_ADDRESS,
     page_timeout_ms: Annotated[
         int, typer.Option(min=1, help="A page that is silent this long is lost.")
@@ -39,6 +43,7 @@ def main(
     from pave_console.protocol.plan import read_plan
     from pave_control.promotion import Promotions
     from pave_train.twin.live import LiveTwin
+    from pave_train.twin.look import look_of_recording
     from pave_train.workspace import DEMO_PROFILE
 
     if not sim:
@@ -47,12 +52,14 @@ def main(
     if not (bundle or evaluation):
         bundle = Promotions(folder).in_use()
     usual = read_manifest(bundle, check_files=False).interface.robot if bundle else DEMO_PROFILE
-    profile = load_profile(robot or (read_plan(evaluation).robot if evaluation else usual))
+    plan = read_plan(evaluation) if evaluation else None
+    profile = load_profile(robot or (plan.robot if plan else usual))
+    look = look or look_of_recording(bags, Path(plan.entrants[0].path) if plan else bundle)
     signals = noted_interrupts()
     with ExitStack() as cleanup:
-        twin = LiveTwin(profile, bags, folder)
+        twin = LiveTwin(profile, bags, folder, look)
         cleanup.callback(twin.close)
         if bundle:
-            twin.services.load_bundle(str(bundle))
+            twin.serve("load_bundle", {"path": str(bundle)})
         console = cleanup.enter_context(open_console(twin, address, bags, evaluation, page_timeout_ms))
         twin.run(console.seat.supervision, lambda: signals)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import queue
 import time
 from collections import deque
@@ -9,6 +10,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +23,7 @@ from pave_control.latency import WINDOW
 from pave_control.recorder import DiskLimits, Recorder
 from pave_control.recording import Arrival
 from pave_control.records import Episode, Event, Hazard, Origin, Record, Step
+from pave_control.services import Services
 from pave_control.state_folder import StateFolder
 from pave_control.takeover import Form, Target
 from pave_core.arrays import Floats
@@ -28,9 +31,10 @@ from pave_core.episode import Platform
 from pave_core.errors import PaveError
 from pave_core.profile import Profile
 from pave_core.progress import console
+from pave_sim.look import Look
 from pave_sim.rig import Rig
 from pave_sim.twin import Twin
-from pave_train.twin.live_services import LiveServices
+from pave_train.twin.live_parts import LiveParts, LiveTable
 
 _DISK = DiskLimits(least_free_mb=200, max_unsynced_ms=10_000)
 """The twin's bags are small, and a slow disk endangers nothing."""
@@ -44,16 +48,18 @@ class LiveTwin:
 
     platform, mode = Platform.TWIN, "command"
 
-    def __init__(self, profile: Profile, bags: Path, state: StateFolder) -> None:
+    def __init__(self, profile: Profile, bags: Path, state: StateFolder, look: Look = Look.PLAIN) -> None:
         self.profile, self.snapshot = profile, Snapshot()
-        twin = Twin(profile)
+        twin = Twin(profile, look=look)
         self._rig = rig = Rig(profile, twin)
         rig.now_ns = time.time_ns()
         state.prepare()
         state.claim()
         self._recorder = Recorder(bags, profile, rig.store, lambda: rig.now_ns, _DISK)
         self._journal = Journal(state, self.platform)
-        self.services = LiveServices(profile, twin, rig, lambda: self._recorder.fault() or self._journal.fault)
+        self._parts = LiveParts(profile, twin, rig, self._recorder, self._journal)
+        self._services = Services(profile, self.platform, rig.controller, self._parts)
+        self._table = LiveTable(profile, twin, rig)
         self._watch = StreamWatch(profile.model_copy(update={"chassis": None}))
         rig.record = lambda *arrival: self._recorder.add(Arrival(*arrival))
         rig.announce, rig.sense, rig.controller.watchdog = self._announce, self._watch.add, self._watchdog
@@ -63,7 +69,15 @@ class LiveTwin:
         self._news: deque[Event | Episode] = deque()
         self._inference_ms: deque[float] = deque(maxlen=WINDOW)
         self._noise = np.random.default_rng(0)
-        self._supervision, self._supervised_by = Supervision("", ""), ""
+        self._supervised_by = ""
+
+    def serve(self, service: str, fields: Mapping[str, Any]) -> Answer:
+        """Answer a service at once, on the thread that made this. A refusal is a `PaveError`."""
+        if service == "twin/reset":
+            return self._table.reset(**fields)
+        if service == "twin/judge":
+            return self._table.judge()
+        return asyncio.run(self._services.answer(service, fields))
 
     def news(self) -> list[Event | Episode]:
         return [self._news.popleft() for _ in range(len(self._news))]
@@ -88,7 +102,7 @@ class LiveTwin:
                     self._work.get(timeout=max(0, left_s))()
                 except queue.Empty:
                     break
-            self._supervision = supervision()
+            self._parts.seat = supervision()
             self._tick()
 
     def close(self) -> None:
@@ -102,13 +116,13 @@ class LiveTwin:
             console.print(line)
 
     def _tick(self) -> None:
-        rig, controller, policy = self._rig, self._rig.controller, self.services.policy
+        rig, controller, policy = self._rig, self._rig.controller, self._parts.policy
         if not controller.token:
             self._supervised_by = ""
             rig.now_ns = max(rig.now_ns, time.time_ns()) if rig.follower.at_rest else rig.now_ns
         self._infer()
         step, observed_ns = rig.tick(), rig.now_ns - self.profile.period_ns
-        self.services.judge()
+        self._table.watch()
         self._journal.keep(controller.latch)
         for line in [line for lines in self._recorder.poll() for line in lines]:
             console.print(line)
@@ -117,13 +131,14 @@ class LiveTwin:
             activity=controller.activity,
             stop_cause=controller.stop_cause,
             warning=self._journal.fault,
-            supervision=self._supervision.token,
+            supervision=self._parts.supervision,
             in_control=step.source,
             moving=not step.held,
             command=step.joint_target,
             episode_id=step.episode_id,
             frames=controller.frames,
             policy_id=policy.id if policy else "",
+            policy_round=policy.manifest.lineage.round if policy else 0,
             inference_ms=tuple(self._inference_ms),
             inference_limit_ms=Chunking.choose(policy.interface).max_latency_ms(policy.interface) if policy else 0,
             free_mb=self._recorder.free_mb,
@@ -133,20 +148,21 @@ class LiveTwin:
         )
 
     def _infer(self) -> None:
-        if (policy := self.services.policy) and (request := self._rig.request()):
+        if (policy := self._parts.policy) and (request := self._rig.request()):
             observation, started_ns = self._rig.observation(), time.monotonic_ns()
             actions = policy.act(observation, request.instruction, self._noise, committed=request.committed)
             self._inference_ms.append((took_ns := time.monotonic_ns() - started_ns) / 1e6)
             self._rig.deliver(request.answer(policy.id, self._rig.now_ns, observation, actions, took_ns))
 
     def _watchdog(self) -> None:
-        self._supervised_by = self._supervised_by or self._supervision.token
+        token, lapse = self._parts.seat
+        self._supervised_by = self._supervised_by or token
         # Only a page can arm this twin, so it is never armed and unsupervised on purpose.
-        if not self._supervision.token or self._supervision.token != self._supervised_by:
-            raise Hazard(f"the console says: {self._supervision.lapse}", Origin.CONSOLE)
+        if not token or token != self._supervised_by:
+            raise Hazard(f"the console says: {lapse}", Origin.CONSOLE)
         if fault := self._journal.fault:
             raise Hazard(fault, Origin.CONTROLLER)
-        if fault := self._recorder.fault() * bool(self._rig.controller.episode):
+        if self._rig.controller.episode and (fault := self._recorder.fault()):
             raise Hazard(f"the recorder says: {fault}", Origin.RECORDER)
 
     def _announce(self, record: Record) -> None:
@@ -161,13 +177,12 @@ class LiveTwin:
         if not future.set_running_or_notify_cancel() and service != "stop":
             return
         try:
-            answer = getattr(self.services, service.replace("/", "_"))(**fields)
+            answer = self.serve(service, fields)
         except PaveError as error:
             future.set_exception(error)
         else:
             if future.running():
-                future.set_result(answer or {"message": ""})
-        self._rig.flush()
+                future.set_result(answer)
 
     def _steer(self, held: str, rates: Floats | None, idle_arm: str) -> None:
         controller = self._rig.controller

@@ -30,6 +30,15 @@ def look_of_bundle(bundle: Path) -> Look:
     return read_look(Workspace(rounds.parent)) if rounds.name == "rounds" else Look.PLAIN
 
 
+def look_of_recording(bags: Path, bundle: Path | None) -> Look:
+    """The look for new episodes in a folder: that which the workspace around it has chosen, or else the bundle's."""
+    for folder in (bags.absolute(), *bags.absolute().parents):
+        workspace = Workspace(folder.parent)
+        if workspace.bags == folder and (workspace.path / _FILE_NAME).exists():
+            return read_look(workspace)
+    return look_of_bundle(bundle) if bundle else Look.PLAIN
+
+
 def store_look(workspace: Workspace, look: Look) -> None:
     """Note the look of a workspace's episodes, as for one that got them from another workspace."""
     write_json(workspace.path / _FILE_NAME, _TwinSettings(look=look))

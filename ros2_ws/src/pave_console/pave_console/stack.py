@@ -52,6 +52,8 @@ class Snapshot:
     episode_id: str = ""
     frames: int = 0
     policy_id: str = ""
+    policy_round: int = 0
+    """The round that trained the policy."""
     inference_ms: tuple[float, ...] = ()
     """Of the last chunks, oldest first."""
     inference_limit_ms: float = 0

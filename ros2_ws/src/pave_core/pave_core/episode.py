@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from enum import Enum
+from typing import TypeVar
 
+from pave_core.errors import PaveError, choices_hint
 from pave_core.files import Model
 
 BAG_FORMAT_VERSION = 1
@@ -21,6 +23,17 @@ class Word(str, Enum):
 
     def __str__(self) -> str:
         return str(self.value)
+
+
+W = TypeVar("W", bound=Word)
+
+
+def word(words: type[W], name: str, value: str) -> W:
+    """Return a member of an enumeration, or raise an error that lists them."""
+    try:
+        return words(value)
+    except ValueError:
+        raise PaveError(f"no {name} {value!r}; {choices_hint(value, map(str, words))}") from None
 
 
 class Source(Word):

@@ -15,6 +15,7 @@ string token          # controller and driver: the token of the present arming; 
                       # console: names an unbroken supervision by one page; empty while no page supervises
 string episode_id     # controller: the open episode. recorder: the newest that it is writing
 string policy_id      # policy: the loaded bundle
+uint32 policy_round   # policy: the round that trained that bundle
 string heard_policy   # recorder: the instance of the policy node whose chunks are reaching it
 string supervision    # controller: the token of the console that it hears
 uint32 frames         # controller: of the open episode

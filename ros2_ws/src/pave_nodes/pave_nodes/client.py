@@ -17,6 +17,7 @@ from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
 from pave_control.presses import REPEAT_NS
+from pave_control.services import STARTS_MOTION
 from pave_core.episode import Platform
 from pave_core.errors import PaveError
 from pave_core.files import validate
@@ -87,7 +88,7 @@ class Client:
         """A service's response, or `Refused`. It leaves the pause that tells a request from key repeat."""
         client = self.clients[name]
         self.wait(f"the service pave/{name}", client.service_is_ready)
-        if name in graph.STARTS_MOTION and name in self._called_s:
+        if name in STARTS_MOTION and name in self._called_s:
             self.pause(self._called_s[name] + REPEAT_NS / 1e9 - time.monotonic())
         future = client.call_async(client.srv_type.Request(**fields))
         self.wait(f"an answer from pave/{name}", future.done)

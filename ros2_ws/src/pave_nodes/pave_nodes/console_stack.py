@@ -97,6 +97,7 @@ class RosStack:
             episode_id=controller.episode_id,
             frames=controller.frames,
             policy_id=policy.policy_id,
+            policy_round=policy.policy_round,
             inference_ms=tuple(self._inference_ms) if self._timed_policy == policy.policy_id else (),
             inference_limit_ms=policy.max_latency_ns / 1e6,
             free_mb=recorder.free_mb if recorder.node else None,

@@ -18,7 +18,7 @@ from pave_nodes.heartbeat import Heartbeat
 from pave_nodes.parameters import Mode
 from pave_nodes.peers import Peers
 from pave_nodes.senses import Senses
-from pave_nodes.services import Parts, Services
+from pave_nodes.services import Parts, serve
 
 
 class ControllerNode:
@@ -51,7 +51,7 @@ class ControllerNode:
         self._publisher = graph.RecordPublisher(node, Step, Event, Episode, ChunkRequest)
         graph.subscribe_records(node, Chunk, self._on_chunk)
         parts = Parts(setup, controller, self._senses, self._peers, self._latency, self._journal, state)
-        self._services = Services(node, parts, self._flush)
+        self._services = serve(node, parts, self._flush)
         self._heartbeat = Heartbeat(node, "controller", setup, self._status, self._figures)
         timing.robot_timer(node, setup.profile.period_ns / 1e9, self._tick)
         running.go_first(node)

@@ -33,6 +33,7 @@ SERVICES = {
     "start_episode": srv.StartEpisode,
     "end_episode": srv.EndEpisode,
     "discard": srv.Discard,
+    "restore": srv.Restore,
     "take_over": srv.TakeOver,
     "release": Trigger,
     "resume": Trigger,
@@ -46,8 +47,6 @@ SERVICES = {
     "twin/scripted_operator": SetBool,
 }
 """What an operator may call, each under `pave/`."""
-STARTS_MOTION = ("arm", "home", "start_episode", "resume", "take_over")
-"""The services that refuse a repeat."""
 
 RELIABLE = QoSProfile(depth=500)
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)

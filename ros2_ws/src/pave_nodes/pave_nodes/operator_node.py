@@ -19,7 +19,7 @@ from pave_control.presses import Held
 from pave_control.takeover import Form
 from pave_core import s1
 from pave_core.arrays import Floats
-from pave_core.episode import Word
+from pave_core.episode import Word, word
 from pave_core.errors import InvalidFrameError, PaveError
 from pave_core.observation import stamp_ns
 from pave_core.profile import Signal, joint_names
@@ -58,7 +58,7 @@ class OperatorNode:
     def __init__(self, node: Node) -> None:
         self._node, setup = node, parameters.setup(node)
         teleop = parameters.text(node, "teleop", "gamepad", Teleop.__doc__ or "")
-        self._teleop = parameters.word(Teleop, "teleop", teleop)
+        self._teleop = word(Teleop, "teleop", teleop)
         if self._teleop != Teleop.JOINTS and not setup.profile.kinematics:
             raise PaveError(f"profile {setup.profile.name} has no kinematics, so only teleop: joints can move it")
         self._speed = parameters.number(node, "stick_speed", 0.5, "a full stick's share of the speed limits", 0.01, 1)

@@ -4,20 +4,18 @@ from __future__ import annotations
 
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.node import Node
 
 from pave_control.state_folder import StateFolder, default_path
-from pave_core.episode import Platform, Word
-from pave_core.errors import PaveError, choices_hint
+from pave_core.episode import Platform, Word, word
+from pave_core.errors import PaveError
 from pave_core.files import key_of
 from pave_core.isolation import check_twin_domain
 from pave_core.profile import Profile, load_profile
 from pave_nodes import timing
-
-W = TypeVar("W", bound=Word)
 
 
 class Mode(Word):
@@ -62,14 +60,6 @@ def number(node: Node, name: str, default: float, description: str, lowest: floa
     if type(value) not in (int, float) or not lowest <= value <= highest:
         raise PaveError(f"the parameter {name} is {value!r}, not a number from {lowest:g} to {highest:g}")
     return float(value)
-
-
-def word(words: type[W], name: str, value: str) -> W:
-    """A member of an enumeration, or an error that lists them."""
-    try:
-        return words(value)
-    except ValueError:
-        raise PaveError(f"no {name} {value!r}; {choices_hint(value, map(str, words))}") from None
 
 
 def setup(node: Node) -> Setup:

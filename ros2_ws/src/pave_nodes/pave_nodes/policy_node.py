@@ -14,7 +14,7 @@ from rclpy.node import Node
 from pave_control.chunking import Chunking
 from pave_control.records import Chunk, ChunkRequest
 from pave_core.bundle import Manifest, Precision, read_manifest
-from pave_core.episode import Execution
+from pave_core.episode import Execution, word
 from pave_core.errors import InvalidFrameError, PaveError
 from pave_core.observation import Observation, Observer
 from pave_core.policy import Policy
@@ -46,9 +46,9 @@ class PolicyNode:
         bundle = parameters.text(node, "bundle", "", "the folder that `pave export` wrote; load_bundle swaps it")
         self._runtime = parameters.text(node, "runtime", AUTO, "tensorrt or onnx; auto is tensorrt on a GPU")
         precision = parameters.text(node, "precision", AUTO, "bf16 or fp32; auto is bf16 on a GPU")
-        self._precision = None if precision == AUTO else parameters.word(Precision, "precision", precision)
+        self._precision = None if precision == AUTO else word(Precision, "precision", precision)
         execution = parameters.text(node, "execution", AUTO, "real_time or wait; auto is real_time if it was trained")
-        self._execution = parameters.word(Execution, "execution", execution)
+        self._execution = word(Execution, "execution", execution)
         self._committed = int(parameters.number(node, "committed", 0, "actions that run during inference; 0: most", 0))
         self._executed = int(parameters.number(node, "executed", 0, "actions between two requests; 0: most", 0))
         self._delay_s = parameters.number(node, "inference_delay_ms", 0, "added to each inference, for trials", 0) / 1e3
@@ -85,7 +85,8 @@ class PolicyNode:
             return {"fault": self._fault}
         policy, chunking = loaded
         limit_ns = round(chunking.max_latency_ms(policy.interface) * 1e6)
-        return {"policy_id": policy.id, "max_latency_ns": limit_ns, "fault": self._fault}
+        bundle = {"policy_id": policy.id, "policy_round": policy.manifest.lineage.round}
+        return {**bundle, "max_latency_ns": limit_ns, "fault": self._fault}
 
     def _figures(self) -> dict[str, object]:
         if (loaded := self._loaded) is None:
