@@ -17,7 +17,15 @@ os.environ["ROS_PYTHON_CHECK_FIELDS"] = "1"
 
 # These tests share two cores with the twin, and wait for what happens, never for a time.
 PATIENCE_MS = 60_000
-KEYS = dict(zip(("arm", "home", "start", "success", "failure", "discard", "resume", "reset"), "12345678", strict=True))
+ACTIONS = ("arm", "home", "start", "success", "failure", "discard", "resume", "reset", "undo")
+KEYS = dict(zip(ACTIONS, "123456789", strict=True))
+
+# A notice has expired by the time that a wait fails, and it is what says why.
+KEEP_NOTICES = """() => {
+  const notice = document.getElementById("notice");
+  window.notices = [];
+  new MutationObserver(() => notices.push(notice.textContent)).observe(notice, { childList: true });
+}"""
 
 
 class Operator:
@@ -30,10 +38,11 @@ class Operator:
         try:
             expect(self.page.locator(f"#{where}")).to_contain_text(words)
         except AssertionError as error:
-            raise AssertionError(f"{error}\nNotice: {self.page.locator('#notice').all_inner_texts()}") from None
+            raise AssertionError(f"{error}\nNotices: {self.page.evaluate('window.notices')}") from None
         return self
 
     def takes_command(self, name=""):
+        self.page.evaluate(KEEP_NOTICES)
         self.page.fill("#name", name)
         self.page.click("#take")
         return self.sees("You command", "seat")
@@ -76,12 +85,25 @@ class Operator:
         self.page.keyboard.press("y" if policy_at_fault else "n")
         return self.sees("Disarmed")
 
+    def discards(self, name):
+        """Answers the question, which must name the episode."""
+        self.presses("discard").sees(name, "discard-title:visible").page.keyboard.press("y")
+        return self.sees("discarded", "detail")
+
+    def taps_takeover(self):
+        """Both halves are sent at once, so that no stall can come between them and stop the robot."""
+        self.can("takeover").page.evaluate("""() => {
+          for (const type of ["keydown", "keyup"]) dispatchEvent(new KeyboardEvent(type, { code: "ShiftLeft" }));
+        }""")
+        return self
+
     def sets_up(self, kind, **fields):
         self.page.click("#open-setup")
         self.page.select_option("[name=kind]", kind)
         for name, value in fields.items():
             self.page.fill(f"[name={name}]", str(value))
         self.page.click("text=Use these")
+        expect(self.page.locator("#setup")).to_be_hidden()
         return self.sees(kind, "title")
 
 
@@ -131,11 +153,11 @@ def serve(tmp_path):
     """Starts a workstation's `pave` command that serves a page. The process gets `url`, and `end` for Ctrl-C."""
     processes = []
 
-    def start(*arguments, **variables):
+    def start(*arguments, address="0", **variables):
         python = os.environ.get("PAVE_WORKSTATION_PYTHON", sys.executable)
         # A sourced ROS would put the robot's packages in front of the workstation's.
         clean = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "LD_LIBRARY_PATH")}
-        command = [python, "-c", "from pave_core.cli import main; main()", *map(str, arguments), "--address", "0"]
+        command = [python, "-c", "from pave_core.cli import main; main()", *map(str, arguments), "--address", address]
         with (log := tmp_path / f"served-{len(processes)}").open("w") as file:
             processes.append(process := subprocess.Popen(command, env=clean | variables, stdout=file, stderr=file))
         deadline_s = time.monotonic() + PATIENCE_MS / 1e3

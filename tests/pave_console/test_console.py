@@ -5,8 +5,12 @@ import time
 from concurrent.futures import Future
 from dataclasses import replace
 
+import pytest
+
+from pave_console.collection.running import Collection
 from pave_console.console import Console
-from pave_console.messages import Beat, Command
+from pave_console.messages import Beat, Command, Settings
+from pave_console.notice import SHOWN_S, Notice
 from pave_console.protocol.attempts import Ledger
 from pave_console.protocol.plan import Configuration, Entrant, Plan
 from pave_console.protocol.running import Evaluation
@@ -73,7 +77,7 @@ def test_nothing_starts_just_after_an_episode_has_ended_by_itself(tmp_path, monk
     stack.snapshot = replace(stack.snapshot, supervision=console.seat.supervision().token, taken_s=now_s + 10)
     stack.records.append(episode("e", outcome="failure"))
     console.hear(page, Command(type="command", at_ms=now_s * 1e3, action="start"))
-    assert console.notice == "cannot start: an episode has only just ended"
+    assert console.notice.text == "cannot start: an episode has only just ended"
     now_s += 2.5
     assert console.objections()["home"] == ""
 
@@ -107,3 +111,57 @@ def test_a_policy_that_was_lost_between_trials_is_loaded_again_and_never_named(t
 
     asyncio.run(run())
     assert trials.hide("/p: gone") == "this trial's bundle: gone"
+
+
+@pytest.mark.parametrize(("action", "outcome"), [("discard", "success"), ("undo", "discarded")])
+def test_an_answer_that_comes_after_another_episode_changes_nothing(tmp_path, action, outcome):
+    stack = Answering()
+    page = Viewer()
+    console = Console(stack, tmp_path, 10)
+    # From the future, so that no stall of this test makes anything stale.
+    stack.snapshot = replace(stack.snapshot, taken_s=time.monotonic() + 1000)
+    at_ms = stack.snapshot.taken_s * 1e3
+    console.hear(page, Command(type="command", at_ms=at_ms, action="take_command"))
+    stack.records += [episode("named", outcome=outcome), episode("newer", outcome=outcome)]
+    console.hear(page, Command(type="command", at_ms=at_ms, action=action, episode="named"))
+    assert console.notice.text == f"cannot {action}: another episode has begun since the page named it"
+
+
+def test_a_refusal_expires_but_word_of_a_broken_off_start_waits_for_the_next_press(monkeypatch):
+    monkeypatch.setattr(time, "monotonic", lambda: now_s)
+    now_s = 0
+    refusal = Notice()
+    broken_off = Notice()
+    refusal.post("no")
+    broken_off.post("broken off", lasting=True)
+    assert refusal.text == "no"
+    now_s = SHOWN_S + 1
+    broken_off.clear(keep_lasting=True)
+    assert refusal.text == ""
+    assert broken_off.text == "broken off"
+    broken_off.clear()
+    assert broken_off.text == ""
+
+
+def test_a_chosen_round_holds_for_its_policy_and_gives_way_to_the_next(tmp_path):
+    stack = Answering()
+    collection = Collection(stack, tmp_path)
+    collection.configure(Settings(kind="rollout", task="tabletop", round=5, target=3))
+    collection.close()
+    collection = Collection(stack, tmp_path)
+    assert collection.settings.round == 5
+    assert "for round 1, not 5" in collection.progress().warning
+    stack.snapshot = replace(stack.snapshot, policy_id="next", policy_round=2)
+    assert collection.settings == Settings(kind="rollout", task="tabletop", round=3, target=3)
+    assert collection.progress().warning == ""
+
+
+def test_a_damaged_set_up_is_named_and_a_damaged_bag_is_shown_as_unreadable(tmp_path):
+    (tmp_path / ".console.json").write_text('{"format_version": 1, "plat')
+    (bag := tmp_path / "round-1/bag").mkdir(parents=True)
+    (bag / "checksums.json").write_text("{}")
+    (bag / "bag_0.mcap").write_text("no bag")
+    collection = Collection(Answering(), tmp_path)
+    asyncio.run(collection.keep(supervised=False))
+    assert f"{tmp_path / '.console.json'}: not valid JSON" in collection.progress().warning
+    assert collection.progress().note == "1 unreadable"

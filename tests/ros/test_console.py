@@ -19,6 +19,7 @@ from pave_core.files import write_json
 from pave_core.policy import Policy
 from pave_core.profile import load_profile
 
+TOKEN = "a-token-for-the-tablet"
 MARKUP = '=1+1 <img src=x onerror="document.title=1">'
 
 
@@ -50,10 +51,14 @@ def rows(sheet):
 def test_a_round_with_a_takeover_and_a_stop_is_collected_and_then_reviewed(
     stack, bundle, crawl, free_address, operator_at, serve, visit
 ):
+    stack.environment["PAVE_TOKEN"] = TOKEN
     stack.launch(bundle, limits=crawl, console=free_address)
-    client, url = stack.ready(), f"http://{free_address}/"
+    client, url = stack.ready(), f"http://{free_address}/?token={TOKEN}"
+    stranger = operator_at(f"http://{free_address}/").page
+    expect(stranger.locator("body")).to_contain_text("with its token")
+    stranger.close()
     operator = operator_at(url).sees("Disarmed").can("start", False).takes_command("Operator 1")
-    operator.sets_up("rollout", round=2, target=3).sees("0 of 3", "count")
+    operator.sees("Round 2: rollouts", "title").sets_up("rollout", target=3).sees("0 of 3", "count")
     expect(operator.page.locator(".camera:not(.blank)")).to_have_count(3)
     expect(operator.page.locator("#health li:not(.bad)")).to_have_count(13)
     operator.sees(" ms", "inference").sees(" GB", "disk")
@@ -67,7 +72,12 @@ def test_a_round_with_a_takeover_and_a_stop_is_collected_and_then_reviewed(
     assert client.step.action_sent[9] == pytest.approx(heights[1], abs=1e-3)
     operator.page.keyboard.up("Shift")
     operator.sees("Episode on hold").presses("resume").sees("Policy in control")
-    operator.presses("success").sees("1 of 3", "count").presses("home").sees("Going home").sees("Armed")
+    operator.presses("success").sees("1 of 3", "count")
+    bag = stack.closed_bags(1)[-1]
+    operator.discards(f"rollout {bag.name[-8:]} of round 2").sees("0 of 3", "count")
+    client.wait("the mark", (bag / "discarded.json").exists)
+    operator.presses("undo").sees("Last episode: success", "detail").sees("1 of 3", "count")
+    operator.presses("home").sees("Going home").sees("Armed")
 
     viewer = operator_at(url).sees("Operator 1 commands", "seat")
     expect(viewer.page.locator("#take")).to_be_hidden()
@@ -84,14 +94,14 @@ def test_a_round_with_a_takeover_and_a_stop_is_collected_and_then_reviewed(
     operator.sees("left wrist camera", "health .bad >> nth=0")
     expect(operator.page.locator(".camera.blank")).to_have_text(["left wrist"])
     client.call("twin/spoil")
-    operator.answers(policy_at_fault=False).presses("discard").sees("Last episode: discarded", "detail")
+    operator.answers(policy_at_fault=False).discards("round 2")
     operator.sees("2 of 3", "count").sees("1 not counted", "note")
     stack.closed_bags(3)
     assert {entry.operator for entry in stack.log() if entry.kind in ("arm", "takeover", "stop")} == {"Operator 1"}
     assert stack.interrupt()["console"] == 0
     operator.sees("Contact lost")
     stack.start("console")
-    operator.sees("No controller").sees("Round 2: rollouts", "title").sees("2 of 50", "count")
+    operator.sees("No controller").sees("Round 2: rollouts", "title").sees("2 of 3", "count")
     operator.page.close()
 
     episodes = {episode.facts["outcome"]: key for key, episode in stack.convert().items()}
@@ -160,17 +170,20 @@ def test_a_short_blind_evaluation_on_the_twin_goes_on_after_a_relaunch(
     plan = json.loads((folder / "plan.json").read_text())
     del plan["checksum"]
     (folder / "plan.json").write_text(json.dumps(plan | {"order": plan["order"][:4]}))
+    stack.environment["PAVE_TOKEN"] = TOKEN
     stack.launch(limits=crawl, console=free_address, evaluation=folder)
     stack.ready()
     told = []
-    operator = operator_at(f"http://{free_address}/")
+    operator = operator_at(f"http://{free_address}/?token={TOKEN}")
     operator.page.on("websocket", lambda link: link.on("framereceived", lambda text: told.append(text)))
     operator.page.reload()
     operator.takes_command().sees("0 of 4", "count").sees("Trial 1: tabletop, group", "advice")
 
     operator.presses("start").sees("Policy in control").presses("success").sees("1 of 4", "count")
     operator.presses("start").sees("Policy in control").takes_over().page.keyboard.up("Shift")
-    operator.presses("success").sees("2 of 4", "count")
+    operator.presses("success").sees("2 of 4", "count").sees("rescue (it was taken over) · trial 2", "detail")
+    operator.presses("discard").sees("Why is trial 2 invalid?", "invalid:visible").page.keyboard.press("d")
+    operator.sees("1 of 4", "count").presses("undo").sees("2 of 4", "count").sees("rescue", "detail")
     operator.presses("start").sees("Policy in control").presses("discard")
     operator.page.click("text=a camera, cable or computer failed")
     operator.sees("1 invalid", "note").sees("Trial 3", "advice")
@@ -183,7 +196,7 @@ def test_a_short_blind_evaluation_on_the_twin_goes_on_after_a_relaunch(
     operator.presses("start").sees("Policy in control").page.keyboard.press("Escape")
     operator.answers(policy_at_fault=True).sees("3 of 4", "count")
     operator.presses("start").sees("Policy in control").presses("failure").sees("4 of 4", "count")
-    operator.sees("Every trial is done", "detail").can("start", False)
+    operator.sees("Every trial is done", "advice").can("start", False)
     stack.interrupt()
 
     planned = [plan["entrants"][entrant]["policy_id"] for _, entrant in plan["order"][:4]]

@@ -4,7 +4,9 @@ import json
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from urllib.request import urlopen
 
+import cv2
 import numpy as np
 import pytest
 from playwright.sync_api import expect
@@ -12,7 +14,10 @@ from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
 from pave_control import safety_log
+from pave_sim.look import Look
 from pave_train import open_dataset
+from pave_train.twin.look import store_look
+from pave_train.workspace import Workspace
 
 EARS = """
 window.notes = [];
@@ -30,12 +35,6 @@ HIDE = """() => {
   Object.defineProperty(document, "hidden", { value: true });
   document.dispatchEvent(new Event("visibilitychange"));
 }"""
-
-
-@pytest.fixture
-def console(serve, tmp_path):
-    places = "--bags", tmp_path / "bags", "--state", tmp_path / "state"
-    return partial(serve, "console", "--sim", *places, "--page-timeout-ms", 5000)
 
 
 def logged(tmp_path, kind):
@@ -85,11 +84,8 @@ def test_keys_a_pedal_and_a_gamepad_record_a_demonstration(console, operator_at,
     np.testing.assert_allclose(moved[[1, 2, 7, 8, 13]], 0, atol=5e-3)
 
 
-def test_a_brief_correction_is_called_too_short_to_teach(console, demo, operator_at, tmp_path):
-    # So slow that no policy, however poor, reaches the table and causes a stop of its own.
-    crawl = tmp_path / "crawl.yaml"
-    crawl.write_text("extends: s1_demo\nlimits: {tool_speed_m_s: 0.015, tool_turn_rad_s: 0.05}")
-    server = console("--bundle", demo.round(1).bundle, "--robot", crawl)
+def test_a_brief_correction_is_called_too_short_to_teach(console, demo, operator_at, slow_robot):
+    server = console("--bundle", demo.round(1).bundle, "--robot", slow_robot)
     operator = operator_at(server.url).takes_command().sets_up("rollout", round=2)
     page = operator.page
     operator.presses("start").sees("Policy in control")
@@ -173,6 +169,21 @@ def test_only_the_commanding_page_commands_and_nonsense_loses_it_the_seat(consol
             assert page.evaluate(OPENS, url) == expected
         site.shutdown()
     server.end()
+
+
+def test_the_twin_has_the_look_of_the_bags_workspace_unless_another_is_given(console, tmp_path):
+    def head_camera(*options):
+        server = console(*options)
+        with connect(f"ws{server.url[4:]}socket") as link:
+            while not json.loads(link.recv(60))["cameras"]["head"]:
+                pass
+        with urlopen(f"{server.url}camera?name=head") as response:
+            jpeg = np.frombuffer(response.read(), np.uint8)
+        server.end()
+        return cv2.imdecode(jpeg, cv2.IMREAD_COLOR).astype(float)
+
+    store_look(Workspace(tmp_path), Look.CLUTTERED)
+    assert np.abs(head_camera() - head_camera("--look", "plain")).mean() > 5
 
 
 def test_a_plan_is_begun_at_the_console_and_finished_unattended(console, copy, operator_at, pave, tmp_path):

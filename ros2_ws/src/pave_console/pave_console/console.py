@@ -7,12 +7,15 @@ import math
 import time
 from collections.abc import Coroutine
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, get_args
+from typing import Any, get_args
 
-from pave_console.collection import Collection
+from pave_console.collection.running import Collection
 from pave_console.corrections import CorrectionTimer
 from pave_console.messages import Action, Beat, Command, Configure, PageMessage, Stop
+from pave_console.notice import Notice
+from pave_console.objections import state_objections
 from pave_console.programme import Programme
 from pave_console.protocol.attempts import Ledger
 from pave_console.protocol.running import Evaluation
@@ -21,7 +24,7 @@ from pave_console.stack import Snapshot, Stack, ask
 from pave_console.teleop import Teleop
 from pave_control.gamepad import Gamepad
 from pave_control.records import Activity, Episode, Event, refuse
-from pave_core.episode import EpisodeFacts, EventKind, Kind, Platform, Source
+from pave_core.episode import EpisodeFacts, EventKind, Kind, Platform
 from pave_core.errors import PaveError
 
 STALE_S = 1.0
@@ -33,11 +36,14 @@ _STARTS_MOTION = ("arm", "home", "start", "resume")
 _PAD_ACTIONS = {"start_episode": "start"}
 
 
-class _Motion(NamedTuple):
+@dataclass
+class _Motion:
     """An action that is starting motion, and the token of the supervision under which it was asked."""
 
     task: asyncio.Task[None]
     token: str
+    broken_off: str = ""
+    """Why it is being cancelled, once it is."""
 
 
 class Console:
@@ -53,12 +59,18 @@ class Console:
         """The newest, ended or not."""
         self.stop: Event | None = None
         """The first since the last reset."""
-        self.notice = self.verdict = self.doing = ""
-        """The last refusal; what the twin's judge says; the action that is under way."""
+        self.notice = Notice()
+        self.verdict = ""
+        """What the twin's judge says."""
+        self.doing = ""
+        """The action that is under way."""
         self.corrections = CorrectionTimer(stack.profile.rate_hz)
         self._tasks: set[asyncio.Task[None]] = set()
         self._motion: _Motion | None = None
-        self._stopping, self._ended_s = False, -math.inf
+        self._stopping = False
+        self._ended_s = -math.inf
+        self._judged_id = ""
+        """The newest episode that has had an outcome which an undo can bring back."""
 
     @property
     def snapshot(self) -> Snapshot:
@@ -75,29 +87,19 @@ class Console:
     def open_episode(self) -> EpisodeFacts | None:
         return self.episode if self.episode and self.episode.id == self.snapshot.episode_id else None
 
+    @property
+    def undo_needs_outcome(self) -> bool:
+        """Whether the newest episode was struck while it ran, so that it has no outcome to go back to."""
+        return self.episode is not None and self.episode.id != self._judged_id
+
     def objections(self) -> dict[str, str]:
-        """Why each button does nothing now; empty where it works. The controller has the last word."""
-        snapshot, episode, watching = self.snapshot, self.open_episode, self.stack.mode == "watch"
-        activity, token = snapshot.activity, self.seat.supervision().token
-        unarmed_start = activity == Activity.DISARMED and (watching or self.stack.platform == Platform.TWIN)
-        by_policy = bool(episode and episode.kind != Kind.DEMONSTRATION)
-        possible = {
-            "arm": activity == Activity.DISARMED and not watching,
-            "home": activity == Activity.IDLE,
-            "start": activity == Activity.IDLE or unarmed_start,
-            "success": activity == Activity.EPISODE,
-            "failure": activity == Activity.EPISODE,
-            "discard": activity is not None and self.episode is not None and self.doing != "start",
-            "resume": activity == Activity.EPISODE and by_policy and snapshot.in_control == Source.NONE,
-            "reset": activity not in (None, Activity.DISARMED, Activity.EPISODE),
-            "takeover": self.armed and not watching,
-        }
-        objections = {name: "that is not possible now" * (not can) for name, can in possible.items()}
-        unheard = "the controller has not heard this console" * (not token or snapshot.supervision != token)
-        early = "an episode has only just ended" * (time.monotonic() - self._ended_s < AFTER_END_S)
+        """Say why each button does nothing now; it is empty where the button works."""
+        objections = state_objections(self.stack, self.snapshot, self.episode)
         for name in _STARTS_MOTION:
-            objections[name] = objections[name] or unheard or early or f"{self.doing} is under way" * bool(self.doing)
+            objections[name] = objections[name] or self._motion_objection()
         objections["start"] = objections["start"] or self.programme.progress().objection
+        if self.doing == "start":  # The newest episode is about to be another.
+            objections["discard"] = objections["undo"] = "an episode is starting"
         return objections
 
     def leave(self, viewer: Viewer) -> None:
@@ -114,13 +116,12 @@ class Console:
             elif isinstance(message, Beat):
                 self._beat(viewer, message)
             elif isinstance(message, Configure):
-                refuse("set up", self._not_holder(viewer), "an episode is open" * bool(self.snapshot.episode_id))
-                if isinstance(self.programme, Collection):
-                    self.programme.configure(message.settings)
+                self._configure(viewer, message)
             else:
+                viewer.commands_heard += 1
                 self._command(viewer, message)
         except PaveError as error:
-            self.notice = str(error)
+            self.notice.post(str(error))
 
     async def run(self) -> None:
         """Until it is cancelled."""
@@ -128,31 +129,55 @@ class Console:
             await asyncio.gather(self._follow(), self._keep_programme(), self._judge_twin())
         finally:
             self.seat.lapse("it has ended")
-            if isinstance(self.programme, Evaluation):
-                self._take_news()
-                self.programme.close()
+            self._take_news()
+            self.programme.close()
 
     async def _follow(self) -> None:
         while True:
             self._take_news()
             self.corrections.follow(self.snapshot)
-            if self._motion and self._motion.token != self.seat.supervision().token:
-                self._motion.task.cancel()
+            token, lapse = self.seat.supervision()
+            # `asyncio.wait_for` can swallow a cancellation, so one is repeated until the task has ended.
+            if self._motion and (self._motion.broken_off or self._motion.token != token):
+                self._break_off(lapse)
             await asyncio.sleep(0.02)
 
     def _take_news(self) -> None:
         for record in self.stack.news():
             self.programme.hear(record)
             if isinstance(record, Episode):
-                self.episode = record.facts
-                if record.facts.ended:
-                    self._ended_s = time.monotonic()
-            elif record.kind == EventKind.RESET:
-                self.stop = None
-            elif record.kind == EventKind.STOP and self.stop is None:
-                self.stop = record
-                if self._motion:
-                    self._motion.task.cancel()
+                self._hear_episode(record.facts)
+            else:
+                self._hear_event(record)
+
+    def _hear_episode(self, facts: EpisodeFacts) -> None:
+        before = self.episode if self.episode and self.episode.id == facts.id else None
+        self.episode = facts
+        if before is None and not facts.ended and self.stop is None and not self._stopping:
+            self.notice.clear()
+        if facts.ended and not (before and before.ended):
+            self._ended_s = time.monotonic()
+        if facts.ended and not facts.outcome.excluded:
+            self._judged_id = facts.id
+
+    def _hear_event(self, event: Event) -> None:
+        if event.kind == EventKind.RESET:
+            self.stop = None
+        elif event.kind == EventKind.STOP and self.stop is None:
+            self.stop = event
+            self._break_off("the robot was stopped")
+        elif event.kind == EventKind.TAKEOVER:
+            self.notice.clear(keep_lasting=True)
+        elif event.kind == EventKind.RELEASE and event.cause:
+            self.notice.post(f"the robot only holds: {event.cause}")
+
+    def _motion_objection(self) -> str:
+        token = self.seat.supervision().token
+        if not token or self.snapshot.supervision != token:
+            return "the controller has not heard this console"
+        if time.monotonic() - self._ended_s < AFTER_END_S:
+            return "an episode has only just ended"
+        return f"{self.doing} is under way" if self.doing else ""
 
     async def _keep_programme(self) -> None:
         while True:
@@ -168,7 +193,9 @@ class Console:
                 continue
             with suppress(PaveError):
                 verdict = await ask(self.stack, "twin/judge")
-                self.verdict = "the task is done" if verdict["succeeded"] else verdict["hopeless"]
+                # The judge knows the layout's goals, and nothing of what a typed instruction asks for.
+                typed = isinstance(self.programme, Collection) and self.programme.settings.instruction.strip()
+                self.verdict = "the task is done" if verdict["succeeded"] and not typed else verdict["hopeless"]
                 planned = isinstance(self.programme, Evaluation) and episode.kind == Kind.EVALUATION
                 if planned and verdict["succeeded"]:
                     await ask(self.stack, "end_episode", outcome="success")
@@ -193,8 +220,7 @@ class Console:
                 self._command(viewer, Command.model_validate(given))
 
     def _stop(self, viewer: Viewer) -> None:
-        if self._motion:
-            self._motion.task.cancel()
+        self._break_off("Stop was pressed")
         if not self._stopping:
             who = "the operator" if viewer is self.seat.holder else "a viewer"
             self._stopping = True
@@ -202,19 +228,34 @@ class Console:
 
     async def _ask_stop(self, cause: str) -> None:
         try:
-            self.notice = (await ask(self.stack, "stop", cause=cause))["message"]
+            if message := (await ask(self.stack, "stop", cause=cause))["message"]:
+                self.notice.post(message)
         except PaveError as error:
             self.seat.lapse(cause)  # The heartbeat is a second way to the controller.
-            raise PaveError(f"the stop was not confirmed, so use the e-stop: {error}") from None
+            self.notice.post(f"the stop was not confirmed, so use the e-stop: {error}", lasting=True)
         finally:
             self._stopping = False
+
+    def _break_off(self, why: str) -> None:
+        """Cancel the action that is starting motion, if there is one."""
+        if self._motion:
+            self._motion.broken_off = self._motion.broken_off or why
+            self._motion.task.cancel()
+
+    def _configure(self, viewer: Viewer, message: Configure) -> None:
+        refuse("set up", self._not_holder(viewer), "an episode is open" if self.snapshot.episode_id else "")
+        if not isinstance(self.programme, Collection):
+            raise PaveError("cannot set up: an evaluation follows its plan")
+        self.programme.configure(message.settings)
+        self.notice.clear()
 
     def _command(self, viewer: Viewer, command: Command) -> None:
         action, verb = command.action, command.action.replace("_", " ")
         refuse(verb, "the request was too long on its way" * (time.monotonic() - command.at_ms / 1e3 > STALE_S))
         if action == "take_command":
             self.seat.take(viewer, self.armed)
-            viewer.name, self.notice = command.text.strip()[:60], ""
+            viewer.name = command.text.strip()[:60]
+            self.notice.clear(keep_lasting=True)
             return
         refuse(verb, self._not_holder(viewer))
         if action == "give_up_command":
@@ -222,44 +263,56 @@ class Console:
             self.seat.give_up(viewer, "the operator gave up command")
             return
         refuse(verb, self.objections()[action])
-        self.notice = ""
-        task = self._spawn(self._act(action, command.text, viewer.name))
+        if command.episode and (self.episode is None or self.episode.id != command.episode):
+            refuse(verb, "another episode has begun since the page named it")
+        self.notice.clear()
+        # These may fail after many seconds, when the operator is looking at the robot.
+        task = self._spawn(self._act(command, viewer.name), lasting=action in ("arm", "start"))
         if action in _STARTS_MOTION:
             self.doing, self._motion = action, _Motion(task, self.seat.supervision().token)
             task.add_done_callback(self._motion_done)
 
-    async def _act(self, action: Action, text: str, operator: str) -> None:
-        stack, programme = self.stack, self.programme
+    async def _act(self, command: Command, operator: str) -> None:
+        action = command.action
         if action == "start":
-            await programme.start(operator)
+            await self.programme.start(operator)
         elif action in ("success", "failure"):
-            await ask(stack, "end_episode", outcome=action)
-        elif action == "discard" and isinstance(programme, Evaluation):
-            refuse("strike the trial", "give one of the plan's reasons" * (text not in programme.plan.invalid_if))
-            if self.snapshot.episode_id:
-                await ask(stack, "end_episode", outcome="invalid", reason=text)
-            else:
-                await ask(stack, "discard", reason=text)
+            await ask(self.stack, "end_episode", outcome=action)
+        elif action == "discard":
+            await self._discard(command)
+        elif action == "undo":
+            await ask(self.stack, "restore", episode_id=command.episode, outcome=command.text)
         else:
             fields = {
                 "arm": {"operator_name": operator},
-                "home": {"task": programme.task},
-                "discard": {"reason": text},
-                "reset": {"caused_by": text},
+                "home": {"task": self.programme.task},
+                "reset": {"caused_by": command.text},
             }
-            await ask(stack, action, **fields.get(action, {}))
+            await ask(self.stack, action, **fields.get(action, {}))
 
-    def _motion_done(self, _: asyncio.Task[None]) -> None:
-        self.doing, self._motion = "", None
+    async def _discard(self, command: Command) -> None:
+        if isinstance(self.programme, Evaluation):
+            if command.text not in self.programme.plan.invalid_if:
+                refuse("strike the trial", "give one of the plan's reasons")
+            if self.episode is not None and not self.episode.ended:
+                await ask(self.stack, "end_episode", outcome="invalid", reason=command.text)
+                return
+        await ask(self.stack, "discard", reason=command.text, episode_id=command.episode)
+
+    def _motion_done(self, task: asyncio.Task[None]) -> None:
+        if self._motion and task.cancelled():
+            self.notice.post(f"{self.doing} was broken off: {self._motion.broken_off}", lasting=True)
+        self.doing = ""
+        self._motion = None
 
     def _not_holder(self, viewer: Viewer) -> str:
         return "this page is only watching" * (viewer is not self.seat.holder)
 
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+    def _spawn(self, work: Coroutine[Any, Any, None], lasting: bool = False) -> asyncio.Task[None]:
         def done(task: asyncio.Task[None]) -> None:
             self._tasks.discard(task)
             if not task.cancelled() and (error := task.exception()):
-                self.notice = str(error) if isinstance(error, PaveError) else repr(error)
+                self.notice.post(str(error) if isinstance(error, PaveError) else repr(error), lasting)
 
         self._tasks.add(task := asyncio.create_task(work))
         task.add_done_callback(done)

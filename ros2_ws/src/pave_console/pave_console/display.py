@@ -7,25 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from pave_console.collection import Collection
+from pave_console.advice import next_step
+from pave_console.collection.choices import TARGETS, due_round
+from pave_console.collection.running import Collection
 from pave_console.console import Console
+from pave_console.programme import Entry
 from pave_console.protocol.running import Evaluation
+from pave_console.questions import questions
 from pave_console.seat import Viewer
 from pave_console.stack import Snapshot
 from pave_console.streams import stream_names
-from pave_control.records import Activity, Origin
-from pave_core.episode import EpisodeFacts, Kind, Outcome, Source
+from pave_control.records import Activity
+from pave_core.episode import EpisodeFacts, Kind, Source
 
-_ADVICE = {
-    Origin.OPERATOR: "Reset when the scene is safe.",
-    Origin.CONSOLE: "Keep the page open and in view while the robot is armed.",
-    Origin.CONTROLLER: "The controller's computer was late or was shut down. Reset, and tell an engineer if it recurs.",
-    Origin.GUARD: "The robot was about to do something unsafe, or was not following. Check the arms, then reset.",
-    Origin.POLICY: "The policy's answer was late or unusable. Check its computer, then reset.",
-    Origin.DRIVER: "Commands were not getting through. Check the link to the robot, then reset.",
-    Origin.RECORDER: "The episode could not be recorded. Check the disk, then reset.",
-    Origin.ROBOT: "Release the e-stop if it is pressed, check the streams below, then reset.",
-}
 _BANNERS = {
     None: ("lost", "No controller", "It is not running, or cannot be heard. If the robot moves, use the e-stop."),
     Activity.DISARMED: ("disarmed", "Disarmed", ""),
@@ -45,17 +39,28 @@ def page_state(console: Console, viewer: Viewer) -> dict[str, Any]:
     snapshot, stack, programme, holder = console.snapshot, console.stack, console.programme, console.seat.holder
     names, blind = stream_names(stack.profile), isinstance(programme, Evaluation)
 
+    def hidden(text: str) -> str:
+        return programme.hide(text) if isinstance(programme, Evaluation) else text
+
     def plain(text: str) -> str:
-        text = programme.hide(text) if isinstance(programme, Evaluation) else text
+        text = hidden(text)
         for topic in sorted(names, key=len, reverse=True):
             text = text.replace(topic, names[topic])
         return text if text.startswith("/") else text[:1].upper() + text[1:]
 
     progress, episode, objections = programme.progress(), console.open_episode, console.objections()
     tone, headline, detail = _banner(console, snapshot, episode)
+    entry = programme.entry(console.episode) if console.episode else Entry("")
     if tone in ("disarmed", "armed"):
-        detail = _DOING.get(console.doing) or snapshot.warning or progress.objection or _last(console.episode)
-    stop = console.stop if tone == "stopped" else None
+        detail = _DOING.get(console.doing) or snapshot.warning or _last(entry)
+    if holder is not viewer:
+        objections = dict.fromkeys(objections, "this page is only watching")
+    ignored_press = console.teleop.ignored_press(snapshot) if holder is viewer else ""
+    shown = progress._replace(
+        instruction=episode.instruction if episode else progress.instruction,
+        objection=hidden(progress.objection),
+        advice=hidden(progress.advice),
+    )
     policy_id = "" if blind else snapshot.policy_id
     return {
         "time_ms": time.monotonic() * 1e3,
@@ -65,23 +70,30 @@ def page_state(console: Console, viewer: Viewer) -> dict[str, Any]:
         "tone": tone,
         "headline": headline,
         "detail": plain(detail),
-        "advice": _ADVICE[stop.origin] if stop else "",
+        "advice": hidden(next_step(console, viewer, progress)),
         "coaching": _coaching(console, snapshot, episode),
-        "notice": plain(console.notice),
+        "notice": plain(ignored_press or console.notice.text),
+        "notice_number": console.notice.number,
         "episode": console.episode and console.episode.id,
-        "outcome": console.episode.outcome if console.episode and console.episode.ended else None,
+        "outcome": entry.outcome or None,
+        "last": plain(_last(entry)) if tone == "stopped" else "",
+        "questions": questions(console, plain),
+        "undo_needs_outcome": console.undo_needs_outcome,
         "commands": holder is viewer,
+        "commands_heard": viewer.commands_heard,
         "holder": holder and (holder.name or "Another page"),
         "may_take": not console.seat.objection(viewer, console.armed),
         "armed": console.armed,
         "steers": console.teleop.steers,
         "jog": snapshot.activity in (Activity.OUTSIDE_LIMITS, Activity.JOGGING),
-        "enabled": [name for name, objection in objections.items() if not objection and holder is viewer],
+        "enabled": [name for name, objection in objections.items() if not objection],
+        "objections": {name: hidden(objection) for name, objection in objections.items()},
         "asks_blame": tone == "stopped" and bool(snapshot.episode_id) and not _demonstrating(episode),
         "invalid_if": programme.plan.invalid_if if isinstance(programme, Evaluation) else None,
-        "progress": progress._asdict() | ({"instruction": episode.instruction} if episode else {}),
+        "progress": shown._asdict(),
         "used": snapshot.frames / episode.step_limit if episode else None,
         "settings": programme.settings.model_dump() if isinstance(programme, Collection) else None,
+        "usual": None if blind else _usual(snapshot),
         "tasks": list(stack.profile.tasks),
         "cameras": {name: name in snapshot.images for name in stack.profile.cameras},
         "health": [
@@ -117,11 +129,16 @@ def _demonstrating(episode: EpisodeFacts | None) -> bool:
     return episode is not None and episode.kind == Kind.DEMONSTRATION
 
 
-def _last(episode: EpisodeFacts | None) -> str:
-    if episode is None or not episode.ended:
+def _last(entry: Entry) -> str:
+    if not entry.outcome:
         return ""
-    outcome = "no outcome" if episode.outcome == Outcome.UNKNOWN else episode.outcome
-    return f"last episode: {outcome}" + f" ({episode.reason})" * bool(episode.reason)
+    reason = f" ({entry.reason})" if entry.reason else ""
+    return f"last episode: {entry.outcome}{reason} · {entry.name}"
+
+
+def _usual(snapshot: Snapshot) -> dict[str, dict[str, int]]:
+    """Give the round and the target that each kind of episode starts with in the form."""
+    return {kind.value: {"round": due_round(kind, snapshot), "target": target} for kind, target in TARGETS.items()}
 
 
 def _inference(snapshot: Snapshot, blind: bool) -> dict[str, object]:

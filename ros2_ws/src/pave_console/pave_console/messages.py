@@ -12,7 +12,17 @@ from pave_core.seeds import LAST_ROUND
 Share = Annotated[float, Field(ge=-1, le=1)]
 Text = Annotated[str, Field(max_length=500)]
 Action = Literal[
-    "arm", "home", "start", "success", "failure", "discard", "resume", "reset", "take_command", "give_up_command"
+    "arm",
+    "home",
+    "start",
+    "success",
+    "failure",
+    "discard",
+    "undo",
+    "resume",
+    "reset",
+    "take_command",
+    "give_up_command",
 ]
 
 
@@ -51,7 +61,9 @@ class Command(Model):
     at_ms: float
     action: Action
     text: Text = ""
-    """The operator's name for `take_command`, `policy` or `other` for `reset`, and the reason for `discard`."""
+    """The name for `take_command`, `policy` or `other` for `reset`, a reason for `discard`, an outcome for `undo`."""
+    episode: Text = ""
+    """For `discard` and `undo`, the episode that the page named. They are refused if another is the newest by now."""
 
 
 class Settings(Model):

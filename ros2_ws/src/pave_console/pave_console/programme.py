@@ -9,6 +9,7 @@ from typing import NamedTuple, Protocol
 from pave_console.stack import Answer, Stack, ask
 from pave_control.presses import REPEAT_NS
 from pave_control.records import Episode, Event, refuse
+from pave_core.episode import EpisodeFacts
 from pave_core.errors import PaveError
 
 _TWIN_PATIENCE_S = 20
@@ -30,6 +31,19 @@ class Progress(NamedTuple):
     """How to lay the scene for the next episode."""
     objection: str = ""
     """Why none can start now."""
+    advice: str = ""
+    """What to do, where that is not simply to start the next episode."""
+    warning: str = ""
+    """What looks wrong, but blocks nothing."""
+
+
+class Entry(NamedTuple):
+    """An episode in the words of the record that it counts in."""
+
+    name: str
+    outcome: str = ""
+    """Empty until it has ended."""
+    reason: str = ""
 
 
 class Programme(Protocol):
@@ -41,6 +55,10 @@ class Programme(Protocol):
         ...
 
     def progress(self) -> Progress: ...
+
+    def entry(self, facts: EpisodeFacts) -> Entry:
+        """Say how an episode stands in the record."""
+        ...
 
     def hear(self, record: Event | Episode) -> None:
         """Take what the controller has announced."""
@@ -54,15 +72,22 @@ class Programme(Protocol):
         """Start the next episode, or raise `PaveError`."""
         ...
 
+    def close(self) -> None:
+        """Write what has not been."""
+        ...
+
 
 async def start_on_twin(stack: Stack, seed: int, operator: str, **fields: object) -> None:
-    """Disarm, lay the table, arm and start. Only here is a start tried again: a robot moves at once or not at all."""
+    """Disarm, lay the table, arm and start, with the layout's instruction unless `fields` has one.
+
+    Only here is a start tried again: a robot moves at once or not at all.
+    """
     refuse("start", "the robot is stopped" * bool(stack.snapshot.stop_cause))
     await ask(stack, "reset")
     layout = await _insist(stack, "twin/reset", 0.1, seed=seed)
     await asyncio.sleep(_SETTLE_S)
     await _insist(stack, "arm", REPEAT_NS / 1e9, operator_name=operator)
-    await _insist(stack, "start_episode", REPEAT_NS / 1e9, instruction=layout["instruction"], **fields)
+    await _insist(stack, "start_episode", REPEAT_NS / 1e9, **{"instruction": layout["instruction"], **fields})
 
 
 async def _insist(stack: Stack, service: str, pause_s: float, **fields: object) -> Answer:

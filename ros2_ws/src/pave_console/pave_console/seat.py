@@ -22,6 +22,8 @@ class Viewer:
     heard_s: float = -math.inf
     """When it sent its last beat, on the steady clock."""
     hidden: bool = False
+    commands_heard: int = 0
+    """By this, a page that loses contact knows whether its last press arrived."""
 
 
 class Supervision(NamedTuple):

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from pave_console.messages import Beat
 from pave_console.stack import Snapshot, Stack
 from pave_control.gamepad import Gamepad
 from pave_control.layout import Grippers
-from pave_control.presses import Held
+from pave_control.presses import BOUNCE_NS, Held
 from pave_control.records import Activity
 from pave_core.arrays import Floats
 from pave_core.episode import Platform, Source
 
 SPEED_SHARE = 0.4
 """Of the speed limits, for a held key or a full stick."""
+_ANSWERED_MS = 400
+"""By then a press that the controller took has shown in its state."""
 
 
 class Teleop:
@@ -26,6 +30,10 @@ class Teleop:
         self._held = ""
         self._at_press: Floats = np.empty(0)
         self._following = False
+        self._pressed_ms: float | None = None
+        """When the present press that asks for motion began, by the page's beats."""
+        self._released_ms = -math.inf
+        self._beat_ms = -math.inf
 
     def take(self, beat: Beat, pad: Gamepad | None, age_ns: int) -> None:
         """Pass on one beat."""
@@ -39,9 +47,32 @@ class Teleop:
         if pad is not None and pad.held and not self._held:
             rates = pad.rates(SPEED_SHARE) if pad.held == Held.TAKE_OVER else None
             self._stack.steer(pad.held, rates, pad.idle_arm, age_ns)
+            self._time_press(pad.held, beat.at_ms)
         else:
             rates = self._rates(beat, snapshot) if self._held == Held.TAKE_OVER else None
             self._stack.steer(self._held, rates, "", age_ns)
+            self._time_press(self._held, beat.at_ms)
+
+    def ignored_press(self, snapshot: Snapshot) -> str:
+        """Say why a button that is held does not move the armed robot, or nothing."""
+        if self._pressed_ms is None or self._beat_ms - self._pressed_ms < _ANSWERED_MS:
+            return ""
+        waiting = snapshot.activity in (Activity.IDLE, Activity.OUTSIDE_LIMITS, Activity.EPISODE)
+        if not waiting or snapshot.in_control in (Source.CORRECTION, Source.DEMONSTRATION):
+            return ""
+        if self._pressed_ms - self._released_ms < BOUNCE_NS / 1e6:
+            cause = f"that press came within {BOUNCE_NS / 1e9:g} s of letting go, so it may have been a bounce"
+        else:
+            cause = "the robot is not following that press, as after a break in contact or the end of a motion"
+        return f"{cause}. Let go, and press again."
+
+    def _time_press(self, held: str, at_ms: float) -> None:
+        self._beat_ms = at_ms
+        if held in (Held.TAKE_OVER, Held.JOG):
+            self._pressed_ms = at_ms if self._pressed_ms is None else self._pressed_ms
+        elif self._pressed_ms is not None:
+            self._pressed_ms = None
+            self._released_ms = at_ms
 
     def _rates(self, beat: Beat, snapshot: Snapshot) -> Floats:
         # The controller gives a gripper to a target only once that has met its command.

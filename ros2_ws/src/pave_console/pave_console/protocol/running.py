@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import asyncio
 import secrets
-from dataclasses import dataclass, field
+import shlex
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
 
-from pave_console.programme import Progress, start_on_twin
+from pave_console.programme import Entry, Progress, start_on_twin
 from pave_console.protocol.attempts import Attempt, Ledger
 from pave_console.protocol.plan import PLAN, Configuration
 from pave_console.stack import Stack, ask
 from pave_control.records import Episode, Event, refuse
-from pave_core.episode import EventKind, Kind, Outcome
+from pave_core.episode import EpisodeFacts, EventKind, Kind, Outcome
 from pave_core.errors import PaveError
+from pave_core.evidence.trials import TrialOutcome
 from pave_core.seeds import layout_group
 
 
@@ -54,6 +56,7 @@ class Evaluation:
         self._asked = 0
         """The trial whose start has been asked for, and not yet seen."""
         self._unsaved, self._disk_fault, self._load_fault = False, "", ""
+        self._supervised = False
 
     @property
     def task(self) -> str:
@@ -69,12 +72,27 @@ class Evaluation:
         total, running = len(self.plan.order), {key for key, each in self._watched.items() if each.ending is None}
         excluded = sum(attempt.episode not in running for attempt in self._ledger.excluded())
         title, note = "Blind evaluation", f"{excluded} invalid, run again" * bool(excluded)
+        objection, advice = self._obstacle()
+        progress = Progress(title, total - len(self._due), total, note, "", objection=objection, advice=advice)
         if not self._due:
-            return Progress(title, total, total, note, "", objection=self._disk_fault or "every trial is done")
+            return progress
         scene, _ = self.plan.trial(self._due[0])
         setup = f"Trial {self._due[0]}: {scene.task}, group {scene.group}, layout {scene.layout}. {scene.setup}"
-        waiting = self._disk_fault or ("" if self._ready() else self._load_fault or "the bundle is being loaded")
-        return Progress(title, total - len(self._due), total, note, scene.instruction, setup, waiting)
+        return progress._replace(instruction=scene.instruction, setup=setup)
+
+    def entry(self, facts: EpisodeFacts) -> Entry:
+        attempt = self._ledger.attempts.get(facts.id)
+        if attempt is None:
+            return Entry(f"episode {facts.id[:8]}", "not counted" if facts.ended else "", "it is no trial of the plan")
+        name = f"trial {attempt.trial}"
+        if not facts.ended:
+            return Entry(name, "", "it was taken over, so it counts as a rescue" if self.was_taken_over(facts) else "")
+        reason = "it was taken over" if attempt.outcome == TrialOutcome.RESCUE else attempt.reason
+        return Entry(name, attempt.outcome.value.replace("_", " "), reason.removeprefix("safety stop: "))
+
+    def was_taken_over(self, facts: EpisodeFacts) -> bool:
+        """Say whether a trial counts as a rescue however it ends, unless it is struck."""
+        return bool(self._events.get(facts.id, _Events()).takeovers)
 
     def hear(self, record: Event | Episode) -> None:
         if isinstance(record, Event):
@@ -87,6 +105,7 @@ class Evaluation:
             self._judge(self._watched[episode_id])
 
     async def keep(self, supervised: bool) -> None:
+        self._supervised = supervised
         if self._unsaved:
             self._unsaved = False
             try:
@@ -117,9 +136,23 @@ class Evaluation:
             await start_on_twin(self._stack, scene.twin_seed, operator, **fields)
 
     def close(self) -> None:
-        """Write what has not been."""
         if self._unsaved:
             self._ledger.save(list(self._ledger.attempts.values()))
+
+    def _obstacle(self) -> tuple[str, str]:
+        """Return why no trial can start, and what to do about that."""
+        if self._disk_fault:
+            return self._disk_fault, f"Make room on the disk; the console keeps trying to write. {self._disk_fault}"
+        if not self._due:
+            command = f"pave protocol show {shlex.quote(str(self._ledger.folder))}"
+            return "every trial is done", f"Every trial is done. For the results, run: {command}"
+        if self._ready():
+            return "", ""
+        if self._load_fault:
+            return self._load_fault, f"Tell an engineer; the console keeps trying to load it. {self._load_fault}"
+        if not self._supervised:
+            return "the bundle is loaded once a page commands", "Keep this page in view, so that the bundle is loaded."
+        return "the bundle is being loaded", "Wait while the bundle is loaded."
 
     def _turn(self) -> tuple[int, int]:
         """The next trial and the count of attempts, so that a trial which is run again gets a load of its own."""
@@ -163,6 +196,9 @@ class Evaluation:
                 watched.ending = record
             elif facts.outcome == Outcome.DISCARDED:
                 watched.discard = facts.reason
+            else:  # It has been restored, and ended when it first did.
+                watched.ending = replace(watched.ending, facts=facts)
+                watched.discard = None
 
     def _is_next(self, record: Episode) -> bool:
         if not self._asked:

@@ -1,9 +1,7 @@
 // The questions and forms. They cover only the cameras, so the stop button stays in reach.
 
-import { byId, element } from "./common.js";
-
-const TARGETS = { demonstration: 120, rollout: 50 };
-const KEY_TITLES = { blame: "Policy: yes", absolve: "Policy: no", takeover: "Take over" };
+import { byId, element, setText } from "./common.js";
+import { titleOf } from "./keys.js";
 
 export let open = "";
 export let rebinding = "";
@@ -14,32 +12,20 @@ export function show(id) {
   rebinding = "";
 }
 
-export function askInvalid(reasons, keys, answer) {
-  const spare = keys.spare();
-  const choice = (reason, index) =>
-    element("button", { onclick: () => answer(reason), value: spare[index] }, reason, element("kbd", {}, spare[index]));
-  byId("not-invalid").textContent = keys.bound.absolve;
-  byId("reasons").replaceChildren(...reasons.map(choice));
-  show("invalid");
+// The buttons of the open question that a key presses.
+export function answersTo(key) {
+  return open ? [...byId(open).querySelectorAll("[data-key]")].filter((button) => button.dataset.key === key) : [];
 }
 
-export function askSettings(state, answer) {
-  const form = byId("setup");
-  const fields = form.elements;
-  fields.task.replaceChildren(...state.tasks.map((task) => new Option(task, task)));
-  for (const [name, value] of Object.entries(state.settings)) fields[name].value = value;
-  for (const label of form.querySelectorAll(".robot-only")) label.hidden = state.steers;
-  fields.kind.onchange = () => {
-    fields.target.value = TARGETS[fields.kind.value];
-    if (fields.kind.value === "rollout" && fields.round.value === "0") fields.round.value = 1;
+export function askInvalid(reasons, keys, answer) {
+  const spare = keys.spare();
+  const choice = (reason, index) => {
+    const button = element("button", { onclick: () => answer(reason) }, reason, element("kbd", {}, spare[index]));
+    button.dataset.key = spare[index];
+    return button;
   };
-  form.onsubmit = (event) => {
-    event.preventDefault();
-    const settings = Object.fromEntries(new FormData(form));
-    answer({ ...settings, round: Number(settings.round), target: Number(settings.target) });
-    show("");
-  };
-  show("setup");
+  byId("reasons").replaceChildren(...reasons.map(choice));
+  show("invalid");
 }
 
 export function showKeys(keys, waitingFor = "") {
@@ -48,12 +34,18 @@ export function showKeys(keys, waitingFor = "") {
     const { action } = button.dataset;
     button.querySelector("kbd").textContent = (action === "takeover" ? "hold " : "") + keys.bound[action];
   }
-  const binding = ([action, key]) =>
-    element(
-      "button",
-      { onclick: () => showKeys(keys, action), className: action === waitingFor ? "primary" : "" },
-      KEY_TITLES[action] ?? action[0].toUpperCase() + action.slice(1),
-      element("kbd", {}, action === waitingFor ? "press" : key),
-    );
+  for (const button of document.querySelectorAll("[data-answer]")) {
+    button.dataset.key = button.querySelector("kbd").textContent = keys.bound[button.dataset.answer];
+  }
+  const conflicts = keys.conflicts();
+  const binding = ([action, key]) => {
+    const inConflict = conflicts.some((conflict) => conflict.actions.includes(action));
+    const className = action === waitingFor ? "primary" : inConflict ? "conflict" : "";
+    const shownKey = element("kbd", {}, action === waitingFor ? "press" : key);
+    return element("button", { onclick: () => showKeys(keys, action), className }, titleOf(action), shownKey);
+  };
   byId("bindings").replaceChildren(...Object.entries(keys.bound).map(binding));
+  byId("conflicts").replaceChildren(...conflicts.map((conflict) => element("li", {}, conflict.words)));
+  setText("open-keys", conflicts.length ? "Keys: conflict" : "Keys");
+  byId("open-keys").classList.toggle("conflict", conflicts.length > 0);
 }

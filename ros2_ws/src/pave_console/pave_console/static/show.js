@@ -4,6 +4,8 @@ import { CameraView, byId, element, setText, sleep } from "./common.js";
 
 const FRAME_MS = 80;
 const PICTURE_TIMEOUT_MS = 1000;
+const RECONNECTING = "Check the network, and that the console is running. This page reconnects by itself.";
+const NEW_TOKEN = "The console has a new token. Open the link that it printed when it started.";
 let views = [];
 let working = {};
 
@@ -15,10 +17,13 @@ export function showState(state) {
   setText("robot", state.robot);
   setText("mode", state.mode);
   setText("title", progress.title);
-  setText("count", `${progress.done} of ${progress.target}`);
+  setText("count", progress.done > progress.target ? `${progress.done} done` : `${progress.done} of ${progress.target}`);
   setText("note", progress.note);
   setText("instruction", progress.instruction);
-  setText("advice", state.advice || (running ? "" : progress.setup));
+  setText("advice", state.advice);
+  setText("warning", progress.warning);
+  setText("last", state.last);
+  for (const [id, words] of Object.entries(state.questions)) setText(id, words);
   setText("coaching", state.coaching);
   Object.assign(byId("bar"), { max: progress.target, value: progress.done });
   byId("used").hidden = !running;
@@ -27,14 +32,14 @@ export function showState(state) {
   setText("seat", state.commands ? "You command" : state.holder ? `${state.holder} commands` : "Nobody commands");
   byId("take").hidden = byId("name").hidden = state.commands || !state.may_take;
   byId("give-up").hidden = !state.commands;
-  byId("give-up").disabled = state.armed;
+  dim(byId("give-up"), state.armed);
   byId("open-setup").hidden = !state.commands || !state.settings;
-  byId("open-setup").disabled = running;
+  dim(byId("open-setup"), running);
   byId("steering").hidden = !state.steers;
+  byId("no-steering").hidden = state.steers;
   setText("discard-words", state.invalid_if ? "Invalid" : "Discard");
   setText("reset-words", state.armed ? "Disarm" : "Reset");
   setText("takeover-words", state.jog ? "Jog" : "Take over");
-  setText("absolve-words", state.invalid_if ? "No: the trial is invalid" : "No: something else did");
   enable(state.enabled);
   showHealth(state);
   showCameras(state.cameras);
@@ -45,10 +50,18 @@ export function showLost(commanded) {
   showBanner("lost", "Contact lost", `${robot} If it moves, use the e-stop.`);
   document.body.classList.add("out-of-contact");
   for (const id of ["take", "name", "give-up", "open-setup", "used"]) byId(id).hidden = true;
-  for (const id of ["seat", "advice", "coaching"]) setText(id, "");
+  for (const id of ["seat", "coaching", "warning", "last"]) setText(id, "");
+  adviseOnLoss();
   enable([]);
   working = {};
   for (const view of views) view.show(null);
+}
+
+// A socket does not say why it was refused, so a plain request finds out whether the token has changed.
+async function adviseOnLoss() {
+  if (byId("advice").textContent !== NEW_TOKEN) setText("advice", RECONNECTING);
+  const response = await fetch("/camera?name=", { signal: AbortSignal.timeout(PICTURE_TIMEOUT_MS) }).catch(() => null);
+  if (document.body.classList.contains("out-of-contact")) setText("advice", response?.status === 401 ? NEW_TOKEN : RECONNECTING);
 }
 
 function showBanner(tone, headline, detail) {
@@ -59,7 +72,12 @@ function showBanner(tone, headline, detail) {
 }
 
 function enable(actions) {
-  for (const button of document.querySelectorAll("nav button")) button.disabled = !actions.includes(button.dataset.action);
+  for (const button of document.querySelectorAll("nav button")) dim(button, !actions.includes(button.dataset.action));
+}
+
+// A button that is truly disabled hears no press, and so could not say why it does nothing.
+function dim(button, dimmed) {
+  button.setAttribute("aria-disabled", dimmed);
 }
 
 let healthShown = { at: -Infinity, faults: "" };

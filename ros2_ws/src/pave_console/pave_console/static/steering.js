@@ -6,6 +6,7 @@ const AXES = [
   ["I", "K"], ["J", "L"], ["O", "U"], [], [], ["Comma", "Period"],
 ];
 const GRIPPERS = ["C", "M"];
+export const STEERING_KEYS = [...AXES.flat(), ...GRIPPERS];
 // For each button of ROS's game_controller_node, its number in the browser's standard layout.
 const PAD_BUTTONS = [0, 1, 2, 3, 8, 16, 9, 10, 11, 4, 5, 12, 13, 14, 15];
 
@@ -24,7 +25,7 @@ export class Steering {
 
   // Returns whether the key is one that steers now.
   press(key) {
-    if (!this.held || ![...AXES.flat(), ...GRIPPERS].includes(key)) return false;
+    if (!this.held || !STEERING_KEYS.includes(key)) return false;
     this.#toggles = this.#toggles.map((toggled, arm) => toggled !== (key === GRIPPERS[arm]));
     this.#down.add(key);
     return true;

@@ -1,0 +1,34 @@
+"""The console's answer to a press that did not do what was asked."""
+
+from __future__ import annotations
+
+import math
+import time
+
+SHOWN_S = 8.0
+
+
+class Notice:
+    """It holds one text, for `SHOWN_S` or until a press is accepted."""
+
+    def __init__(self) -> None:
+        self.number = 0
+        """It grows with each text, so that a page can tell a second refusal from the first."""
+        self._text = ""
+        self._until_s = -math.inf
+
+    @property
+    def text(self) -> str:
+        """What to show now."""
+        return self._text if time.monotonic() < self._until_s else ""
+
+    def post(self, text: str, lasting: bool = False) -> None:
+        """Show a text. A `lasting` one does not expire, for the page may be out of contact or out of sight."""
+        self.number += 1
+        self._text = text
+        self._until_s = math.inf if lasting else time.monotonic() + SHOWN_S
+
+    def clear(self, keep_lasting: bool = False) -> None:
+        """Show nothing."""
+        if not (keep_lasting and self._until_s == math.inf):
+            self._text = ""
