@@ -56,8 +56,13 @@ def _in_episode(console: Console) -> str:
         return ""
     if rescue := console.programme.entry(episode).reason:
         return f"End it with Success or Failure: {rescue}."
-    if console.snapshot.in_control != Source.POLICY or episode.kind == Kind.DEMONSTRATION:
-        return "End it with Success or Failure."
+    in_control = console.snapshot.in_control
+    if episode.kind == Kind.DEMONSTRATION:
+        return "When the task is done or lost, end it with Success or Failure."
+    if in_control == Source.NONE:
+        return "Press Resume, take over again, or end it with Success or Failure."
+    if in_control != Source.POLICY:
+        return "Let go once the setback is made good."
     purpose = "rescue it, which counts as a failure" if episode.kind == Kind.EVALUATION else "correct the policy"
     return f"End it with Success or Failure, or hold Take over to {purpose}."
 

@@ -40,6 +40,7 @@ export class Notices {
 
   #show() {
     const deaf = this.#state?.commands && !document.hasFocus();
-    setText("notice", deaf ? DEAF : this.#own || (this.#state?.notice ?? ""));
+    const lines = [this.#own || this.#state?.notice, deaf && DEAF];
+    setText("notice", lines.filter(Boolean).join(" · "));
   }
 }
