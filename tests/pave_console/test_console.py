@@ -165,3 +165,11 @@ def test_a_damaged_set_up_is_named_and_a_damaged_bag_is_shown_as_unreadable(tmp_
     asyncio.run(collection.keep(supervised=False))
     assert f"{tmp_path / '.console.json'}: not valid JSON" in collection.progress().warning
     assert collection.progress().note == "1 unreadable"
+
+
+def test_a_set_up_never_makes_the_folder_of_bags(tmp_path):
+    collection = Collection(Answering(), tmp_path / "unplugged/bags")
+    collection.configure(Settings(task="tabletop"))
+    collection.close()
+    assert "will not outlast the console" in collection.progress().warning
+    assert not (tmp_path / "unplugged").exists()

@@ -76,6 +76,9 @@ def read_choices(bags: Path, stack: Stack) -> Choices | None:
 
 def write_choices(bags: Path, choices: Choices) -> None:
     """Store them, or raise `PaveError`."""
+    # Only the recorder makes the folder, since it alone can tell when the folder's disk has been unplugged.
+    if not bags.is_dir():
+        raise PaveError(f"{bags}: there is no such folder on the console's computer")
     try:
         write_json(bags / CHOICES, choices)
     except OSError as error:
