@@ -45,6 +45,7 @@ def edit(
     ] = "",
     spill: Annotated[bool | None, typer.Option("--spill/--no-spill", help="Whether something was spilt.")] = None,
     reset: Annotated[bool, typer.Option("--reset", help="Take back its earlier edits.")] = False,
+    undo: Annotated[int | None, typer.Option(min=1, help="Take back one edit, by its number in --log.")] = None,
     reason: Annotated[str, typer.Option(help="Why, for the log.")] = "",
     sheet: Annotated[
         Path | None, typer.Option(help="Apply a CSV sheet whose columns are named like the options.")
@@ -57,7 +58,7 @@ def edit(
     """Correct outcomes and tasks, mark and judge corrections, and split, trim, mask or exclude. No bag changes."""
     from pave_train.data.dataset import open_dataset
     from pave_train.data.edit_log import add_edits, read_edits
-    from pave_train.data.editing import COLUMNS, describe_change, plan_edits, sheet_rows
+    from pave_train.data.editing import COLUMNS, describe_change, plan_edits, plan_undo, sheet_rows
     from pave_train.data.edits import Change
 
     def line(episode_id: str, change: Change, reason: str) -> str:
@@ -74,13 +75,16 @@ def edit(
         "reset": "yes" * reset,
     }
     cells = {name: value.strip() for name, value in given.items() if value.strip()}
-    if bool(episodes) != bool(cells) or sum(map(bool, (episodes, sheet, write_sheet, log))) != 1:
-        raise PaveError("name episodes and what to change, or else give one of --sheet, --write-sheet and --log")
+    if bool(episodes) != bool(cells) or sum(map(bool, (episodes, sheet, write_sheet, log, undo))) != 1:
+        raise PaveError(
+            "name episodes and what to change, or else give one of --sheet, --write-sheet, --log and --undo"
+        )
     dataset = open_dataset(path)
     if log:
         edits = read_edits(path)
         lines = [
-            f"{e.time.astimezone():%Y-%m-%d %H:%M}  {e.author}  {line(e.episode_id, e.change, e.reason)}" for e in edits
+            f"{e.time.astimezone():%Y-%m-%d %H:%M}  {e.author}  #{e.number}  {line(e.episode_id, e.change, e.reason)}"
+            for e in edits
         ]
         print(json.dumps([e.model_dump(mode="json") for e in edits]) if as_json else "\n".join(lines) or "No edits.")
     elif write_sheet is not None:
@@ -95,7 +99,10 @@ def edit(
             if sheet
             else [Row(str(path), cells | {"episode": e}) for e in episodes or ()]
         )
-        requests = plan_edits(dataset, [Row(place, {"reason": reason} | found) for place, found in rows])
+        if undo:
+            requests = [plan_undo(dataset, undo, reason)]
+        else:
+            requests = plan_edits(dataset, [Row(place, {"reason": reason} | found) for place, found in rows])
         if requests and not dry_run:
             add_edits(path, requests)
         if as_json:

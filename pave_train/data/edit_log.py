@@ -28,9 +28,9 @@ READING_MARK = "~"
 class EditLog(Stored):
     """`annotations/edits.json`. Entries are only ever added."""
 
-    NEWEST_VERSION: ClassVar[int] = 2
-    format_version: int = 2
-    """Version 2 adds origins, takeovers and splits."""
+    NEWEST_VERSION: ClassVar[int] = 3
+    format_version: int = 3
+    """Version 2 adds origins, takeovers and splits. Version 3 adds `undo`, the outcome `as recorded`, and notes."""
 
     edits: tuple[Edit, ...]
 
@@ -87,7 +87,7 @@ def read_edits(dataset: Path) -> list[Edit]:
 
 
 def edits_in_force(dataset: Path) -> dict[str, tuple[Edit, ...]]:
-    """By episode id, the edits since its last reset. An episode without any is left out."""
+    """By episode id, the edits that have not been taken back. An episode without any is left out."""
     by_episode = defaultdict(list)
     for edit in read_edits(dataset):
         by_episode[edit.episode_id].append(edit)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
+import uuid
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
@@ -22,7 +23,19 @@ from pave_core.sheets import Row, list_faults
 from pave_core.tables import printable
 from pave_train.data.dataset import Dataset, Episode, parts_of
 from pave_train.data.edit_log import Request, edits_in_force, read_edits
-from pave_train.data.edits import PART_MARK, Cause, Change, Edit, Span, in_force, split_of, takeovers_of
+from pave_train.data.edits import (
+    AS_RECORDED,
+    PART_MARK,
+    Cause,
+    Change,
+    Edit,
+    EditReference,
+    Span,
+    in_force,
+    split_of,
+    taken_back,
+    takeovers_of,
+)
 
 SHOWN_ONLY = ("bag", "kind", "round", "frames")
 """Columns that a sheet has for its reader."""
@@ -79,6 +92,30 @@ def plan_edits(dataset: Dataset, rows: Sequence[Row]) -> list[Request]:
     if faults:
         raise PaveError(f"{list_faults(faults)}\nnothing was changed")
     return requests
+
+
+def plan_undo(dataset: Dataset, number: int, reason: str = "", episode_id: str | None = None) -> Request:
+    """Plan to take back the one edit of that number, unless the episode would make no sense without it.
+
+    `episode_id` narrows the search to one episode's edits.
+    """
+    log = [edit for edit in read_edits(dataset.path) if episode_id in (None, edit.episode_id)]
+    target = next((edit for edit in reversed(log) if edit.number == number), None)
+    if target is None:
+        raise PaveError(f"{dataset.path}: has no edit {number}; `pave dataset edit --log` lists them")
+    own = [edit for edit in log if edit.episode_id == target.episode_id]
+    taker = taken_back(own).get(target.id)
+    if taker is not None:
+        raise PaveError(f"{dataset.path}: edit {number} has been taken back already, by edit {taker.number}")
+    change = Change(undo=EditReference(id=target.id, number=number))
+    try:
+        episode = _Finder(dataset).find(target.episode_id)
+        undone = episode.with_edits(in_force([*own, _trial_edit(episode, change, reason)]))
+        for part in parts_of(undone, edits_in_force(dataset.path)):
+            _check(part)
+    except PaveError as error:
+        raise PaveError(f"edit {number} cannot be undone on its own: {error}") from None
+    return Request(target.episode_id, change, reason)
 
 
 def sheet_rows(dataset: Dataset) -> list[dict[str, object]]:
@@ -140,7 +177,8 @@ def describe_change(change: Change, reason: str) -> str:
             value = "yes" if value else "no"
         words = (" ".join(map(str, value)) or "none") if isinstance(value, tuple) else value
         parts.append(f"{name.replace('_', ' ')} {words}")
-    return ", ".join(parts) + f" ({reason})" * bool(reason)
+    words = ", ".join(parts) or "note"
+    return f"{words} ({reason})" if reason else words
 
 
 class _Finder:
@@ -305,12 +343,25 @@ def _news(values: dict[str, Any], episode: Episode, reason: str) -> Change:
         verdict = Change(corrections=values["corrections"], corrections_in=span)
         unchanged = np.array_equal(_with(whole, verdict, reason).correction_kept, whole.correction_kept)
         same["corrections"] = same["corrections_in"] = unchanged
+    if _returns_to_recorded_outcome(values, episode):
+        values["outcome"] = AS_RECORDED
     return Change(**{name: value for name, value in values.items() if not same.get(name)})
 
 
+def _returns_to_recorded_outcome(values: Mapping[str, Any], episode: Episode) -> bool:
+    """The parts of a split recording have no recorded outcome of their own to return to."""
+    is_split = PART_MARK in episode.path.stem or values.get("split") or split_of(episode.edits)
+    return not is_split and values.get("outcome") == episode.header.facts.outcome
+
+
 def _with(episode: Episode, change: Change, reason: str) -> Episode:
-    trial = Edit(
-        id="",
+    return episode.with_edits(in_force([*episode.edits, _trial_edit(episode, change, reason)]))
+
+
+def _trial_edit(episode: Episode, change: Change, reason: str) -> Edit:
+    """Make the edit that a change would become, to see its effect before it is logged."""
+    return Edit(
+        id=uuid.uuid4().hex,
         number=sys.maxsize,
         time=datetime.now(timezone.utc),
         author="",
@@ -318,7 +369,6 @@ def _with(episode: Episode, change: Change, reason: str) -> Episode:
         change=change,
         reason=reason,
     )
-    return episode.with_edits(in_force([*episode.edits, trial]))
 
 
 def _check(episode: Episode) -> None:

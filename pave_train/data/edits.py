@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Final, Literal
 
 import numpy as np
 from pydantic import AwareDatetime, NonNegativeInt, PositiveInt
@@ -18,6 +18,8 @@ from pave_train.data.layout import Event, Frames
 MASKED = "masked by an edit"
 PART_MARK = "@"
 """A part of a split recording has the recording's id, this mark, and its first frame's number. No file's id has it."""
+AS_RECORDED: Final = "as recorded"
+"""As the outcome of a change, it takes back those that earlier edits gave, so the recorded reason is back too."""
 
 Cause = Literal["perception", "grasp", "sequencing", "placement", "recovery", "termination"]
 """Why an attempt failed, by the paper's Appendix B.13."""
@@ -46,12 +48,24 @@ class Span(Model):
         return slice(min(first, last), max(first, last) + 1)
 
 
+class EditReference(Model):
+    """Names an earlier edit of the same episode. Two copies of a log may give one number twice, so the id decides."""
+
+    id: str
+    number: PositiveInt
+
+    def __str__(self) -> str:
+        return f"edit {self.number}"
+
+
 class Change(Model):
     """What one edit sets. None leaves a thing as it was."""
 
     reset: bool = False
     """First take back every earlier edit of the episode."""
-    outcome: Literal["success", "failure", "unknown", "invalid"] | None = None
+    undo: EditReference | None = None
+    """Take back this one edit, which may itself be an undo or a reset."""
+    outcome: Literal["success", "failure", "unknown", "invalid", "as recorded"] | None = None
     task: str | None = None
     step_limit: NonNegativeInt | None = None
     """That of `task`."""
@@ -114,10 +128,38 @@ class Edit(Model):
     origin: Origin | None = None
 
 
+_WITHOUT_EFFECT = (Change(), Change(reset=True))
+
+
+def taken_back(edits: Sequence[Edit]) -> dict[str, Edit]:
+    """Find those of one episode's edits that no longer count. Returns, by id, the undo or reset that took each back."""
+    takers: dict[str, Edit] = {}
+    for index in reversed(range(len(edits))):
+        edit = edits[index]
+        if edit.id in takers:
+            continue
+        if edit.change.undo:
+            takers.setdefault(edit.change.undo.id, edit)
+        if edit.change.reset:
+            return {earlier.id: edit for earlier in edits[:index]} | takers
+    return takers
+
+
 def in_force(edits: Sequence[Edit]) -> tuple[Edit, ...]:
-    """One episode's edits since its last reset."""
-    last = max((i for i, edit in enumerate(edits) if edit.change.reset), default=0)
-    return tuple(edit for edit in edits[last:] if edit.change != Change(reset=True))
+    """Reduce one episode's log to the edits that shape it now. What only takes others back is used up in that."""
+    gone = taken_back(edits)
+    standing: list[Edit] = []
+    for edit in edits:
+        if edit.id in gone or edit.change.undo:
+            continue
+        standing.append(edit)
+        if edit.change.outcome == AS_RECORDED:
+            standing = [_without_outcome(each) for each in standing]
+    return tuple(edit for edit in standing if edit.change not in _WITHOUT_EFFECT)
+
+
+def _without_outcome(edit: Edit) -> Edit:
+    return edit.model_copy(update={"change": edit.change.model_copy(update={"outcome": None})})
 
 
 def split_of(edits: Sequence[Edit]) -> tuple[Span, ...]:

@@ -12,8 +12,8 @@ from pave_core.errors import InvalidFrameError, PaveError
 from pave_core.sheets import Row, read_sheet, sheet_bytes
 from pave_train import open_dataset
 from pave_train.data.convert import convert
-from pave_train.data.edit_log import add_edits
-from pave_train.data.editing import COLUMNS, plan_edits, sheet_row, sheet_rows
+from pave_train.data.edit_log import add_edits, carry_over, edits_in_force, read_edits
+from pave_train.data.editing import COLUMNS, plan_edits, plan_undo, sheet_row, sheet_rows
 from pave_train.data.edits import Change
 from pave_train.data.masks import MaskSettings, episode_masks
 
@@ -78,6 +78,62 @@ def test_an_exclusion_and_a_reset_can_be_taken_back(dataset):
     facts = edit(dataset, "demo", exclude="no").facts
     assert (facts.outcome, facts.task, facts.step_limit, facts.instruction) == ("success", "Stack cups", 0, "tidy up")
     assert edit(dataset, "demo", reset="yes").key == key
+
+
+def undo(dataset, number):
+    add_edits(dataset, [plan_undo(open_dataset(dataset), number)])
+    return open_dataset(dataset)[0]
+
+
+def test_one_edit_among_others_is_undone_and_so_is_its_undo(dataset):
+    edit(dataset, "demo", mask="2..3")
+    both = edit(dataset, "demo", mask="8")
+    assert np.flatnonzero(~undo(dataset, 1).valid).tolist() == [8]
+    with pytest.raises(PaveError, match="edit 1 has been taken back already, by edit 3"):
+        undo(dataset, 1)
+    assert undo(dataset, 3).key == both.key
+    assert len(read_edits(dataset)) == 4
+
+
+def test_undoing_a_reset_brings_back_only_what_was_in_force(dataset):
+    trimmed = edit(dataset, "demo", trim="3..")
+    edit(dataset, "demo", mask="8")
+    undo(dataset, 2)
+    edit(dataset, "demo", reset="yes")
+    assert undo(dataset, 4).key == trimmed.key
+
+
+def test_an_undone_edit_does_not_follow_an_episode_to_its_new_id(dataset):
+    edit(dataset, "demo", exclude="yes")
+    edit(dataset, "demo", trim="3..")
+    undo(dataset, 1)
+    carry_over(dataset, "demo-1", "demo-2")
+    assert [str(each.change.trim) for each in edits_in_force(dataset)["demo-2"]] == ["3.."]
+
+
+def test_an_undo_that_would_leave_a_success_with_a_cause_is_refused(dataset):
+    edit(dataset, "demo", outcome="failure")
+    edit(dataset, "demo", cause="grasp")
+    with pytest.raises(PaveError, match="edit 1 cannot be undone on its own: cause: a success"):
+        undo(dataset, 1)
+
+
+def test_a_return_to_the_recorded_outcome_restores_the_key_and_keeps_other_changes(dataset):
+    recorded = open_dataset(dataset)[0]
+    edit(dataset, "demo", outcome="failure", spill="yes", reason="a slip")
+    back = edit(dataset, "demo", outcome="success", reason="it was fine")
+    assert back.facts == recorded.facts
+    assert back.key == recorded.key
+    assert back.spilled
+    assert undo(dataset, 2).facts.reason == "a slip"
+
+
+def test_the_command_undoes_an_edit_by_its_number_in_the_log(dataset, pave):
+    edit(dataset, "demo", trim="3..")
+    assert "#1  demo-1: trim 3.." in pave("dataset", "edit", dataset, "--log").stdout
+    assert "has no edit 7" in pave("dataset", "edit", dataset, "--undo", 7).stderr
+    assert "demo-1: undo edit 1" in pave("dataset", "edit", dataset, "--undo", 1).stdout
+    assert len(open_dataset(dataset)[0]) == 20
 
 
 def test_edits_outlive_the_dataset_go_with_its_copy_and_touch_no_file(dataset, tmp_path):
