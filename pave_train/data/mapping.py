@@ -33,8 +33,8 @@ _checked: set[Stamp] = set()
 """It is never stored, because a disk can spoil a file and leave its stamp as it was."""
 
 
-def _stamp(path: Path) -> Stamp | None:
-    """None for a file that is too young to have one."""
+def stamp_of(path: Path) -> Stamp | None:
+    """Return the stamp of a file as it is now, or None if the file is too young to have one."""
     try:
         found = path.stat()
     except OSError as error:
@@ -49,7 +49,7 @@ def mapped(path: Path, with_images: bool = False) -> tuple[Header, pa.Table]:
 
     The images are nearly all of a file, so they are hashed only when they are wanted, and once in a process.
     """
-    stamp = _stamp(path)
+    stamp = stamp_of(path)
     header, table = layout.map_episode(path) if stamp is None else _map_once(path, stamp)
     if with_images and stamp not in _checked:
         layout.check_content(path, header, table)
@@ -69,7 +69,7 @@ def _map_once(path: Path, stamp: Stamp) -> tuple[Header, pa.Table]:
 def checked_stamp(path: Path) -> Stamp | None:
     """The stamp of a file whose images this process has checked, to hand to a worker."""
     try:
-        stamp = _stamp(path)
+        stamp = stamp_of(path)
     except layout.DamagedEpisodeError:
         return None
     return stamp if stamp in _checked else None
@@ -85,4 +85,4 @@ def remember_written(path: Path) -> None:
     """Take a file as sound that was hashed a moment ago, as it was written."""
     dated_ns = time.time_ns() - 2 * _CLOCK_TICK_NS  # So that even a change at this very moment gives another stamp.
     os.utime(path, ns=(dated_ns, dated_ns))
-    remember_checked(_stamp(path))
+    remember_checked(stamp_of(path))

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from pave_core.episode import Source
+from pave_core.episode import Outcome, Source
 from pave_core.errors import noting
 from pave_core.files import read_json
 from pave_train.data.dataset import Episode
 from pave_train.data.editing import describe_change, sheet_row
-from pave_train.data.edits import Edit, in_force
+from pave_train.data.edits import Edit, in_force, taken_back
+from pave_train.data.groups import groups_of
 from pave_train.data.masks import MaskSettings, episode_masks
 from pave_train.experiments.offline.record import OfflineEvaluation, read_offline
 from pave_train.labelling.store import read_label_rows
@@ -21,6 +22,10 @@ from pave_train.results import LABEL_RECORD, LabelRecord, read_actor_record
 from pave_train.workspace import Workspace
 
 Json = dict[str, Any]
+
+_FINAL_FRAMES = 3
+_SUCCESS_VALUE = -0.25
+"""A success ends with a return of 0, and a failure with one of -0.5 or less. This lies halfway."""
 
 
 class RoundLabels:
@@ -55,6 +60,19 @@ class RoundLabels:
                 )
         return found
 
+    def disagrees(self, episode: Episode) -> bool:
+        """Say whether the newest critic that scored an episode expected, at its end, the outcome that it has not."""
+        outcome = episode.facts.outcome
+        scored = [rows[episode.facts.id] for rows in self._rows.values() if episode.facts.id in rows]
+        if not scored or outcome not in (Outcome.SUCCESS, Outcome.FAILURE):
+            return False
+        values = np.array(scored[-1]["value"], float)
+        final = values[np.isfinite(values)][-_FINAL_FRAMES:]
+        if not len(final):
+            return False
+        expects_success = bool(final.mean() > _SUCCESS_VALUE)
+        return expects_success != (outcome == Outcome.SUCCESS)
+
 
 class RoundPredictions:
     """What each round's policy answered on held-out demonstrations, as stored when the review began."""
@@ -81,8 +99,8 @@ class RoundPredictions:
         return {"names": list(self._evaluations[-1].actions), "recorded": recorded, "rounds": rounds}
 
 
-def summary(episode: Episode) -> Json:
-    """A row of the list."""
+def summary(episode: Episode, labels: RoundLabels) -> Json:
+    """Make an episode's row of the list."""
     facts = episode.facts
     return {
         **facts.model_dump(mode="json", include={"id", "kind", "task", "instruction", "round", "outcome", "reason"}),
@@ -92,6 +110,8 @@ def summary(episode: Episode) -> Json:
         "spilled": episode.spilled,
         "causes": episode.causes,
         "edited": bool(episode.edits),
+        "groups": sorted(group.value for group in groups_of(episode)),
+        "disagrees": labels.disagrees(episode),
     }
 
 
@@ -102,7 +122,7 @@ def details(episode: Episode, labels: RoundLabels, log: Sequence[Edit]) -> Json:
     verdicts = np.where(untrimmed.correction_kept, "keep", "reject")
     trains = {"action": masks.chunk, "prediction": masks.local | masks.relative_weight.any(1), "value": masks.value}
     return {
-        **summary(episode),
+        **summary(episode, labels),
         "policy_id": episode.facts.policy_id,
         "form": {name: sheet_row(episode)[name] for name in ("outcome", "exclude")},
         "seconds": ((stored.time_ns - stored.time_ns[0]) / 1e9).round(3).tolist(),
@@ -113,16 +133,24 @@ def details(episode: Episode, labels: RoundLabels, log: Sequence[Edit]) -> Json:
         "trains": {name: _runs(np.where(mask, name, ""), first) for name, mask in trains.items()},
         "events": [event.model_dump(mode="json") for event in stored.events],
         "rounds": labels.of(episode, log),
-        "edits": [
-            {
-                "number": e.number,
-                "time": e.time.isoformat(),
-                "author": e.author,
-                "what": describe_change(e.change, e.reason),
-            }
-            for e in log
-        ],
+        "edits": _history(log),
     }
+
+
+def _history(log: Sequence[Edit]) -> list[Json]:
+    """List an episode's edits. `taken_back_by` is the number of the undo or reset that keeps one from counting."""
+    takers = taken_back(log)
+    return [
+        {
+            "number": edit.number,
+            "time": edit.time.isoformat(),
+            "author": edit.author,
+            "what": describe_change(edit.change, edit.reason),
+            "is_undo": edit.change.undo is not None,
+            "taken_back_by": takers[edit.id].number if edit.id in takers else None,
+        }
+        for edit in log
+    ]
 
 
 def _runs(words: Iterable[object], first: int = 0) -> list[tuple[int, int, str]]:

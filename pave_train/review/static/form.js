@@ -1,6 +1,7 @@
 // The edits that can be made to an episode, as the cells of an edit sheet.
 
 import { byId, element, setText } from "/shared/common.js";
+import { isField } from "./keys.js";
 
 // The paper's Appendix B.13.
 const CAUSE_WORDS = {
@@ -9,22 +10,100 @@ const CAUSE_WORDS = {
   sequencing: "object sequencing",
   placement: "placement or pouring",
 };
+const VERDICT_WORDS = { keep: "Keep", reject: "Reject" };
+// Each of these becomes an edit of its own, and so can be undone alone. An outcome and its cause are checked together.
+const EDITS = [["trim"], ["mask"], ["outcome", "cause", "spill", "exclude"]];
 
 export class EditForm {
   #form = byId("edit");
+  #episode = null;
+  // By the frames of a correction, the verdict that differs from the stored one.
   #verdicts = new Map();
-  #filled = {};
+  #filledCells = {};
+  #filledValues = new Map();
+  #focused = null;
   fields = this.#form.elements;
 
-  constructor(causes) {
+  // `onChange` is called whenever what is on the form has changed.
+  constructor(causes, onChange) {
+    this.onChange = onChange;
     const words = (cause) => CAUSE_WORDS[cause] ?? cause;
     const tick = (value) => element("input", { type: "checkbox", name: "other", value });
-    this.fields.cause.append(new Option("none given", ""), ...causes.map((cause) => new Option(words(cause), cause)));
+    const options = causes.map((cause, index) => new Option(`${index + 1} ${words(cause)}`, cause));
+    this.fields.cause.append(new Option("none given", ""), ...options);
     byId("others").append(...causes.map((cause) => element("label", { className: "tick" }, tick(cause), words(cause))));
+    for (const control of this.#inputs()) control.addEventListener("input", onChange);
   }
 
-  fill(episode) {
+  // With `keepChanges`, what the user has changed since the last filling stays on top of the stored values.
+  fill(episode, keepChanges = false) {
+    const changed = keepChanges ? [...this.#values()].filter(([input, value]) => value !== this.#filledValues.get(input)) : [];
+    const verdicts = new Map(keepChanges ? this.#verdicts : []);
+    this.#showStored(episode);
+    for (const [input, value] of changed) input[valueName(input)] = value;
+    for (const run of episode.corrections) this.#judge(run, verdicts.get(framesOf(run)) ?? run[2]);
+    this.onChange();
+  }
+
+  set(name, value) {
+    this.fields[name][valueName(this.fields[name])] = value;
+    this.onChange();
+  }
+
+  // Gives a verdict on the correction at this frame, or else on the only one. Returns whether there is such a one.
+  judgeAt(frame, verdict) {
+    const { corrections } = this.#episode;
+    const run = corrections.length === 1 ? corrections[0] : corrections.find(([first, last]) => first <= frame && frame <= last);
+    if (run) this.#judge(run, verdict);
+    return Boolean(run);
+  }
+
+  // A field keeps the focus while it is locked, or else the rest of a word that is being typed would run as commands.
+  lock(locked) {
+    if (locked) this.#focused = document.activeElement;
+    for (const control of this.fields) {
+      if (control.matches("fieldset, #save")) continue;
+      // Firefox gives the keys to nobody while a disabled control has the focus.
+      if (locked && !isField(control)) control.blur();
+      control[isField(control) ? "readOnly" : "disabled"] = locked;
+    }
+    this.#form.ariaBusy = String(locked);
+    if (!locked && document.activeElement === document.body) this.#focused?.focus({ preventScroll: true });
+  }
+
+  // The rows to save. Only what was changed is in them, and a note without a change is a row of its own.
+  rows() {
+    const rows = this.#changedRows();
+    const reason = this.fields.reason.value.trim();
+    for (const row of rows) {
+      // Without this, a new outcome would also take back the operator's discard.
+      if (row.outcome) row.exclude = this.#cells().exclude;
+    }
+    if (reason && !rows.length) return [{ reason }];
+    return rows.map((row) => ({ ...row, reason }));
+  }
+
+  // What is not saved yet, in words; empty if nothing.
+  unsaved() {
+    if (!this.#episode) return "";
+    const words = this.#changedRows().flatMap((row) => Object.entries(row).map((cell) => cell.join(" ")));
+    if (this.fields.reason.value.trim()) words.push("a note");
+    return words.join(", ");
+  }
+
+  #changedRows() {
+    const cells = this.#cells();
+    const changedOf = (names) => names.filter((name) => cells[name] !== this.#filledCells[name]);
+    const rows = EDITS.map(changedOf)
+      .filter((names) => names.length)
+      .map((names) => Object.fromEntries(names.map((name) => [name, cells[name]])));
+    const verdicts = [...this.#verdicts].map(([frames, verdict]) => ({ corrections: `${verdict} ${frames}` }));
+    return [...verdicts, ...rows];
+  }
+
+  #showStored(episode) {
     const { fields } = this;
+    this.#episode = episode;
     this.#form.reset();
     fields.outcome.value = episode.form.outcome;
     fields.cause.value = episode.causes[0] ?? "";
@@ -34,49 +113,51 @@ export class EditForm {
     fields.exclude.checked = episode.form.exclude === "yes";
     [fields.first.value, fields.last.value] = episode.trim;
     fields.first.max = fields.last.max = episode.seconds.length - 1;
-    byId("undo").disabled = !episode.edited;
-    const takeovers = episode.events.filter((event) => event.kind === "takeover").length;
-    setText("takeovers", episode.rescued ? `${takeovers || episode.corrections.length} recorded. A kept correction trains as positive.` : "None.");
-    this.#verdicts.clear();
+    const takeovers = episode.events.filter((event) => event.kind === "takeover").length || episode.corrections.length;
+    setText("takeovers", episode.rescued ? `${takeovers} recorded. A kept one trains as positive.` : "None.");
     byId("corrections").replaceChildren(...episode.corrections.map((run) => this.#correction(run)));
-    this.#filled = this.#cells(episode);
+    this.#verdicts.clear();
+    this.#filledCells = this.#cells();
+    this.#filledValues = this.#values();
   }
 
-  // One row for each verdict on a correction, and one for all else. Only what was changed is in them.
-  changes(episode) {
-    const changed = Object.entries(this.#cells(episode)).filter(([name, text]) => text !== this.#filled[name]);
-    const rows = [...this.#verdicts].map(([frames, verdict]) => ({ corrections: `${verdict} ${frames}` }));
-    if (changed.length) rows.push(Object.fromEntries(changed));
-    // Without this, a new outcome would also take back the operator's discard.
-    if (rows.at(-1)?.outcome) rows.at(-1).exclude = this.fields.exclude.checked ? "yes" : "no";
-    return rows.map((row) => ({ ...row, reason: this.fields.reason.value }));
+  #inputs() {
+    return [...this.fields].filter((control) => control.matches("input, select"));
   }
 
-  #cells({ seconds }) {
+  #values() {
+    return new Map(this.#inputs().map((input) => [input, input[valueName(input)]]));
+  }
+
+  #cells() {
     const { fields } = this;
     const others = [...fields.other].filter((other) => other.checked).map((other) => other.value);
-    const last = Number(fields.last.value) === seconds.length - 1 ? "" : fields.last.value;
+    const toTheEnd = Number(fields.last.value) === this.#episode.seconds.length - 1;
     return {
       outcome: fields.outcome.value,
       cause: [fields.cause.value, ...others].join(" ").trim() || "none",
       spill: fields.spill.checked ? "yes" : "no",
       exclude: fields.exclude.checked ? "yes" : "no",
-      trim: `${fields.first.value}..${last}`,
-      mask: fields.mask.value,
+      trim: `${fields.first.value}..${toTheEnd ? "" : fields.last.value}`,
+      mask: fields.mask.value.trim(),
     };
   }
 
-  #correction([first, last, stored]) {
-    const frames = `${first}..${last}`;
-    const choose = (verdict) => {
-      if (verdict === stored) this.#verdicts.delete(frames);
-      else this.#verdicts.set(frames, verdict);
-      for (const button of buttons) button.ariaPressed = String(button.className === verdict);
-    };
-    const buttons = Object.entries({ keep: "Keep", reject: "Reject" }).map(([verdict, words]) =>
-      element("button", { type: "button", className: verdict, onclick: () => choose(verdict) }, words),
+  #correction(run) {
+    const buttons = Object.entries(VERDICT_WORDS).map(([verdict, words]) =>
+      element("button", { type: "button", className: verdict, onclick: () => this.#judge(run, verdict) }, words),
     );
-    choose(stored);
-    return element("li", {}, element("span", {}, frames), ...buttons);
+    return element("li", {}, element("span", {}, framesOf(run)), ...buttons);
+  }
+
+  #judge(run, verdict) {
+    if (verdict === run[2]) this.#verdicts.delete(framesOf(run));
+    else this.#verdicts.set(framesOf(run), verdict);
+    const item = byId("corrections").children[this.#episode.corrections.indexOf(run)];
+    for (const button of item.querySelectorAll("button")) button.ariaPressed = String(button.className === verdict);
+    this.onChange();
   }
 }
+
+const framesOf = ([first, last]) => `${first}..${last}`;
+const valueName = (input) => (input.type === "checkbox" ? "checked" : "value");

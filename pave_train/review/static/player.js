@@ -15,13 +15,16 @@ export class Player {
   constructor(holder, cameras, onChange) {
     this.views = cameras.map((name) => new CameraView(name));
     this.onChange = onChange;
+    this.holder = holder;
     holder.replaceChildren(...this.views.map((view) => view.figure));
   }
 
   load(episode) {
-    const frame = episode.id === this.#episode?.id ? this.frame : episode.trim[0];
+    const same = episode.id === this.#episode?.id;
     this.#episode = episode;
-    this.seek(frame);
+    // The last episode's pictures must not pass for this one's while those are on their way.
+    if (!same) this.holder.classList.add("stale");
+    this.seek(same ? this.frame : episode.trim[0]);
   }
 
   seek(frame) {
@@ -61,6 +64,7 @@ export class Player {
       const url = (camera) => `/episodes/${encodeURIComponent(id)}/image?${new URLSearchParams({ camera, frame })}`;
       const pictures = await Promise.all(this.views.map((view) => view.fetch(url(view.name), PICTURE_TIMEOUT_MS)));
       this.views.forEach((view, index) => view.show(pictures[index]));
+      this.holder.classList.toggle("stale", id !== this.#episode.id);
     }
     this.#drawing = false;
   }

@@ -1,230 +1,258 @@
-// The review page: the list of episodes, and the one that is open.
+// The review page: opening episodes, saving and undoing edits, and the keys for all that.
+// Whatever the user asks for goes through one queue, so it reaches the episode that it was meant for.
 
-import { byId, element, setText } from "/shared/common.js";
+import { byId, setText, sleep } from "/shared/common.js";
 import { EditForm } from "./form.js";
-import { Player } from "./player.js";
-import { Timeline } from "./timeline.js";
+import { newestUndoable, showHistory } from "./history.js";
+import { bindKeys } from "./keys.js";
+import { EpisodeList } from "./list.js";
+import { fetchEpisode, fetchList, lastEditNumber, NoContact, sendEdit, TaskQueue } from "./requests.js";
+import { Viewer } from "./viewer.js";
 
-const MAX_LISTED = 1000;
-const failed = (row) => row.kind !== "demonstration" && (row.outcome === "failure" || row.rescued);
-const FILTERS = {
-  all: () => true,
-  unexplained: (row) => failed(row) && !row.causes.length,
-  failed,
-  rescued: (row) => row.rescued,
-  stopped: (row) => row.stopped,
-  unknown: (row) => row.outcome === "unknown",
-  predicted: (row) => row.predicted,
-  edited: (row) => row.edited,
-};
+const RETRY_MS = 2000;
 
-async function ask(path, body) {
-  const post = { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify(body) };
-  const response = await fetch(path, body && post).catch(() => {
-    throw new Error("There is no contact with `pave review`; is it still running?");
-  });
-  const answer = await response.json().catch(() => ({}));
-  if (!response.ok) throw new Error(typeof answer.detail === "string" ? answer.detail : `Refused (${response.status}).`);
-  return answer;
-}
-
-const dataset = await ask("/episodes").catch((error) => {
-  setText("message", error.message);
-  throw error;
-});
-const form = new EditForm(dataset.causes);
-const player = new Player(byId("cameras"), dataset.cameras, showFrame);
-const timeline = new Timeline(byId("timeline"), (frame) => player.seek(frame));
+const dataset = await fetchListPatiently();
+const queue = new TaskQueue(sayDropped);
+const list = new EpisodeList(dataset, (id) => request(() => open(id)));
+const form = new EditForm(dataset.causes, showUnsaved);
+const viewer = new Viewer(dataset.cameras);
+const { player } = viewer;
 let episode = null;
-let listed = [];
+// Where the arrows go on from: the open episode, or one that the server has just refused to open.
+let place = null;
 
-const pathOf = (id) => `/episodes/${encodeURIComponent(id)}`;
-const labels = () => episode.rounds[byId("round").selectedIndex];
-
-// The chosen action as it was recorded, and as the chosen round's policy predicted it.
-function prediction() {
-  if (!episode.predictions) return null;
-  const { recorded, rounds } = episode.predictions;
-  const column = byId("action").selectedIndex;
-  const { chunks } = rounds[byId("predictor").selectedIndex];
-  return {
-    recorded: recorded[column],
-    chunks: chunks.map(({ frame, actions }) => ({ frame, values: actions.map((action) => action[column]) })),
-  };
-}
-
-function offerPredictions() {
-  const { names = [], rounds = [] } = episode.predictions ?? {};
-  byId("predictor").replaceChildren(...rounds.map((each) => new Option(`Predictions of round ${each.round}`)));
-  byId("predictor").selectedIndex = rounds.length - 1;
-  // Every episode has the same actions, so the choice of one lasts.
-  if (!byId("action").length) byId("action").append(...names.map((name) => new Option(name)));
-  byId("predictor").hidden = byId("action").hidden = !rounds.length;
-}
-
-function tags(row) {
-  const marks = { takeover: row.rescued, stop: row.stopped, spill: row.spilled, edited: row.edited, "held out": row.predicted };
-  return [...row.causes.slice(0, 1), ...Object.keys(marks).filter((name) => marks[name])];
-}
-
-function showList() {
-  const words = byId("search").value.toLowerCase().replace(/round\s+/g, "round:").split(/\s+/);
-  const text = (row) => [`round:${row.round}`, row.id, row.bag, row.kind, row.task, row.instruction, row.outcome, row.reason, ...tags(row)];
-  const has = (row, word) => (/^round:\d+$/.test(word) ? word === text(row)[0] : text(row).join(" ").toLowerCase().includes(word));
-  listed = dataset.episodes.filter((row) => FILTERS[byId("filter").value](row) && words.every((word) => has(row, word)));
-  const link = (row) =>
-    element(
-      "a",
-      { href: `#${encodeURIComponent(row.id)}`, ariaCurrent: String(row.id === episode?.id) },
-      element("span", {}, `Round ${row.round} ${row.kind}: `, element("b", { className: row.outcome }, row.outcome)),
-      element("small", {}, [row.id.slice(0, 8), ...tags(row)].join(" · ")),
-    );
-  byId("episodes").replaceChildren(...listed.slice(0, MAX_LISTED).map((row) => element("li", {}, link(row))));
-  const cut = listed.length > MAX_LISTED ? `; the first ${MAX_LISTED} are listed` : "";
-  setText("listed", [`${listed.length} of ${dataset.episodes.length} episodes${cut}`, ...dataset.unreadable].join(". "));
-}
-
-function showEpisode(next) {
-  episode = next;
-  Object.assign(dataset.episodes.find((row) => row.id === episode.id) ?? {}, episode);
-  byId("episode").hidden = false;
-  setText("message", "");
-  setText("instruction", episode.instruction);
-  const ending = episode.outcome + (episode.reason && ` (${episode.reason})`);
-  const facts = [`Round ${episode.round} ${episode.kind}`, episode.task, ending, episode.policy_id, episode.bag];
-  setText("facts", facts.filter(Boolean).join(" · "));
-  const rounds = episode.rounds.map((each) => new Option(`Labels of round ${each.round}${each.outdated ? ", from before an edit" : ""}`));
-  byId("round").replaceChildren(...rounds);
-  Object.assign(byId("round"), { hidden: !rounds.length, selectedIndex: rounds.length - 1 });
-  const line = (edit) => element("li", {}, `${new Date(edit.time).toLocaleString()} ${edit.author}: ${edit.what}`);
-  byId("log").replaceChildren(...episode.edits.map(line).reverse());
-  offerPredictions();
-  form.fill(episode);
-  drawTimeline();
-  player.load(episode);
-  showList();
-  document.querySelector("[aria-current=true]")?.scrollIntoView({ block: "nearest" });
-}
-
-function drawTimeline() {
-  if (!episode) return;
-  timeline.draw(episode, labels(), prediction());
-  showTrim();
-}
-
-function showTrim() {
-  timeline.trim(Number(form.fields.first.value), Number(form.fields.last.value));
-}
-
-function showFrame() {
-  const { frame } = player;
-  const last = episode.seconds.length - 1;
-  const at = (runs) => runs?.find((run) => run[0] <= frame && frame <= run[1])?.[2];
-  const figure = (name) => labels()?.[name][frame] != null && `${name} ${labels()[name][frame].toFixed(3)}`;
-  const stops = episode.events.filter((event) => event.kind === "stop" && Math.min(event.frame, last) === frame);
-  const plotted = prediction();
-  const recorded = plotted?.recorded[frame];
-  const predicted = plotted?.chunks.map((chunk) => chunk.values[frame - chunk.frame]).find((value) => value !== undefined);
-  const parts = [
-    `Frame ${frame} of 0..${last}, ${episode.seconds[frame].toFixed(1)} s`,
-    at(episode.source),
-    at(episode.invalid),
-    figure("value"),
-    figure("advantage"),
-    at(labels()?.labels),
-    recorded != null && `recorded ${recorded.toFixed(3)}`,
-    predicted != null && `predicted ${predicted.toFixed(3)}`,
-    ...stops.map((stop) => `stopped: ${stop.cause}`),
-  ];
-  setText("readout", parts.filter(Boolean).join(" · "));
-  setText("play", player.playing ? "Pause" : "Play");
-  timeline.point(frame);
-}
-
-function say(words, refused = false) {
-  setText("saved", words);
-  byId("saved").classList.toggle("refused", refused);
-  if (words) byId("saved").scrollIntoView({ block: "nearest" });
-}
-
-async function save(rows) {
-  if (!rows.length) return say("Nothing was changed, so nothing was saved. A note goes with an edit.", true);
-  try {
-    const saved = await ask(pathOf(episode.id), { as_of: episode.edits.at(-1)?.number ?? 0, rows });
-    if (saved.id === episode.id) showEpisode(saved);
-    say("Saved.");
-  } catch (error) {
-    say(error.message, true);
+async function fetchListPatiently() {
+  for (;;) {
+    try {
+      return await fetchList();
+    } catch (error) {
+      setText("message", `${error.message} The page keeps trying.`);
+      await sleep(RETRY_MS);
+    }
   }
 }
 
-const unsaved = () => episode !== null && form.changes(episode).length > 0;
+function say(words, tone = "good") {
+  setText("saved", words);
+  byId("saved").className = tone;
+}
 
-async function openLinked() {
-  const hash = location.hash;
+// A task returns this when it cannot be done, which drops the tasks that wait behind it. The words go at the next press.
+function refuse(words) {
+  setText("ignored", words);
+  return false;
+}
+
+function sayDropped(count) {
+  const presses = count === 1 ? "The press after that was" : `The ${count} presses after that were`;
+  setText("ignored", `${byId("ignored").textContent} ${presses} not carried out.`.trim());
+}
+
+function showUnsaved() {
+  const unsaved = form.unsaved();
+  setText("pending", unsaved && `To be saved: ${unsaved}.`);
+  if (unsaved && byId("saved").className === "good") say("");
+  viewer.timeline.trim(Number(form.fields.first.value), Number(form.fields.last.value || Infinity));
+}
+
+function showEpisode(next, keepChanges = false) {
+  episode = next;
+  place = next.id;
+  byId("episode").hidden = byId("saving").hidden = false;
+  setText("message", "");
+  viewer.show(episode);
+  form.fill(episode, keepChanges);
+  showHistory(episode, (number, done) => request(onEpisode(episode.id, () => undo(number, done))));
+  list.setCurrent(episode);
+}
+
+function request(task) {
+  if (!queue.busy) setText("ignored", "");
+  queue.add(task);
+}
+
+// A button that was pressed for one episode must not act on the next, which may have been on its way.
+function onEpisode(id, task) {
+  return () => (episode.id === id ? task() : refuse("That button was of the episode before, so nothing was changed."));
+}
+
+// Nothing can be changed on the form while its contents are about to be replaced.
+async function withFormLocked(words, work) {
+  say(words, "waiting");
+  form.lock(true);
   try {
-    const id = decodeURIComponent(hash.slice(1)) || dataset.episodes[0]?.id;
-    if (id === undefined) return setText("message", "The dataset has no episode.");
-    if (id === episode?.id) return;
-    if (unsaved() && !confirm("Leave this episode without saving its changes?")) return location.replace(`#${episode.id}`);
-    const opened = await ask(pathOf(id));
-    if (hash === location.hash) showEpisode(opened);
-    say("");
+    return await work();
+  } finally {
+    form.lock(false);
+  }
+}
+
+const linkTo = (id) => `#${encodeURIComponent(id)}`;
+
+function linkedId() {
+  const text = location.hash.slice(1);
+  try {
+    return decodeURIComponent(text);
+  } catch {
+    return text; // The server will say that it has no such episode.
+  }
+}
+
+async function open(id) {
+  if (id === episode?.id) return true;
+  const opened = mayLeave() && (await withFormLocked("Opening…", () => load(id)));
+  // The address always names the episode on the screen.
+  if (opened && linkedId() && linkedId() !== id) history.pushState(null, "", linkTo(id));
+  else if (episode) history.replaceState(null, "", linkTo(episode.id));
+  return opened;
+}
+
+function mayLeave() {
+  const unsaved = form.unsaved();
+  if (!unsaved || confirm(`Leave this episode, and lose what is not saved: ${unsaved}?`)) return true;
+  return refuse("This episode stays open.");
+}
+
+async function load(id) {
+  try {
+    showEpisode(await fetchEpisode(id));
+    return true;
   } catch (error) {
-    setText("message", error.message);
+    // An episode that cannot be read must not bar the way to those behind it.
+    if (!(error instanceof NoContact)) place = id;
+    setText("message", `Episode ${id.slice(0, 8)} was not opened. ${error.message}`);
+    return false;
+  } finally {
+    say("");
   }
 }
 
 function step(by) {
-  // An episode that has just been saved may have left the filtered list.
-  const order = by > 0 ? dataset.episodes : dataset.episodes.toReversed();
-  const next = order.slice(order.findIndex((row) => row.id === episode.id) + 1).find((row) => listed.includes(row));
-  if (next) location.hash = encodeURIComponent(next.id);
+  const id = list.neighbour(place, by) ?? list.firstUnlessListed(place);
+  if (id === undefined) return refuse(`The list has no ${by > 0 ? "later" : "earlier"} episode.`);
+  place = episode?.id ?? null;
+  return open(id);
 }
 
-function trimHere(end) {
-  form.fields[end].value = player.frame;
-  showTrim();
+// Sends an edit, and shows the episode as it is then stored. With `keepChanges`, unsaved input stays on the form.
+function store(edit, done, keepChanges) {
+  return withFormLocked("Saving…", async () => {
+    const before = lastEditNumber(episode);
+    try {
+      showEpisode(await sendEdit(episode, edit), keepChanges);
+    } catch (error) {
+      say(await explainFailure(error, before), "refused");
+      return false;
+    }
+    say(lastEditNumber(episode) === before ? "The episode was like that already." : done);
+    return true;
+  });
 }
 
-const KEYS = {
-  " ": () => player.toggle(),
-  ArrowLeft: (event) => player.seek(player.frame - (event.shiftKey ? 10 : 1)),
-  ArrowRight: (event) => player.seek(player.frame + (event.shiftKey ? 10 : 1)),
-  ArrowUp: () => step(-1),
-  ArrowDown: () => step(1),
-  "[": () => trimHere("first"),
-  "]": () => trimHere("last"),
+// The stored episode may differ from the one on the screen: edited elsewhere, or saved with the answer lost.
+async function explainFailure(error, before) {
+  const stored = await fetchEpisode(episode.id).catch(() => null);
+  const noContact = error instanceof NoContact;
+  if (stored && lastEditNumber(stored) !== before) {
+    showEpisode(stored, true);
+    return `${noContact ? "The answer was lost" : error.message}. It is now shown as it is stored, with your input on top.`;
+  }
+  if (!noContact) return error.message;
+  return `${stored ? "Not saved" : "Perhaps not saved"}. ${error.message} Your input is kept; try again.`;
+}
+
+function save() {
+  if (form.unsaved()) return store({ rows: form.rows() }, "Saved.", false);
+  say("Nothing has been changed since the last save.");
+  return true;
+}
+
+const undo = (number, done) => store({ undo: number }, done, true);
+
+function undoNewest() {
+  const newest = newestUndoable(episode);
+  return newest ? undo(newest.number, `Undone: ${newest.what}.`) : refuse("This episode has no edit to undo.");
+}
+
+function reset() {
+  const standing = episode.edits.filter((edit) => !edit.is_undo && !edit.taken_back_by).map((edit) => edit.what);
+  if (!confirm(`Take back all of these?\n${standing.join("\n")}`)) return refuse("Nothing was taken back.");
+  return store({ rows: [{ reset: "yes" }] }, "All edits were taken back.", true);
+}
+
+function judge(verdict) {
+  if (form.judgeAt(player.frame, verdict)) return true;
+  return refuse(episode.corrections.length ? "Go to a frame of the correction first." : "This episode has no correction.");
+}
+
+// The commands that need an open episode.
+const withEpisode = (command) => (event) => (episode ? command(event) : false);
+const setting = (name, value) => withEpisode(() => form.set(name, value));
+const toggling = (name) => withEpisode(() => form.set(name, !form.fields[name].checked));
+const trimming = (end) => withEpisode(() => form.set(end, player.frame));
+const seeking = (by) => withEpisode((event) => player.seek(player.frame + by * (event.shiftKey ? 10 : 1)));
+const play = withEpisode(() => void player.toggle());
+const saveAndPerhapsGoOn = withEpisode(async (event) => (await save()) && (!event.shiftKey || step(1)));
+const causeKeys = Object.fromEntries(["", ...dataset.causes].map((cause, digit) => [digit, setting("cause", cause)]));
+
+// These only move the focus, and do so at once: what is typed next must reach the field, even during a request.
+const FOCUS_KEYS = {
+  m: () => form.fields.mask.focus(),
+  n: () => form.fields.reason.focus(),
+  "/": () => byId("search").focus(),
 };
+const leaveField = () => document.activeElement.blur();
+const AT_ONCE = new Set([...Object.values(FOCUS_KEYS), leaveField]);
 
-addEventListener("keydown", (event) => {
-  const taken = event.target.matches("input, select") || (event.key === " " && event.target.matches("button, summary"));
-  if (!episode || taken || !Object.hasOwn(KEYS, event.key) || event.altKey || event.metaKey) return;
-  event.preventDefault();
-  KEYS[event.key](event);
+const KEYS = [
+  { words: "success, failure", keys: { s: setting("outcome", "success"), f: setting("outcome", "failure") } },
+  { words: "unknown, invalid", keys: { u: setting("outcome", "unknown"), i: setting("outcome", "invalid") } },
+  { words: "cause; 0 for none", keys: causeKeys, label: `1–${dataset.causes.length}` },
+  { words: "save; with Shift, and next", keys: { Enter: saveAndPerhapsGoOn } },
+  { words: "next, previous episode", keys: { ArrowDown: () => step(1), ArrowUp: () => step(-1) } },
+  { words: "undo the newest edit", keys: { z: withEpisode(undoNewest) } },
+  { words: "play, pause", keys: { " ": play } },
+  { words: "a frame; with Shift, ten", keys: { ArrowLeft: seeking(-1), ArrowRight: seeking(1) } },
+  { words: "trim from, to here", keys: { "[": trimming("first"), "]": trimming("last") } },
+  { words: "keep, reject a correction", keys: { k: withEpisode(() => judge("keep")), r: withEpisode(() => judge("reject")) } },
+  { words: "exclude, spill", keys: { x: toggling("exclude"), p: toggling("spill") } },
+  { words: "mask, note, search", keys: FOCUS_KEYS },
+  { words: "next filter", keys: { l: (event) => list.turnFilter(event.shiftKey ? -1 : 1) } },
+  { keys: { Escape: leaveField } },
+];
+
+bindKeys(KEYS, (command, event) => {
+  if (AT_ONCE.has(command)) return command();
+  // Only the arrows repeat while they are held, and not faster than the page can follow.
+  if (event.repeat && (queue.busy || !event.key.startsWith("Arrow"))) return;
+  request(() => command(event));
 });
-addEventListener("hashchange", openLinked);
-addEventListener("resize", drawTimeline);
-addEventListener("beforeunload", (event) => unsaved() && event.preventDefault());
-byId("filter").onchange = byId("search").oninput = showList;
-byId("play").onclick = KEYS[" "];
-byId("back").onclick = KEYS.ArrowLeft;
-byId("forth").onclick = KEYS.ArrowRight;
-byId("first-here").onclick = KEYS["["];
-byId("last-here").onclick = KEYS["]"];
-byId("speed").onchange = () => (player.speed = Number(byId("speed").value));
-byId("round").onchange = byId("predictor").onchange = byId("action").onchange = () => {
-  drawTimeline();
-  showFrame();
+
+const BUTTONS = {
+  play,
+  back: seeking(-1),
+  forth: seeking(1),
+  "first-here": trimming("first"),
+  "last-here": trimming("last"),
+  next: () => step(1),
 };
-byId("edit").oninput = showTrim;
+for (const [id, command] of Object.entries(BUTTONS)) byId(id).onclick = (event) => request(() => command(event));
+byId("undo").onclick = () => request(onEpisode(episode.id, undoNewest));
+byId("reset").onclick = () => request(onEpisode(episode.id, reset));
 byId("edit").onsubmit = (event) => {
   event.preventDefault();
-  save(form.changes(episode));
+  request(save);
 };
-byId("undo").onclick = () => {
-  if (confirm("Take back every edit in this episode's log?")) save([{ reset: "yes", reason: form.fields.reason.value }]);
-};
+addEventListener("keydown", (event) => {
+  const typed = event.key.length === 1 && !event.defaultPrevented;
+  if (typed && event.target.readOnly) setText("ignored", "The form was locked for a moment, and took none of that typing.");
+});
+addEventListener("hashchange", () => {
+  const id = linkedId();
+  if (id) request(() => open(id));
+});
+addEventListener("beforeunload", (event) => form.unsaved() && event.preventDefault());
+
 setText("name", dataset.name);
-showList();
-openLinked();
+setText("message", dataset.episodes.length ? "" : "The dataset has no episode.");
+if (dataset.episodes.length) request(() => open(linkedId() || dataset.episodes[0].id));

@@ -2,10 +2,26 @@
 
 import { element } from "/shared/common.js";
 
-const MARKED = { stop: "Stops", takeover: "Takeovers" };
+const MARKED = ["takeover", "stop"];
+const VERDICT_WORDS = { keep: "kept correction", reject: "rejected correction" };
+// By the class that colours it, what a stretch of a track means.
+const LEGEND = {
+  demonstration: "demonstration",
+  policy: "policy",
+  ...VERDICT_WORDS,
+  invalid: "stop, invalid frame",
+  mask: "trains that loss",
+  positive: "positive",
+  negative: "negative",
+  cut: "trimmed",
+};
 
 export class Timeline {
-  constructor(holder, seek) {
+  #trim = [0, Infinity];
+
+  constructor(holder, legend, seek) {
+    const entry = ([name, words]) => element("li", {}, element("span", { className: `swatch ${name}` }), words);
+    legend.replaceChildren(...Object.entries(LEGEND).map(entry));
     this.titles = element("div", { className: "titles" });
     this.tracks = element("div", { className: "tracks" });
     this.cursor = element("div", { className: "cursor" });
@@ -24,11 +40,11 @@ export class Timeline {
     this.length = episode.seconds.length;
     this.titles.replaceChildren();
     this.tracks.replaceChildren();
-    this.#row("In control", this.#runs(episode.source));
-    for (const [kind, title] of Object.entries(MARKED)) {
-      const marks = episode.events.filter((event) => event.kind === kind).map((event) => this.#mark(event));
-      this.#row(title, marks);
-    }
+    const uncorrected = episode.source.filter((run) => run[2] !== "correction");
+    const corrections = episode.corrections.flatMap(([first, last, verdict]) => this.#runs([[first, last, VERDICT_WORDS[verdict]]], verdict));
+    this.#row("In control", [...this.#runs(uncorrected), ...corrections]);
+    const marks = episode.events.filter((event) => MARKED.includes(event.kind)).map((event) => this.#mark(event));
+    this.#row("Takeovers, stops", marks);
     this.#row("Invalid frames", this.#runs(episode.invalid, "invalid"));
     for (const [loss, runs] of Object.entries(episode.trains)) this.#row(`Trains ${loss}`, this.#runs(runs, "mask", false));
     if (labels) {
@@ -38,6 +54,7 @@ export class Timeline {
     }
     if (prediction) this.#chunks(prediction);
     this.tracks.append(...this.cuts, this.cursor);
+    this.trim(...this.#trim);
   }
 
   point(frame) {
@@ -45,6 +62,7 @@ export class Timeline {
   }
 
   trim(first, last) {
+    this.#trim = [first, last];
     Object.assign(this.cuts[0].style, { left: 0, width: this.#percent(first) });
     Object.assign(this.cuts[1].style, { right: 0, width: this.#percent(Math.max(0, this.length - 1 - last)) });
   }
@@ -61,7 +79,7 @@ export class Timeline {
 
   #runs(runs, kind = "", worded = true) {
     return runs.map(([first, last, word]) => {
-      const fits = worded && ((last + 1 - first) / this.length) * this.tracks.clientWidth > 7.5 * Math.min(word.length, 14);
+      const fits = worded && ((last + 1 - first) / this.length) * this.tracks.clientWidth > 7.5 * Math.min(word.length, 16);
       const run = element("div", { className: `run ${kind || word}`, title: `${word}, ${first}..${last}` }, fits ? word : "");
       Object.assign(run.style, { left: this.#percent(first), width: this.#percent(last + 1 - first) });
       return run;

@@ -2,10 +2,13 @@
 
 import re
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 
 from pave_train import open_dataset
+from pave_train.data.edit_log import Request, add_edits
+from pave_train.data.edits import Change
 from pave_train.labelling.store import read_label_rows
 
 MARKUP = '<img src=x onerror="throw 1"> =1+1'
@@ -44,16 +47,16 @@ def test_an_episode_plays_over_its_labels_and_edits_reach_the_dataset(copy, pave
 
     page.select_option("[name=outcome]", "failure")
     page.select_option("[name=cause]", "placement")
-    page.click("summary")
+    page.click("text=Other causes")
     page.check("[value=recovery][type=checkbox]")
     page.check("[name=spill]")
-    page.click("text=Reject >> nth=0")
+    page.click("#corrections .reject >> nth=0")
     page.fill("[name=reason]", MARKUP)
     page.fill("[name=mask]", "9999")
-    page.click("text=Save")
+    page.click("#save")
     expect(page.locator("#saved")).to_contain_text("Not saved: mask: 9999 is not a range within")
     page.fill("[name=mask]", "5..6")
-    page.click("text=Save")
+    page.click("#save")
     expect(page.locator("#log")).to_contain_text(MARKUP + ")")
     expect(page.locator("[aria-label='Invalid frames'] .run")).to_have_attribute("title", re.compile(r"5\.\.6$"))
     (after,) = (episode for episode in open_dataset(copy.dataset) if episode.facts.id == key)
@@ -63,11 +66,27 @@ def test_an_episode_plays_over_its_labels_and_edits_reach_the_dataset(copy, pave
 
     pave("dataset", "edit", copy.dataset, key, "--exclude")
     page.on("dialog", lambda dialog: dialog.accept())
-    page.click("#undo")
+    page.click("#reset")
     expect(page.locator("#saved")).to_contain_text("edited elsewhere meanwhile")
-    page.reload()
-    page.click("#undo")
+    page.click("#reset")
     expect(page.locator("#round")).to_have_text("Labels of round 1")
     assert before.key in {episode.key for episode in open_dataset(copy.dataset)}
     server.end()
     assert "nowhere: not a dataset" in pave("review", copy.path / "nowhere").stderr
+
+
+def test_the_critics_filter_lists_outcomes_that_the_final_value_contradicts(copy, serve, visit):
+    finals = {key: np.nanmean(row["value"][-3:]) for key, row in read_label_rows(copy.round(1).labels).items()}
+    rollouts = [each.facts.id for each in open_dataset(copy.dataset) if each.facts.kind == "rollout"]
+    best = max(rollouts, key=finals.get)
+    worst = min(rollouts, key=finals.get)
+    assert finals[worst] < -0.25 < finals[best]
+    add_edits(copy.dataset, [Request(key, Change(outcome="failure")) for key in (best, worst)])
+    page = visit(f"{serve('review', copy.path).url}#{best}")
+    page.select_option("#filter", "disagrees")
+    expect(page.locator("#facts")).to_contain_text("the critic expected a success")
+    expect(page.locator(f"#episodes [data-id='{best}']")).to_contain_text("critic disagrees")
+    expect(page.locator(f"#episodes [data-id='{worst}']")).to_have_count(0)
+    page.keyboard.press("s")
+    page.keyboard.press("Enter")
+    expect(page.locator(f"#episodes [data-id='{best}']")).to_have_count(0)
