@@ -12,6 +12,7 @@ from pave_control.motion_figures import Motion
 from pave_core.bundle import Interface, Lineage
 from pave_core.episode import Condition
 from pave_core.errors import PaveError
+from pave_core.evidence.trials import read_trials
 from pave_core.files import Model, Stored, key_of, read_json
 from pave_train.presets import Preset
 from pave_train.release import Release
@@ -193,6 +194,15 @@ class Evaluation(Stored):
     @property
     def motion(self) -> Motion:
         return Motion.joined([trial.motion for trial in self.trials if trial.motion])
+
+    def agrees_with(self, sheet: Path) -> bool:
+        """Say whether a trial sheet can be read, and holds these trials with these outcomes."""
+        try:
+            rows = read_trials([sheet])
+        except PaveError:
+            return False
+        own = [(self.policy_id, str(trial.layout), trial.outcome) for trial in self.trials]
+        return own == [(row.policy_id or row.method, row.layout, row.outcome.value) for row in rows]
 
 
 class Checks(Stored):

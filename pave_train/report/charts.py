@@ -13,6 +13,7 @@ from pave_core.arrays import Floats
 from pave_core.evidence.rates import Rate, Summary
 from pave_core.normalisation import MIN_HALF_RANGE
 from pave_train.experiments.offline.record import PredictedChunk
+from pave_train.report.rounds import round_name
 from pave_train.results import Count, TrainingLog
 
 _BLUE = "#1f5fa8"
@@ -24,10 +25,6 @@ def wilson_percent(count: Count) -> tuple[float, float]:
     """The 95% Wilson interval of a rate."""
     rate = Rate.of(count.hits, count.trials)
     return rate.low, rate.high
-
-
-def _round_name(number: int) -> str:
-    return f"round {number}" if number else "base"
 
 
 def _svg(figure: Figure) -> bytes:
@@ -60,7 +57,7 @@ def success_chart(successes: Mapping[int, Count], recoveries: Mapping[int, Count
         rates = [100 * count.hits / count.trials for count in counts.values()]
         axes.plot(places, rates, style, color=colour, clip_on=False, label=label)
     numbers = sorted({*successes, *recoveries})
-    axes.set_xticks(numbers, [_round_name(number) for number in numbers])
+    axes.set_xticks(numbers, [round_name(number) for number in numbers])
     axes.set(ylim=(0, 100), ylabel="success (%)", xmargin=0.15)
     if recoveries:
         figure.legend(loc="outside upper center", ncols=2, frameon=False)
@@ -117,7 +114,7 @@ def loss_chart(logs: Mapping[int, TrainingLog]) -> bytes:
     titles = {"flow": "flow matching", "local": "local prediction", "relative": "trajectory-relative prediction"}
     for axes, (term, title) in zip(figure.subplots(1, 3, sharey=True), titles.items(), strict=True):
         for number, log in logs.items():
-            (line,) = axes.plot(log.steps, log.losses[term], label=_round_name(number))
+            (line,) = axes.plot(log.steps, log.losses[term], label=round_name(number))
             axes.plot(log.validation_steps, log.validation_losses[term], "--", color=line.get_color(), linewidth=1)
         axes.set_title(title, fontsize=10)
         axes.set(xlabel="update", yscale="log")
@@ -131,7 +128,7 @@ def calibration_chart(curves: Mapping[int, Floats]) -> bytes:
     axes = figure.subplots()
     axes.plot([-1, 0], [-1, 0], color="#999", linewidth=1, linestyle=":")
     for number, curve in curves.items():
-        axes.plot(*curve.T, "o-", markersize=4, color=f"C{number % 10}", label=f"round {number}")
+        axes.plot(*curve.T, "o-", markersize=4, color=f"C{number % 10}", label=round_name(number))
     axes.set(xlabel="predicted return", ylabel="observed return", aspect="equal")
     axes.legend(frameon=False)
     return _svg(figure)

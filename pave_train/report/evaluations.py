@@ -8,10 +8,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pave_console.protocol.attempts import Ledger
+from pave_console.protocol.plan import Entrant
 from pave_core.episode import Platform
+from pave_core.errors import PaveError
 from pave_core.evidence.comparison import Comparison, compare
 from pave_core.evidence.rates import Summary, grouped, summarise
 from pave_core.evidence.trials import PLANNED_TRIALS, TrialRow, read_trials
+from pave_train.report.rounds import round_name
 from pave_train.results import Count
 
 
@@ -26,25 +29,70 @@ class TaskResults(NamedTuple):
 class Planned(NamedTuple):
     """One evaluation. It has no results until its last trial."""
 
-    name: str
+    folder: Path
     platform: Platform
+    policy_ids: frozenset[str]
+    groups: Counter[str]
+    """By task, the number of groups of scenes."""
     done: int
     trials: int
+    last_start_s: float
+    """When its latest trial began, in seconds since 1970; 0 before the first."""
     excluded: Counter[str]
     """By method."""
+    rows: list[TrialRow]
     tasks: dict[str, TaskResults]
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
 
 
 def planned_evaluation(folder: Path, rounds: Mapping[str, int]) -> Planned:
-    """`rounds` are by policy id."""
+    """Read one evaluation. `rounds` has the numbers of the workspace's rounds, by policy id."""
     ledger = Ledger(folder)
-    plan, left = ledger.plan, len(ledger.due())
-    trials = [] if left else read_trials([folder / PLANNED_TRIALS])
-    methods = [entrant.method for entrant in plan.entrants]
-    trials.sort(key=lambda trial: methods.index(trial.method) if trial.method in methods else len(methods))
-    excluded = Counter(plan.trial(attempt.trial)[1].method for attempt in ledger.excluded())
-    tasks = {task: _results(own, rounds) for task, own in sorted(grouped(trials, lambda t: t.task).items())}
-    return Planned(folder.name, plan.platform, len(plan.order) - left, len(plan.order), excluded, tasks)
+    plan = ledger.plan
+    left = len(ledger.due())
+    names = _method_names(plan.entrants, rounds)
+    order = {name: place for place, name in enumerate(names.values())}
+    stored = [] if left else _finished_trials(ledger)
+    trials = [trial.model_copy(update={"method": names.get(trial.method, trial.method)}) for trial in stored]
+    trials.sort(key=lambda trial: order.get(trial.method, len(order)))
+    return Planned(
+        folder=folder,
+        platform=plan.platform,
+        policy_ids=frozenset(entrant.policy_id for entrant in plan.entrants),
+        groups=Counter(task for task, _ in {(scene.task, scene.group) for scene in plan.configurations}),
+        done=len(plan.order) - left,
+        trials=len(plan.order),
+        last_start_s=max((attempt.started.timestamp() for attempt in ledger.attempts.values()), default=0),
+        excluded=Counter(names[plan.trial(attempt.trial)[1].method] for attempt in ledger.excluded()),
+        rows=trials,
+        tasks={task: _results(own, rounds) for task, own in sorted(grouped(trials, lambda t: t.task).items())},
+    )
+
+
+def _finished_trials(ledger: Ledger) -> list[TrialRow]:
+    """A sheet has no checksum, and one that is cut between two rows would read as a shorter evaluation."""
+    sheet = ledger.folder / PLANNED_TRIALS
+    trials = read_trials([sheet])
+    if len(trials) != len(ledger.plan.order):
+        raise PaveError(f"{sheet}: has {len(trials)} trials, and its plan {len(ledger.plan.order)}")
+    return trials
+
+
+def _method_names(entrants: tuple[Entrant, ...], rounds: Mapping[str, int]) -> dict[str, str]:
+    """Name each method. One that is a single round of this workspace is called by that, after any name of its own."""
+    names = {}
+    for entrant in entrants:
+        policies = {each.policy_id for each in entrants if each.method == entrant.method}
+        if len(policies) > 1 or entrant.policy_id not in rounds:
+            names[entrant.method] = entrant.method
+        elif entrant.method == entrant.policy_id:
+            names[entrant.method] = round_name(rounds[entrant.policy_id])
+        else:
+            names[entrant.method] = f"{entrant.method} ({round_name(rounds[entrant.policy_id])})"
+    return names
 
 
 def _results(trials: list[TrialRow], rounds: Mapping[str, int]) -> TaskResults:

@@ -3,32 +3,37 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from datetime import datetime
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import jinja2
 
-from pave_console.protocol.plan import PLAN
 from pave_core.errors import noting
-from pave_core.evidence.comparison import Comparison, compare
-from pave_core.evidence.trials import read_trials
-from pave_core.files import Model, Stored, atomic, read_json, write_json
+from pave_core.evidence.comparison import Comparison
+from pave_core.files import Model, Stored, read_json, write_json, write_text
 from pave_core.progress import console
 from pave_core.seeds import Split
 from pave_core.tables import printable
-from pave_train.data.dataset import Episode, open_dataset
-from pave_train.experiments.offline.record import figure, read_offline
+from pave_train.experiments.offline.record import figure
 from pave_train.experiments.outlook.figures import round_figures
 from pave_train.experiments.outlook.verdict import outlook
-from pave_train.report import recordings
-from pave_train.report.charts import calibration_chart, loss_chart, success_chart, wilson_percent
-from pave_train.report.evaluations import planned_evaluation
+from pave_train.report import charts, freshness, recordings
+from pave_train.report.decision import decide
+from pave_train.report.evidence import in_words, twin_contest
 from pave_train.report.labels import audit_labels, positive_percent
 from pave_train.report.offline import chunk_plot
-from pave_train.results import LABEL_RECORD, ActorRecord, Checks, Count, Evaluation, LabelRecord, read_actor_record
-from pave_train.workspace import Round, Workspace
+from pave_train.report.recordings import Recordings, read_recordings
+from pave_train.report.rounds import RoundResults, read_or_note, read_rounds, round_name, with_round_names
+from pave_train.report.situation import read_planned, situation_of
+from pave_train.results import LABEL_RECORD, Checks, Evaluation, LabelRecord
+from pave_train.workspace import Workspace
+
+Rounds = Mapping[int, RoundResults]
+Values = dict[str, Any]
+"""What some sections of the template show, by the names that it uses."""
 
 
 class RoundSummary(Model):
@@ -50,154 +55,172 @@ class Summary(Stored):
     checks: Checks | None
 
 
-@dataclass(frozen=True)
-class _Results:
-    actor: ActorRecord
-    evaluation: Evaluation | None
-    recovery: Evaluation | None
-    """The trials with a mishap in each."""
-    checks: Checks | None
+def write_report(workspace: Workspace, split: Split = Split.EVALUATION, against: int | None = None) -> Path:
+    """Write both files from what the rounds have stored, and return the page.
+
+    Args:
+        workspace: It must have a trained actor.
+        split: The layouts whose trials on the twin are shown.
+        against: The round in use. By default it is the one that `pave promote` has put to use on this computer.
+    """
+    last_number = workspace.latest().number
+    faults: list[str] = []
+    rounds = read_rounds(workspace, split, faults)
+    last = rounds.get(last_number)
+    recorded = read_or_note(faults, lambda: read_recordings(workspace.dataset, faults))
+    labels = _read_label_records(workspace, faults)
+    evaluations = read_planned(workspace, rounds, faults)
+    situation = situation_of(workspace, split, rounds, evaluations, against, faults)
+    values: Values = {
+        "name": workspace.path.resolve().name,
+        "made": datetime.now().astimezone(),
+        "split": split,
+        "rounds": rounds,
+        "last": last,
+        "labels": labels,
+        "planned": evaluations.readable,
+        "decision": decide(situation),
+        **_freshness(workspace, split, rounds, labels, recorded, faults),
+        **_trial_sections(rounds),
+        **_training_sections(rounds, last),
+        **_dataset_sections(workspace, rounds, labels, recorded, faults),
+    }
+    unreadable = list(dict.fromkeys(faults))
+    path = workspace.path / "report.html"
+    write_json(workspace.path / "summary.json", _summary(split, rounds, last))
+    write_text(path, _template(rounds).render(values, unreadable=unreadable))
+    for fault in unreadable:
+        console.print(printable(f"left out: {fault}"))
+    return path
 
 
-def _read(folder: Round, split: Split) -> _Results:
-    """A round's results, less those that belong to an actor which has since been replaced."""
-    actor = read_actor_record(folder.actor)
-    checks = read_json(Checks, folder.checks) if folder.checks.is_file() else None
-    return _Results(
-        actor=actor,
-        evaluation=folder.stored_trials(split),
-        recovery=folder.stored_trials(split, mishap=True),
-        checks=checks if checks and (checks.policy_id, checks.split) == (actor.policy_id, split) else None,
-    )
+def _evaluations(rounds: Rounds, mishap: bool) -> dict[int, Evaluation]:
+    found = {number: each.recovery if mishap else each.evaluation for number, each in rounds.items()}
+    return {number: evaluation for number, evaluation in found.items() if evaluation}
 
 
-def _summaries(evaluations: Mapping[int, Evaluation]) -> tuple[RoundSummary, ...]:
-    return tuple(
-        RoundSummary(round=number, successes=each.successes.hits, trials=len(each.trials), policy_id=each.policy_id)
-        for number, each in evaluations.items()
-    )
+def _summary(split: Split, rounds: Rounds, last: RoundResults | None) -> Summary:
+    def rows(mishap: bool) -> tuple[RoundSummary, ...]:
+        return tuple(
+            RoundSummary(round=number, successes=each.successes.hits, trials=len(each.trials), policy_id=each.policy_id)
+            for number, each in _evaluations(rounds, mishap).items()
+        )
+
+    return Summary(split=split, rounds=rows(False), recovery=rows(True), checks=last.checks if last else None)
 
 
-def _successes(evaluations: Mapping[int, Evaluation]) -> dict[int, Count]:
-    return {number: evaluation.successes for number, evaluation in evaluations.items()}
+def _read_label_records(workspace: Workspace, faults: list[str]) -> dict[int, LabelRecord]:
+    labels = {}
+    for folder in workspace.labelled_rounds():
+        with noting(faults):
+            labels[folder.number] = read_json(LabelRecord, folder.labels / LABEL_RECORD)
+    return labels
 
 
-def _against_earlier(
-    workspace: Workspace, split: Split, evaluated: Iterable[int], mishap: bool = False
-) -> dict[int, list[Comparison]]:
-    """Each round against the base, and against the round before if that is another."""
-    sheets = {number: workspace.round(number).trials_file(split, mishap).with_suffix(".csv") for number in evaluated}
-    trials = {number: read_trials([sheet]) for number, sheet in sheets.items() if sheet.is_file()}
-    numbers = list(trials)
+def _freshness(
+    workspace: Workspace,
+    split: Split,
+    rounds: Rounds,
+    labels: Mapping[int, LabelRecord],
+    recorded: Recordings | None,
+    faults: list[str],
+) -> Values:
+    actors = freshness.outdated_actors(workspace, rounds, recorded, faults)
+    outdated = list(actors.values())
+    if recorded:
+        # The command that trains an actor again makes its labels again too.
+        others = {number: record for number, record in labels.items() if number not in actors}
+        outdated += freshness.outdated_labels(workspace, others, recorded)
+        outdated += freshness.untrained_round(workspace, recorded)
+    for results in rounds.values():
+        outdated += freshness.outdated_results(workspace, results, split, faults)
+    return {"outdated": outdated, "outdated_actors": actors}
+
+
+def _trial_sections(rounds: Rounds) -> Values:
+    successes = {number: each.successes for number, each in _evaluations(rounds, mishap=False).items()}
+    recoveries = {number: each.successes for number, each in _evaluations(rounds, mishap=True).items()}
     return {
-        number: [found for other in sorted({numbers[0], before}) if (found := compare(trials[number], trials[other]))]
-        for before, number in pairwise(numbers)
+        "success_chart": charts.success_chart(successes, recoveries) if successes or recoveries else None,
+        "recoveries": recoveries,
+        "comparisons": _against_earlier([rounds[number] for number in successes], mishap=False),
+        "recovery_comparisons": _against_earlier([rounds[number] for number in recoveries], mishap=True),
     }
 
 
-def _films(folders: Sequence[Round]) -> dict[int, str]:
-    """The last round's film, after the first round's if both have one that is of their present actor."""
-
-    def is_current(folder: Round) -> bool:
-        return folder.film.is_file() and folder.film.stat().st_mtime >= folder.actor.stat().st_mtime
-
-    if not is_current(folders[-1]):
-        return {}
-    ends = folders[0], folders[-1]
-    return {folder.number: _uri("image/gif", folder.film.read_bytes()) for folder in ends if is_current(folder)}
-
-
-def _uri(media_type: str, data: bytes) -> str:
-    return f"data:{media_type};base64,{base64.b64encode(data).decode()}"
-
-
-def _svg_uri(svg: bytes) -> str:
-    return _uri("image/svg+xml", svg)
-
-
-def _readable(episodes: Iterable[Episode], faults: list[str]) -> list[Episode]:
+def _against_earlier(tried: Sequence[RoundResults], mishap: bool) -> list[tuple[str, Comparison]]:
+    """Compare each round with the first, and with the round before if that is another."""
     found = []
-    for episode in episodes:
-        with noting(faults):
-            _ = episode.facts  # An episode's file is read only now.
-            found.append(episode)
+    for before, results in pairwise(tried):
+        baselines = [before] if before is tried[0] else [tried[0], before]
+        contests = (twin_contest(results, baseline, mishap) for baseline in baselines)
+        found += [(results.name, contest.comparison) for contest in contests if contest]
     return found
 
 
-def write_report(workspace: Workspace, split: Split = Split.EVALUATION) -> Path:
-    """Write both files from what the rounds have stored. Returns the page."""
-    last = workspace.latest()
-    rounds = {folder.number: _read(folder, split) for folder in workspace.rounds()}
-    evaluations = {number: results.evaluation for number, results in rounds.items() if results.evaluation}
-    recoveries = {number: results.recovery for number, results in rounds.items() if results.recovery}
-    checks = rounds[last.number].checks
-    summary = Summary(split=split, rounds=_summaries(evaluations), recovery=_summaries(recoveries), checks=checks)
-    write_json(workspace.path / "summary.json", summary)
+def _training_sections(rounds: Rounds, last: RoundResults | None) -> Values:
+    # The last round's film is shown after the first round's, which says nothing by itself.
+    ends = [rounds[min(rounds)], last] if last and last.film else []
+    logs = {number: each.actor.log for number, each in rounds.items()}
+    return {
+        "films": {each.name: each.film for each in ends if each.film},
+        "offline": {each.name: each.offline for each in rounds.values() if each.offline},
+        "parents": {"": "", **{each.actor.digest: each.name for each in rounds.values()}},
+        "loss_chart": charts.loss_chart(logs) if logs else None,
+    }
 
-    unreadable: list[str] = []
-    dataset = open_dataset(workspace.dataset)
-    episodes = _readable(dataset, unreadable)
-    labels, audits, planned, comparisons, recovery_comparisons, offline = {}, {}, [], {}, {}, {}
-    for folder in workspace.labelled_rounds():
-        with noting(unreadable):
-            record = labels[folder.number] = read_json(LabelRecord, folder.labels / LABEL_RECORD)
-            audits[folder.number] = audit_labels(folder.labels, record.preset, episodes, [*dataset.profile.cameras])
-    for plan in sorted(workspace.evaluations.glob(f"*/{PLAN}")):
-        with noting(unreadable):
-            planned.append(planned_evaluation(plan.parent, {r.actor.policy_id: n for n, r in rounds.items()}))
-    with noting(unreadable):
-        comparisons = _against_earlier(workspace, split, evaluations)
-    with noting(unreadable):
-        recovery_comparisons = _against_earlier(workspace, split, recoveries, mishap=True)
-    for folder in workspace.rounds():
-        with noting(unreadable):
-            if found := read_offline(folder):
-                offline[folder.number] = found
-    prospects = None
-    with noting(unreadable):
-        prospects = outlook(round_figures(workspace, last.number, episodes, dataset.profile.rate_hz))
-    plot = None
+
+def _dataset_sections(
+    workspace: Workspace,
+    rounds: Rounds,
+    labels: Mapping[int, LabelRecord],
+    recorded: Recordings | None,
+    faults: list[str],
+) -> Values:
+    """Prepare what needs the episodes. All of it is left out if the dataset cannot be opened."""
+    values: Values = {"recorded": recorded, "outlook": None, "chunk_plot": None, "audits": {}, "calibration": None}
+    if recorded is None:
+        return values
+    episodes = recorded.episodes
+    rate_hz = recorded.profile.rate_hz
+    last_number = workspace.latest().number
+    if last_number in rounds:
+        values["outlook"] = outlook(round_figures(workspace, last_number, episodes, rate_hz, faults))
+    offline = [each.offline for each in rounds.values() if each.offline]
     if offline:
-        with noting(unreadable):
-            plot = chunk_plot(offline[max(offline)], episodes, dataset.profile.rate_hz)
-    trial_chart = success_chart(_successes(evaluations), _successes(recoveries)) if evaluations or recoveries else None
+        values["chunk_plot"] = read_or_note(faults, lambda: chunk_plot(offline[-1], episodes, rate_hz))
+    audits = {}
+    for number, record in labels.items():
+        with noting(faults):
+            folder = workspace.round(number).labels
+            audits[number] = audit_labels(folder, record.preset, episodes, [*recorded.profile.cameras])
     curves = {number: audit.calibration for number, audit in audits.items() if len(audit.calibration)}
+    return values | {
+        "audits": audits,
+        "calibration": charts.calibration_chart(curves) if curves else None,
+        "inventory": recordings.inventory(episodes),
+        "failures": recordings.failures(episodes),
+        "stops": recordings.stops(episodes),
+        "latencies": recordings.latencies(episodes),
+    }
+
+
+def _uri(data: bytes, media_type: str = "image/svg+xml") -> str:
+    return f"data:{media_type};base64,{base64.b64encode(data).decode()}"
+
+
+def _template(rounds: Rounds) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__), autoescape=True, undefined=jinja2.StrictUndefined
     )
-    page = environment.get_template("report.html").render(
-        name=workspace.path.resolve().name,
-        split=split,
-        rounds=rounds,
-        last=rounds[last.number],
-        parents={"": "", **{results.actor.digest: results.actor.policy_id for results in rounds.values()}},
-        comparisons=comparisons,
-        recoveries=recoveries,
-        recovery_comparisons=recovery_comparisons,
-        outlook=prospects,
-        offline=offline,
-        chunk_plot=plot,
-        figure=figure,
-        unreadable=list(dict.fromkeys(unreadable)),
-        labels=labels,
-        planned=planned,
-        chart=lambda counts: _svg_uri(success_chart(counts)),
-        checks=checks,
-        inventory=recordings.inventory(episodes),
-        failures=recordings.failures(episodes),
-        stops=recordings.stops(episodes),
-        latencies=recordings.latencies(episodes),
-        audits=audits,
-        positive_percent=positive_percent,
-        uri=_uri,
-        calibration_chart=_svg_uri(calibration_chart(curves)) if curves else "",
-        wilson=wilson_percent,
-        success_chart=_svg_uri(trial_chart) if trial_chart else "",
-        loss_chart=_svg_uri(loss_chart({number: r.actor.log for number, r in rounds.items()})),
-        films=_films(workspace.rounds()),
-    )
-    with atomic(path := workspace.path / "report.html") as partial:
-        partial.write_text(page, encoding="utf-8")
-    for fault in dict.fromkeys(unreadable):
-        console.print(printable(f"left out: {fault}"))
-    return path
+    environment.filters |= {
+        "figure": figure,
+        "in_words": in_words,
+        "positive_percent": positive_percent,
+        "round_name": round_name,
+        "success_chart": charts.success_chart,
+        "uri": _uri,
+        "wilson": charts.wilson_percent,
+        "with_round_names": lambda text: with_round_names(text, rounds),
+    }
+    return environment.get_template("report.html")

@@ -4,45 +4,89 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple, get_args
 
 import numpy as np
 
-from pave_core.episode import EventKind, Kind, Outcome
-from pave_train.data.dataset import Episode
+from pave_core.episode import EventKind
+from pave_core.errors import PaveError
+from pave_core.profile import Profile
+from pave_train.data.dataset import Episode, open_dataset
 from pave_train.data.edits import Cause
+from pave_train.data.groups import Group, groups_of
 
 UNJUDGED = "no cause given"
 _MAX_STOP_CAUSES = 20
 
 
+class Recordings(NamedTuple):
+    """A dataset, as far as it can be read."""
+
+    profile: Profile
+    episodes: list[Episode]
+    unreadable_ids: frozenset[str]
+
+
+def read_recordings(path: Path, faults: list[str]) -> Recordings:
+    """Open a dataset and read each episode, but for its images. Those that cannot be read are named in `faults`."""
+    dataset = open_dataset(path)
+    episodes = []
+    unreadable = set()
+    for episode in dataset:
+        try:
+            _ = episode.facts, episode.valid  # An episode's file is read only now.
+            episodes.append(episode)
+        except PaveError as error:
+            faults.append(str(error))
+            unreadable.add(episode.path.stem)
+    return Recordings(dataset.profile, episodes, frozenset(unreadable))
+
+
 def inventory(episodes: Sequence[Episode]) -> dict[tuple[int, str], Counter[str]]:
-    """By round and kind."""
+    """Count, by round and kind, the `episodes`, their `frames`, the `invalid` ones, and the members of each group."""
     rows = defaultdict[tuple[int, str], Counter[str]](Counter)
     for episode in episodes:
-        rows[episode.facts.round, str(episode.facts.kind)].update(
-            episodes=1,
-            frames=len(episode),
-            invalid=int((~episode.valid).sum()),
-            succeeded=int(episode.facts.outcome == Outcome.SUCCESS and not episode.rescued),
-            rescued=int(episode.rescued),
-            stopped=int(episode.stopped),
-            excluded=int(episode.facts.outcome.excluded),
-        )
+        row = rows[episode.facts.round, str(episode.facts.kind)]
+        row.update(episodes=1, frames=len(episode), invalid=int((~episode.valid).sum()))
+        row.update(group.value for group in groups_of(episode))
     return dict(sorted(rows.items()))
 
 
-def failures(episodes: Sequence[Episode]) -> dict[str, dict[int, int]]:
-    """The rows of the failure audit, each by round. As in evaluation, an attempt that was rescued has failed."""
-    attempts = [e for e in episodes if e.facts.kind != Kind.DEMONSTRATION and not e.facts.outcome.excluded]
-    failed = [e for e in attempts if e.facts.outcome == Outcome.FAILURE or e.rescued]
-    rows = {"Attempts by a policy": attempts, "Failed, or rescued": failed}
-    for cause in (*get_args(Cause), UNJUDGED):
-        if own := [episode for episode in failed if (*episode.causes, UNJUDGED)[0] == cause]:
-            rows[cause] = own
-    rows |= {"With a takeover": [e for e in attempts if e.rescued], "With a spill": [e for e in attempts if e.spilled]}
+class FailureRow(NamedTuple):
+    """One row of the failure audit."""
+
+    title: str
+    by_round: dict[int, int]
+    is_cause: bool = False
+    """Whether it is the share of one primary cause in the last row that is not."""
+
+
+def failures(episodes: Sequence[Episode]) -> list[FailureRow]:
+    """Audit the policies' attempts. As in an evaluation, one that was rescued has failed."""
+    groups = {episode: groups_of(episode) for episode in episodes}
+    attempts = [episode for episode in episodes if Group.ATTEMPT in groups[episode]]
     rounds = sorted({episode.facts.round for episode in attempts})
-    return {name: {n: sum(e.facts.round == n for e in own) for n in rounds} for name, own in rows.items() if rounds}
+
+    def row(title: str, members: Sequence[Episode], is_cause: bool = False) -> FailureRow:
+        counts = Counter(episode.facts.round for episode in members)
+        return FailureRow(title, {number: counts[number] for number in rounds}, is_cause)
+
+    def with_causes(title: str, members: Sequence[Episode]) -> list[FailureRow]:
+        by_cause: dict[str, list[Episode]] = {cause: [] for cause in (*get_args(Cause), UNJUDGED)}
+        for episode in members:
+            by_cause[episode.causes[0] if episode.causes else UNJUDGED].append(episode)
+        return [row(title, members), *(row(cause, own, is_cause=True) for cause, own in by_cause.items() if own)]
+
+    if not attempts:
+        return []
+    rows = [row("Attempts by a policy", attempts)]
+    rows += with_causes("Failed, or rescued", [each for each in attempts if Group.FAILED in groups[each]])
+    undecided = [each for each in attempts if not groups[each] & {Group.FAILED, Group.SUCCEEDED}]
+    if undecided:
+        rows += with_causes("Neither rescued nor judged", undecided)
+    rows.append(row("With a spill", [each for each in attempts if Group.SPILLED in groups[each]]))
+    return rows
 
 
 class Stop(NamedTuple):

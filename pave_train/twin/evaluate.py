@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from pathlib import Path
 
 from pave_control.chunking import Chunking
 from pave_core.bundle import Interface
@@ -55,12 +56,15 @@ def evaluate(
     plain = usual_task(record.interface), Condition.POSITIVE, Control.NONE, Variation.NONE, usual, "0ms", TWIN_RUNTIME
     variant = [str(word) for word in words if word not in plain]
     path = folder.trials / f"{'-'.join([split, *variant])}.json"
+    sheet = path.with_suffix(".csv")
     look = look_of_bundle(folder.bundle)
     # The plain look and the built-in tasks add nothing, so that their stored trials stay current.
     scene = (look.key | task_key(task)).items()
     key = key_of(RECIPE_VERSION, policy_id, load_task(task).in_profile(profile), chunking, *scene)
     stored = read_derived(Evaluation, path)
     if stored and stored.inputs_key == key and len(stored.trials) >= trials:
+        if not stored.agrees_with(sheet):
+            _write_sheet(sheet, stored, record.preset.seed, profile.rate_hz)
         return stored.model_copy(update={"trials": stored.trials[:trials]})
     swapped, other_images = control == Control.SWAPPED, control == Control.OTHER_IMAGES
     plan = Plan(Kind.EVALUATION, 0, folder.number, condition=condition, swapped=swapped, other_images=other_images)
@@ -77,10 +81,14 @@ def evaluate(
         delay_ms=delay_ms,
         trials=tuple(map(_trial, results)),
     )
-    rows = trial_rows(evaluation, record.preset.seed, profile.rate_hz)
-    write_trials(path.with_suffix(".csv"), rows, [name for name in rows[0] if name not in COLUMNS])
+    _write_sheet(sheet, evaluation, record.preset.seed, profile.rate_hz)
     write_json(path, evaluation)
     return evaluation
+
+
+def _write_sheet(path: Path, evaluation: Evaluation, training_seed: int, rate_hz: float) -> None:
+    rows = trial_rows(evaluation, training_seed, rate_hz)
+    write_trials(path, rows, [name for name in rows[0] if name not in COLUMNS])
 
 
 def _trial(result: Result) -> Trial:

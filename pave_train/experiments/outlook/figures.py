@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,11 +11,12 @@ import numpy as np
 
 from pave_core.arrays import Bools
 from pave_core.episode import Condition, Kind, Source
+from pave_core.errors import noting
 from pave_train.data.dataset import Episode
 from pave_train.experiments.offline.record import OfflineEvaluation, read_offline
 from pave_train.labelling.store import read_label_rows
 from pave_train.results import read_actor_record
-from pave_train.workspace import Workspace
+from pave_train.workspace import Round, Workspace
 
 LabelRows = dict[str, dict[str, Any]]
 
@@ -45,27 +47,43 @@ class Figures:
     """Cohen's kappa between this round's labels and the last round's, on the rollouts that both labelled."""
 
 
-def round_figures(workspace: Workspace, number: int, episodes: Sequence[Episode], rate_hz: float) -> Figures:
-    """Gather the figures of a trained round from what it has stored, and from those of `episodes` that trained it."""
+def round_figures(
+    workspace: Workspace, number: int, episodes: Sequence[Episode], rate_hz: float, faults: list[str] | None = None
+) -> Figures:
+    """Gather the figures of a trained round from what it has stored, and from those of `episodes` that trained it.
+
+    With `faults`, damaged labels or offline evaluations are named there and count as missing. Without, they raise.
+    """
+
+    def offline_of(each: Round) -> OfflineEvaluation | None:
+        with nullcontext() if faults is None else noting(faults):
+            return read_offline(each) if each.actor.exists() else None
+        return None
+
+    def labels_of(each: Round) -> LabelRows:
+        with nullcontext() if faults is None else noting(faults):
+            return read_label_rows(each.labels) if each.labels.exists() else {}
+        return {}
+
     folder = workspace.round(number)
     record = read_actor_record(folder.actor)
     if not number:
-        return Figures(number, offline=read_offline(folder))
+        return Figures(number, offline=offline_of(folder))
     before = workspace.round(number - 1)
     trained = set(record.log.episodes)
     rollouts = [each for each in episodes if each.facts.id in trained and each.facts.kind == Kind.ROLLOUT]
-    labels = read_label_rows(folder.labels) if record.preset.needs_labels and folder.labels.exists() else {}
+    labels = labels_of(folder) if record.preset.needs_labels else {}
     # Demonstrations may have labels too, which are nearly all positive and would pass for agreement.
     labels = {each.facts.id: labels[each.facts.id] for each in rollouts if each.facts.id in labels}
     return Figures(
         number=number,
-        offline=read_offline(folder),
-        collector=read_offline(before) if before.actor.exists() else None,
+        offline=offline_of(folder),
+        collector=offline_of(before),
         corrections=[correction for episode in rollouts for correction in kept_corrections(episode, rate_hz)],
         correction_share=record.log.source_shares.get("corrections"),
         conditioned=record.preset.conditioned,
         neighbour_agreement=neighbour_agreement(labels),
-        round_agreement=round_agreement(labels, read_label_rows(before.labels) if before.labels.exists() else {}),
+        round_agreement=round_agreement(labels, labels_of(before)),
     )
 
 

@@ -90,9 +90,10 @@ def test_a_failures_cause_reaches_the_report_and_outdates_nothing(pave, copy):
     after = open_dataset(copy.dataset)
     assert [episode.key for episode in after] == [episode.key for episode in before.values()]
     assert [(e.causes, e.spilled) for e in after if e.edits] == [(("grasp", "recovery"), True)]
-    rows = {name: counts[1] for name, counts in failures(after).items()}
-    assert (rows["grasp"], rows["With a spill"], "recovery" in rows) == (1, 1, False)
-    assert rows["no cause given"] + 1 == rows["Failed, or rescued"] >= rows["With a takeover"] > 0
+    _, failed_row, grasp, unexplained, *_, spills = failures(after)
+    assert (grasp.title, grasp.by_round) == ("grasp", {1: 1})
+    assert (unexplained.title, unexplained.by_round) == ("no cause given", {1: failed_row.by_round[1] - 1})
+    assert spills.by_round == {1: 1}
     page = write_report(copy).read_text()
     causes = [event.cause for episode in after for event in episode.events if event.kind == "stop"]
     assert all(words in page for words in (">grasp<", html.escape(causes[0]), "over 8 paired trials"))

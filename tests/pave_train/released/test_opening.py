@@ -12,6 +12,7 @@ from pave_core.files import read_json
 from pave_core.policy import Policy
 from pave_train import open_dataset
 from pave_train.export import export_round
+from pave_train.report.page import write_report
 from pave_train.rounds import convert_new_bags, run_round
 from pave_train.study.design import Job
 from pave_train.study.folder import StudyFolder
@@ -66,3 +67,9 @@ def test_its_study_folder_goes_on_with_the_preset_and_step_limit_that_it_began_w
     assert folder.design.settings(0).decoder.kind == "transformer"
     assert folder.design.profile("tabletop").task("tabletop").step_limit == 100
     assert StudyFolder(tmp_path / "new", study).design.settings(0).decoder.kind == "residual"
+
+
+def test_its_report_finds_nothing_damaged_or_out_of_date(released):
+    page = write_report(released.workspace).read_text()
+    assert 'id="decision"' in page
+    assert "Nothing was out of date" in page
