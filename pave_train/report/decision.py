@@ -18,8 +18,10 @@ from pave_train.report.rounds import RoundResults, round_name
 from pave_train.report.sample_size import sought_difference
 from pave_train.report.situation import Situation
 
+_KEEP_UNNAMED = "Keep what is in use"
 _SETTLED = "No more trials are needed."
 _UNKNOWN = "How many trials would settle it is known after the first ones."
+_UNREAD = "How many trials would settle it is known once that is mended."
 _ROLLOUTS = 100
 
 
@@ -41,16 +43,23 @@ class Decision:
 
 def decide(situation: Situation) -> Decision:
     """Decide between the last round and the one in use, or the best before it if none is known to be in use."""
-    number = situation.workspace.latest().number
-    new = situation.rounds.get(number)
-    if new is None:
-        command = commands.for_round("round", situation.workspace, number)
-        reason = f"The actor of {round_name(number)} cannot be read."
-        return Decision(False, "Keep what is in use", reason, _UNKNOWN, [command])
-    if new.actor.policy_id == situation.in_use:
+    last_number = situation.workspace.latest().number
+    in_use = next((each for each in situation.rounds.values() if each.actor.policy_id == situation.in_use), None)
+    # Unless the round in use is known, any earlier one may be the one to beat.
+    numbers = [in_use.number, last_number] if in_use else [folder.number for folder in situation.workspace.rounds()]
+    for number in numbers:
+        if number not in situation.rounds:
+            reason = f"The actor of {round_name(number)} cannot be read."
+            command = commands.for_round("round", situation.workspace, number)
+            return Decision(False, _KEEP_UNNAMED, reason, _UNREAD, [command])
+    new = situation.rounds[last_number]
+    if new is in_use:
         reason = "It is in use already, and there is no later round."
         return Decision(False, f"Keep {new.name}", reason, _SETTLED, [_collect(situation)])
-    in_use = next((each for each in situation.rounds.values() if each.actor.policy_id == situation.in_use), None)
+    keep = f"Keep {in_use.name}" if in_use else _KEEP_UNNAMED
+    damaged = _damaged_evidence(situation, keep, [situation.rounds[number] for number in numbers])
+    if damaged:
+        return damaged
     old = in_use or _best_before(situation, new)
     decision = _between(situation, new, old) if old else _alone(situation, new)
     return replace(decision, basis=_basis(situation, old, is_kept=not decision.promote))
@@ -70,7 +79,7 @@ def _best_before(situation: Situation, new: RoundResults) -> RoundResults | None
 
 
 def _was_tried(situation: Situation, results: RoundResults) -> bool:
-    on_twin = situation.platform == Platform.TWIN and (results.evaluation or results.recovery or results.unsound_trials)
+    on_twin = situation.platform == Platform.TWIN and (results.evaluation or results.recovery)
     return bool(on_twin) or any(blind_trials(results, evaluation) for evaluation in situation.planned)
 
 
@@ -93,8 +102,6 @@ def _basis(situation: Situation, old: RoundResults | None, is_kept: bool) -> str
 def _alone(situation: Situation, new: RoundResults) -> Decision:
     """With nothing to replace, one success is enough, as it is for `pave promote`."""
     keep = f"Do not promote {new.name} yet"
-    if damaged := _damaged_evidence(situation, keep, [new]):
-        return damaged
     trials = _own_trials(situation, new)
     if not trials:
         reason = f"It has no trials on the {situation.platform}."
@@ -116,8 +123,6 @@ def _own_trials(situation: Situation, results: RoundResults) -> list[TrialRow]:
 def _between(situation: Situation, new: RoundResults, old: RoundResults) -> Decision:
     keep = f"Keep {old.name}"
     subject = new.name.capitalize()
-    if damaged := _damaged_evidence(situation, keep, [old, new]):
-        return damaged
     evidence = find_evidence(new, old, situation.planned, situation.platform)
     if not evidence.contests:
         reason = f"{subject} has not been tried beside it on the {situation.platform}."
@@ -148,7 +153,7 @@ def _too_close(situation: Situation, evidence: Evidence, new: RoundResults, old:
     reason = f"{new.name.capitalize()} is not shown to be better: {contest}, which could be chance."
     difference = f"a difference of {100 * sought_difference(contest.comparison):.0f} points"
     if not unsettled:
-        trials = f"{_SETTLED} These were enough to show {difference}, and there is none."
+        trials = f"{_SETTLED} These were enough to show {difference}, and none showed."
         return Decision(False, keep, reason, trials, [_collect(situation)])
     chance = f"{difference} would then show four times in five"
     if contest.planned:
@@ -168,7 +173,7 @@ def _damaged_evidence(situation: Situation, headline: str, rounds: Sequence[Roun
     if situation.unreadable_evaluations:
         folder = situation.unreadable_evaluations[0]
         reason = f"The blind evaluation {folder.name} cannot be read; restore it, or move it out of the workspace."
-        return Decision(False, headline, reason, _UNKNOWN, [commands.pave("protocol", "show", folder)])
+        return Decision(False, headline, reason, _UNREAD, [commands.pave("protocol", "show", folder)])
     if situation.platform == Platform.HARDWARE:
         return None
     lines = [
@@ -177,7 +182,7 @@ def _damaged_evidence(situation: Situation, headline: str, rounds: Sequence[Roun
     if not lines:
         return None
     names = " and ".join(each.name for each in rounds if each.unsound_trials)
-    return Decision(False, headline, f"Some trials of {names} cannot be read.", _UNKNOWN, lines)
+    return Decision(False, headline, f"Some trials of {names} cannot be read.", _UNREAD, lines)
 
 
 def _as_many_as_others(situation: Situation, own: RoundResults, rounds: Sequence[RoundResults], mishap: bool) -> str:

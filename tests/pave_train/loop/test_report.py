@@ -198,6 +198,14 @@ def test_the_last_round_is_held_against_the_best_earlier_one(work):
     assert decision_on(work).headline == "Do not promote round 0 yet"
 
 
+def test_a_damaged_earlier_round_does_not_leave_the_last_one_unopposed(work):
+    store_trials(work, 1, 35)
+    cut(work.round(0).actor / "actor.json")
+    decision = decision_on(work)
+    assert not decision.promote
+    assert decision.reason == "The actor of round 0 cannot be read."
+
+
 def test_for_hardware_only_the_newest_finished_blind_evaluation_counts(work):
     change_lineage(work.round(1), platforms=(Platform.HARDWARE,))
     store_trials(work, 0, 0)
@@ -301,7 +309,7 @@ def test_damaged_results_are_named_cost_only_their_own_part_and_decide_nothing(w
     named = page.locator("#unreadable li").all_inner_texts()
     assert sorted(line.partition(": ")[0] for line in named) == sorted(map(str, damaged))
     headings = set(page.locator("h2").all_inner_texts())
-    assert headings >= {"Keep round 0", "Will this round help?", "Critics", "Data", "Stops", "Lineage"}
+    assert headings >= {"Keep what is in use", "Will this round help?", "Critics", "Data", "Stops", "Lineage"}
     assert headings.isdisjoint({"Labels", "Does round 1 use pixels and words?"})
     expect(page.locator("tr", has_text="35 of 40")).to_contain_text("cannot be read")
     expect(page.locator("#next")).to_contain_text("--round 1 --trials 8 --mishap")
