@@ -142,7 +142,19 @@ def _between(situation: Situation, new: RoundResults, old: RoundResults) -> Deci
         reason = f"It is better than {old.name}: {best}{others}."
         sheets = _sheets_of(situation, best, [old, new])
         return Decision(True, f"Promote {new.name}", reason, _SETTLED, _promotion(situation, new, sheets))
+    if not evidence.contests[0].planned and bool(old.recovery) != bool(new.recovery):
+        return _without_recovery(situation, evidence.contests[0], new, old)
     return _too_close(situation, evidence, new, old)
+
+
+def _without_recovery(situation: Situation, contest: Contest, new: RoundResults, old: RoundResults) -> Decision:
+    """Rounds mostly teach recovery, so the trials with a mishap that one of the two lacks come before more others."""
+    lacking = new if old.recovery else old
+    reason = f"{new.name.capitalize()} is not shown to be better: {contest}."
+    missing = len(old.trials(mishap=True) or new.trials(mishap=True))
+    trials = f"{missing} trials with a mishap may settle it, since {lacking.name} has had none."
+    command = _as_many_as_others(situation, lacking, [old, new], mishap=True)
+    return Decision(False, f"Keep {old.name}", reason, trials, [command])
 
 
 def _too_close(situation: Situation, evidence: Evidence, new: RoundResults, old: RoundResults) -> Decision:

@@ -151,6 +151,14 @@ def test_the_round_in_use_is_kept_unless_the_new_one_is_shown_better(work, plain
     assert decision.commands[0].startswith(f"pave {command} ")
 
 
+def test_trials_with_a_mishap_that_only_one_round_has_had_come_first(work):
+    for number in (0, 1):
+        store_trials(work, number, 40)
+    store_trials(work, 0, 10, mishap=True)
+    work.round(1).trials_file(SPLIT, mishap=True).unlink()
+    assert decision_on(work).commands == [f"pave eval '{work.path}' --round 1 --trials 40 --mishap"]
+
+
 def test_the_advised_trials_settle_it_whether_or_not_the_lead_lasts(work):
     store_trials(work, 0, 20)
     store_trials(work, 1, 24)
@@ -225,6 +233,10 @@ def test_for_hardware_only_the_newest_finished_blind_evaluation_counts(work):
     decision = decision_on(work)
     needed = int(re.match(r"About (\d+) more trials of each, in a new blind evaluation", decision.trials)[1])
     assert decision.commands[0].endswith(f"--trials {(needed + 1) // 2}")
+
+    page = write_report(work).read_text()
+    assert "Blind evaluation on the hardware: z" in page
+    assert "round 1: +65.0 points against round 0" in page
 
     sheet = work.evaluations / "a" / "trials.csv"
     sheet.write_text("\n".join(sheet.read_text().splitlines()[:-2]))
