@@ -23,6 +23,7 @@ from pave_msgs import srv
 from pave_msgs.msg import Button
 from pave_nodes import graph
 from pave_nodes.client import Refused
+from pave_nodes.drivers.sdk import SdkProcess
 from pave_nodes.steering import Steering
 
 EXAMPLE = Path(__file__).resolve().parents[2] / "examples/generic_robot.yaml"
@@ -40,6 +41,17 @@ def nudge(stack):
     stack.moves(0.04)
     stack.client.call("release")
     timer.cancel()
+
+
+def test_an_sdk_that_ends_with_commands_unread_still_gives_its_reason(tmp_path, monkeypatch):
+    (tmp_path / "astribot_sdk").mkdir()
+    (tmp_path / "astribot_sdk/__init__.py").write_text("raise RuntimeError('a broken install')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    sdk = SdkProcess(rate_hz=100)
+    sdk.ask()
+    os.waitid(os.P_PID, sdk.pid, os.WEXITED | os.WNOWAIT)
+    assert "a broken install" in sdk.failure()
+    sdk.end()
 
 
 def test_the_sdk_is_made_only_on_an_arm_request_and_none_of_its_hazards_gets_through(stack, hardware):
@@ -101,7 +113,10 @@ def test_the_sdk_is_made_only_on_an_arm_request_and_none_of_its_hazards_gets_thr
         client.insist("arm", patience_s=0)
     (stack.folder / "stale target").unlink()
     client.insist("arm")
-    np.testing.assert_allclose(stack.rests(), sunk, atol=0.02)
+    held = stack.rests()
+    stack.is_at(sunk, within_rad=0.02)
+    # The grippers count from 0 to 100, and the fingers still sway by 0.03 of that as the arms come to rest.
+    np.testing.assert_allclose(held[[7, 15]], sunk[[7, 15]], atol=1)
     assert len(made()) == 7
 
     assert set(stack.interrupt().values()) == {0}

@@ -65,9 +65,18 @@ class SdkProcess:
         self.tell(parts=parts, until_s=time.monotonic() + COMMAND_LASTS_S)
 
     def listen(self) -> None:
-        with suppress(OSError):
-            while data := self._socket.recv(1 << 16):
-                self.status |= json.loads(data)
+        """Take in all that the SDK's process has said."""
+        while True:
+            try:
+                data = self._socket.recv(1 << 16)
+            except ConnectionResetError:
+                # It ended with commands unread. Linux says so once, and only then hands over its last words.
+                continue
+            except OSError:
+                return
+            if not data:
+                return
+            self.status |= json.loads(data)
 
     def ask(self) -> None:
         """Have a status sent, unless one is awaited. An ask is answered after the commands before it."""
