@@ -149,6 +149,14 @@ def test_a_folder_that_is_deleted_stops_its_episode_and_is_made_again_for_the_ne
     assert len(read(bag)["/pave/step"]) == 2
 
 
+def test_closing_a_deleted_bag_says_so_and_leaves_no_shell_of_it(rig, tmp_path):
+    writer = BagWriter(bag := tmp_path / "bag", rig.profile, "episode")
+    shutil.rmtree(bag)
+    with pytest.raises(PaveError, match="bag: the bag was moved or deleted"):
+        writer.close()
+    assert not bag.exists()
+
+
 def test_a_folder_whose_disk_is_gone_is_not_made_on_another(rig, tmp_path):
     mount_point = tmp_path / "disk"
     with tempfile.TemporaryDirectory(dir="/dev/shm") as other_disk:

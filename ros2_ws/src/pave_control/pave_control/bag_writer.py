@@ -170,6 +170,9 @@ class BagWriter:
             try:
                 with self._disk():
                     self._file.finish()
+                    # Describing it would make its folder again, as a bag without a recording.
+                    if not self._file.path.exists():
+                        raise PaveError(f"{self.folder}: the bag was moved or deleted while it was being written")
                     self._file.describe(self._file.path)
             finally:
                 self._file.release()
