@@ -159,8 +159,11 @@ def _without_recovery(situation: Situation, contest: Contest, new: RoundResults,
 
 def _too_close(situation: Situation, evidence: Evidence, new: RoundResults, old: RoundResults) -> Decision:
     """Advise the trials that would settle it soonest."""
-    unsettled = [contest for contest in evidence.contests if contest.needed > contest.done]
-    contest = min(unsettled or evidence.contests, key=lambda each: each.needed - each.done)
+    # No number of trials can show a gain where the old round never fails.
+    with_room = [each for each in evidence.contests if not all(trial.succeeded for trial in each.old)]
+    contests = with_room or evidence.contests
+    unsettled = [contest for contest in contests if contest.needed > contest.done]
+    contest = min(unsettled or contests, key=lambda each: each.needed - each.done)
     keep = f"Keep {old.name}"
     reason = f"{new.name.capitalize()} is not shown to be better: {contest}, which could be chance."
     difference = f"a difference of {100 * sought_difference(contest.comparison):.0f} points"

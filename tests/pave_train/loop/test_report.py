@@ -137,6 +137,7 @@ def test_it_opens_with_a_dated_decision_whose_command_promotes_without_a_questio
     ("plain", "with_mishap", "reason", "command"),
     [
         ((30, 15), (5, 30), "Round 1 is worse: on the twin it succeeded in 15 of 40", "collect"),
+        ((40, 40), (32, 35), "not shown to be better: with a mishap in every trial it succeeded in 35 of 40", "eval"),
         ((20, 24), (0, 0), "not shown to be better: on the twin it succeeded in 24 of 40", "eval"),
         ((0, 0), (0, 0), "Neither it nor round 1 has succeeded", "collect"),
     ],
