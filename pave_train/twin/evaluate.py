@@ -66,10 +66,12 @@ def evaluate(
         if not stored.agrees_with(sheet):
             _write_sheet(sheet, stored, record.preset.seed, profile.rate_hz)
         return stored.model_copy(update={"trials": stored.trials[:trials]})
+    # A trial depends on its layout alone, so asking for more runs only those that are missing.
+    done = stored.trials if stored and stored.inputs_key == key else ()
     swapped, other_images = control == Control.SWAPPED, control == Control.OTHER_IMAGES
     plan = Plan(Kind.EVALUATION, 0, folder.number, condition=condition, swapped=swapped, other_images=other_images)
     plan = replace(plan, chunking=chunking, delay_ms=delay_ms, variation=variation, mishap=control == Control.MISHAP)
-    plans = [replace(plan, seed=seed) for seed in trial_seeds(split, trials)]
+    plans = [replace(plan, seed=seed) for seed in trial_seeds(split, trials)[len(done) :]]
     title = f"Round {folder.number}: {path.stem} trials"
     results = run_plans(profile, folder.bundle, plans, title, runtime=runtime, task=task, look=look)
     evaluation = Evaluation(
@@ -79,7 +81,7 @@ def evaluate(
         condition=condition,
         chunking=chunking,
         delay_ms=delay_ms,
-        trials=tuple(map(_trial, results)),
+        trials=(*done, *map(_trial, results)),
     )
     _write_sheet(sheet, evaluation, record.preset.seed, profile.rate_hz)
     write_json(path, evaluation)

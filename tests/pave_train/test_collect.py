@@ -107,3 +107,16 @@ def test_trials_are_run_again_under_another_look_or_an_edited_task(tmp_path, mon
     choose_look(workspace, Look.CLUTTERED)
     assert trial(text).motion != plain.motion
     assert list(trial(text.replace('"height_m"', '"raised_by_m"')).measures) == ["raised_by_m"]
+
+
+def test_more_trials_run_only_the_missing_layouts_and_equal_a_fresh_run(tmp_path, capfd):
+    folder = Workspace(tmp_path / "work").round(1)
+    for part in ("actor", "bundle"):
+        shutil.copytree(Path(os.environ["PAVE_TEST_WORKSPACE"]) / "rounds/1" / part, folder.path / part)
+    profile = load_profile("s1_demo")
+    fresh = evaluate(folder, profile, 2)
+    shutil.rmtree(folder.trials)
+    evaluate(folder, profile, 1)
+    capfd.readouterr()
+    assert evaluate(folder, profile, 2).trials == fresh.trials
+    assert "trials: 1 done" in capfd.readouterr().err
