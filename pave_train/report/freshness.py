@@ -8,6 +8,8 @@ from contextlib import suppress
 from datetime import datetime, timezone
 from typing import NamedTuple
 
+from pave_control.bags.own_episode import read_own_episode
+from pave_core.bag_layout import CHECKSUMS
 from pave_core.bundle import MANIFEST, read_manifest
 from pave_core.episode import Kind
 from pave_core.errors import PaveError, noting
@@ -124,6 +126,25 @@ def untrained_round(workspace: Workspace, recordings: Recordings) -> list[Outdat
         return []
     sentence = f"{_episodes(len(later))} been collected for {round_name(max(later))}, which is not trained yet."
     return [Outdated(sentence, commands.for_round("round", workspace, max(later)))]
+
+
+def unconverted_bags(workspace: Workspace, recordings: Recordings, faults: list[str]) -> list[Outdated]:
+    """Find PAVE's closed bags whose episodes the dataset lacks, so that no figure of the report counts them."""
+    converted_names = {episode.provenance.bag for episode in recordings.episodes}
+    converted_ids = {episode.facts.id for episode in recordings.episodes} | recordings.unreadable_ids
+    missing = set()
+    for bag in (checksums.parent for checksums in workspace.bags.rglob(CHECKSUMS)):
+        is_hidden = any(part.startswith(".") for part in bag.relative_to(workspace.bags).parts)
+        if is_hidden or bag.name in converted_names:
+            continue
+        with noting(faults):
+            stored = read_own_episode(bag)
+            if stored.has_frames and not stored.facts.outcome.excluded:
+                missing.add(stored.facts.id)
+    if not (missing := missing - converted_ids):
+        return []
+    sentence = f"{_episodes(len(missing))} been recorded, but not converted."
+    return [Outdated(sentence, commands.pave("convert", workspace.bags, "--out", workspace.dataset))]
 
 
 def outdated_results(workspace: Workspace, results: RoundResults, split: Split, faults: list[str]) -> list[Outdated]:

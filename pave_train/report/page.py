@@ -132,6 +132,7 @@ def _freshness(
         others = {number: record for number, record in labels.items() if number not in actors}
         outdated += freshness.outdated_labels(workspace, others, recorded)
         outdated += freshness.untrained_round(workspace, recorded)
+        outdated += freshness.unconverted_bags(workspace, recorded, faults)
     for results in rounds.values():
         outdated += freshness.outdated_results(workspace, results, split, faults)
     return {"outdated": outdated, "outdated_actors": actors}

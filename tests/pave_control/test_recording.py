@@ -6,6 +6,7 @@ import os
 import shutil
 import tempfile
 import threading
+import time
 from collections import defaultdict
 
 import numpy as np
@@ -217,6 +218,25 @@ def test_discarding_a_closed_bag_marks_it_and_changes_none_of_its_files(studio):
     (bag,) = studio.bags()
     assert json.loads((bag / "discarded.json").read_text())["reason"] == "wrong block"
     assert read(bag)["/pave/episode"][-1].outcome == "success"
+
+
+def test_a_discard_that_the_disk_refuses_is_a_fault_until_it_is_stored(studio):
+    def record_until(condition):
+        deadline_s = time.monotonic() + 30
+        while not condition():
+            assert time.monotonic() < deadline_s
+            studio.record(1)
+
+    studio.rig.start().controller.end_episode(Outcome.SUCCESS)
+    studio.record(10)
+    (bag,) = studio.folder.iterdir()
+    (bag / "discarded.json").mkdir()
+    facts = studio.rig.controller.discard("wrong block")
+    record_until(studio.recorder.fault)
+    assert f"the discard of episode {facts.id[:8]} is not stored yet" in studio.recorder.fault()
+    (bag / "discarded.json").rmdir()
+    record_until(lambda: not studio.recorder.fault())
+    assert read_discard_mark(bag).reason == "wrong block"
 
 
 @pytest.mark.parametrize("ticks_to_discard", [1, 10], ids=["in the bag", "in its mark"])

@@ -152,6 +152,17 @@ def test_the_round_in_use_is_kept_unless_the_new_one_is_shown_better(work, plain
     assert decision.commands[0].startswith(f"pave {command} ")
 
 
+def test_a_bag_that_is_not_converted_is_out_of_date_until_the_advised_command_has_run(work, demo, report, pave):
+    kept, lost = [episode for episode in rollouts(work) if not episode.facts.outcome.excluded][:2]
+    for episode in (kept, lost):
+        shutil.copytree(demo.bags / "round-1" / episode.provenance.bag, work.bags / episode.provenance.bag)
+    lost.path.unlink()
+    expect(report().locator("#outdated")).to_contain_text("1 episode has been recorded, but not converted.")
+    (found,) = freshness.unconverted_bags(work, read_recordings(work.dataset, []), [])
+    assert pave(*shlex.split(found.command)[1:]).returncode == 0
+    assert not freshness.unconverted_bags(work, read_recordings(work.dataset, []), [])
+
+
 def test_trials_with_a_mishap_that_only_one_round_has_had_come_first(work):
     for number in (0, 1):
         store_trials(work, number, 40)

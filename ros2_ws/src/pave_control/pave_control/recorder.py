@@ -35,6 +35,7 @@ AFTER_STOP_NS = 5_000_000_000
 """A stopped episode may wait long for its reset, so the robot's messages are kept only for this long after the stop."""
 LOW_WATER_SHARE = 0.1
 """Of the free space that a start needs. With less, the robot stops while its bag can still be closed."""
+_MARK_AGAIN_NS = 1_000_000_000
 _OWN_TOPICS = frozenset(TOPICS.values())
 
 
@@ -44,6 +45,14 @@ class DiskLimits(NamedTuple):
     least_free_mb: float = 2000
     max_unsynced_ms: float = 1000
     """The most that a power cut may lose. A disk that is further behind is a stop."""
+
+
+class _Unmarked(NamedTuple):
+    """A discard, or the undoing of one, that the disk has refused."""
+
+    message: Message
+    fault: str
+    tried_ns: int
 
 
 class Recorder:
@@ -73,6 +82,7 @@ class Recorder:
         self._open: dict[str, Recording] = {}
         self._finished: deque[str] = deque(maxlen=100)
         self._step_stamp_ns = 0
+        self._unmarked: dict[str, _Unmarked] = {}
         # Checksums and recovery take long enough to hold up both the messages and the syncing.
         self._closer, self._syncer = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
         self._jobs: deque[Future[str]] = deque()
@@ -99,6 +109,8 @@ class Recorder:
             return fault
         if fault := self._restore_folder():
             return fault
+        if not running and (unmarked := list(self._unmarked.values())):
+            return unmarked[0].fault
         least_mb = self._disk.least_free_mb * (LOW_WATER_SHARE if running else 1)
         return f"{self._folder}: the disk has less than {least_mb:g} MB free" if self.free_mb < least_mb else ""
 
@@ -121,6 +133,11 @@ class Recorder:
             complete = recording.ended_stamp_ns is not None and self._step_stamp_ns > recording.ended_stamp_ns
             if now_ns - recording.heard_ns > (LINGER_NS if complete else ABANDONED_NS):
                 self._finish(episode_id)
+        # A job that is waiting may hold newer word of the same episode.
+        if not self._jobs:
+            for unmarked in list(self._unmarked.values()):
+                if now_ns - unmarked.tried_ns > _MARK_AGAIN_NS:
+                    self._later(partial(self._store_mark, unmarked.message))
         return self._collect()
 
     def close(self) -> tuple[list[str], list[str]]:
@@ -159,7 +176,7 @@ class Recorder:
             if episode_id not in self._open and episode_id not in self._finished and not message.ended:
                 self._begin(episode_id, arrival.arrival_ns)
             if message.ended and episode_id not in self._open:
-                self._later(partial(_mark, self._folder, message))
+                self._later(partial(self._store_mark, message))
         if (recording := self._open.get(episode_id)) is not None:
             recording.heard_ns = self._steady()
             if arrival.topic == EPISODE_TOPIC and message.ended:
@@ -167,6 +184,21 @@ class Recorder:
             if arrival.topic == EVENT_TOPIC and message.kind == EventKind.STOP and recording.stopped_ns is None:
                 recording.stopped_ns = self._steady()
         return episode_id
+
+    def _store_mark(self, message: Message) -> str:
+        """The console already shows the change, so a mark that the disk refuses is a fault until it is written."""
+        try:
+            news = _mark(self._folder, message)
+        except OSError as error:
+            change = "discard" if facts_from_message(message).outcome == Outcome.DISCARDED else "undo"
+            fault = f"{self._folder}: the {change} of episode {_short(message.id)} is not stored yet: {reason(error)}"
+            self._unmarked[message.id] = _Unmarked(message, fault, self._steady())
+            raise PaveError(fault) from None
+        except PaveError:
+            self._unmarked.pop(message.id, None)
+            raise
+        self._unmarked.pop(message.id, None)
+        return news
 
     def _long_stopped(self, recording: Recording) -> bool:
         return recording.stopped_ns is not None and self._steady() - recording.stopped_ns > AFTER_STOP_NS
