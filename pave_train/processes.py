@@ -9,6 +9,7 @@ from datetime import timedelta
 from functools import cache
 from typing import TypeVar, cast
 
+import numpy as np
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGroupKwargs
 from accelerate.utils import broadcast_object_list, check_cuda_p2p_ib_support
@@ -16,6 +17,7 @@ from accelerate.utils import broadcast_object_list, check_cuda_p2p_ib_support
 from pave_core.errors import PaveError
 from pave_core.memory import keep_freed_tensors
 from pave_core.progress import console
+from pave_train.devices import check_kernels, has_usable_gpu, upload
 
 T = TypeVar("T")
 
@@ -26,7 +28,7 @@ _PATIENCE = timedelta(days=14)
 @cache
 def accelerator() -> Accelerator:
     """Joins the other processes on its first call. Only the first process speaks."""
-    gpu = torch.cuda.is_available()
+    gpu = has_usable_gpu()
     if gpu and not check_cuda_p2p_ib_support():  # As `accelerate launch` does for RTX 40 cards on old drivers.
         os.environ.update({"NCCL_P2P_DISABLE": "1", "NCCL_IB_DISABLE": "1"})
     if not gpu:
@@ -37,6 +39,7 @@ def accelerator() -> Accelerator:
     ]
     # accelerate fixes its own precision for the life of the process, so `autocast` sets it instead.
     joined = Accelerator(cpu=not gpu, mixed_precision="no", kwargs_handlers=handlers)
+    check_kernels(joined.device)
     console.quiet = not joined.is_main_process
     return joined
 
@@ -59,6 +62,11 @@ def on_main(work: Callable[[], T]) -> T:
 def my_share(jobs: Sequence[T]) -> Sequence[T]:
     """The jobs are dealt out in turn."""
     return jobs[accelerator().process_index :: accelerator().num_processes]
+
+
+def on_device(values: np.ndarray | torch.Tensor) -> torch.Tensor:
+    """Copy values to this process's device, without waiting for it. Indices need this too."""
+    return upload(values, accelerator().device)
 
 
 def uses_bf16(precision: str) -> bool:

@@ -2,36 +2,25 @@
 
 from __future__ import annotations
 
-import os
 import resource
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from pave_core.errors import PaveError
 from pave_core.files import Model
-from pave_core.profile import load_profile
 from pave_core.progress import track
-from pave_train.bench.s1_bags import write_s1_bag
+from pave_train.bench.host_time import HostTime, chosen_passes, host_times
 from pave_train.bench.stand_ins import random_paper
-from pave_train.data.convert import convert
-from pave_train.data.dataset import open_dataset
-from pave_train.data.tags import Tags
-from pave_train.features.cache import ACTOR_SHARE, choose, fill, plan
+from pave_train.bench.training_rig import TrainingRig, brief, timed
+from pave_train.features.cache import ACTOR_SHARE, choose
 from pave_train.models.actor import Actor, Deployed
 from pave_train.models.encoders import load_encoder
-from pave_train.models.vocabulary import make_tokenizer
 from pave_train.presets import Preset, load_preset
 from pave_train.processes import accelerator, autocast, hardware, uses_bf16
-from pave_train.training.batches import Batches
-from pave_train.training.checkpoint import new_actor
-from pave_train.training.interface import fit_interface
 from pave_train.training.pool import Draw
-from pave_train.training.sampler import make_sampler
 from pave_train.training.trainer import Trainer
 
 DISK_GB = 200
@@ -75,6 +64,7 @@ class Result(Model):
     third_round: Expected
     hours_a_round: float | None
     """Of this device for the actor's updates with a full cache; only at full depth."""
+    host: tuple[HostTime, ...]
 
     def __str__(self) -> str:
         def expected(case: Expected) -> str:
@@ -95,6 +85,7 @@ class Result(Model):
             "Peak memory": f"{self.peak_memory_gb:.1f} GB",
             "A round": f"{self.hours_a_round} hours for the actor" if self.hours_a_round else "",
         }
+        lines |= {f"Host, {f'{row.gpu_gb} GB' if row.gpu_gb else 'baseline'}": str(row) for row in self.host}
         return "\n".join(f"{name:<20}{text}" for name, text in lines.items() if text)
 
 
@@ -107,43 +98,25 @@ class _Costs(NamedTuple):
     pair_bytes: int
 
 
-def _preset(depth: float, batch: int, updates: int, changes: Sequence[str]) -> Preset:
-    own = ["validation_share=0", "condition_dropout=0", f"base.batch_size={batch}", f"base.steps={updates + 1}"]
-    return random_paper(depth).changed([*own, *changes])
-
-
-def bench_train(folder: Path, depth: float, batch: int | None, updates: int, changes: Sequence[str]) -> Result:
+def bench_train(
+    folder: Path, depth: float, batch: int | None, updates: int, changes: Sequence[str], host: bool = True
+) -> Result:
     """Both trainers share one actor, and take the same batches in turn."""
-    on_gpu, profile, cache = accelerator().device.type == "cuda", load_profile("s1"), folder / "features"
-    if accelerator().num_processes > 1:
-        raise PaveError("the benchmark measures one process; run it without torchrun")
-    preset = _preset(depth, batch := batch or (32 if on_gpu else 1), updates, changes)
-    write_s1_bag(folder / "bag", 10)
-    tags = Tags(task="sway", source="demonstration", outcome="success")
-    convert([folder / "bag"], profile, folder / "dataset", tags=tags).check()
-    episodes = list(open_dataset(folder / "dataset"))
-    tokenizer, prompt = make_tokenizer(preset.language, [tags.task])
-    interface = fit_interface(profile, episodes, preset, prompt)
-    sampler = make_sampler(episodes, [False], {}, preset, 0, interface, tokenizer)
-
-    cached, uncached = (Batches(preset, interface.cameras, episodes, place) for place in (cache, None))
-    wants = sampler.wants(cached)
-    if (estimate := plan(wants, cache, preset.cache.budget_gb)[0]).hit_share < 1:
-        raise PaveError(f"{folder}: too small for a cache of {estimate.needed_gb:.1f} GB; name another with --folder")
-    cached.targets[wants[-1].items[:1]]  # Loading the encoder is not part of filling.
-    item_s = _timed(lambda: fill(wants, cache, preset.cache.budget_gb)) / estimate.items
-    wants.clear()
-    cached = Batches(preset, interface.cameras, episodes, cache)  # Without the encoder, as a later run would be.
-
-    torch.manual_seed(0)
-    actor = new_actor(preset, interface, tokenizer)
-    actor.projector.requires_grad_(False)
-    trainers = [Trainer(actor, sampler, batches, preset.compute) for batches in (cached, uncached)]
+    on_gpu = accelerator().device.type == "cuda"
+    batch = batch or (32 if on_gpu else 1)
+    preset = brief(random_paper(depth), batch, updates).changed(changes)
+    rig = TrainingRig(folder, preset)
+    item_s = rig.fill_cache()
+    actor, sampler, interface = rig.actor(), rig.sampler, rig.interface
+    cached, uncached = rig.batches(), rig.batches(cached=False)
+    trainers = [Trainer(actor, sampler, cached, preset.compute)]
+    passes = trainers[0].passes
+    trainers.append(Trainer(actor, sampler, uncached, preset.compute.model_copy(update=passes._asdict())))
     trainers[1].optimiser = trainers[0].optimiser
     runs, times_s = [trainer.updates() for trainer in trainers], []
     for _ in track(range(updates + 1), "Training", updates + 1):
-        _forget_pages(cache)
-        times_s.append([_timed(run.__next__) for run in runs])
+        rig.forget_pages()
+        times_s.append([timed(run.__next__) for run in runs])
     cached_s, uncached_s = (np.sum(times_s[1:], 0) / (updates * batch)).tolist()
     peak = torch.cuda.max_memory_allocated() if on_gpu else resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
     del trainers, runs, uncached
@@ -159,7 +132,7 @@ def bench_train(folder: Path, depth: float, batch: int | None, updates: int, cha
         uncached_samples_per_s=1 / uncached_s,
         hardware=hardware(),
         precision="bf16" if uses_bf16(preset.compute.precision) else "fp32",
-        checkpointing=preset.compute.checkpointing,
+        checkpointing=passes.checkpointing,
         layers=(preset.encoder.layers, preset.language.layers, preset.decoder.layers),
         tokens=actor.projector.tokens + int(draw.placeholder_index.max()) + 1,
         samples=updates * batch,
@@ -172,6 +145,7 @@ def bench_train(folder: Path, depth: float, batch: int | None, updates: int, cha
         base=expected_gain(costs, 0, load_preset("paper")),
         third_round=expected_gain(costs, ROLLOUTS, load_preset("paper")),
         hours_a_round=round(round_samples * cached_s / 3600, 1) if depth == 1 else None,
+        host=host_times(folder, chosen_passes(rig)) if host else (),
     )
 
 
@@ -200,19 +174,4 @@ def _sampling_s(actor: Actor, preset: Preset, draw: Draw, views: int) -> float:
         torch.tensor(x[:1], device=device) for x in (draw.state, draw.token_ids, draw.placeholder_index, draw.noise)
     ]
     with torch.no_grad(), autocast(preset.compute.precision):
-        return min(_timed(lambda: model(*inputs).cpu()) for _ in range(1 + (device.type == "cuda")))
-
-
-def _timed(work: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    work()
-    if torch.cuda.is_available():
-        torch.cuda.synchronize()
-    return time.perf_counter() - started
-
-
-def _forget_pages(folder: Path) -> None:
-    """A real cache is far larger than memory, so this one must come from the disk too."""
-    for path in folder.rglob("*.safetensors"):
-        with path.open("rb") as file:
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        return min(timed(lambda: model(*inputs).cpu()) for _ in range(1 + (device.type == "cuda")))

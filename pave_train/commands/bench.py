@@ -12,12 +12,14 @@ import typer
 
 from pave_core.commands.options import AsJson
 from pave_core.errors import PaveError
+from pave_core.runtimes.precisions import PRECISION_HELP
 from pave_train.commands.options import Changes
 
 convert_app = typer.Typer(add_completion=False)
 train_app = typer.Typer(add_completion=False)
 infer_app = typer.Typer(add_completion=False)
 infer_compact_app = typer.Typer(add_completion=False)
+gpu_app = typer.Typer(add_completion=False)
 infer_paper_app = typer.Typer(add_completion=False)
 
 Folder = Annotated[Path | None, typer.Option(help="On the disk to use. Default: the temporary one.")]
@@ -64,6 +66,7 @@ def train(
     batch: Annotated[int | None, typer.Option(min=1, max=1024, help="Default: 1 on a CPU, 32 on a GPU.")] = None,
     updates: Annotated[int, typer.Option(min=1, max=1000, help="That are timed, after one that is not.")] = 5,
     changes: Changes = None,
+    host: Annotated[bool, typer.Option(help="Also time the host at the paper's depth, for 24 and 80 GB.")] = True,
     folder: Folder = None,
     as_json: AsJson = False,
 ) -> None:
@@ -71,7 +74,7 @@ def train(
     from pave_train.bench.train import bench_train
 
     with _scratch(folder) as scratch:
-        result = bench_train(scratch, depth, batch, updates, changes or [])
+        result = bench_train(scratch, depth, batch, updates, changes or [], host)
     print(result.model_dump_json() if as_json else result)
 
 
@@ -127,3 +130,29 @@ def infer_paper(
     with _scratch(folder) as scratch:
         result = bench_infer(keep or scratch / "bundle", random_paper(depth), robot, runtimes or [], calls, aim=1.2)
     print(result.model_dump_json() if as_json else result)
+
+
+@gpu_app.command()
+def gpu(
+    out: Annotated[Path, typer.Option(help="The file for the figures.")] = Path("pave-bench-gpu.json"),
+    runtimes: Annotated[
+        list[str] | None,
+        typer.Option("--runtime", help="May be repeated. Default: tensorrt and torch, or onnx without a GPU."),
+    ] = None,
+    precision: Annotated[str | None, typer.Option(help=f"Of the runtimes: {PRECISION_HELP}.")] = None,
+    minutes: Annotated[float, typer.Option(min=0.1, max=600, help="What has not ended by then is left out.")] = 7.5,
+    depth: Depth = 1,
+    folder: Folder = None,
+    as_json: AsJson = False,
+) -> None:
+    """Measure the `paper` preset's inference and training on this computer, on random weights, into one file."""
+    from pave_core.progress import console
+    from pave_train.bench.gpu import bench_gpu
+    from pave_train.bench.stand_ins import random_paper
+
+    with _scratch(folder) as scratch:
+        report = bench_gpu(scratch, out, random_paper(depth), runtimes or [], precision, 60 * minutes)
+    print(report.model_dump_json() if as_json else report)
+    console.print(f"The figures are in {out}")
+    if not report.inference and report.training is None:
+        raise PaveError("nothing could be measured")

@@ -71,7 +71,7 @@ def write_graphs(folder: Path, source: Source) -> None:
         ),
         partial(write_decoder, decoder=model.actor.decoder, interface=interface),
     )
-    graphs: dict[Precision, list[Graph]] = {precision: [] for precision in Precision}
+    graphs: dict[Precision, list[Graph]] = {precision: [] for precision in bundle.GRAPH_PRECISIONS}
     for stage, write in zip(bundle.STAGES, writers, strict=True):
         with (folder / bundle.weights_file(stage)).open("wb") as file:
             weights = Weights(file)

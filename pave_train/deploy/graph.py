@@ -21,6 +21,7 @@ from pave_core.bundle import Precision
 OPSET, _IR_VERSION = 20, 9
 """The newest that TensorRT 10.3 reads."""
 _ALIGNMENT = 64
+_NARROW_TYPES = {Precision.BF16: TensorProto.BFLOAT16, Precision.FP16: TensorProto.FLOAT16}
 
 Operand = str | float | Sequence[int] | np.ndarray
 """A value's name, a float32 scalar, a list of int64, or a small array."""
@@ -50,7 +51,7 @@ class Weights:
 class Graph:
     """One stage at one precision. Values are known by name, and an operator that is asked for twice runs once.
 
-    In bf16, `narrow` values are bfloat16, and an operator that also gets a float32 one computes in float32.
+    In bf16 and fp16, `narrow` values have that type, and an operator that also gets a float32 one computes in float32.
     """
 
     def __init__(self, stage: str, weights: Weights, precision: Precision) -> None:
@@ -92,7 +93,7 @@ class Graph:
         """In the graph's precision. TensorRT folds the cast of a weight as it builds."""
         if self.precision == Precision.FP32 or value in self._narrow:
             return value
-        return self._node("Cast", [value], {"to": TensorProto.BFLOAT16}, True)
+        return self._node("Cast", [value], {"to": _NARROW_TYPES[self.precision]}, True)
 
     def wide(self, value: str) -> str:
         """In float32."""

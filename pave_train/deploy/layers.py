@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from pave_core.bundle import Precision
 from pave_train.deploy.graph import Graph
 
 _MASKED = -1e9
@@ -94,8 +95,13 @@ def causal_mask(g: Graph, length: int) -> str:
 def attend(g: Graph, query: str, key: str, value: str, mask: str | None = None) -> str:
     """Each is [B, heads, tokens, head width], and the query is already scaled.
 
-    It is written out in the form that TensorRT fuses. Version 10.7 has computed PyTorch's exported form wrongly.
+    Scores and softmax are float32, as in training: Qwen's lose their differences in bfloat16, and overflow float16.
+    It is written out, for TensorRT 10.7 has computed PyTorch's exported form wrongly.
     """
-    scores = g.op("MatMul", query, g.op("Transpose", key, perm=[0, 1, 3, 2]))
-    scores = scores if mask is None else g.op("Add", scores, g.narrow(mask))
-    return g.op("MatMul", g.op("Softmax", scores, axis=-1), value)
+    scores = g.op("MatMul", g.wide(query), g.op("Transpose", g.wide(key), perm=[0, 1, 3, 2]))
+    scores = scores if mask is None else g.op("Add", scores, mask)
+    weights = g.op("Softmax", scores, axis=-1)
+    if g.precision != Precision.FP32:
+        # The reshape changes nothing. NVIDIA's TensorRT-LLM puts one here so that TensorRT 10 fuses this form.
+        weights = g.op("Reshape", g.narrow(weights), [0, 0, 0, -1])
+    return g.op("MatMul", weights, value)

@@ -34,7 +34,7 @@ _PLAIN: dict[str, Callable[..., Any]] = {
     "Sigmoid": torch.sigmoid,
     "MatMul": torch.matmul,
 }
-_TYPES = {TensorProto.FLOAT: torch.float32, TensorProto.BFLOAT16: torch.bfloat16}
+_TYPES = {TensorProto.FLOAT: torch.float32, TensorProto.BFLOAT16: torch.bfloat16, TensorProto.FLOAT16: torch.float16}
 
 
 def load_module(path: Path) -> tuple[fx.GraphModule, list[str], str]:
@@ -96,6 +96,9 @@ class _Translation:
     def _attention(self, node: onnx.NodeProto) -> Call | None:
         """The product that ends a written-out attention becomes PyTorch's fused one, and the rest of it dead code."""
         softmax, mask = self._makers.get(node.input[0]), None
+        for between in ("Reshape", "Cast"):
+            if softmax is not None and softmax.op_type == between:
+                softmax = self._makers.get(softmax.input[0])
         if node.op_type != "MatMul" or softmax is None or softmax.op_type != "Softmax":
             return None
         if (scores := self._makers[softmax.input[0]]).op_type == "Add":
@@ -153,6 +156,9 @@ def _is_plain(options: dict[str, Any]) -> bool:
 
 
 def _attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, causal: bool) -> Tensor:
+    # The fused kernels take one type, and keep their scores in float32 by themselves.
+    query, key = query.to(value.dtype), key.to(value.dtype)
+    mask = None if mask is None else mask.to(value.dtype)
     key, value = (each.expand(-1, query.shape[1], -1, -1) for each in (key, value))
     return functional.scaled_dot_product_attention(query, key, value, mask, is_causal=causal, scale=1.0)
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -11,12 +12,14 @@ import torch
 from torch import Tensor
 
 from pave_core.arrays import Floats
-from pave_core.bundle import STAGES, Manifest, Precision, graph_file
+from pave_core.bundle import STAGE_OUTPUTS, STAGES, Manifest, Precision, graph_file
 from pave_core.errors import PaveError
 from pave_core.progress import console
 from pave_core.runtimes import seconds_of
 from pave_core.runtimes.inputs import GraphInputs
+from pave_core.runtimes.precisions import Precisions
 from pave_train.deploy.to_torch import load_module
+from pave_train.devices import has_usable_gpu
 
 _WARM_UPS = 2
 
@@ -24,15 +27,19 @@ _WARM_UPS = 2
 class TorchRuntime:
     """On the GPU if there is one, and then in bf16 by default. The first call compiles, which takes minutes."""
 
-    def __init__(self, bundle: Path, manifest: Manifest, precision: Precision | None) -> None:
-        self._gpu = torch.cuda.is_available()
+    def __init__(self, bundle: Path, manifest: Manifest, precision: str | None) -> None:
+        self._gpu = has_usable_gpu()
         self._device = torch.device("cuda" if self._gpu else "cpu")
-        self.precision = precision or (Precision.BF16 if self._gpu else Precision.FP32)
+        self._precisions = Precisions(precision, Precision.BF16 if self._gpu else Precision.FP32)
+        self._precisions.check(bundle, manifest)
+        if not self._gpu and Precision.TF32 in self._precisions.by_stage.values():
+            raise PaveError("tf32 needs an NVIDIA GPU; on a CPU, choose fp32")
+        self.precision = self._precisions.coarsest
         place = f"as a CUDA graph on {torch.cuda.get_device_name()}" if self._gpu else "on the CPU"
-        self.description = f"PyTorch {torch.__version__} in {self.precision}, compiled, {place}"
+        self.description = f"PyTorch {torch.__version__} in {self._precisions}, compiled, {place}"
         self._stages: dict[str, tuple[Callable[..., Tensor], list[str], str]] = {}
         for stage in STAGES:
-            module, inputs, output = load_module(bundle / graph_file(stage, self.precision))
+            module, inputs, output = load_module(bundle / graph_file(stage, self._precisions.of(stage)))
             compiled = torch.compile(module.to(self._device), fullgraph=True, dynamic=False)
             self._stages[stage] = compiled, inputs, output
         self._values: dict[str, Tensor] = {}
@@ -60,6 +67,12 @@ class TorchRuntime:
                 torch.cuda.synchronize()
 
         return {stage: seconds_of(partial(finished, stage)) for stage in STAGES}
+
+    def run_stage(self, stage: str, values: Mapping[str, np.ndarray]) -> Floats:
+        """See `Staged`."""
+        tensors = {name: torch.from_numpy(array).to(self._device) for name, array in values.items()}
+        self._stage(stage, tensors)
+        return np.array(tensors[STAGE_OUTPUTS[stage]].cpu().numpy())
 
     def close(self) -> None:
         """Give the device's memory back."""
@@ -96,4 +109,17 @@ class TorchRuntime:
     @torch.no_grad()
     def _stage(self, stage: str, values: dict[str, Tensor]) -> None:
         module, inputs, output = self._stages[stage]
-        values[output] = module(*(values[name] for name in inputs))
+        with _tf32(self._precisions.of(stage) == Precision.TF32):
+            values[output] = module(*(values[name] for name in inputs))
+
+
+@contextmanager
+def _tf32(allowed: bool) -> Iterator[None]:
+    """By default PyTorch takes TF32 for convolutions, and not for products."""
+    products, convolutions = torch.backends.cuda.matmul, torch.backends.cudnn
+    before = products.allow_tf32, convolutions.allow_tf32
+    products.allow_tf32 = convolutions.allow_tf32 = allowed
+    try:
+        yield
+    finally:
+        products.allow_tf32, convolutions.allow_tf32 = before

@@ -18,7 +18,7 @@ from pave_train.data.dataset import Episode
 from pave_train.features.codec import Codec
 from pave_train.models.encoders import encoder_class, load_encoder, token_shape
 from pave_train.presets.models import EncoderSettings, TextSettings
-from pave_train.processes import accelerator, autocast, uses_bf16
+from pave_train.processes import accelerator, autocast, on_device, uses_bf16
 from pave_train.weights.pretrained import load_pretrained, load_tokenizer
 from pave_train.weights.sources import tokenizer_file, weights_digest
 
@@ -79,7 +79,7 @@ class Vision:
     def encode(self, clips: Pixels) -> Tensor:
         """[n, one or two frames, views, size, size, 3] to [n, tokens, width]."""
         with autocast(self._precision):
-            tokens: Tensor = self._encoder(*torch.from_numpy(clips).to(accelerator().device).float().unbind(1))
+            tokens: Tensor = self._encoder(*on_device(clips).float().unbind(1))
         return tokens.float()
 
 

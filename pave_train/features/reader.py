@@ -15,14 +15,14 @@ from pave_core.arrays import Bools, Ints
 from pave_core.files import key_of
 from pave_train.data.dataset import Episode
 from pave_train.features.kinds import FeatureKind
-from pave_train.features.store import FORMAT_VERSION, DamagedPackError, Rows, Store, parts_of, write_pack
-from pave_train.processes import accelerator
+from pave_train.features.store import FORMAT_VERSION, DamagedPackError, Store, parts_of, write_pack
+from pave_train.processes import accelerator, on_device
 
 
 class Fetched(NamedTuple):
     """All of some items that the disk and the CPU can give."""
 
-    rows: Rows
+    rows: Tensor
     """Of the distinct items that are cached."""
     inputs: list[Any]
     """Of the others."""
@@ -76,12 +76,12 @@ class Features:
     def finish(self, fetched: Fetched) -> Tensor:
         """[items, tokens, width] on the run's device."""
         codec, device = self.kind.codec, accelerator().device
-        parts = [codec.decode(torch.from_numpy(fetched.rows).to(device))] if len(fetched.rows) else []
+        parts = [codec.decode(on_device(fetched.rows))] if len(fetched.rows) else []
         for tokens in map(self.kind.compute, self._calls(fetched.inputs)):
             parts.append(codec.decode(codec.encode(tokens)) if self._cache else tokens)
         if not parts:
             return torch.empty(0, codec.tokens, codec.width, device=device)
-        return (torch.cat(parts) if len(parts) > 1 else parts[0])[fetched.order]
+        return (torch.cat(parts) if len(parts) > 1 else parts[0])[on_device(fetched.order)]
 
     def __getitem__(self, items: Ints) -> Tensor:
         return self.finish(self.fetch(items))

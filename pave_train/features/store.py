@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import json
+import os
 import zlib
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
+from torch import Tensor
 
 from pave_core.arrays import Ints
 from pave_core.errors import PaveError
 from pave_core.files import atomic, key_of, sync
+from pave_train.devices import host_buffer
 from pave_train.saving import save_tensors
 
 FORMAT_VERSION = 1
@@ -63,31 +68,73 @@ class DamagedPackError(PaveError):
     """A pack that a store had listed is gone or was damaged, and has been deleted."""
 
 
+class _Pack(NamedTuple):
+    path: Path
+    items: Ints
+    checksums: Ints | None
+    """A pack from before there were checksums has none."""
+    offset: int
+    """Of its first row, in bytes from the start of the file."""
+
+    def read(self, first: int, rows: Rows) -> None:
+        """Fill `rows` from row `first` on. The library's own reads would hold the GIL while they wait for the disk."""
+        part = slice(first, first + len(rows))
+        with suppress(OSError), self.path.open("rb", buffering=0) as file:
+            whole = os.preadv(file.fileno(), [rows.data], self.offset + first * rows.shape[1]) == rows.nbytes
+            if whole and (self.checksums is None or (self.checksums[part] == _checksums(self.items[part], rows)).all()):
+                return
+        self.path.unlink(missing_ok=True)
+        raise DamagedPackError(f"{self.path}: removed or damaged while in use")
+
+
+def _open_pack(path: Path, episode: int, row_bytes: int) -> _Pack | None:
+    """Read a pack's index, or delete a pack whose index is damaged."""
+    try:
+        with safe_open(path, "np") as pack, path.open("rb") as file:
+            header_bytes = int.from_bytes(file.read(8), "little")
+            header = json.loads(file.read(header_bytes))
+            frames, rows = pack.get_tensor("frames"), pack.get_slice("rows")
+            checksums = pack.get_tensor("checksums") if "checksums" in header else None
+            count = len(frames)
+            shapes_fit = rows.get_shape() == [count, row_bytes] and (checksums is None or checksums.shape == (count,))
+            if shapes_fit and rows.get_dtype() == "U8" and frames.dtype == np.int32:
+                offset = 8 + header_bytes + header["rows"]["data_offsets"][0]
+                return _Pack(path, item(episode, *frames.T), checksums, offset)
+    except FileNotFoundError:  # Another process has just found it damaged.
+        return None
+    except SafetensorError:
+        pass
+    path.unlink(missing_ok=True)
+    return None
+
+
 class Store:
     """What the episodes' folders held when it was made. It keeps no file open. A damaged pack is deleted."""
 
     def __init__(self, folders: Sequence[Path], row_bytes: int) -> None:
-        self._row_bytes, self._packs = row_bytes, list[Path]()
+        self._row_bytes = row_bytes
+        self._packs: list[_Pack] = []
         found = [np.empty((0, 3), np.int64)]
         for episode, folder in enumerate(folders):
             for path in sorted(folder.glob("[!.]*.safetensors")):
-                if (frames := self._frames(path)) is not None:
-                    place = np.full(len(frames), len(self._packs)), np.arange(len(frames))
-                    found.append(np.stack([item(episode, *frames.T), *place], 1))
-                    self._packs.append(path)
+                if pack := _open_pack(path, episode, row_bytes):
+                    count = len(pack.items)
+                    found.append(np.stack([pack.items, np.full(count, len(self._packs)), np.arange(count)], 1))
+                    self._packs.append(pack)
         table = np.concatenate(found)
         order = np.argsort(table[:, 0], kind="stable")
         self._items, self._pack_of, self._row_of = np.ascontiguousarray(table[order].T)
         self._resident: Rows | None = None
         if self._packs and row_bytes <= _SMALL_ROW_BYTES and len(table) * row_bytes <= RESIDENT_BYTES:
-            self._load(np.split(table[:, 0], np.cumsum([len(each) for each in found[1:-1]], dtype=int)))
+            self._load()
 
-    def _load(self, items_by_pack: Sequence[Ints]) -> None:
+    def _load(self) -> None:
         """Read all packs into memory, and forget those that turn out to be damaged."""
         sound: list[tuple[Ints, Rows]] = [(np.empty(0, np.int64), np.empty((0, self._row_bytes), np.uint8))]
-        for path, items in zip(self._packs, items_by_pack, strict=True):
+        for pack in self._packs:
             with suppress(DamagedPackError):
-                sound.append((items, self._read(path, slice(None), items)))
+                pack.read(0, own := np.empty((len(pack.items), self._row_bytes), np.uint8))
+                sound.append((pack.items, own))
         items, rows = (np.concatenate(column) for column in zip(*sound, strict=True))
         order = np.argsort(items, kind="stable")
         self._items = items[order]
@@ -102,38 +149,13 @@ class Store:
             return np.zeros(len(items), bool)
         return np.asarray(self._items.take(self._items.searchsorted(items), mode="clip") == items)
 
-    def rows(self, items: Ints) -> Rows:
-        """[n, row bytes] of items that it holds. It may raise `DamagedPackError`."""
+    def rows(self, items: Ints) -> Tensor:
+        """Return uint8 [n, row bytes] of items that it holds. It may raise `DamagedPackError`."""
         at = self._items.searchsorted(items)
         if self._resident is not None:
-            return np.asarray(self._resident[at])
-        rows = np.empty((len(items), self._row_bytes), np.uint8)
+            return torch.from_numpy(self._resident[at])
+        buffer = host_buffer(len(items), self._row_bytes)
+        rows = buffer.numpy()
         for i, (pack, row) in enumerate(zip(self._pack_of[at].tolist(), self._row_of[at].tolist(), strict=True)):
-            rows[i] = self._read(self._packs[pack], slice(row, row + 1), items[i : i + 1])
-        return rows
-
-    def _frames(self, path: Path) -> Ints | None:
-        try:
-            with safe_open(path, "np") as pack:
-                frames: Ints = pack.get_tensor("frames")
-                if pack.get_slice("rows").get_shape() == [len(frames), self._row_bytes] and frames.dtype == np.int32:
-                    return frames
-        except FileNotFoundError:  # Another process has just found it damaged.
-            return None
-        except SafetensorError:
-            pass
-        path.unlink(missing_ok=True)
-        return None
-
-    @staticmethod
-    def _read(path: Path, part: slice, items: Ints) -> Rows:
-        with suppress(OSError, SafetensorError), safe_open(path, "np") as pack:
-            rows: Rows = pack.get_slice("rows")[part]
-            names = pack.keys()
-            # A pack from before there were checksums has none.
-            if rows.dtype == np.uint8 and (
-                "checksums" not in names or np.array_equal(pack.get_slice("checksums")[part], _checksums(items, rows))
-            ):
-                return rows
-        path.unlink(missing_ok=True)
-        raise DamagedPackError(f"{path}: removed or damaged while in use")
+            self._packs[pack].read(row, rows[i : i + 1])
+        return buffer

@@ -56,4 +56,4 @@ def _code(words: Words) -> Tensor:
     length, width = words.embeddings.shape[1:]
     device = words.embeddings.device
     spoken = torch.arange(length, device=device) < words.spoken[:, None]
-    return (words.embeddings * place_codes(length, width).to(device) * spoken[..., None]).sum(1)
+    return (words.embeddings * place_codes(length, width).to(device, non_blocking=True) * spoken[..., None]).sum(1)

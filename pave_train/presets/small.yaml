@@ -28,7 +28,6 @@ max_delay: 8
 prediction: {hidden_width: 1024}
 base: {steps: 20000, batch_size: 32, learning_rate: 0.0002}
 retrain: {steps: 10000, batch_size: 32, learning_rate: 0.0002}
-compute: {micro_batch: 8}
 critic:
   text: {weights: HuggingFaceTB/SmolLM2-135M-Instruct, width: 576}
   schedule:

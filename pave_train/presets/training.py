@@ -178,9 +178,9 @@ class CacheSettings(Model):
 class Compute(Model):
     """How an actor's update is computed. None of these makes a trained actor out of date."""
 
-    micro_batch: PositiveInt = 3
-    """The most samples in one pass of one process. The default lets `paper` fit 24 GB."""
-    checkpointing: Literal["none", "selective", "full"] = "selective"
+    micro_batch: PositiveInt | Literal["auto"] = "auto"
+    """The most samples in one pass of one process."""
+    checkpointing: Literal["auto", "none", "selective", "full"] = "auto"
     """What the backbone computes again in the backward pass: nothing, all but its products, or everything."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     save_minutes: NonNegativeFloat = 15

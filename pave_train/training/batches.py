@@ -21,7 +21,7 @@ from pave_train.features.reader import Features, Fetched
 from pave_train.features.store import item
 from pave_train.models.actor import ActorBatch, Totals
 from pave_train.presets import Preset
-from pave_train.processes import accelerator
+from pave_train.processes import on_device
 from pave_train.training.pool import Draw, Places
 
 
@@ -117,7 +117,7 @@ class Batches:
         if not isinstance(current, _Mixed):
             return self._vision.encode(current)
         originals_first = torch.cat([self.frames.finish(current.originals), self._copies.finish(current.copies)])
-        return originals_first[np.argsort(np.argsort(current.is_copy, kind="stable"))]
+        return originals_first[on_device(np.argsort(np.argsort(current.is_copy, kind="stable")))]
 
     def finish(self, prepared: Prepared, totals: Totals) -> ActorBatch:
         """On the run's device."""
@@ -125,20 +125,20 @@ class Batches:
         pairs = self.targets.finish(prepared.targets)
         if not self._preset.targets.encodes_pairs:
             pairs = torch.cat(pairs.tensor_split(2), -1)
-        targets, weights = pairs.new_zeros(*draw.weights.shape, *pairs.shape[1:]), _tensor(draw.weights).float()
-        targets[(draw.weights > 0).nonzero()] = pairs
+        targets, weights = pairs.new_zeros(*draw.weights.shape, *pairs.shape[1:]), on_device(draw.weights).float()
+        targets[tuple(map(on_device, (draw.weights > 0).nonzero()))] = pairs
         return ActorBatch(
             features=self._features(current),
-            state=_tensor(draw.state),
-            token_ids=_tensor(draw.token_ids[:, : draw.placeholder_index.max() + 1]),
-            placeholder_index=_tensor(draw.placeholder_index),
-            actions=_tensor(draw.actions),
-            action_mask=_tensor(draw.action_mask).float(),
-            step_mask=_tensor(draw.step_mask),
-            condition=_tensor(draw.condition),
-            noise=_tensor(draw.noise),
-            time_draw=_tensor(draw.time_draw),
-            committed=_tensor(draw.committed) if self._preset.max_delay else None,
+            state=on_device(draw.state),
+            token_ids=on_device(draw.token_ids[:, : draw.placeholder_index.max() + 1]),
+            placeholder_index=on_device(draw.placeholder_index),
+            actions=on_device(draw.actions),
+            action_mask=on_device(draw.action_mask).float(),
+            step_mask=on_device(draw.step_mask),
+            condition=on_device(draw.condition),
+            noise=on_device(draw.noise),
+            time_draw=on_device(draw.time_draw),
+            committed=on_device(draw.committed) if self._preset.max_delay else None,
             local_target=targets[:, 0] if prediction.local_weight else None,
             local_mask=weights[:, 0],
             relative_target=targets[:, 1:] if prediction.relative_weight else None,
@@ -150,7 +150,3 @@ class Batches:
 def totals_of(draw: Draw) -> Totals:
     """Of a global batch."""
     return Totals(float(draw.action_mask.sum()), float(draw.weights[:, 0].sum()), float(draw.weights[:, 1:].sum()))
-
-
-def _tensor(values: np.ndarray) -> Tensor:
-    return torch.from_numpy(values).to(accelerator().device)

@@ -17,6 +17,7 @@ from pave_train.presets.training import Schedule
 from pave_train.processes import accelerator
 from pave_train.saving import TensorRecord, load_with_record, save_with_record
 from pave_train.training.board import Board
+from pave_train.training.memory import Passes
 from pave_train.training.optimiser import out_of_patience, validation_steps
 from pave_train.training.trainer import TERMS, Trainer
 
@@ -50,7 +51,7 @@ class Run:
         for done, losses in enumerate(track(self._trainer.updates(first), self._title, steps - first), first + 1):
             self.history.append(losses)
             if done == first + 2 and torch.cuda.is_available():
-                _say_memory()
+                _say_memory(self._trainer.passes)
             if done in checks and (held_out := self._trainer.validate()) is not None:
                 self.validations[done] = tuple(held_out.tolist())
             self.seconds = time.monotonic() - started
@@ -100,10 +101,10 @@ class Run:
         console.print(f"{self._title}: going on after update {done}")
 
 
-def _say_memory() -> None:
-    used_gb, total_gb = torch.cuda.max_memory_reserved() / 1e9, torch.cuda.mem_get_info()[1] / 1e9
-    advice = "; a larger compute.micro_batch would be faster" * (used_gb < 0.7 * total_gb)
-    console.print(f"Training takes {used_gb:.1f} of the GPU's {total_gb:.1f} GB{advice}")
+def _say_memory(passes: Passes) -> None:
+    used_gb = torch.cuda.max_memory_reserved() / 1e9
+    total_gb = torch.cuda.mem_get_info()[1] / 1e9
+    console.print(f"Training takes {used_gb:.1f} of the GPU's {total_gb:.1f} GB, in {passes}")
 
 
 def _tagged(section: str, losses: Floats) -> dict[str, float]:

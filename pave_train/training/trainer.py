@@ -16,13 +16,16 @@ from pave_core.errors import PaveError
 from pave_train.features.ahead import ahead, reader_threads
 from pave_train.models.actor import Actor, ActorBatch, ActorLosses
 from pave_train.presets.training import Compute
-from pave_train.processes import accelerator, autocast, my_share
+from pave_train.processes import accelerator, autocast, my_share, uses_bf16
 from pave_train.training.batches import Batches, totals_of
+from pave_train.training.memory import Footprint, Passes, gpu_bytes, without_a_gpu
 from pave_train.training.optimiser import Optimiser
 from pave_train.training.pool import Draw
 from pave_train.training.sampler import Sampler
 
 TERMS = ActorLosses._fields
+_SAMPLES_AHEAD = 256
+"""What is read ahead waits in pinned memory, at 6 MB a sample for the paper's size."""
 
 
 class _Pass(NamedTuple):
@@ -42,6 +45,21 @@ def pass_count(samples: int, micro_batch: int, processes: int) -> int:
     return min(unit * math.ceil(least / unit), samples)
 
 
+def example_batch(sampler: Sampler, batches: Batches) -> ActorBatch:
+    """Return one training sample, for its shapes."""
+    draw = sampler.draw(0).part(np.arange(1))
+    return batches.finish(batches.prepare(draw, True), totals_of(draw))
+
+
+def choose_passes(actor: Actor, sampler: Sampler, batches: Batches, compute: Compute) -> Passes:
+    """Settle the `auto`s of `compute` for this run's devices. All of its processes get the same."""
+    if accelerator().device.type != "cuda" or "auto" not in (compute.micro_batch, compute.checkpointing):
+        return without_a_gpu(compute)
+    processes = accelerator().num_processes
+    footprint = Footprint(actor, example_batch(sampler, batches), uses_bf16(compute.precision), processes)
+    return footprint.choose(compute, gpu_bytes(), math.ceil(sampler.schedule.batch_size / processes))
+
+
 class Trainer:
     """Trains an actor in place."""
 
@@ -49,18 +67,19 @@ class Trainer:
         self.actor, self._sampler, self._batches, self._compute = actor, sampler, batches, compute
         if (processes := accelerator().num_processes) > sampler.schedule.batch_size:
             raise PaveError(f"{processes} processes cannot share a batch_size of {sampler.schedule.batch_size}")
-        actor.backbone.checkpointing = compute.checkpointing
+        self.passes = choose_passes(actor, sampler, batches, compute)
+        actor.backbone.checkpointing = self.passes.checkpointing
         self._shared = accelerator().prepare_model(actor)
         self.optimiser = Optimiser(actor, sampler.schedule)
 
     def _passes(self, step: int, draw: Draw) -> Iterator[_Pass]:
-        count = pass_count(len(draw), self._compute.micro_batch, accelerator().num_processes)
+        count = pass_count(len(draw), self.passes.micro_batch, accelerator().num_processes)
         mine = my_share(list(enumerate(np.array_split(np.arange(len(draw)), count))))
         return (_Pass(step, draw, number, rows, number == mine[-1][0]) for number, rows in mine)
 
     def _loaded(self, passes: Iterable[_Pass], training: bool) -> Iterator[tuple[_Pass, ActorBatch]]:
         batches = self._batches
-        threads = 0 if batches.open_stores() else reader_threads()
+        threads = 0 if batches.open_stores() else min(reader_threads(), 1 + _SAMPLES_AHEAD // self.passes.micro_batch)
         for each, prepared in ahead(lambda p: (p, batches.prepare(p.draw.part(p.rows), training)), passes, threads):
             yield each, batches.finish(prepared, totals_of(each.draw))
 
@@ -99,7 +118,7 @@ class Trainer:
     def held_out_batches(self) -> Iterator[ActorBatch]:
         """All of the validation samples, in this one process."""
         if (draw := self._sampler.validation) is not None:
-            for rows in np.array_split(np.arange(len(draw)), math.ceil(len(draw) / self._compute.micro_batch)):
+            for rows in np.array_split(np.arange(len(draw)), math.ceil(len(draw) / self.passes.micro_batch)):
                 yield self._batches.finish(self._batches.prepare(draw.part(rows), False), totals_of(draw))
 
     def _checked(self, report: Tensor, draw: Draw, when: str) -> Floats:

@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from torch import Tensor
 
 from pave_core.arrays import Bools, Ints
+from pave_train.devices import host_buffer
 from pave_train.features.cache import Want, plan
-from pave_train.features.store import Rows, Store
+from pave_train.features.store import Store
 from pave_train.processes import accelerator
 
 
@@ -25,7 +27,7 @@ class EncodingCost(NamedTuple):
 class FullStore(Store):
     """Answers every item with one real row, so that an update can be timed as if the cache were full."""
 
-    def __init__(self, row: Rows) -> None:
+    def __init__(self, row: Tensor) -> None:
         super().__init__([], len(row))
         self._row = row
 
@@ -36,8 +38,8 @@ class FullStore(Store):
     def holds(self, items: Ints) -> Bools:
         return np.ones(len(items), bool)
 
-    def rows(self, items: Ints) -> Rows:
-        return np.tile(self._row, (len(items), 1))
+    def rows(self, items: Ints) -> Tensor:
+        return host_buffer(len(items), len(self._row)).copy_(self._row)
 
 
 def encoding_cost(wants: Sequence[Want], cache: Path | None, budget_gb: float, share: float = 1) -> EncodingCost:
@@ -64,7 +66,7 @@ def encoding_cost(wants: Sequence[Want], cache: Path | None, budget_gb: float, s
     return EncodingCost(seconds / accelerator().num_processes, gigabytes)
 
 
-def _encode_some(want: Want) -> Rows:
+def _encode_some(want: Want) -> Tensor:
     kind = want.features.kind
     tokens = kind.compute(want.features.inputs(want.items[: kind.per_call]))
-    return np.asarray(kind.codec.encode(tokens).cpu().numpy())
+    return kind.codec.encode(tokens).cpu()

@@ -27,7 +27,7 @@ from pave_train.training.batches import Batches
 from pave_train.training.interface import for_round
 from pave_train.training.sampler import Sampler, hold_out, in_round, make_sampler
 from pave_train.training.start import base_start, round_start, starting_actor
-from pave_train.training.trainer import Trainer
+from pave_train.training.trainer import Trainer, choose_passes
 from pave_train.workspace import Workspace
 
 _TIMED_UPDATES = 3
@@ -69,11 +69,12 @@ def actor_cost(
 
 def _update_seconds(actor: Actor, sampler: Sampler, batches: Batches, preset: Preset) -> float:
     passes = _PASSES_ON_A_GPU if accelerator().device.type == "cuda" else 1
-    samples = min(sampler.schedule.batch_size, passes * preset.compute.micro_batch * accelerator().num_processes)
+    chosen = choose_passes(actor, sampler, batches, preset.compute)
+    samples = min(sampler.schedule.batch_size, passes * chosen.micro_batch * accelerator().num_processes)
     # The first update only warms up. A rate of nearly nothing keeps the losses finite without the fitted constants.
     brief = {"steps": 1 + _TIMED_UPDATES, "batch_size": samples, "learning_rate": 1e-12}
     brief_sampler = replace(sampler, schedule=sampler.schedule.model_copy(update=brief))
-    trainer = Trainer(actor, brief_sampler, batches, preset.compute)
+    trainer = Trainer(actor, brief_sampler, batches, preset.compute.model_copy(update=chosen._asdict()))
     ends = [time.perf_counter() for _ in trainer.updates()]
     return median(end - start for start, end in pairwise(ends)) * sampler.schedule.batch_size / samples
 

@@ -22,6 +22,7 @@ from pave_core.runtimes import cuda, engines
 from pave_train.deploy.to_torch import load_module
 
 ACCEPTS = {"str": str, "typing.SupportsInt": int, "typing_extensions.Buffer": bytes}
+ACCEPTS["tensorrt_rtx_bindings.tensorrt_rtx.LayerInformationFormat"] = trt.LayerInformationFormat
 
 
 def view(address, shape, dtype):
@@ -166,8 +167,14 @@ def simulated_engine(path, gpu):
         set_tensor_address=lambda name, address: not addresses.update({name: address}),
         execute_async_v3=execute,
     )
+    kernel = "_gemm_mha_v2" if gpu.fuses else "__myl_MaxSubExpSumDiv"
+    softmaxes = [
+        f"Name: {kernel}_{i}, TacticName: {kernel}" for i, n in enumerate(graph.node) if n.op_type == "Softmax"
+    ]
+    inspector = Like(trt.EngineInspector, get_engine_information=lambda _: "\n".join(["Layers:", *softmaxes]))
     return Like(
         trt.ICudaEngine,
+        create_engine_inspector=lambda: inspector,
         create_execution_context=lambda: context,
         num_io_tensors=len(tensors),
         get_tensor_name=list(tensors).__getitem__,
@@ -177,7 +184,7 @@ def simulated_engine(path, gpu):
 
 
 def install(monkeypatch):
-    gpu = SimpleNamespace(driver=Driver(), distort=lambda name, values: values)
+    gpu = SimpleNamespace(driver=Driver(), distort=lambda name, values: values, fuses=True)
     build, real_runtime, graphs = engines.Engines._build, trt.Runtime, {}
 
     def remembered(self, part):

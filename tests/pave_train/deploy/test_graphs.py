@@ -86,25 +86,42 @@ def test_one_graph_serves_every_condition_and_delay(made):
     assert np.abs(chunks[0] - chunks[1]).max() > 1e-3
 
 
-def test_the_whole_graph_is_the_same_model_at_both_precisions(made):
+def test_the_whole_graph_is_the_same_model_at_every_precision(made):
     folder, source = made
     inputs = inputs_for(source, source.interface.max_delay // 2)
     expected, whole = run_eager(source.model, inputs), folder / "actor.fp32.onnx"
     np.testing.assert_allclose(onnxruntime.InferenceSession(whole).run(None, inputs.typed())[0], expected, atol=5e-5)
     np.testing.assert_allclose(interpreted(whole, inputs), expected, atol=5e-5)
     assert 1e-4 < np.abs(interpreted(folder / "actor.bf16.onnx", inputs) - expected).max() < 0.05
+    assert 1e-5 < np.abs(interpreted(folder / "actor.fp16.onnx", inputs) - expected).max() < 0.01
 
 
-def test_shapes_are_static_and_only_products_and_their_neighbours_are_narrow(made):
-    onnx.checker.check_model(made[0] / "actor.bf16.onnx", full_check=True)
-    model = onnx.load(made[0] / "actor.bf16.onnx", load_external_data=False)
+@pytest.mark.parametrize(
+    ("precision", "kind"), [("bf16", onnx.TensorProto.BFLOAT16), ("fp16", onnx.TensorProto.FLOAT16)]
+)
+def test_shapes_are_static_and_only_products_and_their_neighbours_are_narrow(made, precision, kind):
+    onnx.checker.check_model(made[0] / f"actor.{precision}.onnx", full_check=True)
+    model = onnx.load(made[0] / f"actor.{precision}.onnx", load_external_data=False)
     graph = onnx.shape_inference.infer_shapes(model, check_type=True, strict_mode=True).graph
     types = {value.name: value.type.tensor_type for value in (*graph.value_info, *graph.input, *graph.output)}
-    assert all(axis.dim_value for kind in types.values() for axis in kind.shape.dim)
+    assert all(axis.dim_value for each in types.values() for axis in each.shape.dim)
     assert {types[v.name].elem_type for v in (*graph.input, *graph.output)} == {1, 6}  # float32 and int32
-    narrow = {node.op_type for node in graph.node if types[node.output[0]].elem_type == onnx.TensorProto.BFLOAT16}
+    narrow = {node.op_type for node in graph.node if types[node.output[0]].elem_type == kind}
     assert "MatMul" in narrow
-    assert not narrow & {"LayerNormalization", "ReduceMean", "Where", "Sub", "Div"}
+    assert not narrow & {"LayerNormalization", "ReduceMean", "Where", "Sub", "Div", "Softmax"}
+    makers = {node.output[0]: node for node in graph.node}
+    scores = [makers[node.input[0]] for node in graph.node if node.op_type == "Softmax"]
+    products = [makers[node.input[0]] if node.op_type == "Add" else node for node in scores]
+    assert "MatMul" in {node.op_type for node in products}
+    assert not any(node.op_type == "Cast" or types[node.output[0]].elem_type == kind for node in products)
+
+
+def test_pytorch_fuses_every_attention_at_every_precision(made):
+    for precision in Precision:
+        module = load_module(made[0] / graph_file("language", precision))[0]
+        calls = [getattr(node.target, "__name__", "") for node in module.graph.nodes]
+        assert "_attend" in calls
+        assert calls.count("softmax") == bool(made[1].preset.keypoints)
 
 
 def test_nothing_is_computed_that_need_not_be(made):

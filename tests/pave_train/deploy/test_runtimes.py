@@ -24,6 +24,7 @@ from pave_train.presets import load_preset
 
 GPU = pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 ON_A_GPU = [pytest.param(name, each, marks=GPU) for name in ("tensorrt", "torch") for each in (None, "fp32")]
+FINER = [pytest.param(name, each, marks=GPU) for name in ("tensorrt", "torch") for each in ("fp16", "tf32")]
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +57,9 @@ def check(policy, source, delays):
     policy.close()
 
 
-@pytest.mark.parametrize(("name", "precision"), [("onnx", None), ("torch", None), ("simulated", None), *ON_A_GPU])
+@pytest.mark.parametrize(
+    ("name", "precision"), [("onnx", None), ("torch", None), ("simulated", None), *ON_A_GPU, *FINER]
+)
 def test_a_runtime_computes_what_was_trained(made, name, precision, request):
     if name == "simulated":
         request.getfixturevalue("simulated_gpu")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import sys
 from contextlib import contextmanager
@@ -9,12 +10,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tensorrt_rtx
 from cuda.bindings.driver import CUresult
 from typer.testing import CliRunner
 
-from pave_core.bundle import STAGES, Precision, read_manifest
+from pave_core.bundle import STAGE_OUTPUTS, STAGES, Precision, read_manifest
 from pave_core.commands.engine import build_app, verify_app
 from pave_core.errors import PaveError
+from pave_core.files import write_json
 from pave_core.policy import Policy
 from pave_core.profile import load_profile
 from pave_core.reference import ReferenceMiss
@@ -43,6 +46,68 @@ def test_the_command_builds_once_and_the_next_round_keeps_the_vision_engine(pave
     vision.write_bytes(vision.read_bytes()[:-1])
     assert built(bundles[1]) == {"vision": True, "language": False, "decoder": False}
     assert built(bundles[1], "--whole", "--precision", "fp32") == {"actor": True}
+
+
+def test_engines_build_in_each_precision_and_a_mixed_build_reuses_their_stages(bundles, tmp_path, monkeypatch):
+    real, tf32_flags = tensorrt_rtx.Builder.build_serialized_network, []
+
+    def build(builder, network, config):
+        tf32_flags.append(config.get_flag(tensorrt_rtx.BuilderFlag.TF32))
+        return real(builder, network, config)
+
+    monkeypatch.setattr(tensorrt_rtx.Builder, "build_serialized_network", build)
+    for precision in Precision:
+        assert built(bundles[1], "--precision", precision) == dict.fromkeys(STAGES, True)
+    assert tf32_flags == [precision == "tf32" for precision in Precision for _ in STAGES]
+    mixed = Engines(bundles[1], read_manifest(bundles[1]), "FP16, language = tf32", None)
+    assert [(e.precision, e.attentions) for e in mixed.to_run()] == [("fp16", 0), ("tf32", 2), ("fp16", 0)]
+    assert len(list((tmp_path / "engines").glob("*.engine"))) == len(tf32_flags) == 12
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--precision", "int8"], "no precision 'int8'"),
+        (["--precision", "langauge=fp32"], "no stage 'langauge'.*language"),
+        (["--precision", "bf16,fp16"], "two for all stages"),
+        (["--precision", "language=fp32", "--whole"], "takes one precision"),
+    ],
+)
+def test_a_wrong_precision_is_refused_with_its_cause(bundles, options, cause):
+    with pytest.raises(PaveError, match=cause):
+        built(bundles[1], *options)
+
+
+def test_a_bundle_without_fp16_graphs_runs_and_says_how_to_get_them(bundles, tmp_path):
+    bundle = shutil.copytree(bundles[1], tmp_path / "bundle")
+    manifest = read_manifest(bundle)
+    for path in bundle.glob("*.fp16.onnx"):
+        path.unlink()
+        del manifest.sha256[path.name]
+    write_json(bundle / "bundle.json", manifest)
+    assert Policy(bundle, runtime="onnx").agreement.passed
+    with pytest.raises(PaveError, match="has no graph in fp16; move it away, and `pave export`"):
+        built(bundle, "--precision", "decoder=fp16")
+
+
+@pytest.mark.parametrize(("stage", "output"), STAGE_OUTPUTS.items())
+def test_verify_names_the_stage_that_causes_a_miss(bundles, simulated_gpu, stage, output):
+    simulated_gpu.distort = lambda name, x: 1 - 3 * x if name == output else x
+    found = json.loads(CliRunner().invoke(verify_app, [str(bundles[1]), "--json"]).stdout)
+    assert [name for name, share in found["share_of_limit_by_stage"].items() if share > 1] == [stage]
+    assert f"The miss comes from {stage}. Try" in CliRunner().invoke(verify_app, [str(bundles[1])]).stdout
+    assert not simulated_gpu.driver.held
+
+
+def test_verify_says_whether_attention_was_fused(bundles, simulated_gpu):
+    arguments = [str(bundles[1]), "--calls", "1", "--precision", "fp16,vision=fp32"]
+    found = json.loads(CliRunner().invoke(verify_app, [*arguments, "--json"]).stdout)
+    assert found["attention"] == {"language": {"fused": 2, "attentions": 2}}
+    assert "in vision=fp32,language=fp16,decoder=fp16" in found["runtime"]
+    simulated_gpu.fuses = False
+    assert (
+        "language: 0 of 2 attentions are fused; the others are NOT" in CliRunner().invoke(verify_app, arguments).stdout
+    )
 
 
 def test_two_layers_at_the_papers_widths_build_in_bf16(tmp_path):

@@ -4,11 +4,14 @@ import pytest
 import torch
 
 from pave_core.policy import Policy
+from pave_train.bench.gpu_parts import trainer
 from pave_train.bench.infer import bench_infer
-from pave_train.bench.train import bench_train
+from pave_train.bench.stand_ins import random_paper
+from pave_train.bench.training_rig import TrainingRig, brief
 from pave_train.presets import load_preset
 from pave_train.results import read_actor_record
 from pave_train.rounds import run_round
+from pave_train.training.batches import totals_of
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")]
 
@@ -20,8 +23,24 @@ def test_two_rounds_on_a_gpu_give_a_bundle_that_a_cpu_reproduces(workspace, pres
     assert read_actor_record(workspace.round(1).actor).log.peak_gpu_gb > 0
 
 
-def test_the_paper_preset_trains_within_24_gb(tmp_path):
-    assert bench_train(tmp_path, 1, 6, 1, []).peak_memory_gb < 22
+def test_the_paper_preset_trains_in_the_passes_that_it_chooses(tmp_path):
+    figures = trainer(random_paper(), tmp_path)
+    assert figures.micro_batch >= 8
+    assert 0 < figures.busy_share <= 1
+
+
+def test_a_pass_never_waits_for_the_gpu(tmp_path):
+    rig = TrainingRig(tmp_path, brief(random_paper(1 / 12), 4, 1))
+    rig.fill_cache()
+    batches, draw, actor = rig.batches(), rig.sampler.draw(0), rig.actor().cuda()
+    try:
+        for mode in ("default", "error"):
+            torch.cuda.set_sync_debug_mode(mode)
+            prepared = batches.prepare(draw, True)
+            actor(batches.finish(prepared, totals_of(draw)))[0].total.backward()
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert prepared.targets.rows.is_pinned()
 
 
 def test_the_inference_benchmark_adds_the_papers_table(tmp_path):

@@ -141,7 +141,7 @@ def test_the_small_preset_runs_a_round_on_real_weights(workspace):
 def test_the_benchmark_runs_and_its_expectations_follow_from_its_times(tmp_path):
     small = ["encoder={image_size_px: 32, width: 24, heads: 2, mlp_width: 8}", "prediction.hidden_width=8"]
     small += ["language={width: 16, heads: 2, mlp_width: 8}", "decoder={width: 16, heads: 2, mlp_width: 8}"]
-    result = bench_train(tmp_path, 0.1, 2, 1, small)
+    result = bench_train(tmp_path, 0.1, 2, 1, small, host=False)
     assert (result.layers, result.tokens, result.base.hit_share) == ((2, 2, 2), 12 + 64 + 64, 1)
     assert result.ratio == pytest.approx(result.cached_samples_per_s / result.uncached_samples_per_s, abs=0.01)
     assert result.third_round.needed_gb == pytest.approx(result.base.needed_gb * 270 / 120, rel=1e-3)

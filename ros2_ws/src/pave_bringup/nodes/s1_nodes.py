@@ -17,7 +17,7 @@ ARGUMENTS = {
     "bundle": ("", "the policy bundle, or none. Default: the one that `pave promote` chose, if any"),
     "policy": ("local", "local, or remote to leave the policy to policy.launch.py on a workstation"),
     "runtime": ("auto", "tensorrt or onnx; auto is tensorrt wherever there is an NVIDIA GPU, and else onnx"),
-    "precision": ("auto", "bf16 or fp32; auto is bf16 on a GPU"),
+    "precision": ("auto", "bf16, fp16, tf32 or fp32, or by stage as in bf16,language=tf32; auto is bf16 on a GPU"),
     "execution": ("auto", "real_time, or wait for each chunk as the paper does; auto is real_time if it was trained"),
     "robot": ("", "a built-in profile or the path of one. Default: the taught one, the plan's, the bundle's or s1"),
     "teleop": ("none", "what moves the arms in a takeover: gamepad, mouse, pose, joints or none. vendor only records"),
@@ -54,10 +54,10 @@ _CHOICES = {
     **dict.fromkeys(("sim", "dry_run", "joy", "use_sim_time"), ("true", "false")),
     "twin_look": ("plain", "cluttered"),
     "policy": ("local", "remote"),
-    "precision": ("auto", "bf16", "fp32"),
     "execution": ("auto", "real_time", "wait"),
     "teleop": ("none", "gamepad", "mouse", "pose", "joints", "vendor"),
 }
+_PRECISION = r" *((vision|language|decoder) *= *)?(bf16|fp16|tf32|fp32) *"
 # The controller stops for input older than 100 ms. A dead zone here would let a trembling stick suppress the repeats.
 _JOY = {"autorepeat_rate": 100.0, "deadzone": 0.0}
 _OWN_JOY = [("joy", "pave/operator/joy")]
@@ -126,6 +126,9 @@ def _checked(given: dict[str, str]) -> dict[str, str]:
         if arguments[name].lower() not in choices:
             raise BadArgument(f"{name}:={arguments[name]} must be {' or '.join(choices)}")
         arguments[name] = arguments[name].lower()
+    arguments["precision"] = arguments["precision"].lower()
+    if not re.fullmatch(f"auto|{_PRECISION}(,{_PRECISION})*", arguments["precision"]):
+        raise BadArgument(f"precision:={arguments['precision']} must be {ARGUMENTS['precision'][1]}")
     if arguments["sim"] == "true" and os.environ.get("ROS_DOMAIN_ID", "").strip() == str(S1_DOMAIN):
         raise BadArgument(f"ROS domain {S1_DOMAIN} is the real S1's; set ROS_DOMAIN_ID to another for the twin")
     if arguments["use_sim_time"] == "true" and arguments["sim"] == "false":

@@ -29,7 +29,15 @@ class Precision(Word):
     """What a graph's large products are computed in."""
 
     FP32 = "fp32"
+    TF32 = "tf32"
+    """The float32 graph, whose products a GPU rounds to 10 bits. Nothing overflows in it that float32 holds."""
     BF16 = "bf16"
+    FP16 = "fp16"
+
+
+GRAPH_PRECISIONS = (Precision.FP32, Precision.BF16, Precision.FP16)
+"""Those that have a graph of their own. A bundle of version 2 has none in fp16."""
+STAGE_OUTPUTS = {"vision": "features", "language": "memory", "decoder": "actions"}
 
 
 def guidance_weights(guidance: float) -> tuple[float, ...]:
@@ -39,7 +47,7 @@ def guidance_weights(guidance: float) -> tuple[float, ...]:
 
 def graph_file(part: str, precision: Precision) -> str:
     """The name of a stage's graph, or of the whole one."""
-    return f"{part}.{precision}.onnx"
+    return f"{part}.{Precision.FP32 if precision == Precision.TF32 else precision}.onnx"
 
 
 def weights_file(stage: str) -> str:
@@ -51,7 +59,7 @@ _FILES = {
     TOKENIZER,
     REFERENCE,
     *map(weights_file, STAGES),
-    *(graph_file(part, precision) for part in (*STAGES, WHOLE) for precision in Precision),
+    *(graph_file(part, precision) for part in (*STAGES, WHOLE) for precision in (Precision.FP32, Precision.BF16)),
 }
 
 
@@ -143,7 +151,7 @@ class Manifest(Stored):
 
     NEWEST_VERSION: ClassVar[int] = 3
     format_version: int = 3
-    """Version 3 added `interface.guidance`, with its input to the graph. Version 2 reads as it is."""
+    """Version 3 added `interface.guidance`, with its input to the graph, and fp16. Version 2 reads as it is."""
     policy_id: str
     interface: Interface
     lineage: Lineage

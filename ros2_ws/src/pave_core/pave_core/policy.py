@@ -40,7 +40,7 @@ class Policy:
         path: Path,
         profile: Profile | None = None,
         runtime: str = AUTO,
-        precision: bundle.Precision | None = None,
+        precision: str | None = None,
     ) -> None:
         """Load a bundle, or raise `ReferenceMiss`. Given a `profile`, refuse one trained for another kind of robot."""
         self.manifest = bundle.read_manifest(path)

@@ -13,7 +13,7 @@ from pave_core.bundle import MANIFEST, Interface, Precision
 from pave_core.errors import PaveError
 from pave_core.files import key_of
 
-TOLERANCE = {Precision.FP32: 0.005, Precision.BF16: 0.05}
+TOLERANCE = {Precision.FP32: 0.005, Precision.TF32: 0.05, Precision.BF16: 0.05, Precision.FP16: 0.05}
 """The most that a runtime may differ from PyTorch's float32, as a share of each action's half range."""
 
 
@@ -49,6 +49,11 @@ class Agreement(NamedTuple):
     @property
     def passed(self) -> bool:
         return bool((self.errors <= self.limits).all())
+
+    @property
+    def share_of_limit(self) -> float:
+        """The worst action's error over its limit. Above 1 is a miss."""
+        return float((self.errors / self.limits).max())
 
     def __str__(self) -> str:
         worst = int((self.errors / self.limits).argmax())

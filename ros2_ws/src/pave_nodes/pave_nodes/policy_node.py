@@ -13,13 +13,14 @@ from rclpy.node import Node
 
 from pave_control.chunking import Chunking
 from pave_control.records import Chunk, ChunkRequest
-from pave_core.bundle import Manifest, Precision, read_manifest
+from pave_core.bundle import Manifest, read_manifest
 from pave_core.episode import Execution, word
 from pave_core.errors import InvalidFrameError, PaveError
 from pave_core.observation import Observation, Observer
 from pave_core.policy import Policy
 from pave_core.runtimes import AUTO
 from pave_core.runtimes.build_progress import CANCELLED
+from pave_core.runtimes.precisions import PRECISION_HELP, Precisions
 from pave_msgs.srv import CheckPolicy, LoadBundle
 from pave_nodes import graph, parameters, running, timing
 from pave_nodes.heartbeat import Heartbeat
@@ -45,8 +46,9 @@ class PolicyNode:
         self._node, self._setup, self._clocks = node, parameters.setup(node), timing.clocks(node)
         bundle = parameters.text(node, "bundle", "", "the folder that `pave export` wrote; load_bundle swaps it")
         self._runtime = parameters.text(node, "runtime", AUTO, "tensorrt or onnx; auto is tensorrt on a GPU")
-        precision = parameters.text(node, "precision", AUTO, "bf16 or fp32; auto is bf16 on a GPU")
-        self._precision = None if precision == AUTO else word(Precision, "precision", precision)
+        precision = parameters.text(node, "precision", AUTO, f"{PRECISION_HELP}; auto is bf16 on a GPU")
+        self._precision = None if precision == AUTO else precision
+        Precisions(self._precision)  # A misspelt one is refused at the start, and not at the first bundle.
         execution = parameters.text(node, "execution", AUTO, "real_time or wait; auto is real_time if it was trained")
         self._execution = word(Execution, "execution", execution)
         self._committed = int(parameters.number(node, "committed", 0, "actions that run during inference; 0: most", 0))

@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 import json
+import math
 from functools import partial
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from pave_core.bundle import STAGES, WHOLE, Precision, read_manifest
+from pave_core.bundle import STAGES, WHOLE, read_manifest
 from pave_core.commands.options import AsJson, Bundle, RuntimeName
+from pave_core.errors import PaveError
 from pave_core.policy import Policy
-from pave_core.progress import track
+from pave_core.progress import console, track
 from pave_core.reference import Agreement, ReferenceMiss
 from pave_core.runtimes import has_nvidia_gpu, seconds_of
+from pave_core.runtimes.blame import NO_STAGE, shares_of_limit, verdict
 from pave_core.runtimes.cuda import Gpu
 from pave_core.runtimes.engines import Engines
+from pave_core.runtimes.precisions import PRECISION_HELP
+from pave_core.runtimes.tensorrt import Fusion, TensorRtRuntime
 from pave_core.runtimes.timing import Timing
 
 build_app, verify_app = typer.Typer(add_completion=False), typer.Typer(add_completion=False)
@@ -26,7 +32,7 @@ _TIMED_S, _FEWEST_CALLS, _MOST_CALLS = 10, 3, 200
 @build_app.command()
 def build(
     bundle: Bundle,
-    precision: Precision = Precision.BF16,
+    precision: Annotated[str, typer.Option(help=f"{PRECISION_HELP}.")] = "bf16",
     whole: Annotated[bool, typer.Option("--whole", help="One engine instead of one for each stage.")] = False,
     again: Annotated[bool, typer.Option("--again", help="Also build what is in the cache.")] = False,
     as_json: AsJson = False,
@@ -42,7 +48,7 @@ def build(
         return
     for engine, built in results:
         took = f"built in {engine.build_seconds:g} s" if built else "from the cache"
-        print(f"{engine.part:<10}{engine.size_bytes / 1e6:>9,.1f} MB  {took}")
+        print(f"{engine.part:<10}{engine.precision:<5}{engine.size_bytes / 1e6:>9,.1f} MB  {took}")
     print(f"In {engines.folder}, for {engines.gpu}. `pave engine verify` checks them on a GPU.")
 
 
@@ -50,7 +56,7 @@ def build(
 def verify(
     bundle: Bundle,
     runtime: RuntimeName = "tensorrt",
-    precision: Annotated[Precision | None, typer.Option(help="Default: bf16 on a GPU, fp32 on a CPU.")] = None,
+    precision: Annotated[str | None, typer.Option(help=f"{PRECISION_HELP}. Default: bf16, or fp32 on a CPU.")] = None,
     calls: Annotated[int | None, typer.Option(min=1, max=100_000, help="To time. Default: 10 s, at most 200.")] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -58,25 +64,60 @@ def verify(
     try:
         policy = Policy(bundle, runtime=runtime, precision=precision)
     except ReferenceMiss as miss:
-        print(json.dumps(_fields(miss.agreement)) if as_json else _table(miss.agreement))
+        shares = _traced(bundle, runtime, precision)
+        stages = {stage: _finite(share) for stage, share in shares.items()}
+        fields = _fields(miss.agreement) | {"share_of_limit_by_stage": stages}
+        print(json.dumps(fields) if as_json else "\n".join([_table(miss.agreement), *_blame_lines(shares)]))
         raise
     inputs = policy.inputs_of(policy.reference[0])
     call = partial(policy.runtime.run, inputs)
     calls = calls or min(max(round(_TIMED_S / seconds_of(call)), _FEWEST_CALLS), _MOST_CALLS)
     seconds = [seconds_of(call) for _ in track(range(calls), "Timing", calls)]
     timing = Timing.of(seconds, [policy.runtime.stage_seconds(inputs) for _ in range(1 + calls // 10)])
+    fusion = policy.runtime.fusion() if isinstance(policy.runtime, TensorRtRuntime) else {}
     policy.close()
     if as_json:
         named = {"policy_id": policy.id, "runtime": policy.runtime.description}
-        print(json.dumps(named | _fields(policy.agreement) | timing.model_dump()))
+        attention = {"attention": {part: each._asdict() for part, each in fusion.items()}}
+        print(json.dumps(named | _fields(policy.agreement) | timing.model_dump() | attention))
     else:
         passed = f"{policy.id} passes all {len(policy.reference)} cases with {policy.runtime.description}"
-        print(f"{_table(policy.agreement)}\n{passed}\n{timing}")
+        print("\n".join([_table(policy.agreement), passed, str(timing), *map(_fusion_line, fusion.items())]))
+
+
+def _traced(bundle: Path, runtime: str, precision: str | None) -> dict[str, float]:
+    """If this fails too, the miss is still the error to report."""
+    console.print("Running each stage beside float32 on the CPU, to find the cause of the miss")
+    try:
+        return shares_of_limit(bundle, runtime, precision)
+    except PaveError as error:
+        console.print(f"The miss cannot be traced to a stage: {error}")
+        return {}
+
+
+def _blame_lines(shares: dict[str, float]) -> list[str]:
+    if not shares:
+        return []
+    alone = ", ".join(f"{stage} {share:.2g}" for stage, share in shares.items() if stage != NO_STAGE)
+    return [f"Each stage's own error, where 1 is the limit: {alone}", verdict(shares)]
+
+
+def _fusion_line(named: tuple[str, Fusion]) -> str:
+    part, (fused, attentions) = named
+    if attentions is None:
+        return f"{part}: {fused} attentions are fused; `pave engine build --again` counts how many there are"
+    slower = "; the others are NOT FUSED, which costs time and memory" if fused < attentions else ""
+    return f"{part}: {fused} of {attentions} attentions are fused{slower}"
+
+
+def _finite(value: float) -> float | None:
+    """JSON has no infinity."""
+    return value if math.isfinite(value) else None
 
 
 def _fields(agreement: Agreement) -> dict[str, object]:
     rows = zip(agreement.names, agreement.errors.tolist(), agreement.limits.tolist(), strict=True)
-    errors = {name: {"error": error if error < float("inf") else None, "limit": limit} for name, error, limit in rows}
+    errors = {name: {"error": _finite(error), "limit": limit} for name, error, limit in rows}
     return {"passed": agreement.passed, "actions": errors}
 
 

@@ -5,11 +5,13 @@ from __future__ import annotations
 import ctypes
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, runtime_checkable
+
+import numpy as np
 
 from pave_core.arrays import Floats
 from pave_core.bundle import Manifest, Precision
@@ -24,9 +26,10 @@ _NVIDIA, _DISPLAY_CLASS = "0x10de", "0x03"
 
 
 class Runtime(Protocol):
-    """One loaded graph. Its class takes the bundle's folder, its manifest, and a precision or None for its own."""
+    """One loaded graph. Its class takes the bundle's folder, its manifest, and the text of `Precisions` or None."""
 
     precision: Precision
+    """The coarsest of its stages'."""
     description: str
     """What runs where, for a log."""
 
@@ -38,6 +41,14 @@ class Runtime(Protocol):
 
     def close(self) -> None:
         """Give back what it holds. It cannot run afterwards."""
+
+
+@runtime_checkable
+class Staged(Protocol):
+    """A runtime that can run one stage alone, so that a miss can be traced to it."""
+
+    def run_stage(self, stage: str, values: Mapping[str, np.ndarray]) -> Floats:
+        """Return the stage's output, given the graph's inputs and the earlier stages' outputs by name."""
 
 
 def has_nvidia_gpu() -> bool:
@@ -60,13 +71,13 @@ def runtime_named(name: str) -> str:
     return ("tensorrt" if has_nvidia_gpu() else "onnx") if name == AUTO else name
 
 
-def load_runtime(name: str, bundle: Path, manifest: Manifest, precision: Precision | None = None) -> Runtime:
+def load_runtime(name: str, bundle: Path, manifest: Manifest, precision: str | None = None) -> Runtime:
     """Load a bundle's graph into the named runtime. If that fails, no other is tried."""
     known, name = {point.name: point for point in entry_points(group="pave.runtimes")}, runtime_named(name)
     if name not in known:
         raise PaveError(f"no runtime {name!r} is installed; {choices_hint(name, [AUTO, *known])}")
     try:
-        kind: Callable[[Path, Manifest, Precision | None], Runtime] = known[name].load()
+        kind: Callable[[Path, Manifest, str | None], Runtime] = known[name].load()
     except ImportError as error:
         raise PaveError(f"the {name} runtime needs {error.name}, which is not installed here") from None
     return kind(bundle, manifest, precision)

@@ -15,12 +15,14 @@ from pave_core.files import Stored, atomic, file_digest, key_of, locked, read_js
 from pave_core.progress import console
 from pave_core.runtimes.build_progress import build_progress
 from pave_core.runtimes.cuda import Gpu
+from pave_core.runtimes.precisions import Precisions
 
 LIBRARIES = ("tensorrt", "tensorrt_rtx")
 OLDEST = (10, 3)
 CACHE_BYTES = 20 * 10**9
 """About ten rounds at full size. Past it, the engines that were used longest ago go."""
-_FIRST_WITH_BF16 = (8, 0)
+_AMPERE = (8, 0)
+"""The first GPUs with bfloat16 and TF32."""
 
 
 @cache
@@ -55,33 +57,46 @@ class Engine(Stored):
     precision: Precision
     library: str
     gpu: str
+    attentions: int | None = None
+    """How often its graph attends. It is not known of an engine that an earlier release built."""
 
 
 class Engines:
-    """One bundle's engines for one GPU, precision and TensorRT.
+    """One bundle's engines for one GPU, one TensorRT, and a precision for each stage.
 
     An engine is known by the graph and weights that it came from, so bundles share a stage that they have in common.
     """
 
-    def __init__(self, bundle: Path, manifest: Manifest, precision: Precision, gpu: Gpu | None) -> None:
-        """Only `tensorrt-rtx` can build without a GPU."""
-        self._bundle, self._digests, self._precision = bundle, manifest.sha256, precision
+    def __init__(self, bundle: Path, manifest: Manifest, precision: str | None, gpu: Gpu | None) -> None:
+        """Only `tensorrt-rtx` can build without a GPU. The default precision is bf16."""
+        self._bundle = bundle
+        self._digests = manifest.sha256
+        self.precisions = Precisions(precision)
+        self.precisions.check(bundle, manifest)
         self._trt, self._logger = library()
-        self.library, self.gpu = f"{self._trt.__name__} {self._trt.__version__}", str(gpu or "no GPU")
-        self.folder, self._capability = user_cache("engines", "PAVE_ENGINES"), gpu.capability if gpu else ()
+        self.library = f"{self._trt.__name__} {self._trt.__version__}"
+        self.gpu = str(gpu or "no GPU")
+        self.folder = user_cache("engines", "PAVE_ENGINES")
+        self._capability = gpu.capability if gpu else ()
         if gpu is None and self._trt.__name__ == "tensorrt":
             raise PaveError("there is no NVIDIA GPU here; build engines on the computer that will run them")
-        if gpu and gpu.capability < _FIRST_WITH_BF16:
+        if gpu and gpu.capability < _AMPERE:
             if self._trt.__name__ != "tensorrt":
                 raise PaveError(
                     f"the {gpu} has no bfloat16, and {self.library} no float32 for it; pip install tensorrt"
                 )
-            if precision == Precision.BF16:
-                raise PaveError(f"the {gpu} has no bfloat16; choose the precision fp32")
+            if {Precision.BF16, Precision.TF32}.intersection(self.precisions.by_stage.values()):
+                raise PaveError(f"the {gpu} has no bfloat16 and no TF32; choose the precision fp16 or fp32")
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        """Those that can be built. The whole graph has one precision."""
+        return (*STAGES, WHOLE) if self.precisions.uniform else STAGES
 
     def to_run(self) -> list[Engine]:
         """The whole graph's if that has been built, and otherwise the stages', built now if need be."""
-        return [whole] if (whole := self.cached(WHOLE)) else [self.get(stage)[0] for stage in STAGES]
+        whole = self.cached(WHOLE) if WHOLE in self.parts else None
+        return [whole] if whole else [self.get(stage)[0] for stage in STAGES]
 
     def cached(self, part: str) -> Engine | None:
         """A part's engine, unless it is missing or damaged."""
@@ -115,16 +130,21 @@ class Engines:
 
     def forget(self, part: str) -> None:
         """Delete a part's engine, if there is one."""
-        _delete(self._path(part))
+        if part in self.parts:
+            _delete(self._path(part))
 
     def _path(self, part: str) -> Path:
-        files = graph_file(part, self._precision), *map(weights_file, STAGES if part == WHOLE else [part])
-        key = key_of([self._digests[name] for name in files], self._precision, self.library, self.gpu)
+        precision = self.precisions.of(part)
+        files = graph_file(part, precision), *map(weights_file, STAGES if part == WHOLE else [part])
+        key = key_of([self._digests[name] for name in files], precision, self.library, self.gpu)
         return self.folder / f"{part}-{key}.engine"
 
     def _build(self, part: str) -> Engine:
-        trt, graph, path = self._trt, self._bundle / graph_file(part, self._precision), self._path(part)
-        console.print(f"Building the {part} engine in {self._precision}, with {self.library}, for {self.gpu}")
+        trt = self._trt
+        precision = self.precisions.of(part)
+        graph = self._bundle / graph_file(part, precision)
+        path = self._path(part)
+        console.print(f"Building the {part} engine in {precision}, with {self.library}, for {self.gpu}")
         started, builder = time.monotonic(), trt.Builder(self._logger)
         # The flag's number differs between versions.
         network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
@@ -133,14 +153,19 @@ class Engines:
             faults = "; ".join(str(parser.get_error(i)) for i in range(min(3, parser.num_errors)))
             raise PaveError(f"{graph}: {self.library} cannot read it: {faults}")
         config = builder.create_builder_config()
-        config.clear_flag(trt.BuilderFlag.TF32)  # What the graph keeps in float32 needs all its bits.
+        if precision == Precision.TF32:
+            config.set_flag(trt.BuilderFlag.TF32)
+        else:
+            config.clear_flag(trt.BuilderFlag.TF32)  # What the graph keeps in float32 needs all its bits.
+        config.profiling_verbosity = trt.ProfilingVerbosity.DETAILED  # The kernels' names say what was fused.
         if self._capability and hasattr(trt, "ComputeCapability"):
             self._aim(config)
         with build_progress(trt, part) as monitor:
             config.progress_monitor = monitor
             built = builder.build_serialized_network(network, config)
         if built is None:
-            raise PaveError(f"{graph}: {self.library} could not build it; its own messages, above, say why")
+            way_out = "" if part == WHOLE else f"; another precision may build, as in {self._way_out(part)}"
+            raise PaveError(f"{graph}: {self.library} could not build it; its own messages, above, say why{way_out}")
         with atomic(path) as partial, partial.open("wb") as file:
             file.write(built)
         engine = Engine(
@@ -149,12 +174,16 @@ class Engines:
             sha256=file_digest(path),
             size_bytes=path.stat().st_size,
             build_seconds=round(time.monotonic() - started, 1),
-            precision=self._precision,
+            precision=precision,
             library=self.library,
             gpu=self.gpu,
+            attentions=_attentions(trt, network),
         )
         write_json(path.with_suffix(".json"), engine)
         return engine
+
+    def _way_out(self, stage: str) -> str:
+        return f"{stage}={Precision.FP16 if self.precisions.of(stage) == Precision.BF16 else Precision.FP32}"
 
     def _aim(self, config: Any) -> None:  # noqa: ANN401
         """Unless it is told, `tensorrt-rtx` builds for the RTX cards from Ampere on, whichever GPU is here."""
@@ -165,12 +194,18 @@ class Engines:
         config.set_compute_capability(getattr(kinds, name, kinds.CURRENT), 0)
 
     def _trim(self) -> None:
-        own, total = {self._path(part) for part in (*STAGES, WHOLE)}, 0
+        own, total = {self._path(part) for part in self.parts}, 0
         ours = (path for part in (*STAGES, WHOLE) for path in self.folder.glob(f"{part}-{'[0-9a-f]' * 16}.engine"))
         for path in sorted(filter(Path.is_file, ours), key=lambda path: -path.stat().st_mtime_ns):
             total += path.stat().st_size
             if total > CACHE_BYTES and path not in own:
                 _delete(path)
+
+
+def _attentions(trt: Any, network: Any) -> int:  # noqa: ANN401
+    """Count the softmaxes of scores [batch, heads, queries, keys]. That of the keypoints has fewer axes."""
+    layers = map(network.get_layer, range(network.num_layers))
+    return sum(layer.type == trt.LayerType.SOFTMAX and len(layer.get_input(0).shape) == 4 for layer in layers)
 
 
 def _delete(engine: Path) -> None:

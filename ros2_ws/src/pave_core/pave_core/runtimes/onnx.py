@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
@@ -9,10 +10,11 @@ import numpy as np
 import onnxruntime
 
 from pave_core.arrays import Floats
-from pave_core.bundle import STAGES, Manifest, Precision, graph_file, weights_file
+from pave_core.bundle import STAGE_OUTPUTS, STAGES, Manifest, Precision, graph_file, weights_file
 from pave_core.errors import PaveError
 from pave_core.runtimes import seconds_of
 from pave_core.runtimes.inputs import GraphInputs
+from pave_core.runtimes.precisions import Precisions
 
 _SMALL_STAGE_BYTES = 20 << 20
 
@@ -20,8 +22,8 @@ _SMALL_STAGE_BYTES = 20 << 20
 class OnnxRuntime:
     """Runs the three stages in turn."""
 
-    def __init__(self, bundle: Path, manifest: Manifest, precision: Precision | None) -> None:
-        if precision == Precision.BF16:
+    def __init__(self, bundle: Path, manifest: Manifest, precision: str | None) -> None:
+        if Precisions(precision, Precision.FP32).coarsest != Precision.FP32:
             raise PaveError("the onnx runtime computes on the CPU, and only in fp32")
         self.precision = Precision.FP32
         self.description = f"ONNX Runtime {onnxruntime.__version__} in fp32 on the CPU"
@@ -33,6 +35,12 @@ class OnnxRuntime:
         for stage in self._stages.values():
             stage.run(values)
         return values["actions"]
+
+    def run_stage(self, stage: str, values: Mapping[str, np.ndarray]) -> Floats:
+        """See `Staged`."""
+        own = dict(values)
+        self._stages[stage].run(own)
+        return own[STAGE_OUTPUTS[stage]]
 
     def stage_seconds(self, inputs: GraphInputs) -> dict[str, float]:
         """The time of each stage in one call."""

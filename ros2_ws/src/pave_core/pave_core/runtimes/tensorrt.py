@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pave_core.arrays import Floats
-from pave_core.bundle import Manifest, Precision
+from pave_core.bundle import STAGE_OUTPUTS, Manifest
 from pave_core.errors import PaveError
 from pave_core.progress import console
 from pave_core.runtimes import seconds_of
@@ -23,21 +23,31 @@ from pave_core.runtimes.inputs import GraphInputs
 _OUTPUT = "actions"
 
 
+class Fusion(NamedTuple):
+    """How many of an engine's attentions run as one kernel each. The others write their scores to memory."""
+
+    fused: int
+    attentions: int | None
+
+
 class TensorRtRuntime:
     """Engines that are not in the cache are built first. Stages pass their tensors on by name, on the GPU."""
 
-    def __init__(self, bundle: Path, manifest: Manifest, precision: Precision | None) -> None:
-        self.precision, gpu = precision or Precision.BF16, Gpu()
+    def __init__(self, bundle: Path, manifest: Manifest, precision: str | None) -> None:
+        gpu = Gpu()
         self._trt, logger = library()
-        engines = Engines(bundle, manifest, self.precision, gpu)
-        parts, self._stream = engines.to_run(), Stream(gpu)
+        engines = Engines(bundle, manifest, precision, gpu)
+        self.precision = engines.precisions.coarsest
+        self._parts = parts = engines.to_run()
+        self._stream = Stream(gpu)
         self._contexts: dict[str, Any] = {}
         self._engines: list[Any] = []
         self._addresses: dict[str, int] = {}
         self._pinned: dict[str, np.ndarray] = {}
-        self._loader, self._closed = self._trt.Runtime(logger), False
+        self._loader = self._trt.Runtime(logger)
+        self._closed = False
         self.description = (
-            f"{engines.library} in {self.precision} on {gpu}, {'whole' if len(parts) == 1 else 'by stage'}"
+            f"{engines.library} in {engines.precisions} on {gpu}, {'whole' if len(parts) == 1 else 'by stage'}"
         )
         try:
             for part in parts:
@@ -70,6 +80,31 @@ class TensorRtRuntime:
 
         return {part: seconds_of(partial(finished, part)) for part in self._contexts}
 
+    def run_stage(self, stage: str, values: Mapping[str, np.ndarray]) -> Floats:
+        """See `Staged`."""
+        if stage not in self._contexts:
+            raise PaveError("one engine holds all stages; `pave engine build` without --whole parts them")
+        self._stream.enter()
+        for name, array in values.items():
+            np.copyto(self._pinned[name], array)
+            self._stream.upload(self._pinned[name], self._addresses[name])
+        self._execute(stage)
+        output = STAGE_OUTPUTS[stage]
+        self._stream.download(self._addresses[output], self._pinned[output])
+        self._stream.wait()
+        return self._pinned[output].copy()
+
+    def fusion(self) -> dict[str, Fusion]:
+        """Ask each engine that attends how many of its kernels are fused attention, which TensorRT names `mha`."""
+        found = {}
+        for part, engine in zip(self._parts, self._engines, strict=True):
+            inspector = engine.create_engine_inspector()
+            inspector.execution_context = self._contexts[part.part]
+            layers = inspector.get_engine_information(self._trt.LayerInformationFormat.ONELINE).splitlines()
+            if part.attentions != 0:
+                found[part.part] = Fusion(sum("_mha" in layer.lower() for layer in layers), part.attentions)
+        return found
+
     def close(self) -> None:
         """Give the GPU's memory back."""
         if self._closed:
@@ -97,8 +132,7 @@ class TensorRtRuntime:
             if name not in self._addresses:
                 shape, dtype = tuple(engine.get_tensor_shape(name)), types[engine.get_tensor_dtype(name)]
                 self._addresses[name] = self._stream.on_device(math.prod(shape) * dtype.itemsize)
-                if name in (*GraphInputs._fields, _OUTPUT):
-                    self._pinned[name] = self._stream.pinned(shape, dtype)
+                self._pinned[name] = self._stream.pinned(shape, dtype)
             if not context.set_tensor_address(name, self._addresses[name]):
                 raise PaveError(f"{path}: TensorRT refuses the address of {name}")
 
@@ -117,7 +151,7 @@ class TensorRtRuntime:
 
     def _enqueue(self) -> None:
         for name, array in self._pinned.items():
-            if name != _OUTPUT:
+            if name in GraphInputs._fields:
                 self._stream.upload(array, self._addresses[name])
         for part in self._contexts:
             self._execute(part)

@@ -1,0 +1,48 @@
+"""Whether PyTorch has a GPU, and copies to it that do not wait."""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pave_core.errors import PaveError
+from pave_core.runtimes import has_nvidia_gpu
+
+
+def has_usable_gpu() -> bool:
+    """A GPU that PyTorch cannot use is an error, since a round on the CPU instead could take weeks."""
+    if not torch.cuda.is_available():
+        if has_nvidia_gpu():
+            built_for = f"is built for CUDA {torch.version.cuda}" if torch.version.cuda else "is built without CUDA"
+            raise _unusable(f"it {built_for}, and finds no driver for that")
+        return False
+    return True
+
+
+def check_kernels(device: torch.device) -> None:
+    """Refuse a GPU that is too old or too new for this build, which shows only when a kernel runs."""
+    try:
+        torch.ones(1, device=device).add_(1).item()
+    except RuntimeError as error:
+        raise _unusable(str(error).splitlines()[0]) from None
+
+
+def _unusable(cause: str) -> PaveError:
+    return PaveError(
+        f"this computer has an NVIDIA GPU that torch {torch.__version__} cannot use: {cause}. Install the build for "
+        "the CUDA version that nvidia-smi shows, from pytorch.org; or compute on the CPU, with CUDA_VISIBLE_DEVICES=-1"
+    )
+
+
+def host_buffer(rows: int, row_bytes: int) -> Tensor:
+    """Return uint8 [rows, row_bytes] to read into. With a GPU it is pinned, from a pool that PyTorch keeps."""
+    return torch.empty(rows, row_bytes, dtype=torch.uint8, pin_memory=torch.cuda.is_available())
+
+
+def upload(values: np.ndarray | Tensor, device: torch.device) -> Tensor:
+    """Queue a copy. One from pageable memory would first wait for all that the GPU has still to do."""
+    tensor = torch.as_tensor(values)
+    if device.type == "cuda":
+        tensor = tensor.pin_memory()
+    return tensor.to(device, non_blocking=True)
