@@ -41,13 +41,15 @@ class Host:
         """
         self._provide_backbone()
         trainer = importlib.import_module("lerobot.scripts.lerobot_train")
+        # On a CPU, the time in which other programs had the cores is not counted against it.
+        clock = time.monotonic if self._torch.cuda.is_available() else time.thread_time
         started: float | None = None
         done: dict[str, Any] = {}
 
         def should_save(step: int, _save_freq: int, last_step: int) -> bool:
             nonlocal started
-            started = started or time.monotonic()
-            done.update(updates=step, seconds=time.monotonic() - started)
+            started = started or clock()
+            done.update(updates=step, seconds=clock() - started)
             return bool(done["seconds"] >= seconds or step == last_step)
 
         def stop(checkpoint: Path) -> None:

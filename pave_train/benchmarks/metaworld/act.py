@@ -65,7 +65,7 @@ def _train(name: str, act: Act, demonstrations: Dataset, seed: int, home: Path, 
     ]
     console.print(f"{name}: training for {act.minutes:g} minutes; its log is {home / 'lerobot.log'}")
     with closing(_process(name, act, home)) as process:
-        process.patience_s += 60 * act.minutes
+        process.patience_s += 10 * 60 * act.minutes  # It may get only a part of the cores.
         done = process.call("train", arguments=arguments, seconds=60 * act.minutes)
     with atomic(home / "model") as model:
         Path(done["model"]).rename(model)
