@@ -12,6 +12,10 @@ GPU_TESTS := tests/pave_train/deploy/test_runtimes.py tests/pave_train/training/
 TEST_INPUTS := PAVE_TEST_WORKSPACE="$(CURDIR)/$(QUICK)" PAVE_TEST_BUNDLE="$(CURDIR)/$(QUICK)/rounds/1/bundle"
 METAWORLD_TESTS := PAVE_TEST_METAWORLD="$(CURDIR)/.venv-metaworld/bin/python" $(WORKSTATION) .venv/bin/python -m pytest \
   tests/pave_train/benchmarks/test_metaworld.py
+# A distribution brings pytest plugins that fail under a newer pytest. Humble reads only ROS_LOCALHOST_ONLY.
+ROS_TESTS := PAVE_WORKSTATION_PYTHON="$(CURDIR)/.venv/bin/python" PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 \
+  CUDA_VISIBLE_DEVICES= ROS_AUTOMATIC_DISCOVERY_RANGE=LOCALHOST $(if $(filter humble,$(ROS_DISTRO)),ROS_LOCALHOST_ONLY=1) \
+  scripts/in-robot-env --twin python -m pytest
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-17s %s\n", $$1, $$2}' Makefile
@@ -37,7 +41,7 @@ demo-metaworld: metaworld ## Run the whole loop on one task of Meta-World, into 
 	$(WORKSTATION) .venv/bin/pave benchmark run benchmarks/metaworld-rounds.yaml --out demo-metaworld \
 	  --task $(or $(TASK),hammer) --seed 0 --no-baselines
 
-lerobot: ## Make the environment of the baseline, LeRobot's ACT, which takes 6 GB in .venv-lerobot
+lerobot: ## Make LeRobot's environment, for its checkpoints and the ACT baseline, which takes 6 GB in .venv-lerobot
 	@$(WORKSTATION) scripts/setup-lerobot
 
 lint: dev ## Check style, types and import rules
@@ -57,11 +61,8 @@ test-workstation: egl rsync chromium dev ## Run the tests that need no ROS; some
 	$(TEST_INPUTS) OMP_NUM_THREADS=1 CUDA_VISIBLE_DEVICES= $(WORKSTATION) .venv/bin/python -m pytest tests \
 	  --ignore tests/ros --numprocesses auto --maxprocesses 4 --dist worksteal $(PYTEST_ARGS)
 
-# A distribution brings pytest plugins that fail under a newer pytest. Humble reads only ROS_LOCALHOST_ONLY.
 test-robot: setup twin chromium ## Run the ROS tests, and those of the robot's packages, in .venv-robot; some read build/quick
-	$(TEST_INPUTS) PAVE_WORKSTATION_PYTHON="$(CURDIR)/.venv/bin/python" PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 \
-	  CUDA_VISIBLE_DEVICES= ROS_AUTOMATIC_DISCOVERY_RANGE=LOCALHOST $(if $(filter humble,$(ROS_DISTRO)),ROS_LOCALHOST_ONLY=1) \
-	  scripts/in-robot-env --twin python -m pytest tests/ros tests/pave_core tests/pave_control $(PYTEST_ARGS)
+	$(TEST_INPUTS) $(ROS_TESTS) tests/ros tests/pave_core tests/pave_control $(PYTEST_ARGS)
 
 test-gpu: dev ## Run the tests that need an NVIDIA GPU, if there is one
 	@if [ "$$($(WORKSTATION) .venv/bin/python -c 'import pave_core.runtimes as r; print(r.has_nvidia_gpu())')" = False ]; \
@@ -76,7 +77,8 @@ test-libero: egl dev ## Run a small round on real LIBERO, which takes 2 GB in .v
 test-metaworld: dev metaworld ## Run small studies on real Meta-World. `make test` leaves it out
 	$(METAWORLD_TESTS) -k "not lerobot" $(PYTEST_ARGS)
 
-test-lerobot: dev metaworld lerobot ## Train and try LeRobot's ACT for a few updates. `make test` leaves it out
+test-lerobot: dev twin metaworld lerobot ## Train LeRobot's ACT briefly, and run it through the nodes. `make test` leaves it out
+	PAVE_TEST_LEROBOT="$(CURDIR)/.venv-lerobot/bin/python" $(ROS_TESTS) tests/ros/test_lerobot_checkpoint.py $(PYTEST_ARGS)
 	PAVE_TEST_LEROBOT="$(CURDIR)/.venv-lerobot/bin/python" $(METAWORLD_TESTS) -k lerobot $(PYTEST_ARGS)
 
 lock: ## Write the lock files again; UPGRADE=1 takes the newest versions. Needs Python 3.10, 3.11 and 3.12

@@ -124,6 +124,10 @@ class Workspace:
     def folds(self) -> Path:
         return self.path / "annotations" / "folds.json"
 
+    def trials_of(self, policy_id: str) -> Path:
+        """Where the twin's trials of a policy that is none of the rounds' are."""
+        return self.path / "policies" / policy_id / "trials"
+
     def round(self, number: int) -> Round:
         return Round(number, self.path / "rounds" / str(number))
 

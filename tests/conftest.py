@@ -1,4 +1,4 @@
-"""A real Chromium, and an operator's hands on the console in it."""
+"""A real Chromium, an operator's hands on the console in it, and the servers that tests start."""
 
 import os
 import re
@@ -7,10 +7,16 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
+from contextlib import suppress
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
+from websockets.exceptions import ConnectionClosed
+from websockets.sync.server import serve as serve_websockets
+
+from pave_core.policies.packing import pack, unpack
 
 # Humble always checks the types of a message's fields. Jazzy does so only if this is set before a message is imported.
 os.environ["ROS_PYTHON_CHECK_FIELDS"] = "1"
@@ -177,3 +183,52 @@ def serve(tmp_path):
     for process in processes:
         process.kill()
         process.wait()
+
+
+class ForeignServer:
+    """Another tool's policy server. Like openpi's, it answers an exception with a traceback, and then hangs up."""
+
+    def __init__(self, infer, metadata, codec):
+        self.infer = infer
+        self.metadata = metadata
+        self.requests = []
+        self._pack, self._unpack = codec
+        self._connections = []
+        self._server = serve_websockets(self._converse, "127.0.0.1", 0, compression=None, max_size=None)
+        self.url = f"ws://127.0.0.1:{self._server.socket.getsockname()[1]}"
+        threading.Thread(target=self._server.serve_forever, daemon=True).start()
+
+    def hang_up(self):
+        while self._connections:
+            self._connections.pop().close()
+
+    def end(self):
+        self.hang_up()
+        self._server.shutdown()
+
+    def _converse(self, connection):
+        self._connections.append(connection)
+        with suppress(ConnectionClosed):
+            connection.send(self._pack(self.metadata))
+            for message in connection:
+                self.requests.append(self._unpack(message))
+                try:
+                    answer = self.infer(self.requests[-1])
+                except Exception as error:
+                    connection.send(f"Traceback (most recent call last):\n  ...\n{error!r}\n")
+                    return
+                connection.send(answer if isinstance(answer, bytes) else self._pack(answer))
+
+
+@pytest.fixture
+def foreign_server():
+    """Starts a `ForeignServer` on loopback. `infer` gives an answer's dictionary, or its bytes."""
+    servers = []
+
+    def start(infer, metadata=None, codec=(pack, unpack)):
+        servers.append(ForeignServer(infer, metadata or {}, codec))
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        server.end()

@@ -9,7 +9,7 @@ import typer
 from pave_core.errors import PaveError
 from pave_sim.demonstrator import Demonstrator
 from pave_sim.look import Look
-from pave_train.commands.options import RoundNumber, WorkspacePath
+from pave_train.commands.options import ANY_POLICY, RoundNumber, WorkspacePath
 
 app = typer.Typer(add_completion=False)
 
@@ -18,8 +18,9 @@ app = typer.Typer(add_completion=False)
 def main(
     path: WorkspacePath,
     demonstrations: Annotated[int, typer.Option(min=0, help="How many the scripted operator should give.")] = 0,
-    rollouts: Annotated[int, typer.Option(min=0, help="How many to run with the previous round's bundle.")] = 0,
+    rollouts: Annotated[int, typer.Option(min=0, help="How many to run with the policy.")] = 0,
     number: RoundNumber = 0,
+    policy: Annotated[str | None, typer.Option(help=f"{ANY_POLICY} Default: the previous round's bundle.")] = None,
     task: Annotated[str, typer.Option(help="tabletop, pouring, or one in the folder PAVE_TASKS.")] = "tabletop",
     robot: Annotated[
         str | None, typer.Option(metavar="PROFILE", help="Default: that of the episodes there, or else s1_demo.")
@@ -41,6 +42,8 @@ def main(
     """
     if not (demonstrations or rollouts):
         raise PaveError("give --demonstrations N, or --rollouts N --round R")
+    if policy and not rollouts:
+        raise PaveError("--policy needs --rollouts N; demonstrations are the scripted operator's")
     if rollouts and not number:
         raise PaveError("rollouts need --round 1 or later: the round that will learn from them")
 
@@ -56,6 +59,13 @@ def main(
         collect_demonstrations(workspace, profile, demonstrations, number, task, demonstrator=demonstrator)
     if rollouts:
         collect_rollouts(
-            workspace, profile, rollouts, number, task, mishap_share=mishap_share, assisted_share=assisted_share
+            workspace,
+            profile,
+            rollouts,
+            number,
+            task,
+            mishap_share=mishap_share,
+            assisted_share=assisted_share,
+            policy=policy,
         )
     print(workspace.bags)

@@ -9,12 +9,11 @@ from typing import Annotated
 import typer
 
 from pave_control.chunking import Chunking
-from pave_core.bundle import read_manifest
 from pave_core.commands.options import AsJson, Layouts
 from pave_core.episode import Condition, Execution
 from pave_core.errors import PaveError, choices_hint
 from pave_core.seeds import Split
-from pave_train.commands.options import LatestRound, WorkspacePath
+from pave_train.commands.options import ANY_POLICY, LatestRound, WorkspacePath
 from pave_train.experiments.offline import DEFAULT_FRAMES
 
 app = typer.Typer(add_completion=False)
@@ -30,6 +29,8 @@ def main(
         list[Path] | None, typer.Argument(metavar="[MORE]...", help="With --rank: more workspaces, or round folders.")
     ] = None,
     number: LatestRound = None,
+    policy: Annotated[str | None, typer.Option(help=f"{ANY_POLICY} It is tried in place of a round's.")] = None,
+    robot: Annotated[str | None, typer.Option(help="With --policy. Default: the workspace's, or else s1_demo.")] = None,
     trials: Annotated[int, typer.Option(min=1, help="How many layouts to run.")] = 100,
     layouts: Layouts = Split.EVALUATION,
     condition: Annotated[Condition, typer.Option(help="Deployment always uses positive.")] = Condition.POSITIVE,
@@ -53,9 +54,13 @@ def main(
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Evaluate a round's bundle on the twin's unseen layouts, or offline on held-out demonstrations."""
+    """Evaluate a policy on the twin's unseen layouts, or a round's bundle offline on held-out demonstrations."""
     if others and not rank:
         raise PaveError(f"{others[0]}: only `--offline --rank` takes more than one workspace")
+    if policy:
+        _refuse(context, ["number", "checks", "offline"], "is for a round's bundle, and does not go with --policy")
+    else:
+        _refuse(context, ["robot"], "needs --policy")
     if offline and rank:
         _refuse(context, [*_OF_TRIALS, "number"], "does not go with --rank")
         _rank([path, *(others or [])], layouts, mishap, frames, runtime, as_json)
@@ -68,7 +73,7 @@ def main(
 
     from pave_sim.task import TABLETOP
     from pave_sim.variation import Variation
-    from pave_train.twin.evaluate import Control, evaluate, usual_task
+    from pave_train.twin.evaluate import Control, Subject, evaluate, usual_task
     from pave_train.workspace import Workspace
 
     if variation not in (variations := [each.value for each in Variation]):
@@ -79,13 +84,14 @@ def main(
             "--checks runs under the positive condition only, with the default execution, runtime, looks and physics"
         )
     workspace = Workspace(path)
-    folder, profile = workspace.latest(number), workspace.profile(None)
-    interface = read_manifest(folder.bundle, check_files=False).interface
+    profile = workspace.profile(robot)
+    subject = Subject.of_policy(policy, workspace, profile) if policy else Subject.of_round(workspace.latest(number))
+    interface = subject.interface
     chunking, task = Chunking.choose(interface, execution, committed, executed), task or usual_task(interface)
     if checks and task != TABLETOP:
         raise PaveError(f"--checks needs the opposite instructions and planted mistakes of the task {TABLETOP}")
     evaluation = evaluate(
-        folder,
+        subject,
         profile,
         trials,
         layouts,
@@ -98,13 +104,17 @@ def main(
         variation=Variation(variation),
     )
     hits = evaluation.successes.hits
-    result = {"round": folder.number, "policy_id": evaluation.policy_id, "successes": hits, "trials": trials}
+    result = {"round": subject.round, "policy_id": evaluation.policy_id, "successes": hits, "trials": trials}
     result |= {"execution": chunking.execution, "motion": evaluation.motion.model_dump()}
     text = f"{evaluation.policy_id}: {hits} of {trials} {layouts} trials succeeded, with execution {chunking.execution}"
     text += f"\n{evaluation.motion}"
+    if policy:
+        result["folder"] = str(subject.trials)
+        text += f"\nThe trials are in {subject.trials}"
     if checks:
         from pave_train.twin.checks import run_checks
 
+        folder = workspace.round(subject.round)
         result["checks"] = run_checks(workspace, folder.number, profile, trials, layouts).model_dump(mode="json")
         text += f"\nThe checks are in {folder.checks}; `pave report` shows them."
     print(json.dumps(result) if as_json else text)

@@ -1,4 +1,4 @@
-"""`pave dataset import` and `pave dataset export`."""
+"""`pave dataset import`, `pave dataset export` and `pave dataset mix`."""
 
 from __future__ import annotations
 
@@ -8,17 +8,22 @@ from typing import Annotated
 import typer
 
 from pave_core.commands.options import AsJson
+from pave_core.episode import word
 from pave_core.errors import PaveError, choices_hint
 from pave_core.profile import load_profile
 from pave_core.progress import console
 from pave_core.settings import fold
 from pave_core.tables import printable
 from pave_train.commands import converting
-from pave_train.commands.options import DatasetPath
+from pave_train.commands.options import Changes, DatasetPath, PresetName, RoundNumber, Tasks, WorkspacePath
 
 import_app, export_app = typer.Typer(add_completion=False), typer.Typer(add_completion=False)
+mix_app = typer.Typer(add_completion=False)
 
 _FORMATS = {"lerobot-v3": "v3.0", "lerobot-v2.1": "v2.1"}
+_NewFolder = Annotated[Path, typer.Option(help="A new folder.")]
+_FormatName = Annotated[str, typer.Option("--format", help=" or ".join(_FORMATS) + ".")]
+_AsVideo = Annotated[bool, typer.Option("--video", help="Write H.264 instead of the recorded images.")]
 
 
 @import_app.command()
@@ -57,11 +62,11 @@ def import_(
     as_json: AsJson = False,
 ) -> None:
     """Add episodes from Astribot's HDF5 files, LeRobot datasets, or a benchmark's demonstrations."""
+    from pave_core.units import parse_rules
     from pave_train.data.convert import Report
     from pave_train.formats.benchmark_import import import_demonstrations
     from pave_train.formats.importing import import_episodes
     from pave_train.formats.lerobot_columns import Choices
-    from pave_train.formats.units import parse_rules
 
     if wrong := [pair for pair in feature or () if "=" not in pair]:
         raise PaveError(f"--feature {wrong[0]}: expected PART=KEY, as in head=observation.images.top")
@@ -109,18 +114,17 @@ def _tell_of_dataset(out: Path) -> None:
 @export_app.command()
 def export(
     path: DatasetPath,
-    out: Annotated[Path, typer.Option(help="A new folder.")],
-    format_name: Annotated[str, typer.Option("--format", help=" or ".join(_FORMATS) + ".")] = "lerobot-v3",
+    out: _NewFolder,
+    format_name: _FormatName = "lerobot-v3",
     labels: Annotated[Path | None, typer.Option(help="A round's labels, such as WORKSPACE/rounds/1/labels.")] = None,
-    video: Annotated[bool, typer.Option("--video", help="Write H.264 instead of the recorded images.")] = False,
+    video: _AsVideo = False,
     as_json: AsJson = False,
 ) -> None:
     """Write a dataset as a LeRobot dataset, with takeover flags and labels."""
     from pave_train.data.dataset import open_dataset
     from pave_train.formats.lerobot_export import export_lerobot
 
-    if (version := _FORMATS.get(format_name.lower().removesuffix(".0"))) is None:
-        raise PaveError(f"no format {format_name!r}; {choices_hint(format_name, _FORMATS)}")
+    version = _version(format_name)
     done = export_lerobot(open_dataset(path), out, version, video, labels)
     print(
         done.model_dump_json()
@@ -128,3 +132,42 @@ def export(
         else f"{out}: {done.episodes} episodes, {done.frames} frames; {done.split_episodes} episodes were split or "
         f"shortened, and {done.invalid_frames} invalid frames and {done.left_out_episodes} episodes left out"
     )
+
+
+@mix_app.command()
+def mix(
+    path: WorkspacePath,
+    out: _NewFolder,
+    number: RoundNumber,
+    labels: Annotated[
+        str, typer.Option(help="filter keeps the policy's positive chunks, prompt marks the others, none needs none.")
+    ] = "filter",
+    frames: Annotated[int | None, typer.Option(min=1, help="About how many. Default: enough to hold each.")] = None,
+    format_name: _FormatName = "lerobot-v3",
+    video: _AsVideo = False,
+    preset: PresetName = None,
+    changes: Changes = None,
+    tasks: Tasks = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write a round's batches as a LeRobot dataset, on which LeRobot's or openpi's trainer runs that round."""
+    from pave_train.formats.lerobot_mix import LabelUse, MixOptions, export_mix, labelling_preset
+    from pave_train.workspace import Workspace
+
+    options = MixOptions(_version(format_name), video, word(LabelUse, "use of labels", fold(labels)), frames)
+    workspace = Workspace(path)
+    labelled_with = None if preset or tasks else labelling_preset(workspace, number)
+    settings = labelled_with.changed(changes or []) if labelled_with else workspace.preset(preset, changes, tasks)
+    record = export_mix(workspace, number, settings, out, options)
+    if as_json:
+        print(record.model_dump_json(exclude={"episodes", "tasks"}))
+        return
+    shares = ", ".join(f"{share:.0%} {source}" for source, share in record.shares.items())
+    print(f"{out}: {record.frames} frames, {record.distinct_frames} of them distinct; {shares}")
+
+
+def _version(format_name: str) -> str:
+    version = _FORMATS.get(format_name.lower().removesuffix(".0"))
+    if version is None:
+        raise PaveError(f"no format {format_name!r}; {choices_hint(format_name, _FORMATS)}")
+    return version

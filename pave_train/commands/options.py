@@ -7,6 +7,8 @@ from typing import Annotated
 
 import typer
 
+ANY_POLICY = "A bundle, a policy file or ws://HOST:PORT."
+
 WorkspacePath = Annotated[Path, typer.Argument(metavar="WORKSPACE", help="The folder with the bags and the rounds.")]
 RoundNumber = Annotated[int, typer.Option("--round", min=0, help="The round; 0 is the base actor's.")]
 LatestRound = Annotated[int | None, typer.Option("--round", min=0, help="Default: the last round with an actor.")]

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from pydantic import Field
 
+from pave_core import units
 from pave_core.errors import PaveError, choices_hint
 from pave_core.files import Model, validate
 from pave_core.profile import TOOL_NAMES, Profile, Signal, joint_names
 from pave_train.data.command_ticks import RATE_TOLERANCE
-from pave_train.formats import units
 from pave_train.formats.lerobot_layout import ACTION, IMAGES, JOINTS, POSTURE, STATE, SUCCESS_KEYS, TAKEOVER_KEYS, Info
 from pave_train.formats.lerobot_names import JOIN, MODALITY, Modality, Names, names_of
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -47,54 +47,84 @@ class Exported(Model):
 
 
 @dataclass(frozen=True)
-class _Job:
+class Excerpt:
+    """The frames of an episode that become one of LeRobot's."""
+
     episode: Episode
     frames: range
+    words: Sequence[str]
+    """The task of each of the whole episode's frames."""
+    labels: dict[str, NDArray[Any]]
+    """By feature, one value for each of the whole episode's frames."""
+
+    @property
+    def is_whole(self) -> bool:
+        return len(self.frames) == len(self.episode)
+
+
+@dataclass(frozen=True)
+class _Job(Excerpt):
     index: int
     first_index: int
-    task_index: int
-    labels: dict[str, NDArray[Any]]
-    """By feature, one value for each of the episode's frames."""
+    task_indices: Ints
+    """Of each of `frames`."""
+
+
+def refuse_existing(out: Path) -> None:
+    """Raise `PaveError` unless `out` is new or an empty folder."""
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise PaveError(f"{out}: already exists; give a new folder")
 
 
 def export_lerobot(dataset: Dataset, out: Path, version: str, as_video: bool, labels: Path | None) -> Exported:
     """Write `out`, which appears whole or not at all. `labels` is a round's folder of labels."""
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise PaveError(f"{out}: already exists; give a new folder")
+    refuse_existing(out)
     profile, rows = dataset.profile, read_label_rows(labels) if labels else None
     kept = [e for e in dataset if e.facts.kind != Kind.EVALUATION and not e.facts.outcome.excluded and e.valid.any()]
     if not kept:
         raise PaveError(f"{dataset.path}: holds no episode that may be trained on")
-    tasks = {text: i for i, text in enumerate(dict.fromkeys(episode.facts.instruction for episode in kept))}
-    jobs, total = list[_Job](), 0
+    excerpts = []
     for episode in kept:
-        columns = _labels(episode, rows, labels)
-        for frames in pieces(episode, profile):
-            jobs.append(_Job(episode, frames, len(jobs), total, tasks[episode.facts.instruction], columns))
-            total += len(frames)
-    sizes = {camera: encoded_size(kept[0].image_bytes(camera, jobs[0].frames[0])) for camera in profile.cameras}
+        words = [episode.facts.instruction] * len(episode)
+        columns = label_columns(episode, rows, labels)
+        excerpts += [Excerpt(episode, frames, words, columns) for frames in pieces(episode, profile)]
     with atomic(out) as folder:
-        write = partial(_write, folder, version, as_video, profile, sizes)
-        written = list(run_jobs(write, jobs, "Exporting episodes"))
-        features = _features(profile, sizes, as_video, written[0].values)
-        write_meta(folder, version, profile, features, list(tasks), written)
+        write_excerpts(folder, profile, excerpts, version, as_video)
         origins = [
             layout.Piece(
-                facts=job.episode.facts,
-                first_frame=job.episode.rows[job.frames[0]],
-                whole=_whole(job),
-                interrupted=job.episode.interrupted,
+                facts=excerpt.episode.facts,
+                first_frame=excerpt.episode.rows[excerpt.frames[0]],
+                whole=excerpt.is_whole,
+                interrupted=excerpt.episode.interrupted,
             )
-            for job in jobs
+            for excerpt in excerpts
         ]
         write_json(folder / layout.SIDECAR, layout.Sidecar(profile=dataset.stated_profile, episodes=tuple(origins)))
+    total = sum(len(excerpt.frames) for excerpt in excerpts)
     return Exported(
-        episodes=len(jobs),
+        episodes=len(excerpts),
         frames=total,
-        split_episodes=len({job.episode.path for job in jobs if not _whole(job)}),
+        split_episodes=len({excerpt.episode.path for excerpt in excerpts if not excerpt.is_whole}),
         invalid_frames=sum(map(len, kept)) - total,
         left_out_episodes=len(dataset) - len(kept),
     )
+
+
+def write_excerpts(folder: Path, profile: Profile, excerpts: Sequence[Excerpt], version: str, as_video: bool) -> None:
+    """Fill a folder with a LeRobot dataset that has one episode for each excerpt, in order."""
+    tasks: dict[str, int] = {}
+    jobs: list[_Job] = []
+    total = 0
+    for excerpt in excerpts:
+        indices = np.array([tasks.setdefault(excerpt.words[t], len(tasks)) for t in excerpt.frames], np.int64)
+        jobs.append(_Job(**vars(excerpt), index=len(jobs), first_index=total, task_indices=indices))
+        total += len(excerpt.frames)
+    first = excerpts[0]
+    sizes = {camera: encoded_size(first.episode.image_bytes(camera, first.frames[0])) for camera in profile.cameras}
+    write = partial(_write, folder, version, as_video, profile, sizes)
+    written = list(run_jobs(write, jobs, "Exporting episodes"))
+    features = _features(profile, sizes, as_video, written[0].values)
+    write_meta(folder, version, profile, features, list(tasks), written)
 
 
 def pieces(episode: Episode, profile: Profile) -> Iterator[range]:
@@ -112,13 +142,10 @@ def pieces(episode: Episode, profile: Profile) -> Iterator[range]:
             yield range(frames[0], frames[-1] + 1)
 
 
-def _whole(job: _Job) -> bool:
-    return len(job.frames) == len(job.episode)
-
-
-def _labels(
+def label_columns(
     episode: Episode, rows: Mapping[str, Mapping[str, Any]] | None, folder: Path | None
 ) -> dict[str, NDArray[Any]]:
+    """Return the features `label` and, with the `rows` of the labels in `folder`, `advantage`."""
     masks = episode_masks(episode, MaskSettings(horizon=1))
     columns: dict[str, NDArray[Any]] = {layout.LABEL: (masks.chunk & ~masks.ranked).astype(np.int64)}
     if rows is not None:
@@ -155,7 +182,7 @@ def _values(job: _Job, rate_hz: float) -> dict[str, NDArray[Any]]:
         "frame_index": count,
         "episode_index": np.full_like(count, job.index),
         "index": count + job.first_index,
-        "task_index": np.full_like(count, job.task_index),
+        "task_index": job.task_indices,
     }
 
 
@@ -179,7 +206,7 @@ def _write(
             images = (episode.image(camera, t) for t in frames)
             video.write_video(path(layout.VIDEO_PATH[version], video_key=feature), images, profile.rate_hz)
     _write_rows(path(layout.DATA_PATH[version]), job, values, [] if as_video else list(sizes))
-    return Written(episode.facts.instruction, values, pixels)
+    return Written(list(dict.fromkeys(job.words[t] for t in frames)), values, pixels)
 
 
 def _sampled_pixels(job: _Job, camera: str, width_px: int) -> Floats:

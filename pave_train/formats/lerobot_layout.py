@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,12 +15,13 @@ import pyarrow as pa
 from pyarrow import parquet
 from pydantic import BaseModel, Field, PositiveInt
 
-from pave_core.episode import EpisodeFacts
+from pave_core.episode import EpisodeFacts, Platform
 from pave_core.errors import PaveError, reason
 from pave_core.files import Model, Stored, read_json
-from pave_core.profile import Profile
+from pave_core.profile import Profile, Task
 
 INFO, SIDECAR = "meta/info.json", "meta/pave.json"
+MIX = "meta/pave-mix.json"
 IMAGES, STATE, ACTION = "observation.images.", "observation.state", "action"
 JOINTS, POSTURE, INTERVENTION, LABEL = "pave.joints", "pave.posture", "intervention", "label"
 SUCCESS_KEYS = ("next.success", "is_episode_successful", "episode_success", "is_success", "success")
@@ -54,6 +56,28 @@ class Sidecar(Stored):
     profile: Profile
     episodes: tuple[Piece, ...]
     """By `episode_index`."""
+
+
+class MixRecord(Stored):
+    """`meta/pave-mix.json`, which a mix has in place of the sidecar."""
+
+    round: int
+    preset: str
+    labels: str
+    platforms: tuple[Platform, ...]
+    tasks: dict[str, Task]
+    frames: int
+    distinct_frames: int
+    shares: dict[str, float]
+    """Of the frames, by who was in control."""
+    episodes: tuple[tuple[str, int], ...]
+    """By `episode_index`, the id of the episode that it is taken from, and its first frame there."""
+
+
+def tasks_of(profile: Profile, episodes: Iterable[EpisodeFacts]) -> dict[str, Task]:
+    """Return the profile's tasks that these episodes show, and so the postures that a policy learns in."""
+    shown = {facts.task for facts in episodes}
+    return {name: task for name, task in profile.tasks.items() if name in shown}
 
 
 class Feature(BaseModel):

@@ -36,7 +36,7 @@ Statistics = dict[str, dict[str, list[Any]]]
 class Written:
     """What the metadata needs to know of one episode."""
 
-    task: str
+    tasks: list[str]
     values: dict[str, NDArray[Any]]
     """By feature, one row a frame."""
     pixels: dict[str, Floats]
@@ -70,7 +70,7 @@ def write_meta(
         "features": features,
     }
     rows: list[dict[str, Any]] = [
-        {"episode_index": i, "tasks": [e.task], "length": len(e)} for i, e in enumerate(episodes)
+        {"episode_index": i, "tasks": e.tasks, "length": len(e)} for i, e in enumerate(episodes)
     ]
     if version == "v2.1":
         info |= {"total_videos": len(videos) * len(episodes), "total_chunks": -(-len(episodes) // layout.CHUNK_SIZE)}

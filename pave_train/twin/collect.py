@@ -6,7 +6,6 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from fractions import Fraction
-from pathlib import Path
 from typing import NamedTuple
 
 from pave_control.chunking import Chunking
@@ -54,16 +53,19 @@ def collect_rollouts(
     *,
     mishap_share: float = 0.5,
     assisted_share: float = 0.5,
+    policy: str | None = None,
 ) -> None:
-    """Roll out the previous round's bundle.
+    """Roll out a policy of any kind, or else the previous round's bundle.
 
     The scripted operator may take over in `assisted_share` of the rollouts; the others show the critic how mistakes
     end. `mishap_share` of each kind have a mishap. Now and then the operator also stops the robot for a cause that is
     not the policy's.
     """
     kinds = rollout_kinds(count, mishap_share, assisted_share)
-    previous = workspace.round(number - 1)
-    previous.exported_policy()
+    if policy is None:
+        previous = workspace.round(number - 1)
+        previous.exported_policy()
+        policy = str(previous.bundle)
     step_limit = load_task(task).in_profile(profile).task(task).step_limit
     early = min(step_limit // 8, round(_UNRELATED_STOP_BY_S * profile.rate_hz))
     plans = [
@@ -78,7 +80,7 @@ def collect_rollouts(
         )
         for i, seed in enumerate(training_seeds(number, True, count))
     ]
-    _record(workspace, profile, previous.bundle, plans, f"Round {number}: recording rollouts", task)
+    _record(workspace, profile, policy, plans, f"Round {number}: recording rollouts", task)
 
 
 class RolloutKind(NamedTuple):
@@ -108,7 +110,7 @@ def _is_due(index: int, share: float) -> bool:
 
 
 def _record(
-    workspace: Workspace, profile: Profile, bundle: Path | None, plans: Sequence[Plan], title: str, task: str
+    workspace: Workspace, profile: Profile, policy: str | None, plans: Sequence[Plan], title: str, task: str
 ) -> None:
     prefix = f"{task}-" * (task != TABLETOP)
     bags = {plan: workspace.bags / f"round-{plan.round}" / f"{prefix}{plan.kind}-{plan.seed:09d}" for plan in plans}
@@ -118,7 +120,7 @@ def _record(
         return
     folders = [bags[plan] for plan in missing]
     look = read_look(workspace)
-    results = run_plans(profile, bundle, missing, title, folders, task=task, truth_in=workspace, look=look)
+    results = run_plans(profile, policy, missing, title, folders, task=task, truth_in=workspace, look=look)
     outcomes = ", ".join(f"{n} {outcome}" for outcome, n in Counter(r.facts.outcome for r in results).most_common())
     rescued, stopped = sum(r.rescued for r in results), sum(r.stopped for r in results)
     console.print(f"{title}: {outcomes}; {rescued} with a takeover, {stopped} with a stop")

@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pave_control.chunking import Chunking
-from pave_core.bundle import Interface
+from pave_core.bundle import RobotInterface
 from pave_core.episode import Condition, Kind, Outcome, Word
+from pave_core.errors import PaveError
 from pave_core.evidence.trials import COLUMNS, write_trials
 from pave_core.files import key_of, read_derived, write_json
+from pave_core.policies.finding import find_policy
 from pave_core.profile import Profile
 from pave_core.seeds import Split, trial_seeds
 from pave_sim.episodes import Plan, Result
+from pave_sim.look import Look
 from pave_sim.task import TABLETOP, load_task, task_key
 from pave_sim.variation import Variation
 from pave_train.results import RECIPE_VERSION, Evaluation, Trial, read_actor_record
-from pave_train.twin.look import look_of_bundle
+from pave_train.twin.look import look_of_bundle, read_look
 from pave_train.twin.run import TWIN_RUNTIME, run_plans
-from pave_train.workspace import Round
+from pave_train.workspace import Round, Workspace
 
 
 class Control(Word):
@@ -30,13 +33,58 @@ class Control(Word):
     MISHAP = "mishap"
 
 
-def usual_task(interface: Interface) -> str:
+def usual_task(interface: RobotInterface) -> str:
     """The first that a policy was trained on."""
     return next(iter(interface.tasks), TABLETOP)
 
 
+@dataclass(frozen=True)
+class Subject:
+    """A policy to evaluate, and where its trials are kept."""
+
+    location: str
+    policy_id: str
+    interface: RobotInterface
+    round: int
+    training_seed: int
+    look: Look
+    trials: Path
+    title: str
+
+    @classmethod
+    def of_round(cls, folder: Round) -> Subject:
+        """Take a round's bundle, which must be the export of its present actor."""
+        policy_id = folder.exported_policy()
+        record = read_actor_record(folder.actor)
+        return cls(
+            location=str(folder.bundle),
+            policy_id=policy_id,
+            interface=record.interface,
+            round=folder.number,
+            training_seed=record.preset.seed,
+            look=look_of_bundle(folder.bundle),
+            trials=folder.trials,
+            title=f"Round {folder.number}",
+        )
+
+    @classmethod
+    def of_policy(cls, location: str, workspace: Workspace, profile: Profile) -> Subject:
+        """Take a policy of any kind, to be tried on a workspace's twin."""
+        card = find_policy(location).describe(profile)
+        return cls(
+            location=location,
+            policy_id=card.policy_id,
+            interface=card.interface,
+            round=card.round,
+            training_seed=card.training_seed,
+            look=read_look(workspace),
+            trials=workspace.trials_of(card.policy_id),
+            title=card.policy_id,
+        )
+
+
 def evaluate(
-    folder: Round,
+    tried: Round | Subject,
     profile: Profile,
     trials: int,
     split: Split = Split.EVALUATION,
@@ -48,32 +96,36 @@ def evaluate(
     task: str = TABLETOP,
     variation: Variation = Variation.NONE,
 ) -> Evaluation:
-    """Run a round's bundle on the first `trials` layouts of a split, unless those results are stored."""
-    policy_id, record = folder.exported_policy(), read_actor_record(folder.actor)
-    usual = Chunking.choose(record.interface)
+    """Run a round's bundle or another policy on the first `trials` layouts of a split, unless those are stored."""
+    subject = Subject.of_round(tried) if isinstance(tried, Round) else tried
+    policy_id = subject.policy_id
+    usual = Chunking.choose(subject.interface)
     chunking = chunking or usual
     words = task, condition, control, variation, chunking, f"{delay_ms:g}ms", runtime
-    plain = usual_task(record.interface), Condition.POSITIVE, Control.NONE, Variation.NONE, usual, "0ms", TWIN_RUNTIME
+    own_task = usual_task(subject.interface)
+    plain = own_task, Condition.POSITIVE, Control.NONE, Variation.NONE, usual, "0ms", TWIN_RUNTIME
     variant = [str(word) for word in words if word not in plain]
-    path = folder.trials / f"{'-'.join([split, *variant])}.json"
+    path = subject.trials / f"{'-'.join([split, *variant])}.json"
     sheet = path.with_suffix(".csv")
-    look = look_of_bundle(folder.bundle)
+    look = subject.look
     # The plain look and the built-in tasks add nothing, so that their stored trials stay current.
     scene = (look.key | task_key(task)).items()
     key = key_of(RECIPE_VERSION, policy_id, load_task(task).in_profile(profile), chunking, *scene)
     stored = read_derived(Evaluation, path)
     if stored and stored.inputs_key == key and len(stored.trials) >= trials:
         if not stored.agrees_with(sheet):
-            _write_sheet(sheet, stored, record.preset.seed, profile.rate_hz)
+            _write_sheet(sheet, stored, subject.training_seed, profile.rate_hz)
         return stored.model_copy(update={"trials": stored.trials[:trials]})
     # A trial depends on its layout alone, so asking for more runs only those that are missing.
     done = stored.trials if stored and stored.inputs_key == key else ()
     swapped, other_images = control == Control.SWAPPED, control == Control.OTHER_IMAGES
-    plan = Plan(Kind.EVALUATION, 0, folder.number, condition=condition, swapped=swapped, other_images=other_images)
+    plan = Plan(Kind.EVALUATION, 0, subject.round, condition=condition, swapped=swapped, other_images=other_images)
     plan = replace(plan, chunking=chunking, delay_ms=delay_ms, variation=variation, mishap=control == Control.MISHAP)
     plans = [replace(plan, seed=seed) for seed in trial_seeds(split, trials)[len(done) :]]
-    title = f"Round {folder.number}: {path.stem} trials"
-    results = run_plans(profile, folder.bundle, plans, title, runtime=runtime, task=task, look=look)
+    title = f"{subject.title}: {path.stem} trials"
+    results = run_plans(profile, subject.location, plans, title, runtime=runtime, task=task, look=look)
+    if results[0].facts.policy_id != policy_id:
+        raise PaveError(f"{subject.location}: the policy has changed: it is no longer {policy_id}")
     evaluation = Evaluation(
         inputs_key=key,
         policy_id=policy_id,
@@ -83,7 +135,7 @@ def evaluate(
         delay_ms=delay_ms,
         trials=(*done, *map(_trial, results)),
     )
-    _write_sheet(sheet, evaluation, record.preset.seed, profile.rate_hz)
+    _write_sheet(sheet, evaluation, subject.training_seed, profile.rate_hz)
     write_json(path, evaluation)
     return evaluation
 

@@ -138,7 +138,7 @@ class LiveTwin:
             episode_id=step.episode_id,
             frames=controller.frames,
             policy_id=policy.id if policy else "",
-            policy_round=policy.manifest.lineage.round if policy else 0,
+            policy_round=self._parts.policy_round,
             inference_ms=tuple(self._inference_ms),
             inference_limit_ms=Chunking.choose(policy.interface).max_latency_ms(policy.interface) if policy else 0,
             free_mb=self._recorder.free_mb,
@@ -150,7 +150,11 @@ class LiveTwin:
     def _infer(self) -> None:
         if (policy := self._parts.policy) and (request := self._rig.request()):
             observation, started_ns = self._rig.observation(), time.monotonic_ns()
-            actions = policy.act(observation, request.instruction, self._noise, committed=request.committed)
+            try:
+                actions = policy.act(observation, request.instruction, self._noise, committed=request.committed)
+            except PaveError as error:
+                self._rig.deliver(request.refuse(policy.id, self._rig.now_ns, str(error)))
+                return
             self._inference_ms.append((took_ns := time.monotonic_ns() - started_ns) / 1e6)
             self._rig.deliver(request.answer(policy.id, self._rig.now_ns, observation, actions, took_ns))
 

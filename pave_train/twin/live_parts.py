@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-
 from pave_console.seat import Supervision
 from pave_console.stack import Answer
 from pave_control.chunking import Chunking
@@ -11,7 +9,8 @@ from pave_control.journal import Journal
 from pave_control.recorder import Recorder
 from pave_control.records import Origin, refuse
 from pave_core import s1
-from pave_core.policy import Policy
+from pave_core.policies.finding import find_policy
+from pave_core.policies.protocol import LoadedPolicy, LoadOptions, chunk_timeout_s, load_exactly
 from pave_core.profile import Profile
 from pave_sim import tabletop
 from pave_sim.rig import Rig
@@ -32,7 +31,8 @@ class LiveParts:
         self._rig = rig
         self._recorder = recorder
         self._journal = journal
-        self.policy: Policy | None = None
+        self.policy: LoadedPolicy | None = None
+        self.policy_round = 0
         self.seat = Supervision("", "")
         """What the console said before this tick."""
 
@@ -82,7 +82,11 @@ class LiveParts:
 
     async def load_policy(self, path: str, blind: bool) -> str:
         earlier = self.policy
-        self.policy = Policy(Path(path), self._profile, TWIN_RUNTIME)
+        source = find_policy(path)
+        card = source.describe(self._profile)
+        options = LoadOptions(runtime=TWIN_RUNTIME, timeout_s=chunk_timeout_s(self._profile))
+        self.policy = load_exactly(source, card.policy_id, self._profile, options)
+        self.policy_round = card.round
         if earlier:
             earlier.close()
         return self.policy.id

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from pave_core.errors import PaveError
@@ -24,19 +25,27 @@ def read_look(workspace: Workspace) -> Look:
     return read_json(_TwinSettings, path).look if path.exists() else Look.PLAIN
 
 
-def look_of_bundle(bundle: Path) -> Look:
-    """The look of the workspace in which a bundle is a round's. Any other bundle gets the plain one."""
+def look_of_bundle(bundle: Path, otherwise: Look = Look.PLAIN) -> Look:
+    """The look of the workspace in which a bundle is a round's. Any other policy gets `otherwise`."""
     rounds = bundle.absolute().parent.parent
-    return read_look(Workspace(rounds.parent)) if rounds.name == "rounds" else Look.PLAIN
+    return read_look(Workspace(rounds.parent)) if rounds.name == "rounds" else otherwise
 
 
-def look_of_recording(bags: Path, bundle: Path | None) -> Look:
-    """The look for new episodes in a folder: that which the workspace around it has chosen, or else the bundle's."""
+def look_of_evaluation(folder: Path, policies: Sequence[str]) -> Look:
+    """The look for a policy that has no workspace: that of its first rival with one, or else the evaluation's."""
+    look = read_look(Workspace(folder.absolute().parent.parent))
+    for policy in reversed(policies):
+        look = look_of_bundle(Path(policy), look)
+    return look
+
+
+def look_of_recording(bags: Path, otherwise: Look) -> Look:
+    """The look for new episodes in a folder: that which the workspace around it has chosen, or else `otherwise`."""
     for folder in (bags.absolute(), *bags.absolute().parents):
         workspace = Workspace(folder.parent)
         if workspace.bags == folder and (workspace.path / _FILE_NAME).exists():
             return read_look(workspace)
-    return look_of_bundle(bundle) if bundle else Look.PLAIN
+    return otherwise
 
 
 def store_look(workspace: Workspace, look: Look) -> None:

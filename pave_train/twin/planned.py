@@ -9,14 +9,14 @@ from pathlib import Path
 
 from pave_console.protocol.attempts import Attempt, Ledger
 from pave_console.protocol.plan import Configuration
-from pave_core.bundle import read_manifest
 from pave_core.episode import Kind
 from pave_core.errors import PaveError
+from pave_core.policies.finding import find_policy
 from pave_core.profile import Profile
 from pave_core.seeds import Split, trial_seeds
 from pave_sim import tabletop
 from pave_sim.episodes import Plan
-from pave_train.twin.look import look_of_bundle
+from pave_train.twin.look import look_of_bundle, look_of_evaluation
 from pave_train.twin.run import run_plans
 
 _TWIN_LAYOUTS = 1_000_000
@@ -25,21 +25,24 @@ _BATCH = 200
 
 
 def run_planned(ledger: Ledger, profile: Profile) -> None:
-    """Run the trials that are due. Nothing drifts here, so each bundle runs its share of a batch at once."""
+    """Run the trials that are due. Nothing drifts here, so each policy runs its share of a batch at once."""
     plan, session = ledger.plan, secrets.token_hex(4)
     if any(scene.twin_seed is None for scene in plan.configurations):
         raise PaveError(f"{ledger.folder}: planned for hardware; launch the robot with evaluation:={ledger.folder}")
     for entrant in plan.entrants:
-        if read_manifest(Path(entrant.path)).policy_id != entrant.policy_id:
+        if find_policy(entrant.path).describe(profile).policy_id != entrant.policy_id:
             raise PaveError(f"{entrant.path}: has been replaced since the plan was made")
+    shared_look = look_of_evaluation(ledger.folder, [entrant.path for entrant in plan.entrants])
     while batch := ledger.due()[:_BATCH]:
         started = datetime.now(timezone.utc).replace(microsecond=0)
         for entrant in plan.entrants:
             if not (numbers := [number for number in batch if plan.trial(number)[1] == entrant]):
                 continue
             plans = [Plan(Kind.EVALUATION, plan.trial(number)[0].twin_seed or 0) for number in numbers]
-            bundle = Path(entrant.path)
-            results = run_plans(profile, bundle, plans, f"Trials of {entrant.policy_id}", look=look_of_bundle(bundle))
+            look = look_of_bundle(Path(entrant.path), shared_look)
+            results = run_plans(profile, entrant.path, plans, f"Trials of {entrant.policy_id}", look=look)
+            if results[0].facts.policy_id != entrant.policy_id:
+                raise PaveError(f"{entrant.path}: has been replaced since the plan was made")
             for number, result in zip(numbers, results, strict=True):
                 episode = f"{session}-{number}"  # No bag is recorded.
                 attempt = Attempt(trial=number, episode=episode, started=started, session=session, operator="scripted")

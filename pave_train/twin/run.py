@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pave_control.bag_writer import finished_bag
-from pave_core.bundle import read_manifest
 from pave_core.files import key_of
 from pave_core.parallel import run_jobs
-from pave_core.policy import Policy
+from pave_core.policies.finding import find_policy
+from pave_core.policies.protocol import LoadOptions, load_exactly
 from pave_core.profile import Profile
 from pave_sim.episodes import Plan, Result, Runner
 from pave_sim.look import Look
@@ -28,19 +28,23 @@ class _Setup(NamedTuple):
     """What a process needs to build its runner."""
 
     profile_json: str
-    bundle: Path | None
+    location: str
+    """Of the policy; empty if there is none."""
+    policy_id: str
     runtime: str
     task: str
     look: Look
     contents_key: str
-    """Tells a bundle, or a task's file, from the one that it replaced."""
+    """Tells a policy's files, or a task's, from the one that it replaced."""
 
 
 @lru_cache(maxsize=1)
 def _runner(setup: _Setup) -> Runner:
     """One twin and one policy for each process."""
     profile = Profile.model_validate_json(setup.profile_json)
-    policy = None if setup.bundle is None else Policy(setup.bundle, profile, setup.runtime)
+    if not setup.location:
+        return Runner(profile, None, setup.task, setup.look)
+    policy = load_exactly(find_policy(setup.location), setup.policy_id, profile, LoadOptions(runtime=setup.runtime))
     return Runner(profile, policy, setup.task, setup.look)
 
 
@@ -59,7 +63,7 @@ def _run(setup: _Setup, truth_in: Workspace | None, job: tuple[Plan, Path | None
 
 def run_plans(
     profile: Profile,
-    bundle: Path | None,
+    policy: str | Path | None,
     plans: Sequence[Plan],
     title: str,
     bags: Sequence[Path] = (),
@@ -68,17 +72,26 @@ def run_plans(
     truth_in: Workspace | None = None,
     look: Look = Look.PLAIN,
 ) -> list[Result]:
-    """Run each plan with the bundle's policy, recorded in its folder of `bags` if those are given.
+    """Run each plan with a policy of any kind, recorded in its folder of `bags` if those are given.
 
-    The truth of each recorded episode is stored in the workspace `truth_in`, if that is given.
+    The truth of each recorded episode is stored in the workspace `truth_in`, if that is given. A policy that
+    fails ends the run with its cause, and the episode that it was in leaves no trial and no bag.
     """
-    policy_id = "" if bundle is None else read_manifest(bundle).policy_id
+    profile = load_task(task).in_profile(profile)
+    location = policy_id = files_key = ""
+    if policy is not None:
+        source = find_policy(policy)
+        source.check_files()
+        location = source.location
+        policy_id = source.describe(profile).policy_id
+        files_key = source.contents_key
     setup = _Setup(
-        profile_json=load_task(task).in_profile(profile).model_dump_json(),
-        bundle=bundle,
+        profile_json=profile.model_dump_json(),
+        location=location,
+        policy_id=policy_id,
         runtime=runtime,
         task=task,
         look=look,
-        contents_key=key_of(policy_id, task_key(task)),
+        contents_key=key_of(files_key, task_key(task)),
     )
     return list(run_jobs(partial(_run, setup, truth_in), list(zip_longest(plans, bags)), title))

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from pave_console.openpi.answering import Answerer
-from pave_console.openpi.packing import pack, unpack
 from pave_core.errors import PaveError
+from pave_core.policies.packing import pack, unpack
 
 STATE = [1.0, 2.0, 0.5]
 WITHOUT_STATE = {"observation/wrist_image_left": np.zeros((4, 4, 3), np.uint8), "prompt": "wave"}

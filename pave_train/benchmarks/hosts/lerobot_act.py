@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import importlib
-import importlib.metadata
 import os
 import sys
 import time
@@ -11,7 +10,7 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-import numpy as np
+from . import lerobot_policy
 
 _BACKBONE = "timm/resnet18.tv_in1k"
 """The hub's copy of torchvision's ImageNet weights, which are ACT's default."""
@@ -21,17 +20,8 @@ class _OutOfTime(Exception):
     """It leaves the trainer, once the checkpoint is saved."""
 
 
-class Host:
+class Host(lerobot_policy.Host):
     """A process either trains, or loads a checkpoint and acts."""
-
-    def __init__(self) -> None:
-        self._torch = importlib.import_module("torch")
-        self._policy: Any = None
-        self._before: Any = None
-        self._after: Any = None
-
-    def versions(self) -> dict[str, str]:
-        return {name: importlib.metadata.version(name) for name in ("lerobot", "torch", "torchvision")}
 
     def train(self, arguments: list[str], seconds: float) -> dict[str, Any]:
         """Runs `lerobot-train` until the first update that ends after `seconds`, or to its own last step.
@@ -60,25 +50,6 @@ class Host:
             except _OutOfTime as stopped:
                 return done | {"model": str(stopped.args[0] / "pretrained_model")}
         raise RuntimeError("the trainer ended without a checkpoint")
-
-    def load(self, model: str) -> dict[str, Any]:
-        config = importlib.import_module("lerobot.configs.policies").PreTrainedConfig
-        policy_class = importlib.import_module("lerobot.policies.act.modeling_act").ACTPolicy
-        settings = config.from_pretrained(model)
-        settings.pretrained_backbone_weights = None  # The checkpoint has them all.
-        self._policy = policy_class.from_pretrained(model, config=settings, strict=True)
-        self._before, self._after = importlib.import_module("lerobot.policies.factory").make_pre_post_processors(
-            settings, pretrained_path=model, preprocessor_overrides={"device_processor": {"device": settings.device}}
-        )
-        return {}
-
-    def act(self, **features: np.ndarray) -> dict[str, Any]:
-        """Gives a chunk [chunk size, action size] for the state and the RGB images, named as in the dataset."""
-        prepare = importlib.import_module("lerobot.policies.utils").prepare_observation_for_inference
-        with self._torch.inference_mode():
-            batch = self._before(prepare(features, self._torch.device(self._policy.config.device)))
-            actions = self._after(self._policy.predict_action_chunk(batch))
-        return {"actions": actions[0].double().cpu().numpy()}
 
     def _provide_backbone(self) -> None:
         """Put the weights where torchvision looks before it downloads, so that the hub is the only source needed."""

@@ -11,11 +11,11 @@ from pave_core.errors import PaveError
 from pave_core.images import encode_jpeg
 from pave_core.profile import Profile, load_profile
 from pave_core.sheets import Row
+from pave_core.units import parse_rules
 from pave_train import open_dataset
 from pave_train.data.edit_log import add_edits
 from pave_train.data.editing import plan_edits
 from pave_train.data.health import dataset_warnings
-from pave_train.formats.units import parse_rules
 from pave_train.formats.video import write_video
 
 both_versions = pytest.mark.parametrize("version", ["v2.1", "v3.0"])

@@ -14,7 +14,7 @@ S1_DOMAIN = 25
 ARGUMENTS = {
     "sim": ("false", "true runs the twin instead of a real robot"),
     "dry_run": ("false", "true runs everything, and commands nothing"),
-    "bundle": ("", "the policy bundle, or none. Default: the one that `pave promote` chose, if any"),
+    "bundle": ("", "a policy bundle, a policy file, ws://HOST:PORT, or none. Default: what `pave promote` chose"),
     "policy": ("local", "local, or remote to leave the policy to policy.launch.py on a workstation"),
     "runtime": ("auto", "tensorrt or onnx; auto is tensorrt wherever there is an NVIDIA GPU, and else onnx"),
     "precision": ("auto", "bf16 or fp32; auto is bf16 on a GPU"),
@@ -62,6 +62,7 @@ _CHOICES = {
 _JOY = {"autorepeat_rate": 100.0, "deadzone": 0.0}
 _OWN_JOY = [("joy", "pave/operator/joy")]
 """An S1 has a gamepad's node of its own. On one topic, each stack would obey the other's gamepad."""
+_ADDRESS = re.compile(r"[A-Za-z]+://")
 
 
 class BadArgument(Exception):
@@ -159,12 +160,14 @@ def _resolved(given: dict[str, str]) -> dict[str, str]:
         raise BadArgument(
             "bundle:= has no use here: with teleop:=vendor no policy runs, and a remote one loads its own"
         )
-    trained_for = _robot_of(Path(_absolute(arguments["bundle"]))) if arguments["bundle"] else "s1"
+    trained_for = _robot_of(_located(arguments["bundle"])) if arguments["bundle"] else "s1"
     if arguments["evaluation"]:
         trained_for = _planned_robot(Path(_absolute(arguments["evaluation"])))
     # A bundle names only the built-in profile, whose limits are those of the twin's table.
     taught = _state_folder(arguments) / "calibration/robot.yaml"
     robot = arguments["robot"] or (taught if taught.exists() else trained_for)
+    if not robot:
+        raise BadArgument(f"{arguments['bundle']}: does not say which robot it is for; give robot:=")
     return arguments | {"robot": str(Path(robot).expanduser())}
 
 
@@ -175,7 +178,7 @@ def _joy_parameters(device: str) -> dict[str, object]:
 
 
 def _policy(arguments: dict[str, str]) -> NodeSpec:
-    parameters: dict[str, object] = {"bundle": _absolute(arguments["bundle"])}
+    parameters: dict[str, object] = {"bundle": _located(arguments["bundle"])}
     parameters |= {name: arguments[name] for name in _OF_POLICY if arguments[name] != "auto"}
     return _spec(arguments, "pave_nodes", "policy", parameters)
 
@@ -210,6 +213,11 @@ def _absolute(path: str) -> str:
     return path and str(Path(path).expanduser().absolute())
 
 
+def _located(policy: str) -> str:
+    """Return a policy's address as it is, and its path as an absolute one."""
+    return policy if _ADDRESS.match(policy) else _absolute(policy)
+
+
 def _state_folder(arguments: dict[str, str]) -> Path:
     """The one that the controller will take."""
     name = "-".join(
@@ -239,10 +247,17 @@ def _planned_robot(folder: Path) -> str:
         raise BadArgument(f"{folder}: holds no readable plan.json; `pave protocol plan` makes one") from None
 
 
-def _robot_of(bundle: Path) -> str:
+def _robot_of(policy: str) -> str:
+    """Return the profile that a bundle or a promoted policy names. An address and a policy file name none."""
+    folder = Path(policy)
+    if _ADDRESS.match(policy) or folder.is_file():
+        return ""
     try:
-        return str(json.loads((bundle / "bundle.json").read_bytes())["interface"]["robot"])
+        if (folder / "policy.json").exists():
+            return str(json.loads((folder / "policy.json").read_bytes())["robot"])
+        return str(json.loads((folder / "bundle.json").read_bytes())["interface"]["robot"])
     except (OSError, ValueError, KeyError, TypeError):
         raise BadArgument(
-            f"{bundle}: not a policy bundle with a readable bundle.json; `pave export` makes one"
+            f"{policy}: not a policy bundle with a readable bundle.json, a policy file or ws://HOST:PORT; "
+            "`pave export` makes a bundle"
         ) from None

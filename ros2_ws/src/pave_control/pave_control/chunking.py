@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from pave_core.bundle import Interface
+from pave_core.bundle import RobotInterface
 from pave_core.episode import Execution
 from pave_core.errors import PaveError
 
@@ -20,9 +20,9 @@ class Chunking(NamedTuple):
 
     @classmethod
     def choose(
-        cls, interface: Interface, execution: Execution = Execution.AUTO, committed: int = 0, executed: int = 0
+        cls, interface: RobotInterface, execution: Execution = Execution.AUTO, committed: int = 0, executed: int = 0
     ) -> Chunking:
-        """What a bundle can do of what is asked. A 0 asks for the most."""
+        """What a policy can do of what is asked. A 0 asks for the most."""
         most = 0 if execution == Execution.WAIT else interface.max_delay
         if execution == Execution.REAL_TIME and not most:
             raise PaveError("the policy was trained with max_delay 0, so it cannot run in real time")
@@ -41,6 +41,6 @@ class Chunking(NamedTuple):
     def execution(self) -> Execution:
         return Execution.REAL_TIME if self.committed else Execution.WAIT
 
-    def max_latency_ms(self, interface: Interface) -> float:
+    def max_latency_ms(self, interface: RobotInterface) -> float:
         """The longest that an answer should take. In real time, the robot holds for a later one."""
         return min(interface.max_latency_ms, self.committed * 1e3 / interface.rate_hz or math.inf)

@@ -1,6 +1,7 @@
 """Which bundle a robot's launch file uses, and those that it used before.
 
-Each is a copy in the robot's state folder, so that training or exporting again cannot change what is deployed.
+Each is a copy in the robot's state folder, so that training or exporting again cannot change what is deployed. Of a
+policy that runs elsewhere the copy is its file, with its id, so that a server which has changed since is refused.
 """
 
 from __future__ import annotations
@@ -10,15 +11,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime, timezone
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from pydantic import AwareDatetime, Field
 
 from pave_control.state_folder import StateFolder
-from pave_core.bundle import MANIFEST, read_manifest
 from pave_core.errors import PaveError
 from pave_core.evidence.trials import TrialRow
-from pave_core.files import Model, Stored, atomic, key_of, locked, read_json, sync, user_name, write_json
+from pave_core.files import Model, Stored, atomic, key_of, locked, read_json, user_name, write_json
+from pave_core.policies.finding import find_policy
+from pave_core.policies.protocol import PolicySource
 
 KEPT = 5
 """The present bundle, and those that a rollback can reach."""
@@ -33,6 +35,15 @@ class Promoted(Model):
     source: str
     trials: tuple[TrialRow, ...]
     """The evidence for it, against which the next is compared."""
+
+
+class Candidate(NamedTuple):
+    """A policy that is to be promoted."""
+
+    source: PolicySource
+    policy_id: str
+    robot: str
+    """The profile that it was checked against, or nothing if it names its own."""
 
 
 class Decision(Model):
@@ -79,37 +90,36 @@ class Promotions:
         with locked(self.folder, "another promotion is under way"):
             yield self.read()
 
-    def promote(self, bundle: Path, trials: Sequence[TrialRow], note: str) -> None:
-        """Copy a bundle, check the copy, and only then put it in use."""
+    def promote(self, candidate: Candidate, trials: Sequence[TrialRow], note: str) -> None:
+        """Copy a policy, check the copy, and only then put it in use."""
         record = self.read()
-        self._write(record, (*record.bundles, self._copy(bundle, trials))[-KEPT:], note)
+        self._write(record, (*record.bundles, self._copy(candidate, trials))[-KEPT:], note)
 
-    def renew(self, bundle: Path) -> bool:
-        """Replace the copy of the present policy if it is damaged, or of another export. Returns whether it was."""
+    def renew(self, candidate: Candidate) -> bool:
+        """Replace the copy of the present policy if it is damaged or differs. Returns whether it was replaced."""
         *earlier, present = (record := self.read()).bundles
         with suppress(PaveError):
-            if read_manifest(self.folder / present.folder) == read_manifest(bundle, check_files=False):
+            copy = find_policy(self.folder / present.folder)
+            copy.check_files()
+            if copy.contents_key == candidate.source.contents_key and candidate.robot in ("", copy.robot):
                 return False
-        self._write(record, (*earlier, self._copy(bundle, present.trials)), "its copy was renewed")
+        self._write(record, (*earlier, self._copy(candidate, present.trials)), "its copy was renewed")
         return True
 
-    def _copy(self, bundle: Path, trials: Sequence[TrialRow]) -> Promoted:
-        name = key_of(manifest := read_manifest(bundle, check_files=False))
+    def _copy(self, candidate: Candidate, trials: Sequence[TrialRow]) -> Promoted:
+        source, policy_id, robot = candidate
+        name = key_of(source.contents_key, policy_id, robot)
         with atomic(self.folder / name) as partial:
             partial.mkdir()
-            for file in (MANIFEST, *(Path(file).name for file in manifest.sha256)):
-                sync(Path(shutil.copyfile(bundle / file, partial / file)))
-            sync(partial)
-            if read_manifest(partial) != manifest:
-                raise PaveError(f"{bundle}: was exported again while it was being copied")
-        return Promoted(policy_id=manifest.policy_id, folder=name, source=str(bundle.absolute()), trials=tuple(trials))
+            source.copy_to(partial, policy_id, robot)
+        return Promoted(policy_id=policy_id, folder=name, source=source.location, trials=tuple(trials))
 
     def roll_back(self) -> None:
         """Put the bundle before the present one in use again, or none if there is none."""
         if (present := (record := self.read()).present) is None:
             raise PaveError(f"{self._state.path}: no bundle has been promoted, so there is nothing to roll back")
         for earlier in record.bundles[-2:-1]:
-            read_manifest(self.folder / earlier.folder)
+            find_policy(self.folder / earlier.folder).check_files()
         self._write(record, record.bundles[:-1], f"rolled back from {present.policy_id}")
 
     def _write(self, record: Record, bundles: tuple[Promoted, ...], note: str) -> None:

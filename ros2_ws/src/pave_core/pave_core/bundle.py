@@ -55,8 +55,8 @@ _FILES = {
 }
 
 
-class Interface(Model):
-    """What an actor takes and gives."""
+class RobotInterface(Model):
+    """What a policy of any kind takes from a robot and gives to it."""
 
     robot: str
     rate_hz: PositiveFloat
@@ -69,27 +69,6 @@ class Interface(Model):
     """The longest wait for a chunk that it was trained for."""
     max_delay: NonNegativeInt = 0
     """The most committed actions that it was trained to go on from. With 0, the robot must wait for each chunk."""
-    image_size_px: PositiveInt
-    prompt: PromptFormat
-    state_normaliser: Normaliser
-    action_normaliser: Normaliser
-    guidance: NonNegativeFloat | None = None
-    """How far deployment leans from the negative condition (0) to the positive (1) and past it.
-
-    It is None unless the decoder takes the condition. Then the prompt does not.
-    """
-
-    def in_prompt(self, condition: Condition) -> Condition:
-        """Return the condition that the prompt states when the actor is asked for this one."""
-        return condition if self.guidance is None else Condition.NULL
-
-    def condition_weights(self, condition: Condition) -> tuple[float, ...] | None:
-        """Return the weight of each of `CONDITIONS` in the decoder. Only the positive condition is guided."""
-        if self.guidance is None:
-            return None
-        if condition == Condition.POSITIVE:
-            return guidance_weights(self.guidance)
-        return tuple(float(each == condition) for each in CONDITIONS)
 
     def check(self, profile: Profile, origin: Path) -> None:
         """Refuse a robot whose observations or actions mean something else. Cameras are matched by name."""
@@ -123,6 +102,32 @@ class Interface(Model):
         return ""
 
 
+class Interface(RobotInterface):
+    """What an actor takes and gives."""
+
+    image_size_px: PositiveInt
+    prompt: PromptFormat
+    state_normaliser: Normaliser
+    action_normaliser: Normaliser
+    guidance: NonNegativeFloat | None = None
+    """How far deployment leans from the negative condition (0) to the positive (1) and past it.
+
+    It is None unless the decoder takes the condition. Then the prompt does not.
+    """
+
+    def in_prompt(self, condition: Condition) -> Condition:
+        """Return the condition that the prompt states when the actor is asked for this one."""
+        return condition if self.guidance is None else Condition.NULL
+
+    def condition_weights(self, condition: Condition) -> tuple[float, ...] | None:
+        """Return the weight of each of `CONDITIONS` in the decoder. Only the positive condition is guided."""
+        if self.guidance is None:
+            return None
+        if condition == Condition.POSITIVE:
+            return guidance_weights(self.guidance)
+        return tuple(float(each == condition) for each in CONDITIONS)
+
+
 class Lineage(Model):
     """Where an actor came from."""
 
@@ -149,11 +154,6 @@ class Manifest(Stored):
     lineage: Lineage
     sha256: dict[str, str]
     """By file name."""
-
-    def check_platform(self, platform: Platform, origin: Path | str, hint: str = "") -> None:
-        """Hardware takes only a policy that has learnt from hardware."""
-        if platform == Platform.HARDWARE and platform not in self.lineage.platforms:
-            raise PaveError(f"{origin}: trained only on the twin, so it may not drive hardware{hint}")
 
 
 def read_manifest(bundle: Path, check_files: bool = True) -> Manifest:

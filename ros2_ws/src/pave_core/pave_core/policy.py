@@ -61,6 +61,16 @@ class Policy:
             self.close()
             raise
 
+    @property
+    def description(self) -> str:
+        """What runs where, for a log."""
+        return self.runtime.description
+
+    @property
+    def verification(self) -> str:
+        """One sentence on how it was checked, for a log."""
+        return f"It is off its reference by {self.agreement}"
+
     def close(self) -> None:
         """Give the runtime's memory back."""
         self.runtime.close()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,11 +12,19 @@ from rclpy.node import Node
 
 from pave_control.chunking import Chunking
 from pave_control.records import Chunk, ChunkRequest
-from pave_core.bundle import Manifest, Precision, read_manifest
+from pave_core.bundle import Precision
 from pave_core.episode import Execution, word
 from pave_core.errors import InvalidFrameError, PaveError
 from pave_core.observation import Observation, Observer
-from pave_core.policy import Policy
+from pave_core.policies.finding import find_policy
+from pave_core.policies.protocol import (
+    LoadedPolicy,
+    LoadOptions,
+    PolicyCard,
+    PolicySource,
+    chunk_timeout_s,
+    load_exactly,
+)
 from pave_core.runtimes import AUTO
 from pave_core.runtimes.build_progress import CANCELLED
 from pave_msgs.srv import CheckPolicy, LoadBundle
@@ -31,7 +38,8 @@ _NO_BUNDLE = "no bundle is loaded; call load_bundle"
 
 
 class _Loaded(NamedTuple):
-    policy: Policy
+    policy: LoadedPolicy
+    card: PolicyCard
     chunking: Chunking
 
 
@@ -43,10 +51,14 @@ class PolicyNode:
 
     def __init__(self, node: Node) -> None:
         self._node, self._setup, self._clocks = node, parameters.setup(node), timing.clocks(node)
-        bundle = parameters.text(node, "bundle", "", "the folder that `pave export` wrote; load_bundle swaps it")
-        self._runtime = parameters.text(node, "runtime", AUTO, "tensorrt or onnx; auto is tensorrt on a GPU")
+        bundle = parameters.text(node, "bundle", "", "a bundle, a policy file or ws://HOST:PORT; load_bundle swaps it")
+        runtime = parameters.text(node, "runtime", AUTO, "tensorrt or onnx; auto is tensorrt on a GPU")
         precision = parameters.text(node, "precision", AUTO, "bf16 or fp32; auto is bf16 on a GPU")
-        self._precision = None if precision == AUTO else word(Precision, "precision", precision)
+        self._options = LoadOptions(
+            runtime=runtime,
+            precision=None if precision == AUTO else word(Precision, "precision", precision),
+            timeout_s=chunk_timeout_s(self._setup.profile),
+        )
         execution = parameters.text(node, "execution", AUTO, "real_time or wait; auto is real_time if it was trained")
         self._execution = word(Execution, "execution", execution)
         self._committed = int(parameters.number(node, "committed", 0, "actions that run during inference; 0: most", 0))
@@ -59,7 +71,7 @@ class PolicyNode:
         self._worker, self._waiter = ThreadPoolExecutor(1), timing.Waiter(node)
         self._work: Future[Any] | None = None
         if bundle:
-            self._suited(read_manifest(Path(bundle).expanduser(), check_files=False), bundle)
+            self._suited(find_policy(bundle), bundle)
             self._worker.submit(self._load, bundle)
         self._observer = Observer(self._setup.profile)
         self._waiting: tuple[ChunkRequest, int] | None = None
@@ -83,43 +95,44 @@ class PolicyNode:
     def _status(self) -> dict[str, object]:
         if (loaded := self._loaded) is None:
             return {"fault": self._fault}
-        policy, chunking = loaded
+        policy, card, chunking = loaded
         limit_ns = round(chunking.max_latency_ms(policy.interface) * 1e6)
-        bundle = {"policy_id": policy.id, "policy_round": policy.manifest.lineage.round}
+        bundle = {"policy_id": policy.id, "policy_round": card.round}
         return {**bundle, "max_latency_ns": limit_ns, "fault": self._fault}
 
     def _figures(self) -> dict[str, object]:
         if (loaded := self._loaded) is None:
             return {}
-        return {"runtime": loaded.policy.runtime.description, "execution": loaded.chunking.execution}
+        return {"runtime": loaded.policy.description, "execution": loaded.chunking.execution}
 
-    def _suited(self, manifest: Manifest, path: str) -> Chunking:
-        """What can be refused before a bundle's weights are read."""
-        manifest.interface.check(self._setup.profile, Path(path))
-        manifest.check_platform(self._setup.platform, path)
+    def _suited(self, source: PolicySource, path: str) -> tuple[PolicyCard, Chunking]:
+        """Refuse what can be refused before a policy's weights are read. Returns its card, and how it will be run."""
+        card = source.describe(self._setup.profile)
+        card.check_platform(self._setup.platform, path)
         try:
-            return Chunking.choose(manifest.interface, self._execution, self._committed, self._executed)
+            return card, Chunking.choose(card.interface, self._execution, self._committed, self._executed)
         except PaveError as error:
             raise PaveError(f"{path}: {error}") from None
 
     def _load(self, path: str, blind: bool = False) -> str:
         """Swap the policy. Returns why not, or nothing."""
-        folder, logger = Path(path).expanduser(), self._node.get_logger()
+        logger = self._node.get_logger()
         try:
-            chunking = self._suited(read_manifest(folder, check_files=False), path)
-            policy = Policy(folder, self._setup.profile, self._runtime, self._precision)
+            source = find_policy(path)
+            card, chunking = self._suited(source, path)
+            policy = load_exactly(source, card.policy_id, self._setup.profile, self._options)
         except Exception as error:  # Whatever a runtime raises is a refusal with a cause, not a silent thread.
             refusal = str(error) if isinstance(error, PaveError) else f"{path}: {error!r}"
             logger.error(f"refused: {refusal}")
             if self._fault and self._loaded is None:  # A node that started with no bundle lets demonstrations go on.
                 self._fault = refusal
             return refusal
-        earlier, self._loaded, self._fault = self._loaded, _Loaded(policy, chunking), ""
+        earlier, self._loaded, self._fault = self._loaded, _Loaded(policy, card, chunking), ""
         if earlier:
             earlier.policy.close()
         if not blind:
             logger.info(
-                f"loaded {policy.id} into {policy.runtime.description}. It is off its reference by {policy.agreement}. "
+                f"loaded {policy.id} into {policy.description}. {policy.verification}. "
                 f"Execution: {chunking.execution}, {chunking.executed} actions a chunk"
             )
         return ""
@@ -132,10 +145,10 @@ class PolicyNode:
         self._heartbeat.beat()
         return LoadBundle.Response(success=True, policy_id=self._loaded.policy.id)
 
-    def _on_check(self, request: CheckPolicy.Request, _: CheckPolicy.Response) -> CheckPolicy.Response:
+    def _on_check(self, request: CheckPolicy.Request, _response: CheckPolicy.Response) -> CheckPolicy.Response:
         if (loaded := self._loaded) is None:
             return CheckPolicy.Response(message=self._fault or _NO_BUNDLE)
-        policy, chunking = loaded
+        policy, _, chunking = loaded
         try:
             policy.prompt(request.instruction)
             mismatch = policy.interface.posture_mismatch(request.task, self._setup.profile.task(request.task))
@@ -154,9 +167,9 @@ class PolicyNode:
         (request, received_ns), now_ns, loaded = self._waiting, self._robot.poll(), self._loaded
         policy = loaded.policy if loaded else None
         try:
-            if policy is None:
+            if loaded is None:
                 raise PaveError(self._fault or _NO_BUNDLE)
-            self._work = self._worker.submit(self._infer, policy, request, self._observer.at(now_ns), now_ns)
+            self._work = self._worker.submit(self._infer, loaded, request, self._observer.at(now_ns), now_ns)
         except PaveError as error:
             if isinstance(error, InvalidFrameError) and self._clocks.steady() - received_ns < PATIENCE_NS:
                 return
@@ -164,19 +177,20 @@ class PolicyNode:
         self._waiting = None
         self._retry.cancel()
 
-    def _infer(self, policy: Policy, request: ChunkRequest, observation: Observation, observed_ns: int) -> None:
+    def _infer(self, loaded: _Loaded, request: ChunkRequest, observation: Observation, observed_ns: int) -> None:
         started_ns = time.monotonic_ns()
+        policy = loaded.policy
         instruction, rng = request.instruction, self._rng
         try:
             if not request.episode_id:  # A probe must not use up the episodes' noise.
-                instruction, rng = policy.manifest.lineage.instructions[0], np.random.default_rng(0)
+                instruction, rng = loaded.card.probe_instruction, np.random.default_rng(0)
             actions = policy.act(observation, instruction, rng, committed=request.committed)
             self._fault = ""
             time.sleep(self._delay_s)
             chunk = request.answer(policy.id, observed_ns, observation, actions, time.monotonic_ns() - started_ns)
         except Exception as error:  # Whatever a runtime raises is a stop with a cause, not a silent thread.
             chunk = request.refuse(policy.id, observed_ns, str(error) or type(error).__name__)
-            if not request.episode_id and not isinstance(error, InvalidFrameError):  # Such as a GPU that has failed.
+            if not request.episode_id and not isinstance(error, InvalidFrameError):  # Such as a lost GPU or server.
                 self._fault = f"it cannot compute a chunk: {chunk.error}"
         self._publisher.publish(chunk)
 

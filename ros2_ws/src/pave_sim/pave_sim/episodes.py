@@ -19,7 +19,7 @@ from pave_core.arrays import Floats
 from pave_core.episode import Condition, EpisodeFacts, Kind, Outcome, Platform, Source
 from pave_core.errors import PaveError
 from pave_core.files import key_of
-from pave_core.policy import Policy
+from pave_core.policies.protocol import LoadedPolicy
 from pave_core.profile import Profile
 from pave_core.seeds import layout_group
 from pave_sim import tabletop
@@ -92,7 +92,7 @@ class Runner:
     """Runs episodes one after another on one twin."""
 
     def __init__(
-        self, profile: Profile, policy: Policy | None = None, task: str = TABLETOP, look: Look = Look.PLAIN
+        self, profile: Profile, policy: LoadedPolicy | None = None, task: str = TABLETOP, look: Look = Look.PLAIN
     ) -> None:
         if profile.space != "tool":
             raise PaveError(f"profile {profile.name}: the scripted operator needs space: tool")

@@ -1,1 +1,1 @@
-"""`pave serve`: a bundle behind openpi's websocket protocol."""
+"""`pave serve`: a bundle or a checkpoint behind openpi's websocket protocol."""

@@ -9,13 +9,13 @@ from typing import Any
 import cv2
 import numpy as np
 
-from pave_console.openpi.packing import Unreadable
+from pave_console.openpi.served import ServedPolicy
 from pave_core.arrays import Floats
 from pave_core.camera_names import CAMERA_ALIASES
 from pave_core.errors import PaveError, choices_hint
 from pave_core.images import MAX_IMAGE_SIDE_PX, check_encoded
 from pave_core.observation import Observation
-from pave_core.policy import Policy
+from pave_core.policies.packing import Unreadable
 
 _MAX_DEPTH, _MAX_PROMPT = 4, 2000
 _FALLBACK_KEYS = {"prompt": ("task",), "agentview": ("exterior_image_1_left",), "wrist": ("wrist_image_left",)}
@@ -27,7 +27,7 @@ _STATE_LAYOUTS = (("joint_position", "gripper_position"), ("joints", "gripper"),
 class Answerer:
     """One policy. Its methods must all run on the thread that loaded it."""
 
-    def __init__(self, policy: Policy, keys: Mapping[str, str], prompt: str) -> None:
+    def __init__(self, policy: ServedPolicy, keys: Mapping[str, str], prompt: str) -> None:
         """`keys` gives the request's key for a camera or the state, and `prompt` serves requests without one."""
         self._policy, self._keys, self._prompt = policy, keys, prompt
         parts = [*policy.interface.cameras, "state", "prompt"]
@@ -35,12 +35,6 @@ class Answerer:
             raise PaveError(f"--key {unknown[0]}: the policy has no such input; {choices_hint(unknown[0], parts)}")
         if prompt:
             policy.prompt(prompt)
-
-    def metadata(self) -> dict[str, object]:
-        """What a client is told first."""
-        shown = {"robot", "rate_hz", "cameras", "state_names", "action_names", "horizon", "max_delay", "image_size_px"}
-        lineage = self._policy.manifest.lineage.model_dump(mode="json", include={"round", "platforms"})
-        return {"policy_id": self._policy.id, **self._policy.interface.model_dump(include=shown), **lineage}
 
     def answer(self, request: Mapping[Any, Any], rng: np.random.Generator) -> dict[str, object]:
         """`rng` draws the noise, unless the request has a `seed`."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import secrets
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
 from contextlib import suppress
 from http import HTTPStatus
@@ -17,9 +17,9 @@ from websockets.http11 import Request, Response
 
 from pave_console.access import Address
 from pave_console.openpi.answering import Answerer
-from pave_console.openpi.packing import pack, unpack
 from pave_console.serving import listen
 from pave_core.errors import PaveError
+from pave_core.policies.packing import pack, unpack
 from pave_core.progress import console
 from pave_core.tables import printable
 
@@ -29,8 +29,16 @@ MAX_CLIENTS = 64
 class PolicyServer:
     """It listens from the moment that it is made."""
 
-    def __init__(self, answerer: Answerer, thread: Executor, address: Address, max_request_bytes: int) -> None:
-        """`thread` is the policy's own."""
+    def __init__(
+        self,
+        answerer: Answerer,
+        metadata: Mapping[str, object],
+        thread: Executor,
+        address: Address,
+        max_request_bytes: int,
+    ) -> None:
+        """Each client is sent `metadata` first. `thread` is the policy's own."""
+        self._greeting = pack(metadata)
         self._answerer, self._thread, self._max_bytes, self._clients = answerer, thread, max_request_bytes, 0
         self._listener, self.address = listen(address)
 
@@ -68,7 +76,7 @@ class PolicyServer:
         self._clients += 1
         try:
             with suppress(ConnectionClosed):
-                await connection.send(pack(self._answerer.metadata()))
+                await connection.send(self._greeting)
                 async for message in connection:
                     answer = await loop.run_in_executor(self._thread, self._answer, message, rng, time.monotonic())
                     await connection.send(answer)

@@ -26,10 +26,10 @@ Reason = Annotated[str, Field(pattern=r"\S", max_length=500)]
 
 
 class Entrant(Model):
-    """One of the compared bundles."""
+    """One of the compared policies."""
 
     path: str
-    """On the policy's computer."""
+    """A path on the policy node's computer, or an address."""
     policy_id: str
     method: str
     training_seed: str

@@ -25,7 +25,7 @@ app = typer.Typer(add_completion=False)
 @app.command()
 def plan(
     folder: Annotated[Path, typer.Argument(metavar="EVALUATION", help="A new folder, as WORKSPACE/evaluations/NAME.")],
-    bundles: Annotated[list[str], typer.Argument(metavar="[METHOD[:SEED]=]BUNDLE...", help="The policies to compare.")],
+    bundles: Annotated[list[str], typer.Argument(metavar="[METHOD[:SEED]=]POLICY...", help="The policies to compare.")],
     groups: Annotated[Path | None, typer.Option(help="A sheet with group, instruction, task and setup.")] = None,
     trials: Annotated[int, typer.Option(min=1, max=1000, help="For each bundle in each group.")] = 20,
     seed: Annotated[int | None, typer.Option(min=0, help="Of the order. Default: a random one.")] = None,
@@ -42,9 +42,8 @@ def plan(
         raise PaveError(f"{folder / PLAN}: already exists, and a plan is never changed; name a new folder")
     if sim == bool(groups):
         raise PaveError("give either --groups SHEET for a robot, or --sim for the twin")
-    robot = options.profile_source(
-        robot, options.state_folder(sim, namespace, state), planning.split_entrant(bundles[0])[2]
-    )
+    locations = [planning.split_entrant(text)[2] for text in bundles]
+    robot = options.profile_source(robot, options.state_folder(sim, namespace, state), *locations)
     profile, platform = load_profile(robot), options.platform(sim)
     entrants = planning.entrants_of(bundles, profile, platform)
     rows = planning.read_groups(groups, profile) if groups else []
@@ -60,7 +59,7 @@ def plan(
     for entrant in entrants:
         planning.check_startable(entrant, scenes, profile)
     fields = {"seed": seed, "platform": platform, "invalid_if": invalid_if or INVALID_IF, "order": order}
-    fields["robot"] = str(Path(robot).absolute()) if Path(robot).is_file() else robot
+    fields["robot"] = options.lasting(robot)
     made = validate(Plan, fields | {"entrants": entrants, "configurations": scenes}, folder / PLAN)
     write_json(folder / PLAN, made, durable=True)
     if as_json:

@@ -1,4 +1,4 @@
-"""From bundles and configuration groups to an evaluation's plan."""
+"""From policies and configuration groups to an evaluation's plan."""
 
 from __future__ import annotations
 
@@ -8,13 +8,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from tokenizers import Tokenizer
-
 from pave_console.protocol.plan import Configuration, Entrant
-from pave_core.bundle import TOKENIZER, read_manifest
 from pave_core.episode import Platform
 from pave_core.errors import PaveError, choices_hint
-from pave_core.policy import checked_prompt
+from pave_core.policies.finding import find_policy, is_address
 from pave_core.profile import Profile
 from pave_core.settings import fold
 from pave_core.sheets import list_faults, read_sheet
@@ -33,20 +30,21 @@ class Group(NamedTuple):
 
 
 def entrants_of(given: Sequence[str], profile: Profile, platform: Platform) -> list[Entrant]:
-    """Each is BUNDLE, METHOD=BUNDLE or METHOD:SEED=BUNDLE."""
+    """Each is POLICY, METHOD=POLICY or METHOD:SEED=POLICY."""
     entrants = []
     for text in given:
-        method, seed, path = split_entrant(text)
-        manifest = read_manifest(path)
-        manifest.interface.check(profile, path)
-        manifest.check_platform(platform, path, "; add --sim for the twin")
+        method, seed, location = split_entrant(text)
+        source = find_policy(location)
+        source.check_files()
+        card = source.describe(profile)
+        card.check_platform(platform, location, "; add --sim for the twin")
         entrants.append(
             Entrant(
-                path=str(path.absolute()),
-                policy_id=manifest.policy_id,
-                method=method or manifest.policy_id,
-                training_seed=seed or str(manifest.lineage.seed),
-                tasks=tuple(manifest.interface.tasks or profile.tasks),
+                path=source.location,
+                policy_id=card.policy_id,
+                method=method or card.policy_id,
+                training_seed=seed or str(card.training_seed),
+                tasks=tuple(card.interface.tasks or profile.tasks),
             )
         )
     for key, count in Counter((e.method.casefold(), e.training_seed, t) for e in entrants for t in e.tasks).items():
@@ -57,22 +55,22 @@ def entrants_of(given: Sequence[str], profile: Profile, platform: Platform) -> l
 
 def check_startable(entrant: Entrant, scenes: Sequence[Configuration], profile: Profile) -> None:
     """A plan has no way to skip a trial, so refuse now what the policy's node would refuse at its start."""
-    path = Path(entrant.path)
-    manifest, tokenizer = read_manifest(path, check_files=False), Tokenizer.from_file(str(path / TOKENIZER))
-    for task, instruction in dict.fromkeys((s.task, s.instruction) for s in scenes if s.task in entrant.tasks):
-        try:
-            checked_prompt(manifest, tokenizer, instruction)
-        except PaveError as error:
-            raise PaveError(f"{path}: {error}") from None
-        if mismatch := manifest.interface.posture_mismatch(task, profile.task(task)):
-            raise PaveError(f"{path}: {mismatch}")
+    source = find_policy(entrant.path)
+    own = [scene for scene in scenes if scene.task in entrant.tasks]
+    source.check_instructions(profile, list(dict.fromkeys(scene.instruction for scene in own)))
+    interface = source.describe(profile).interface
+    for task in dict.fromkeys(scene.task for scene in own):
+        if mismatch := interface.posture_mismatch(task, profile.task(task)):
+            raise PaveError(f"{entrant.path}: {mismatch}")
 
 
-def split_entrant(text: str) -> tuple[str, str, Path]:
-    """The method, the training seed and the bundle; the first two may be empty."""
-    label, _, path = text.partition("=") if "=" in text and not Path(text).exists() else ("", "", text)
+def split_entrant(text: str) -> tuple[str, str, str]:
+    """The method, the training seed and the policy; the first two may be empty."""
+    if "=" not in text or is_address(text) or Path(text).exists():
+        return "", "", text
+    label, _, location = text.partition("=")
     method, _, seed = label.partition(":")
-    return method.strip(), seed.strip(), Path(path).expanduser()
+    return method.strip(), seed.strip(), location
 
 
 def read_groups(path: Path, profile: Profile) -> list[Group]:

@@ -34,7 +34,7 @@ class Role(Word):
 def doctor(
     role: Annotated[Role | None, typer.Argument(help="Default: robot in the robot's environment.")] = None,
     robot: options.Robot = "",
-    bundle: Annotated[Path | None, typer.Option(help="Default: on a robot, the promoted one.")] = None,
+    bundle: Annotated[str | None, typer.Option(help="Any policy. Default: on a robot, the promoted one.")] = None,
     folder: Annotated[Path | None, typer.Option(help="Where the bags or the workspace go. Default: here.")] = None,
     task: Annotated[str, typer.Option(help="Whose posture and views to check. Default: the first.")] = "",
     preset: Annotated[str, typer.Option(help="Whose weights a workstation needs.")] = "paper",
@@ -47,7 +47,7 @@ def doctor(
     role = role or (Role.ROBOT if find_spec("pave_nodes") else Role.WORKSTATION)
     own = options.state_folder(sim, namespace, state)
     if role == Role.ROBOT and not bundle:
-        bundle = Promotions(own).in_use()
+        bundle = str(Promotions(own).in_use() or "") or None
     try:
         profile = load_profile(options.profile_source(robot, own, bundle))
     except PaveError:  # If the bundle is the cause, its own check says so.

@@ -12,12 +12,15 @@ from typing import Annotated
 import typer
 
 from pave_control.commands import robot_options as options
-from pave_control.promotion import Promotions
+from pave_control.promotion import Candidate, Promotions
 from pave_control.promotion_evidence import weigh, workspace_sheets
-from pave_core.bundle import MANIFEST, Manifest, read_manifest
+from pave_core.bundle import MANIFEST
 from pave_core.commands.options import AsJson
 from pave_core.episode import Platform
 from pave_core.errors import PaveError
+from pave_core.policies.finding import find_policy
+from pave_core.policies.protocol import PolicyCard
+from pave_core.profile import load_profile
 from pave_core.progress import console
 from pave_core.tables import format_table, printable
 
@@ -26,23 +29,30 @@ app = typer.Typer(add_completion=False)
 
 @app.command()
 def promote(
-    source: Annotated[Path | None, typer.Argument(metavar="[WORKSPACE|BUNDLE]", help="Without it, list.")] = None,
+    source: Annotated[str | None, typer.Argument(metavar="[WORKSPACE|POLICY]", help="Without it, list.")] = None,
     number: Annotated[int | None, typer.Option("--round", min=0, help="Default: the last with a bundle.")] = None,
     sheets: Annotated[list[Path] | None, typer.Option("--trials", help="A sheet to judge by. May be repeated.")] = None,
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask, even if it is not shown to be better.")] = False,
     rollback: Annotated[bool, typer.Option("--rollback", help="Go back to the bundle before.")] = False,
+    robot: Annotated[
+        str, typer.Option(help="The profile, for a policy that names none. Default: the taught one.")
+    ] = "",
     sim: options.Sim = False,
     namespace: options.Namespace = "",
     state: options.State = None,
     as_json: AsJson = False,
 ) -> None:
-    """Make a round's bundle the one that the launch file uses, after showing the evidence against the present one."""
-    if (rollback and source) or (not source and (sheets or number is not None)):
+    """Make a policy the one that the launch file uses, after showing the evidence against the present one."""
+    if (rollback and source) or (not source and (sheets or robot or number is not None)):
         raise PaveError("name a workspace or a bundle to promote, or give --rollback alone")
     platform = options.platform(sim)
-    promotions = Promotions(options.state_folder(sim, namespace, state))
+    own = options.state_folder(sim, namespace, state)
+    promotions = Promotions(own)
     if source:
-        _promote(promotions, _bundle_in(source, number), sheets or [], platform, yes)
+        location = _policy_in(source, number)
+        if not (robot or find_policy(location).robot):
+            robot = options.profile_source(robot, own, location)
+        _promote(promotions, location, options.lasting(robot), sheets or [], platform, yes)
     elif rollback:
         with promotions.deciding():
             promotions.roll_back()
@@ -63,37 +73,44 @@ def promote(
     print(f"The next launch on the {platform} uses {in_use}")
 
 
-def _bundle_in(source: Path, number: int | None) -> Path:
-    if not (source / "rounds").is_dir():
+def _policy_in(source: str, number: int | None) -> str:
+    """Return a workspace's bundle, or else the policy as it was named."""
+    rounds = Path(source, "rounds")
+    if not rounds.is_dir():
         if number is not None:
             raise PaveError(f"{source}: not a workspace, so it has no round {number}")
         return source
-    names = [path.parts[-3] for path in source.glob(f"rounds/*/bundle/{MANIFEST}")]
+    names = [path.parts[-3] for path in rounds.glob(f"*/bundle/{MANIFEST}")]
     last = max((int(name) for name in names if name.isdecimal()), default=0)
-    return source / "rounds" / str(last if number is None else number) / "bundle"
+    return str(rounds / str(last if number is None else number) / "bundle")
 
 
-def _promote(promotions: Promotions, bundle: Path, sheets: Sequence[Path], platform: Platform, yes: bool) -> None:
-    manifest = read_manifest(bundle)
-    manifest.check_platform(platform, bundle, "; add --sim for the twin")
+def _promote(
+    promotions: Promotions, location: str, robot: str, sheets: Sequence[Path], platform: Platform, yes: bool
+) -> None:
+    source = find_policy(location)
+    source.check_files()
+    card = source.describe(load_profile(robot) if robot else None)
+    card.check_platform(platform, location, "; add --sim for the twin")
+    candidate = Candidate(source, card.policy_id, robot)
     with promotions.deciding() as record:
-        if record.present and record.present.policy_id == manifest.policy_id:
-            renewed = "; it was copied anew" if promotions.renew(bundle) else ""
-            console.print(printable(f"{manifest.policy_id} is in use already{renewed}"))
+        if record.present and record.present.policy_id == card.policy_id:
+            renewed = "; it was copied anew" if promotions.renew(candidate) else ""
+            console.print(printable(f"{card.policy_id} is in use already{renewed}"))
             return
-        sources = [sheets] if sheets else list(workspace_sheets(bundle))
-        trials, lines, doubt = weigh(manifest.policy_id, record.present, sources, platform)
-        doubt = _outdated(bundle, manifest) or doubt
+        sources = [sheets] if sheets else list(workspace_sheets(Path(location)))
+        trials, lines, doubt = weigh(card.policy_id, record.present, sources, platform)
+        doubt = _outdated(Path(location), card) or doubt
         console.print("\n".join(map(printable, lines)))
         if doubt and not (yes or _agreed(f"{doubt}. Promote it all the same?")):
-            raise PaveError(printable(f"{bundle}: not promoted: {doubt}; --yes promotes it all the same"))
-        promotions.promote(bundle, trials, f"although {doubt}" if doubt else "; ".join(lines))
+            raise PaveError(printable(f"{location}: not promoted: {doubt}; --yes promotes it all the same"))
+        promotions.promote(candidate, trials, f"although {doubt}" if doubt else "; ".join(lines))
 
 
-def _outdated(bundle: Path, manifest: Manifest) -> str:
+def _outdated(bundle: Path, card: PolicyCard) -> str:
     with suppress(OSError, ValueError, LookupError, TypeError):  # A bundle need not lie beside its actor.
         actor = json.loads((bundle.resolve().with_name("actor") / "actor.json").read_bytes())
-        if actor["lineage"]["inputs_key"] != manifest.lineage.inputs_key:
+        if card.inputs_key not in ("", actor["lineage"]["inputs_key"]):
             return "its round has been trained again since `pave export` wrote it"
     return ""
 

@@ -8,8 +8,9 @@ from typing import Annotated
 import typer
 
 from pave_control.state_folder import StateFolder, default_path
-from pave_core.bundle import read_manifest
 from pave_core.episode import Platform
+from pave_core.errors import PaveError
+from pave_core.policies.finding import find_policy
 
 Sim = Annotated[bool, typer.Option("--sim", help="For the twin, instead of the robot.")]
 Namespace = Annotated[str, typer.Option(help="As in the launch file.")]
@@ -27,8 +28,20 @@ def state_folder(sim: bool, namespace: str, state: Path | None) -> StateFolder:
     return StateFolder(state or default_path(platform(sim), namespace))
 
 
-def profile_source(robot: str, folder: StateFolder, bundle: Path | None = None) -> str:
-    """The one that a launch with the same arguments takes."""
+def profile_source(robot: str, folder: StateFolder, *policies: str | None) -> str:
+    """Return the profile that a launch with the same arguments takes: that of the first policy to name one."""
     if robot or folder.taught_profile.exists():
         return robot or str(folder.taught_profile)
-    return read_manifest(bundle, check_files=False).interface.robot if bundle else "s1"
+    given = [policy for policy in policies if policy]
+    for policy in given:
+        named = find_policy(policy).robot
+        if named:
+            return named
+    if given:
+        raise PaveError(f"{given[0]}: does not say which robot it is for; give --robot")
+    return "s1"
+
+
+def lasting(robot: str) -> str:
+    """Return a profile's name or path in a form that holds in any working directory."""
+    return str(Path(robot).absolute()) if Path(robot).is_file() else robot

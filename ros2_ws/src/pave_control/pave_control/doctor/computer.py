@@ -16,11 +16,11 @@ from pave_control.doctor.findings import Finding, Patient, Verdict, judged, trie
 from pave_control.layout import limits_of
 from pave_control.recorder import DiskLimits
 from pave_core import transport
-from pave_core.bundle import read_manifest
 from pave_core.cameras import read_cameras
 from pave_core.episode import Platform
 from pave_core.errors import PaveError
 from pave_core.files import read_json
+from pave_core.policies.finding import find_policy
 from pave_core.profile import Profile, load_profile
 from pave_core.runtimes import has_nvidia_gpu
 
@@ -48,15 +48,18 @@ def checks(patient: Patient) -> Iterator[Finding]:
 def _bundle(patient: Patient) -> str:
     if (path := patient.bundle) is None:
         raise PaveError("none is named or promoted")
-    manifest, profile = read_manifest(path), patient.profile
-    manifest.interface.check(profile, path)
+    profile = patient.profile
+    source = find_policy(path)
+    source.check_files()
+    card = source.describe(profile)
+    source.check_instructions(profile, [card.probe_instruction])
     if patient.on_robot:
-        manifest.check_platform(patient.platform, path)
+        card.check_platform(patient.platform, path)
     if patient.task in profile.tasks and (
-        fault := manifest.interface.posture_mismatch(patient.task, profile.task(patient.task))
+        fault := card.interface.posture_mismatch(patient.task, profile.task(patient.task))
     ):
         raise PaveError(f"{path}: {fault}")
-    return f"{manifest.policy_id} is whole, and fits the profile"
+    return f"{card.policy_id} is whole, and fits the profile"
 
 
 def _robot(patient: Patient) -> Iterator[Finding]:

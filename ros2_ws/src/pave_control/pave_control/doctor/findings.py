@@ -36,7 +36,7 @@ class Patient(NamedTuple):
     platform: Platform
     profile: Profile
     state: StateFolder
-    bundle: Path | None
+    bundle: str | None
     folder: Path
     """Of the bags on a robot, and of the workspace elsewhere."""
     preset: str

@@ -1,4 +1,4 @@
-"""`--scale` and `--offset`: from the units of an imported dataset to the profile's."""
+"""Scales and offsets: from the units of an imported dataset, or of another policy, to the profile's."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ Rules = tuple[tuple[str, float], ...]
 
 def parse_rules(option: str, pairs: Sequence[str]) -> Rules:
     """Read the values of `--scale` or `--offset`, each of the form `NAMES=NUMBER`."""
-    words = _FACTORS if option == "--scale" else {}
+    words = _FACTORS if option.lstrip("-") == "scale" else {}
     rules = []
     for pair in pairs:
         pattern, _, text = (part.strip() for part in pair.rpartition("="))

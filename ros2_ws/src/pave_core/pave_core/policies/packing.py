@@ -19,7 +19,7 @@ _ARRAY, _NUMBER = b"__ndarray__", b"__npgeneric__"
 
 @dataclass(frozen=True)
 class Unreadable:
-    """Stands for a value that was not built. It refuses a request only if the policy needs it."""
+    """Stands for a value that was not built. It is an error only if that value is needed."""
 
     cause: str
 
@@ -33,18 +33,18 @@ def pack(message: Mapping[str, object]) -> bytes:
     return bytes(msgpack.packb(message, default=marked))
 
 
-def unpack(data: bytes) -> dict[Any, Any]:
-    """A client's request. Only arrays of numbers are built, so nothing in it is ever run."""
+def unpack(data: bytes, what: str = "the request") -> dict[Any, Any]:
+    """Read a message, which errors call `what`. Only arrays of numbers are built, so nothing in it is ever run."""
     room = MAX_VALUES
 
     def counted(values: list[Any]) -> list[Any]:
         nonlocal room
         if (room := room - len(values) - 1) < 0:
-            raise PaveError(f"the request has more than {MAX_VALUES} loose values; send images as NumPy arrays")
+            raise PaveError(f"{what} has more than {MAX_VALUES} loose values; send images as NumPy arrays")
         return values
 
     try:
-        request = msgpack.unpackb(
+        message = msgpack.unpackb(
             data,
             list_hook=counted,
             object_pairs_hook=lambda pairs: _unmarked(counted(list(pairs))),
@@ -53,10 +53,10 @@ def unpack(data: bytes) -> dict[Any, Any]:
             max_map_len=MAX_VALUES,
         )
     except (ValueError, TypeError, KeyError, OverflowError, msgpack.UnpackException) as error:
-        raise PaveError(f"the request is not openpi's MessagePack ({str(error)[:100] or 'too deep'})") from None
-    if not isinstance(request, dict):
-        raise PaveError("the request must be a dictionary")
-    return request
+        raise PaveError(f"{what} is not openpi's MessagePack ({str(error)[:100] or 'too deep'})") from None
+    if not isinstance(message, dict):
+        raise PaveError(f"{what} must be a dictionary")
+    return message
 
 
 def _unmarked(pairs: list[tuple[Any, Any]]) -> object:

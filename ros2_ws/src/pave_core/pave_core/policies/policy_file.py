@@ -1,0 +1,97 @@
+"""The policy file, and what a new kind of policy implements. `docs/policies.md` describes each key."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Annotated, ClassVar, Protocol
+
+from pydantic import ConfigDict, Field, NonNegativeInt, PositiveFloat
+
+from pave_core.arrays import Floats
+from pave_core.episode import Platform
+from pave_core.files import Model, Stored
+from pave_core.profile import Profile, Task
+
+Rows = Annotated[int, Field(gt=0, le=10_000)]
+"""A number of actions in a chunk."""
+
+
+class Claims(Model):
+    """What a policy says of itself. PAVE checks what is stated against the profile, and takes the rest on trust."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    policy_id: Annotated[str, Field(min_length=1, max_length=200)]
+    """It must change whenever the policy's behaviour does. What follows a `#` counts, but is not shown."""
+    rate_hz: PositiveFloat | None = None
+    cameras: tuple[str, ...] = ()
+    state_names: tuple[str, ...] = ()
+    action_names: tuple[str, ...] = ()
+    horizon: Rows | None = None
+    """The actions in an answer. If it is not stated, a trial request finds it out."""
+    executed: Rows | None = None
+    """How many of those are meant to run before it is asked again."""
+    max_delay: NonNegativeInt = 0
+    """The most committed actions that it can go on from. With 0, it is never told of any."""
+    takes_seed: bool = False
+    round: NonNegativeInt = 0
+    platforms: tuple[Platform, ...] = ()
+    tasks: dict[str, Task] = Field(default_factory=dict)
+    instructions: tuple[str, ...] = ()
+    """Some that it was trained on."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a policy is asked. Its numbers are in the policy's own order and units."""
+
+    images: dict[str, bytes]
+    """JPEG or PNG bytes, by the profile's name for the camera. `pave_core.images.decode_image` makes them RGB."""
+    state: Floats
+    """[state size]."""
+    instruction: str
+    committed: Floats
+    """[n, action size]: the actions that run meanwhile. n is 0 unless the policy claims a `max_delay` of n or more."""
+    seed: int
+    """For its noise, so that a trial on the twin can be repeated."""
+
+
+class Backend(Protocol):
+    """A running policy of another kind than a bundle. One thread at a time calls it."""
+
+    @property
+    def claims(self) -> Claims:
+        """What it says of itself."""
+
+    def infer(self, request: Request, timeout_s: float) -> object:
+        """Return an array [horizon, action size] whose first row is for the moment observed, or raise `PaveError`."""
+
+    def close(self) -> None:
+        """Give back what it holds."""
+
+
+class PolicyFile(Stored):
+    """The keys that every kind has. A kind is a subclass that adds its own keys, and `start`."""
+
+    NOT_OF_IDENTITY: ClassVar[frozenset[str]] = frozenset({"format_version", "round", "platforms", "patience_s"})
+    """The keys that do not change what the policy does, and so are no part of its id."""
+
+    kind: str = "openpi"
+    name: Annotated[str, Field(pattern=r"^[\w.-]{0,60}$")] = ""
+    round: NonNegativeInt | None = None
+    platforms: tuple[Platform, ...] = ()
+    rate_hz: PositiveFloat | None = None
+    state_names: tuple[str, ...] = ()
+    action_names: tuple[str, ...] = ()
+    """The profile's names, in the policy's order."""
+    scale: dict[str, str] = Field(default_factory=dict)
+    offset: dict[str, str] = Field(default_factory=dict)
+    """The policy's number times its scale, plus its offset, is the profile's. `pave_core.units` has the rules."""
+    horizon: Rows | None = None
+    max_delay: NonNegativeInt | None = None
+    blend_ms: Annotated[float, Field(ge=0, le=60_000)] = 300
+    patience_s: Annotated[float, Field(gt=0, le=500)] = 120
+
+    def start(self, profile: Profile) -> Backend:
+        """Start the policy or connect to it, or raise `PaveError`. A command may do this more than once."""
+        raise NotImplementedError
