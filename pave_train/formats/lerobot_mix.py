@@ -6,6 +6,7 @@ actions. So a share becomes a number of copies, and a label either leaves frames
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -140,25 +141,31 @@ def _parts(table: FrameTable, preset: Preset, use: LabelUse) -> list[_Part]:
             by_policy |= starts & frames.by_policy
             policy_share += share_of_frame * int((starts & frames.by_policy).sum())
             starts &= ~frames.by_policy
-        parts.append(_Part(list(_stretches(table, starts, chunk_rows)), share_of_frame * int(starts.sum())))
+        parts.append(_Part(list(_stretches(table, starts, chunk_rows, 1)), share_of_frame * int(starts.sum())))
     # Where each frame carries its own label, nothing needs to be cut short before its segment ends.
-    parts.append(_Part(list(_stretches(table, by_policy, table.reach + 1)), policy_share))
+    parts.append(_Part(list(_stretches(table, by_policy, table.reach + 1, math.inf)), policy_share))
     return [part for part in parts if part.stretches and part.share > 0]
 
 
-def _stretches(table: FrameTable, starts: Bools, lengths: Ints) -> Iterator[_Stretch]:
-    """Yield the frames that the chunks from `starts` cover, each `lengths` long. Chunks that overlap are joined."""
+def _stretches(table: FrameTable, starts: Bools, lengths: Ints, most_apart: float) -> Iterator[_Stretch]:
+    """Yield the frames that the chunks from `starts` cover, each `lengths` long.
+
+    Chunks that overlap, and start at most `most_apart` frames apart, share a stretch. A trainer starts a chunk at every
+    frame, so with 1 each of its chunks is one of these, or the end of one.
+    """
     current: _Stretch | None = None
+    previous = 0
     for row in np.flatnonzero(starts):
         episode = int(table.episode[row])
         first = int(table.t[row])
         end = first + int(lengths[row])
-        if current and current.episode == episode and first < current.frames.stop:
+        if current and current.episode == episode and first < current.frames.stop and first - previous <= most_apart:
             current = _Stretch(episode, range(current.frames.start, max(end, current.frames.stop)))
-            continue
-        if current:
-            yield current
-        current = _Stretch(episode, range(first, end))
+        else:
+            if current:
+                yield current
+            current = _Stretch(episode, range(first, end))
+        previous = first
     if current:
         yield current
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 import sys
 from pathlib import Path
 from typing import NamedTuple
@@ -38,7 +39,7 @@ class LeRobotCheckpoint:
         if dataset is None:
             console.print(f"{folder}: without its --dataset, clients cannot check its rate or the order of its numbers")
         training = files.read_training(dataset) if dataset else files.Training()
-        policy = LeRobotPolicy(model, config, training, options.python or _usual_python())
+        policy = LeRobotPolicy(model, config, training, _python(options.python))
         try:
             horizon = policy.warm_up()
         except BaseException:
@@ -143,8 +144,13 @@ def _numbered(part: str, size: int) -> tuple[str, ...]:
     return tuple(f"{part}_{i}" for i in range(1, size + 1))
 
 
-def _usual_python() -> str:
-    """Return the interpreter that `make lerobot` installs beside PAVE's own environment."""
+def _python(given: str | None) -> str:
+    """Return the interpreter that was named, or else the one that `make lerobot` installs beside PAVE's own."""
+    if given:
+        found = shutil.which(given)
+        if found is None:
+            raise PaveError(f"--python {given}: is no program")
+        return str(Path(found).absolute())
     python = Path(sys.prefix).with_name(".venv-lerobot") / "bin" / "python"
     if not python.is_file():
         raise PaveError("a LeRobot checkpoint runs in LeRobot's environment; give --python, or run `make lerobot`")

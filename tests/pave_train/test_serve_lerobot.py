@@ -46,7 +46,7 @@ def test_other_statistics_make_another_policy(model):
         ("config.json", json.dumps(CONFIG | {"input_features": {"touch": {"type": "ENV", "shape": [2]}}}), "touch"),
         ("config.json", None, "also takes a LeRobot checkpoint"),
         ("model.safetensors", None, r"model\.safetensors: is missing"),
-        ("train_config.json", "[]", "no-python is no program"),
+        ("train_config.json", "[]", "--python no-python: is no program"),
     ],
 )
 def test_a_checkpoint_that_cannot_run_is_refused_with_the_cause(model, name, text, cause):

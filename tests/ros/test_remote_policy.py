@@ -3,10 +3,14 @@
 import csv
 import json
 import signal
+import time
 
 import numpy as np
+import pytest
 from openpi_client import msgpack_numpy
 from openpi_client.websocket_client_policy import WebsocketClientPolicy
+
+from pave_nodes.client import Refused
 
 TOKEN = "a-token-for-the-tablet"
 OPENPIS_CODEC = msgpack_numpy.packb, msgpack_numpy.unpackb
@@ -47,7 +51,7 @@ def test_a_blind_evaluation_of_a_bundle_against_a_server(
     assert [secret for secret in ("alpha", "omega", server.url) if secret in shown] == []
 
 
-def test_a_server_is_frozen_corrupted_killed_and_replaced(
+def test_a_server_is_frozen_corrupted_killed_replaced_and_slow(
     stack, bundle, copy_bundle, serve, foreign_server, crawl, free_address
 ):
     server = serve("serve", bundle, address=free_address)
@@ -85,6 +89,19 @@ def test_a_server_is_frozen_corrupted_killed_and_replaced(
     serve("serve", copy_bundle("impostor"), address=free_address)
     client.wait("the change to be seen", lambda: "the server has changed" in client.statuses["policy"].fault)
     assert "is now impostor" in client.statuses["policy"].fault
+
+    def slowly(request):
+        time.sleep(0.15)
+        return {"actions": np.tile(request["observation/state"], (2, 1))}
+
+    def refused_as_slow():
+        with pytest.raises(Refused) as refusal:
+            client.call("arm")
+        return "p99 latency" in str(refusal.value)
+
+    # Of two actions, one can be committed, and that lasts 100 ms.
+    client.call("load_bundle", path=foreign_server(slowly).url)
+    client.wait("the latency to be measured", refused_as_slow)
 
     stack.interrupt()
     episodes = stack.convert()

@@ -56,7 +56,8 @@ def test_corrections_get_their_share_and_only_positive_chunks_of_the_policy_are_
     assert by_policy
     for episode, frames in by_policy:
         positive = conditions[episode.facts.id] == "positive"
-        assert all(positive[max(frames[0], t - HORIZON + 1) : t + 1].any() for t in frames)
+        assert positive[frames[0]]
+        assert positive[frames[: 1 - HORIZON]].all()
 
     training = read_training(tmp_path / "mix")
     assert training.platforms == ("twin",)

@@ -107,7 +107,7 @@ class ExternalPolicy:
         instruction = next(iter([*claims.instructions, *profile.tasks]), "wait")
         answered = claims.horizon or settings.horizon or len(self._trial_chunk(instruction, 1))
         self.interface = self._interface(answered)
-        name = settings.name or re.sub(r"[^\w.-]+", "-", claims.policy_id.partition("#")[0])[:60]
+        name = re.sub(r"[^\w.-]+", "-", settings.name or claims.policy_id.partition("#")[0])[:60]
         behaviour = settings.model_dump(mode="json", exclude=set(settings.NOT_OF_IDENTITY), exclude_defaults=True)
         self.id = f"{name}-{key_of(claims.policy_id, behaviour)[:8]}"
         self.card = PolicyCard(
@@ -115,7 +115,7 @@ class ExternalPolicy:
             interface=self.interface,
             round=claims.round if settings.round is None else settings.round,
             training_seed=0,
-            platforms=claims.platforms or settings.platforms,
+            platforms=claims.platforms or settings.platforms or None,
             probe_instruction=instruction,
         )
 

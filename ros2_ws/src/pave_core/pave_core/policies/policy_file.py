@@ -77,7 +77,7 @@ class PolicyFile(Stored):
     """The keys that do not change what the policy does, and so are no part of its id."""
 
     kind: str = "openpi"
-    name: Annotated[str, Field(pattern=r"^[\w.-]{0,60}$")] = ""
+    name: Annotated[str, Field(max_length=60)] = ""
     round: NonNegativeInt | None = None
     platforms: tuple[Platform, ...] = ()
     rate_hz: PositiveFloat | None = None

@@ -30,8 +30,8 @@ class PolicyCard:
     interface: RobotInterface
     round: int
     training_seed: int
-    platforms: tuple[Platform, ...]
-    """What its training episodes ran on. It is empty if nobody has said."""
+    platforms: tuple[Platform, ...] | None
+    """What its training episodes ran on. It is None if nobody has said."""
     probe_instruction: str
     """One that it takes, for the requests that only measure its latency."""
     inputs_key: str = ""
@@ -39,7 +39,7 @@ class PolicyCard:
 
     def check_platform(self, platform: Platform, origin: str, hint: str = "") -> None:
         """Refuse hardware to a policy that is known to have learnt only from the twin."""
-        if platform == Platform.HARDWARE and self.platforms and platform not in self.platforms:
+        if platform == Platform.HARDWARE and self.platforms is not None and platform not in self.platforms:
             raise PaveError(f"{origin}: trained only on the twin, so it may not drive hardware{hint}")
 
 
