@@ -6,6 +6,7 @@ from pave_core.episode import Kind, Outcome, Platform
 from pave_core.files import Model, Stored, read_json, write_json
 from pave_core.images import PREPROCESSING
 from pave_core.profile import Profile
+from pave_core.robots.registry import kinematics_of
 from pave_train.data.dataset import Episode
 from pave_train.eligibility import exclusion, group_of
 from pave_train.presets import Preset
@@ -139,5 +140,7 @@ def _action_units(profile: Profile) -> dict[str, str]:
         fields = [f"{signal.field} of {signal.topic}" for signal in profile.action for _ in signal.names]
         return {name: f"as the {field}" for name, field in zip(profile.action_names, fields, strict=True)}
     position, rotation = f"m, absolute, in {profile.frame}", "rad, of the rotation vector from the home orientation"
-    of_an_arm = [position] * 3 + [rotation] * 3 + ["0 open to 100 closed"]
-    return dict(zip(profile.action_names, of_an_arm * 2, strict=True))
+    units = []
+    for arm in kinematics_of(profile).arms:
+        units += [position] * 3 + [rotation] * 3 + ["{:g} open to {:g} closed".format(*arm.gripper_ends)]
+    return dict(zip(profile.action_names, units, strict=True))

@@ -11,11 +11,11 @@ from collections.abc import Iterator
 import numpy as np
 import yaml
 
-from pave_core import s1
 from pave_core.alignment import MAX_CLOCK_LEAD_NS
 from pave_core.bag_layout import OWN_RECORD
 from pave_core.errors import PaveError
 from pave_core.profile import load_profile
+from pave_core.robots import s1
 from pave_train.bags.bag import Bag
 from pave_train.bags.draft_signals import GRIPPER, Entry, action_entries, state_entries, uncommanded_joints
 from pave_train.bags.sim_clock import CLOCK_TOPIC

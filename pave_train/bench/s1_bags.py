@@ -11,9 +11,9 @@ import numpy as np
 from rosbags.rosbag2 import StoragePlugin, Writer
 
 from pave_control.wire import header
-from pave_core import s1
 from pave_core.messages import typestore
 from pave_core.profile import load_profile
+from pave_core.robots import s1
 from pave_sim import S1_DEFINITIONS
 
 JOINT_RATE_HZ, CAMERA_RATE_HZ = 250, 30

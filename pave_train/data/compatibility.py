@@ -24,7 +24,17 @@ def _meaning(profile: Profile) -> dict[str, object]:
         "state": _joints(profile.state),
         "action": list(profile.action_names),
         "posture": _joints(profile.posture),
+        "tools": _tools(profile),
     }
+
+
+def _tools(profile: Profile) -> str:
+    """Say what a URDF's tool-space vector measures. A newly calibrated URDF of the same arm means the same."""
+    urdf = profile.portable().urdf
+    if urdf is None:
+        return ""
+    points = " and ".join(f"{arm.tool} + {list(arm.tool_offset_m)}" for arm in urdf.arms.values())
+    return f"{points} in {urdf.frame}, turned from {list(urdf.home)}"
 
 
 def check_compatible(profile: Profile, other: Profile, other_owner: str) -> None:
@@ -44,4 +54,4 @@ def conversion_key(profile: Profile) -> str:
         ("name", "state_range", "limits", "driver", "grippers", "chassis", "chassis_tolerance"), True
     )
     unread["tasks"] = {"__all__": {"limits", "ready"}}
-    return key_of(list(profile.cameras), profile.model_dump(mode="json", exclude=unread))
+    return key_of(list(profile.cameras), profile.portable().model_dump(mode="json", exclude=unread))

@@ -14,15 +14,16 @@ from typing import Literal
 import cv2
 import numpy as np
 
-from pave_control.envelope import Envelope
+from pave_control.envelope import Ranges
 from pave_control.layout import Grippers, Stride
 from pave_core.arrays import Bools, Floats
 from pave_core.episode import Kind, Platform, Source
 from pave_core.errors import PaveError
 from pave_core.files import Model
-from pave_core.kinematics import ROTATIONS, rotation_matrix, rotation_vector
 from pave_core.parallel import run_jobs
 from pave_core.profile import Profile, joint_names
+from pave_core.robots.tool_space import rotation_parts
+from pave_core.rotations import rotation_matrix, rotation_vector
 from pave_train.data import ranges
 from pave_train.data.dataset import Dataset, Episode, image_sizes
 from pave_train.data.edit_log import edits_in_force
@@ -84,13 +85,13 @@ class _Inspection:
 
 @dataclass
 class _Robot:
-    """A profile, and its envelope, which takes longer to build than an episode takes to check."""
+    """A profile, and its ranges, which are built once for all episodes."""
 
     profile: Profile
 
     @cached_property
-    def envelope(self) -> Envelope:
-        return Envelope(self.profile)
+    def ranges(self) -> Ranges:
+        return Ranges(self.profile.portable())  # A workstation need not have the URDF.
 
 
 def check_dataset(dataset: Dataset, horizon: int) -> Health:
@@ -298,17 +299,19 @@ def _clipped(episode: Episode, robot: _Robot) -> Iterator[tuple[Code, str]]:
         return
     task = profile.tasks.get(episode.facts.task)
     stride = Stride.of(profile, task.limits if task else None)
-    envelope = robot.envelope
+    ranges = robot.ranges
     action = episode.action
     steps = np.diff(action, axis=0, append=action[-1:])
     steps[np.diff(episode.segment, append=-1) != 0] = 0
     if profile.space == "tool":
-        tools, moves = action.reshape(-1, 2, 7), steps.reshape(-1, 2, 7)
+        tools = action.reshape(len(action), len(profile.arm_names), 7)
+        moves = steps.reshape(tools.shape)
+        rotations = rotation_parts(profile.action_size)
         turns = np.zeros(len(action))
         for t in np.flatnonzero(np.linalg.norm(moves[..., 3:6], axis=2).max(axis=1) > stride.turn_rad):
-            between = (rotation_matrix(action[t + 1, r]) @ rotation_matrix(action[t, r]).T for r in ROTATIONS)
+            between = (rotation_matrix(action[t + 1, r]) @ rotation_matrix(action[t, r]).T for r in rotations)
             turns[t] = max(float(np.linalg.norm(rotation_vector(matrix))) for matrix in between)
-        outside = (tools[..., :3] < envelope.box[0] - _SWAY_M) | (tools[..., :3] > envelope.box[1] + _SWAY_M)
+        outside = (tools[..., :3] < ranges.box[0] - _SWAY_M) | (tools[..., :3] > ranges.box[1] + _SWAY_M)
         past = {
             "the tool's speed": np.linalg.norm(moves[..., :3], axis=2).max(axis=1) > stride.tool_m + _SWAY_M,
             "the tool's turning speed": turns > _OVER * stride.turn_rad,
@@ -321,7 +324,7 @@ def _clipped(episode: Episode, robot: _Robot) -> Iterator[tuple[Code, str]]:
         past = {
             "a joint's speed": fast[:, ~gripper].any(axis=1),
             "the gripper's speed": fast[:, gripper].any(axis=1),
-            "a joint's range": ((action < envelope.low - 0.005) | (action > envelope.high + 0.005)).any(axis=1),
+            "a joint's range": ((action < ranges.low - 0.005) | (action > ranges.high + 0.005)).any(axis=1),
         }
     for limit, mask in past.items():
         if mask.any():

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from pave_control.bags.records import MAX_MESSAGE_BYTES, Findings, Record, Topic
-from pave_core import s1
 from pave_core.arrays import Floats, Ints
 from pave_core.errors import PaveError
 from pave_core.profile import load_profile
+from pave_core.robots import s1
 from pave_train.bags.bag import Bag
 from pave_train.formats.hdf5 import Group, member, numbers_in, opened
 

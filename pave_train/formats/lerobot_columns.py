@@ -9,7 +9,7 @@ from pydantic import Field
 
 from pave_core.errors import PaveError, choices_hint
 from pave_core.files import Model, validate
-from pave_core.profile import TOOL_NAMES, Profile, Signal, joint_names
+from pave_core.profile import Profile, Signal, joint_names
 from pave_train.data.command_ticks import RATE_TOLERANCE
 from pave_train.formats import units
 from pave_train.formats.lerobot_layout import ACTION, IMAGES, JOINTS, POSTURE, STATE, SUCCESS_KEYS, TAKEOVER_KEYS, Info
@@ -103,7 +103,13 @@ class Features:
         posture = self._named((POSTURE, state), joint_names(profile.posture))
         commanded = self._named((action,), joint_names(profile.action))
         notes: list[str] = []
-        if profile.space == "tool" and not self._named((state,), TOOL_NAMES) and joints and posture and commanded:
+        if (
+            profile.space == "tool"
+            and not self._named((state,), profile.tool_names)
+            and joints
+            and posture
+            and commanded
+        ):
             in_space = False
             states = joints
             actions = commanded
@@ -117,7 +123,7 @@ class Features:
         signals = {"state": profile.state, "action": profile.action, "posture": profile.posture}
         names = {part: joint_names(own) for part, own in signals.items()}
         if tools:
-            names = {"state": TOOL_NAMES, "action": TOOL_NAMES}
+            names = {"state": profile.tool_names, "action": profile.tool_names}
         units.check_rules("--scale", self._choices.scale, names)
         units.check_rules("--offset", self._choices.offset, names)
 

@@ -10,9 +10,9 @@ from pave_control.chunking import Chunking
 from pave_control.journal import Journal
 from pave_control.recorder import Recorder
 from pave_control.records import Origin, refuse
-from pave_core import s1
 from pave_core.policy import Policy
 from pave_core.profile import Profile
+from pave_core.robots import s1
 from pave_sim import tabletop
 from pave_sim.rig import Rig
 from pave_sim.task import Judge

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from pave_core import s1
 from pave_core.arrays import Floats
 from pave_core.episode import Kind, Outcome
 from pave_core.profile import Profile
+from pave_core.robots import s1
 from pave_sim.episodes import Plan, Result
 from pave_sim.look import Look
 from pave_sim.tabletop import draw_layout

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from pave_control.posture_path import BLOCKED_S, LEAD_RAD, SPEED_RAD_S, PosturePath
-from pave_core import s1
 from pave_core.errors import PaveError
 from pave_core.profile import load_profile
+from pave_core.robots import s1
 
 PROFILE = load_profile("s1")
 TASK = PROFILE.task("tabletop")

@@ -4,9 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
-from pave_core import s1
 from pave_core.kinematics import joints_from_tools, tool_pose, tools_from_joints
 from pave_core.profile import load_profile
+from pave_core.robots import s1
 
 MIXED_ARM = [0.3, -0.4, -1, 1.2, 0.5, -0.3, 0.6]
 # Torso, left arm, right arm; then the left tool's position and quaternion, and the right tool's position.

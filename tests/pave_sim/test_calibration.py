@@ -19,13 +19,13 @@ from pave_control.calibration.lenses import calibrate_camera
 from pave_control.calibration.views import check_at_start, compare_views, save_views
 from pave_control.commands.calibrate import _teach
 from pave_control.wire import header
-from pave_core import s1
 from pave_core.cameras import Calibrated, Intrinsics, Mounting, read_cameras
 from pave_core.errors import PaveError
 from pave_core.images import decode_image, encode_jpeg
 from pave_core.kinematics import HOME_ROTATION, joints_from_tools, rotation_vector, tools_from_joints
 from pave_core.messages import typestore
 from pave_core.profile import load_profile
+from pave_core.robots import s1
 from pave_sim import model
 from pave_sim.engine import mujoco
 from pave_sim.task import load_task

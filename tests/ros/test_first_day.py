@@ -11,7 +11,7 @@ import pytest
 from astribot_msgs.msg import RobotJointController
 from rclpy.node import Node
 
-from pave_core import s1
+from pave_core.robots import s1
 from pave_msgs.msg import Status
 from pave_nodes.client import Refused
 from pave_nodes.drivers import rivals, sdk_import

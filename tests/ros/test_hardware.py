@@ -15,10 +15,10 @@ from std_msgs.msg import Float64MultiArray
 
 from pave_control import gamepad
 from pave_control.takeover import Form
-from pave_core import s1
 from pave_core.images import encode_jpeg
 from pave_core.policy import Policy
 from pave_core.profile import load_profile
+from pave_core.robots import s1
 from pave_msgs import srv
 from pave_msgs.msg import Button
 from pave_nodes import graph

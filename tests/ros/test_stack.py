@@ -9,9 +9,9 @@ from rosbags.highlevel import AnyReader
 
 from pave_control import gamepad
 from pave_control.takeover import Form
-from pave_core import s1
 from pave_core.kinematics import tools_from_joints
 from pave_core.profile import load_profile
+from pave_core.robots import s1
 from pave_msgs.msg import Step
 from pave_nodes import graph
 from pave_nodes.client import Refused

@@ -14,6 +14,7 @@ setup(
     entry_points={
         "pave.commands": [
             "bag.recover = pave_control.commands.recover:app",
+            "bench.guard = pave_control.commands.bench:app",
             "calibrate = pave_control.commands.calibrate:app",
             "doctor = pave_control.commands.doctor:app",
             "promote = pave_control.commands.promote:app",

@@ -19,6 +19,9 @@
   <exec_depend>sensor_msgs</exec_depend>
   <exec_depend>std_msgs</exec_depend>
   <exec_depend>std_srvs</exec_depend>
+  <exec_depend>trajectory_msgs</exec_depend>
+
+  <!-- A gripper's action needs control_msgs, which comes with the controller that serves it. It is loaded on arming. -->
 
   <!-- The S1's driver also loads astribot_msgs, which comes with the vendor's SDK and has no rosdep key. -->
 

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from rosbags.rosbag2 import StoragePlugin
 
-from pave_core import s1
 from pave_core.episode import Kind, Platform
 from pave_core.errors import PaveError
 from pave_core.profile import Profile, load_profile
+from pave_core.robots import s1
 from pave_train import open_dataset
 from pave_train.data.convert import convert
 from pave_train.data.masks import MaskSettings, episode_masks

@@ -6,10 +6,10 @@ import h5py
 import numpy as np
 import pytest
 
-from pave_core import s1
 from pave_core.errors import PaveError
 from pave_core.kinematics import tools_from_joints
 from pave_core.profile import load_profile
+from pave_core.robots import s1
 from pave_train import open_dataset
 from pave_train.formats.importing import import_episodes
 from pave_train.formats.lerobot_columns import Choices

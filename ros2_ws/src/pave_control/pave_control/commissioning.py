@@ -6,7 +6,6 @@ from pathlib import Path
 
 from pydantic import AwareDatetime, Field
 
-from pave_core import s1
 from pave_core.episode import Platform
 from pave_core.errors import PaveError
 from pave_core.files import Model, Stored, key_of, read_json
@@ -41,7 +40,7 @@ class Commissioning(Stored):
 
 def check_names(profile: Profile) -> list[str]:
     """One for each state joint, one for each tool's frame, and then the three ways of stopping."""
-    frames = [f"{side} frame" for side in s1.SIDES if profile.kinematics]
+    frames = [f"{arm} frame" for arm in profile.arm_names]
     return [*joint_names(profile.state), *frames, STOP, LOST_LINK, KILLED_DRIVER]
 
 
@@ -49,7 +48,13 @@ def wiring_key(profile: Profile, platform: Platform) -> str:
     """A hash of how commands reach the joints. A new task, camera, rate or limit leaves the record valid."""
     state = [(signal.topic, signal.field, signal.names) for signal in profile.state]
     driver = profile.driver and (profile.driver.kind, profile.driver.commands)
-    return key_of(state, driver, profile.grippers, profile.kinematics, platform)
+    parts: list[object] = [state, driver, profile.grippers, profile.kinematics, platform]
+    # These count only where they are used, so that the records of other robots keep their hash.
+    if profile.driver and profile.driver.gripper_actions:
+        parts.append([(gripper.action, gripper.joint) for gripper in profile.driver.gripper_actions])
+    if profile.urdf is not None:
+        parts.append([profile.urdf.frame, profile.urdf.skeleton, [arm.tool for arm in profile.urdf.arms.values()]])
+    return key_of(*parts)
 
 
 def objection(path: Path, profile: Profile) -> str:

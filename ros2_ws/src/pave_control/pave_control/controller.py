@@ -12,6 +12,7 @@ import numpy as np
 from pave_control.chunking import Chunking
 from pave_control.chunks import ChunkAction, ChunkExecutor
 from pave_control.clocks import Clocks
+from pave_control.envelope import Envelope
 from pave_control.episode_state import EpisodeState
 from pave_control.guard import Guard
 from pave_control.last_episode import LastEpisode
@@ -52,6 +53,8 @@ class Controller:
     ) -> None:
         """In a `dry_run` the robot is not expected to follow, and every episode is discarded."""
         self._profile, self._clocks, self._timeouts, self._dry_run = profile, clocks, timeouts or Timeouts(), dry_run
+        if profile.kinematics and profile.limits:
+            Envelope(profile)  # It may read meshes, which is too slow for an arm request. Later ones reuse them.
         self.token = ""
         """Empty while disarmed."""
         self.source = Source.NONE

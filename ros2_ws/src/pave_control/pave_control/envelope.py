@@ -2,50 +2,15 @@
 
 from __future__ import annotations
 
-from itertools import product
-
 import numpy as np
 
 from pave_control.layout import Grippers, limits_of
-from pave_core import s1
 from pave_core.arrays import Floats
 from pave_core.episode import Word
-from pave_core.kinematics import arm_poses, body_poses
+from pave_core.errors import PaveError
 from pave_core.profile import Profile, joint_names
-
-_A3, _A4, _A7, _TOOL = 3, 4, 7, 8
-_ORIGIN = (0, 0, 0)
-# Capsules around the vendor's collision shapes: two ends, each a link and a point in it, and a radius in m.
-# The three that make the fingers enclose them however far they are closed.
-_ARM = (
-    ("upper arm", (_A3, (0, 0, 0.08)), (_A4, _ORIGIN), 0.06),
-    ("forearm", (_A4, _ORIGIN), (_A7, _ORIGIN), 0.06),
-    ("wrist", (_A7, _ORIGIN), (_TOOL, (0, 0.04, 0)), 0.035),
-    ("wrist camera", (_TOOL, (0.01, 0.058, 0.03)), (_TOOL, (0.01, 0.058, 0.044)), 0.03),
-    ("gripper", (_TOOL, (-0.042, 0.016, 0)), (_TOOL, (-0.042, -0.046, 0)), 0.02),
-    ("gripper", (_TOOL, (0.042, 0.016, 0)), (_TOOL, (0.042, -0.046, 0)), 0.02),
-    ("gripper", (_TOOL, (0, 0.016, 0)), (_TOOL, (0, -0.06, 0)), 0.026),
-)
-_BODY = (
-    ("torso", (1, _ORIGIN), (2, _ORIGIN), 0.1),
-    ("torso", (2, _ORIGIN), (3, _ORIGIN), 0.12),
-    ("torso", (3, _ORIGIN), (5, (0, 0, -0.03)), 0.1),
-    ("head", (7, _ORIGIN), (7, (0, -0.15, 0)), 0.125),
-)
-_ABOVE_THE_HAND = 4
-"""The arm's first capsules keep the clearance from the table. The fingertips may touch it."""
-_FINGERTIPS = [
-    (x, y, z) for half, y in ((0.057, -0.051), (0.012, -0.07)) for x in (-half, half) for z in (-0.014, 0.014)
-]
-"""Their corners in the tool's frame, open and closed."""
-_EDGE_M = 0.015
-"""The table is taken to be this much wider, since its edge could pass between the points that are measured."""
-
-
-def fingertips_m(tool: Floats, closed: float) -> Floats:
-    """Their corners [4, 3] in frame `chassis`, from a tool's pose [4, 4] and how far it is closed, from 0 to 1."""
-    opened, shut = np.split(np.array(_FINGERTIPS), 2)
-    return np.asarray((opened + np.clip(closed, 0, 1) * (shut - opened)) @ tool[:3, :3].T + tool[:3, 3])
+from pave_core.robots.kinematics import Clearances
+from pave_core.robots.registry import kinematics_of
 
 
 class Bound(Word):
@@ -57,100 +22,47 @@ class Bound(Word):
     CLEARANCE = "clearance"
 
 
-class Envelope:
+class Ranges:
+    """The limits that need no shapes: the state joints' ranges and, with kinematics, the workspace."""
+
+    def __init__(self, profile: Profile) -> None:
+        limits = limits_of(profile)
+        ranges = [limits.joint_range.get(name, (-np.inf, np.inf)) for name in joint_names(profile.state)]
+        self.low, self.high = np.array(ranges, float).T
+        if profile.kinematics:
+            own_low, own_high = kinematics_of(profile).joint_range.T
+            self.low = np.maximum(self.low, own_low)
+            self.high = np.minimum(self.high, own_high)
+            self.box = np.array(limits.workspace_min_m), np.array(limits.workspace_max_m)
+
+
+class Envelope(Ranges):
     """Measures a pose against every limit at once. `bounds` and `names` say what each number of `excess` is."""
 
     def __init__(self, profile: Profile) -> None:
-        self._limits = limits = limits_of(profile)
-        self._has_shape = profile.kinematics == "s1"
-        names = joint_names(profile.state)
+        super().__init__(profile)
         self._arm_joints = ~Grippers.of(profile).mask
-        self.low, self.high = np.array([limits.joint_range.get(name, (-np.inf, np.inf)) for name in names], float).T
-        """The state joints' ranges."""
-        rows = [(Bound.RANGE, f"{name} is past its range") for name in np.array(names)[self._arm_joints]] * 2
-        if self._has_shape:
-            own_low, own_high = np.concatenate([s1.ARM_RANGE[side] for side in s1.SIDES]).T
-            self.low[self._arm_joints] = np.maximum(self.low[self._arm_joints], own_low)
-            self.high[self._arm_joints] = np.minimum(self.high[self._arm_joints], own_high)
-            self.box = np.array(limits.workspace_min_m), np.array(limits.workspace_max_m)
-            rows += self._shape_rows()
+        names = np.array(joint_names(profile.state))
+        unbounded = names[self._arm_joints & np.isinf(self.high - self.low)]
+        if unbounded.size:
+            raise PaveError(f"profile {profile.name}: the URDF gives {unbounded[0]} no range; set limits.joint_range")
+        rows = [(Bound.RANGE, f"{name} is past its range") for name in names[self._arm_joints]] * 2
+        self._clearances: Clearances | None = None
+        if profile.kinematics:
+            limits = limits_of(profile)
+            self._clearances = kinematics_of(profile).clearances(limits.table, limits.clearance_m)
+            tools = [profile.part_of_arm(arm, "tool") for arm in profile.arm_names]
+            rows += [(Bound.WORKSPACE, f"the {tool} is outside the workspace") for tool in tools for _ in "xyz"] * 2
+            rows += [(Bound.CLEARANCE, f"{first} is too near {second}") for first, second in self._clearances.pairs]
+            rows += [(Bound.TABLE, f"{part} is too near the table") for part in self._clearances.over_table]
         self.bounds = np.array([bound.value for bound, _ in rows])
         self.names = [name for _, name in rows]
 
     def excess(self, joints: Floats, posture: Floats) -> Floats:
         """How far the state joints are past each limit, in rad or m. Inside a limit it is negative."""
         ranges = [(self.low - joints)[self._arm_joints], (joints - self.high)[self._arm_joints]]
-        if not self._has_shape:
+        if self._clearances is None:
             return np.concatenate(ranges)
-        torso_rad = posture[: s1.PARTS["torso"]]
-        poses = [arm_poses(side, torso_rad, arm[:7]) for side, arm in zip(s1.SIDES, joints.reshape(2, 8), strict=True)]
-        all_poses = np.concatenate([*poses, body_poses(posture)])
-        points_m = np.einsum("nij,nj->ni", all_poses[self._links, :3], self._points)
-        tools_m = np.array([arm[_TOOL, :3, 3] for arm in poses])
-        first, second = (points_m[ends] for ends in self._pairs)
-        return np.concatenate(
-            [
-                *ranges,
-                (self.box[0] - tools_m).ravel(),
-                (tools_m - self.box[1]).ravel(),
-                self._pair_room_m - _segment_distances(first, second),
-                self._table_excess(points_m),
-            ]
-        )
-
-    def _shape_rows(self) -> list[tuple[Bound, str]]:
-        links_in_arm, clearance_m = len(s1.ARMS["left"]), self._limits.clearance_m
-        left, right, body = (
-            [
-                (f"the {owner}{name}", [(link + i * links_in_arm, xyz) for link, xyz in ends], r)
-                for name, *ends, r in part
-            ]
-            for i, (owner, part) in enumerate((("left ", _ARM), ("right ", _ARM), ("", _BODY)))
-        )
-        points: list[tuple[int, tuple[float, ...]]] = []
-
-        def index(point: tuple[int, tuple[float, ...]]) -> int:
-            if point not in points:
-                points.append(point)
-            return points.index(point)
-
-        # The upper arms grow from the body, so their own joints' ranges must keep them out of it.
-        pairs = [*product(left, right), *product(left[1:] + right[1:], body)]
-        self._pairs = [np.array([[index(end) for end in pair[i][1]] for pair in pairs]) for i in range(2)]
-        self._pair_room_m = np.array([a[2] + b[2] + clearance_m for a, b in pairs])
-        over_table = []
-        for i, (side, arm) in enumerate(zip(s1.SIDES, (left, right), strict=True)):
-            over_table += [(name, ends, radius_m + clearance_m) for name, ends, radius_m in arm[:_ABOVE_THE_HAND]]
-            tool = _TOOL + i * links_in_arm
-            edges = [[(tool, (x, y, z)), (tool, (x, 0.02, z))] for x, y, z in _FINGERTIPS]
-            over_table += [(f"the {side} gripper", ends, 0) for ends in edges]
-        self._table_ends = np.array([[index(end) for end in ends] for _, ends, _ in over_table])
-        self._table_room_m = np.array([room_m for _, _, room_m in over_table])
-        self._links, self._points = np.array([p[0] for p in points]), np.array([(*p[1], 1.0) for p in points])
-        return [
-            *[(Bound.WORKSPACE, f"the {side} tool is outside the workspace") for side in s1.SIDES for _ in "xyz"] * 2,
-            *((Bound.CLEARANCE, f"{a[0]} is too near {b[0]}") for a, b in pairs),
-            *((Bound.TABLE, f"{name} is too near the table") for name, _, _ in over_table if self._limits.table),
-        ]
-
-    def _table_excess(self, points_m: Floats) -> Floats:
-        if (table := self._limits.table) is None:
-            return np.empty(0)
-        ends_m = points_m[self._table_ends]
-        # A forearm can meet the table's edge between its ends.
-        along_m = ends_m[:, :1] + np.linspace(0, 1, 7)[:, None] * (ends_m[:, 1:] - ends_m[:, :1])
-        low = table.x_m[0] - _EDGE_M, table.y_m[0] - _EDGE_M, -np.inf
-        high = table.x_m[1] + _EDGE_M, table.y_m[1] + _EDGE_M, table.height_m
-        beyond_m = np.maximum(low - along_m, along_m - high)
-        distance_m = np.linalg.norm(beyond_m.clip(0), axis=2) + beyond_m.max(axis=2).clip(None, 0)
-        return np.asarray(self._table_room_m - distance_m.min(axis=1))
-
-
-def _segment_distances(first: Floats, second: Floats) -> Floats:
-    """Between segments [n, 2 ends, 3], none of which is a point."""
-    u, v, w = first[:, 1] - first[:, 0], second[:, 1] - second[:, 0], first[:, 0] - second[:, 0]
-    uu, uv, vv, uw, vw = (np.einsum("ni,ni->n", a, b) for a, b in ((u, u), (u, v), (v, v), (u, w), (v, w)))
-    on_first = ((uv * vw - vv * uw) / np.maximum(uu * vv - uv * uv, 1e-12)).clip(0, 1)
-    on_second = ((uv * on_first + vw) / vv).clip(0, 1)
-    on_first = ((uv * on_second - uw) / uu).clip(0, 1)
-    return np.asarray(np.linalg.norm(w + on_first[:, None] * u - on_second[:, None] * v, axis=1))
+        tools_m, self_excess_m, table_excess_m = self._clearances.measure(joints, posture)
+        workspace = [(self.box[0] - tools_m).ravel(), (tools_m - self.box[1]).ravel()]
+        return np.concatenate([*ranges, *workspace, self_excess_m, table_excess_m])

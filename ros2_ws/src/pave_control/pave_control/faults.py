@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from pave_control.clocks import Clock
-from pave_core.profile import FaultTopic
+from pave_core.driver_settings import FaultTopic
 
 E_STOP = 12200100
 _POWER_STATUS = {12208000, 12213000, 12223000, 12233000}

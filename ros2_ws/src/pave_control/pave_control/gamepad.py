@@ -1,4 +1,4 @@
-"""The two-arm gamepad mapping, for the layout of ROS's `game_controller_node`. `docs/robot.md` has its table."""
+"""The gamepad's mapping, for the layout of ROS's `game_controller_node`. `docs/robot.md` has its table."""
 
 from __future__ import annotations
 
@@ -7,9 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from pave_control.presses import Held
-from pave_core import s1
 from pave_core.arrays import Floats
 from pave_core.errors import PaveError
+from pave_core.robots.kinematics import Arm
+from pave_core.robots.s1.model import ARMS as S1_ARMS
 
 A, B, X, Y, BACK, _GUIDE, START, LEFT_STICK, RIGHT_STICK, LB, RB, UP, DOWN, LEFT, RIGHT = range(15)
 AXES, BUTTONS = 6, 15
@@ -64,10 +65,13 @@ class Gamepad:
             return ""
         return "right" if LB in self._down else "left"
 
-    @property
-    def grippers(self) -> Floats:
-        """The left and the right trigger, as the S1's gripper values."""
-        return np.asarray(s1.GRIPPER_OPEN - self._axes[4:].clip(-1, 0) * (s1.GRIPPER_CLOSED - s1.GRIPPER_OPEN))
+    def grippers(self, arms: Sequence[Arm]) -> Floats:
+        """Return what the triggers ask of each arm's gripper. Either trigger closes a single arm's."""
+        pulled = -self._axes[4:].clip(-1, 0)
+        if len(arms) == 1:
+            pulled = pulled.max(keepdims=True)
+        opened, closed = np.array([arm.gripper_ends for arm in arms]).T
+        return np.asarray(opened + pulled * (closed - opened))
 
     def requests(self, before: Gamepad | None) -> list[tuple[str, dict[str, str]]]:
         """The services that fresh presses ask for. A held stop button asks every time, and alone."""
@@ -78,16 +82,16 @@ class Gamepad:
             pressed &= {B, X, Y}
         return [request for button, request in _REQUESTS.items() if button in pressed]
 
-    def rates(self, speed_share: float) -> Floats:
-        """A target [14] of the form `rate`."""
+    def rates(self, speed_share: float, arms: Sequence[Arm] = S1_ARMS) -> Floats:
+        """Return a target [7 * arms] of the form `rate`."""
         left_x, left_y, right_x, right_y = without_dead_zone(self._axes[:4])
-        arms: list[tuple[float, ...]]
-        if self.idle_arm:
+        twists: list[tuple[float, ...]]
+        if self.idle_arm or len(arms) == 1:
             roll = self._sign(RIGHT, LEFT)
-            arms = [(left_y, left_x, right_y, roll, -self._sign(UP, DOWN), right_x)] * 2
+            twists = [(left_y, left_x, right_y, roll, -self._sign(UP, DOWN), right_x)] * len(arms)
         else:
-            arms = [self._by_one_stick(left_x, left_y, LEFT_STICK), self._by_one_stick(right_x, right_y, RIGHT_STICK)]
-        return np.column_stack([speed_share * np.array(arms, np.float64), self.grippers]).ravel()
+            twists = [self._by_one_stick(left_x, left_y, LEFT_STICK), self._by_one_stick(right_x, right_y, RIGHT_STICK)]
+        return np.column_stack([speed_share * np.array(twists, np.float64), self.grippers(arms)]).ravel()
 
     def _by_one_stick(self, leftward: float, forward: float, click: int) -> tuple[float, ...]:
         """One arm's rates while both are held. A stick moves its hand, or tilts it the same way if it is pressed in."""

@@ -10,11 +10,12 @@ import numpy as np
 from pave_control.envelope import Bound, Envelope
 from pave_control.layout import Grippers, Stride, limits_of
 from pave_control.records import Hazard
-from pave_core import s1
 from pave_core.arrays import Floats
 from pave_core.errors import PaveError
-from pave_core.kinematics import joints_from_tools, rotation_matrix, rotation_vector, tools_from_joints
 from pave_core.profile import Profile, Task, joint_names
+from pave_core.robots.kinematics import Kinematics, Solution
+from pave_core.robots.registry import kinematics_of
+from pave_core.rotations import rotation_matrix, rotation_vector
 
 REACHED_M, REACHED_RAD = 0.002, 0.02
 """Inverse kinematics that misses by less has reached its target."""
@@ -51,6 +52,11 @@ class Guard:
         self._tracking_error_rad = limits_of(profile).tracking_error_rad
         self.grippers, self.envelope, self.stride = Grippers.of(profile), Envelope(profile), Stride.of(profile)
         self._is_workspace = self.envelope.bounds == Bound.WORKSPACE.value
+        self._kinematics: Kinematics | None = kinematics_of(profile) if profile.kinematics else None
+        self.arms = self._kinematics.arms if self._kinematics else ()
+        gripping = {arm.gripper: index for index, arm in enumerate(self.arms) if arm.gripper is not None}
+        self._gripping_arms = np.array([gripping[joint] for joint in sorted(gripping)], int)
+        """The arm of each gripper, in the order of the state joints."""
         self._ticks_astray = 0
         self._measured = self._rest = joints
         self._posture = posture
@@ -94,11 +100,11 @@ class Guard:
 
     def tools_of(self, joints: Floats) -> Floats:
         """The tool-space vector of state joints in the present posture; empty without kinematics."""
-        return tools_from_joints(joints, self._torso_rad) if self._profile.kinematics else np.empty(0)
+        return self._kinematics.tools_from_joints(joints, self._posture) if self._kinematics else np.empty(0)
 
     def joints_of(self, tools: Floats) -> Floats:
         """The state joints that come nearest to a tool-space vector, whatever the limits."""
-        return joints_from_tools(tools, self._torso_rad, self.command.joints, self._rest, iterations=20)[0]
+        return self._inverse(tools, self.command.joints, iterations=20).joints
 
     def place(self, joints: Floats) -> None:
         """Command state joints without any check. Only for where the robot has been measured to be."""
@@ -126,26 +132,29 @@ class Guard:
         """Advance `command` one tick toward a tool-space vector, or raise `Hazard` and leave it as it was."""
         _check_finite(asked)
         stride, before = self.stride.slowed(speed_share), (self.command, self._allowance)
-        goal, last = asked.reshape(2, 7).copy(), self.command.tools.reshape(2, 7)
+        goal, last = asked.reshape(-1, 7).copy(), self.command.tools.reshape(-1, 7)
         goal[:, :3] = goal[:, :3].clip(*self.envelope.box)
-        goal[:, 6] = self.grippers.toward(goal[:, 6], last[:, 6], self.stride.gripper)
-        tools = np.array([_tool_step(last[arm], goal[arm], stride) for arm in range(2)])
+        gripping = self._gripping_arms
+        grips = self.grippers.toward(goal[gripping, 6], last[gripping, 6], self.stride.gripper)
+        goal[:, 6] = 0
+        goal[gripping, 6] = grips
+        tools = np.array([_tool_step(last[arm], goal[arm], stride) for arm in range(len(goal))])
         if (command := self._solve(tools, self._measured, stride, self.command)) and self._admit(command):
             return
         try:  # One at a time, so that a blocked arm does not hinder the other.
-            for arm in range(2):
+            for arm in range(len(goal)):
                 self._move_arm(arm, goal[arm], stride, before[0])
         except Hazard:
             self.command, self._allowance = before
             raise
-        self._move_grippers(goal[:, 6])
+        self._move_grippers(grips)
 
-    @property
-    def _torso_rad(self) -> Floats:
-        return self._posture[: s1.PARTS["torso"]]
+    def _inverse(self, tools: Floats, start: Floats, iterations: int = 8) -> Solution:
+        assert self._kinematics is not None
+        return self._kinematics.joints_from_tools(tools.ravel(), self._posture, start, self._rest, iterations)
 
     def _move_arm(self, arm: int, goal: Floats, stride: Stride, before: Command) -> None:
-        tools, last = self.command.tools.reshape(2, 7).copy(), before.tools.reshape(2, 7)[arm]
+        tools, last = self.command.tools.reshape(-1, 7).copy(), before.tools.reshape(-1, 7)[arm]
         for shares in _SHORTER_STEPS:
             tools[arm] = _tool_step(last, goal, stride, *shares)
             # The measured joints lag, and a solution from there can be too far from the last command.
@@ -160,16 +169,25 @@ class Guard:
                 if (command := self._solve(tools, self.command.joints, stride, before)) and self._admit(command):
                     return
         tools[arm] = *goal[:3], *last[3:]
-        miss_m = joints_from_tools(tools.ravel(), self._torso_rad, self.command.joints, self._rest, iterations=20)[1]
+        miss_m = self._inverse(tools, self.command.joints, iterations=20).miss_m
         if miss_m > UNREACHABLE_M:
-            raise Hazard(f"the {s1.SIDES[arm]} tool's target is {miss_m:.2f} m out of reach")
+            tool = self._profile.part_of_arm(self.arms[arm].name, "tool")
+            raise Hazard(f"the {tool}'s target is {miss_m:.2f} m out of reach")
 
     def _solve(self, tools: Floats, start: Floats, stride: Stride, before: Command) -> Command | None:
         """None if the joints cannot get there in a tick, which also rules out a jump to another branch."""
-        joints, miss_m, miss_rad = joints_from_tools(tools.ravel(), self._torso_rad, start, self._rest)
+        joints, miss_m, miss_rad = self._inverse(tools, start)
         step_rad = np.abs(joints - before.joints)[~self.grippers.mask].max()
         reached = miss_m <= REACHED_M and miss_rad <= REACHED_RAD and step_rad <= stride.joint_rad
-        return Command(joints, tools.flatten()) if reached else None
+        if not reached:
+            return None
+        sent = tools.copy()
+        for index, arm in enumerate(self.arms):
+            if not arm.turns_freely:  # The command must tell the orientation that it gets, and that too has a limit.
+                sent[index, 3:6] = self.tools_of(joints).reshape(-1, 7)[index, 3:6]
+                if _turn_rad(before.tools.reshape(-1, 7)[index], sent[index]) > stride.turn_rad + _SLACK:
+                    return None
+        return Command(joints, sent.ravel())
 
     def _admit(self, command: Command, solved: bool = True) -> bool:
         """Make it the command, unless it passes a limit. Raises `Hazard` if the robot would come too near itself."""
@@ -188,7 +206,7 @@ class Guard:
         joints, tools = (vector.copy() for vector in self.command)
         joints[self.grippers.mask] = values
         if tools.size:
-            tools[6::7] = values
+            tools[7 * self._gripping_arms + 6] = values
         self.command = Command(joints, tools)
 
 
@@ -212,9 +230,13 @@ def _overspeed(before: Floats, after: Floats, stride: Stride) -> float:
     """The faster tool's step between two tool-space vectors, as a share of the stride."""
     worst = 0.0
     for old, new in zip(before.reshape(-1, 7), after.reshape(-1, 7), strict=True):
-        turn = rotation_vector(rotation_matrix(new[3:6]) @ rotation_matrix(old[3:6]).T)
-        worst = max(worst, math.dist(old[:3], new[:3]) / stride.tool_m, math.hypot(*turn) / stride.turn_rad)
+        worst = max(worst, math.dist(old[:3], new[:3]) / stride.tool_m, _turn_rad(old, new) / stride.turn_rad)
     return worst
+
+
+def _turn_rad(old: Floats, new: Floats) -> float:
+    """Return the angle between the orientations in two tool vectors [7]."""
+    return math.hypot(*rotation_vector(rotation_matrix(new[3:6]) @ rotation_matrix(old[3:6]).T))
 
 
 def _share(size: float, limit: float) -> float:

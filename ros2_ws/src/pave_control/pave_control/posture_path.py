@@ -8,10 +8,10 @@ import numpy as np
 
 from pave_control.envelope import Bound, Envelope
 from pave_control.layout import Grippers
-from pave_core import s1
 from pave_core.arrays import Floats
 from pave_core.errors import PaveError
 from pave_core.profile import Profile, joint_names
+from pave_core.robots import s1
 
 SPEED_RAD_S = 0.1
 """Of the joint that has furthest to go. At this speed a halt needs no ramp."""

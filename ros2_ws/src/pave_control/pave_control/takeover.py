@@ -9,11 +9,11 @@ import numpy as np
 from pave_control.clocks import Clocks
 from pave_control.guard import Guard
 from pave_control.records import Hazard, Origin
-from pave_core import s1
 from pave_core.arrays import Bools, Floats
 from pave_core.episode import Word
-from pave_core.kinematics import ROTATIONS, rotation_matrix, rotation_vector
 from pave_core.profile import Profile
+from pave_core.robots.tool_space import rotation_parts
+from pave_core.rotations import rotation_matrix, rotation_vector
 
 
 class Form(Word):
@@ -32,7 +32,8 @@ class Target:
     form: str = ""
     idle_arm: str = ""
     device: str = ""
-    frame_id: str = s1.FRAME
+    frame_id: str | None = None
+    """None stands for the robot's own frame. A message always names one."""
     stamp_ns: int = 0
 
 
@@ -90,11 +91,18 @@ class Takeover:
 
     @property
     def _grippers(self) -> Bools:
-        return self._guard.grippers.mask if self._form == Form.JOINT else np.arange(14) % 7 == 6
+        return self._guard.grippers.mask if self._form == Form.JOINT else np.arange(len(self._command)) % 7 == 6
 
     def _arms_but(self, idle_arm: str) -> Bools:
-        half = len(self._command) // 2
-        return np.repeat([side != idle_arm for side in s1.SIDES], [half, len(self._command) - half])
+        following = np.ones(len(self._command), bool)
+        for index, arm in enumerate(self._guard.arms):
+            if arm.name != idle_arm:
+                continue
+            if self._form != Form.JOINT:
+                following[7 * index : 7 * index + 7] = False
+            else:
+                following[[joint for joint in (*arm.joints, arm.gripper) if joint is not None]] = False
+        return following
 
     def _checked_form(self, target: Target) -> Form:
         has_arms, form = bool(self._profile.kinematics), target.form or self._profile.space
@@ -105,9 +113,9 @@ class Takeover:
             objection = f"changed from the form {self._form} to {form}"
         elif target.values.shape != (size,) or not (np.abs(target.values) < 1e6).all():
             objection = f"is not {size} finite numbers"
-        elif form != Form.JOINT and target.frame_id != s1.FRAME:
-            objection = f"is in the frame {target.frame_id!r}, not {s1.FRAME}"
-        elif target.idle_arm and not (has_arms and target.idle_arm in s1.SIDES):
+        elif form != Form.JOINT and target.frame_id not in (None, self._profile.tool_frame):
+            objection = f"is in the frame {target.frame_id!r}, not {self._profile.tool_frame}"
+        elif target.idle_arm and target.idle_arm not in self._profile.arm_names:
             objection = f"names the arm {target.idle_arm!r}, which this robot does not have"
         else:
             return Form(form)
@@ -118,13 +126,14 @@ class Takeover:
         if self._form == Form.RATE:
             # From the present command, so that a stick held against a limit stores up no motion.
             start, first = self._command, np.zeros_like(values)
-            moved = values.clip(-1, 1) * np.tile(np.repeat([stride.tool_m, stride.turn_rad, 0], [3, 3, 1]), 2)
+            full_step = np.repeat([stride.tool_m, stride.turn_rad, 0], [3, 3, 1])
+            moved = values.clip(-1, 1) * np.tile(full_step, len(self._guard.arms))
         elif self._absolute:
             return values
         else:
             start, first, moved = self._at_press, self._first, values
         asked = start + (moved - first)
-        for part in ROTATIONS if self._form != Form.JOINT else ():
+        for part in rotation_parts(len(asked)) if self._form != Form.JOINT else ():
             turn = rotation_matrix(moved[part]) @ rotation_matrix(first[part]).T
             asked[part] = rotation_vector(turn @ rotation_matrix(start[part]))
         return np.where(self._grippers, np.where(self._crossed, values, self._at_press), asked)

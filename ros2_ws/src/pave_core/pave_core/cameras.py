@@ -90,7 +90,7 @@ class Mounting(Stored):
 
 
 class Calibrated(NamedTuple):
-    """A robot without kinematics has no mounting."""
+    """Only the cameras of an S1 have a mounting."""
 
     intrinsics: Intrinsics
     mounting: Mounting | None = None

@@ -11,9 +11,16 @@ import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    SerializerFunctionWrapHandler,
+    ValidationError,
+    field_validator,
+    model_serializer,
+)
 
 from pave_core.errors import PaveError, reason
 
@@ -26,6 +33,20 @@ class Model(BaseModel):
     """Immutable settings in which an unknown key or a non-finite number is an error."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Extensible(Model):
+    """A model that writes its optional keys only where they are used, so that they change no other profile's hash."""
+
+    _WRITTEN_IF_USED: ClassVar[tuple[str, ...]] = ()
+
+    @model_serializer(mode="wrap")
+    def _without_unused(self, serialise: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        fields: dict[str, Any] = serialise(self)
+        for key in self._WRITTEN_IF_USED:
+            if not getattr(self, key):
+                fields.pop(key, None)
+        return fields
 
 
 class Stored(Model):

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 
-from pave_core import s1
 from pave_core.errors import PaveError
+from pave_core.robots import s1
 
 
 def stay_on_this_computer() -> None:

@@ -24,7 +24,7 @@ class Pace(Model):
 
 
 class Table(Model):
-    """A block that stands on the floor, in frame `chassis`."""
+    """A block that stands on the floor, in the profile's `tool_frame`."""
 
     height_m: float
     x_m: Range

@@ -9,13 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from pave_core import s1
 from pave_core.alignment import Sample, streams_of
 from pave_core.arrays import Floats
-from pave_core.errors import PaveError
 from pave_core.images import encoded_image
-from pave_core.kinematics import tools_from_joints
-from pave_core.profile import Profile, Signal, joint_names
+from pave_core.profile import Profile, Signal
+from pave_core.robots.registry import kinematics_of
 from pave_core.signals import gather
 
 Message = Any
@@ -55,16 +53,15 @@ def stamp_ns(message: Message) -> int:
 
 def in_space(profile: Profile, joints: Floats, posture: Floats) -> Floats:
     """Measured or commanded joints in the profile's space: as they are, or as a tool-space vector."""
-    return tools_from_joints(joints, posture[: s1.PARTS["torso"]]) if profile.space == "tool" else joints
+    return kinematics_of(profile).tools_from_joints(joints, posture) if profile.space == "tool" else joints
 
 
 class Observer:
     """Collects a robot's messages and builds observations from them."""
 
     def __init__(self, profile: Profile) -> None:
-        layout = (joint_names(profile.state), joint_names(profile.posture))
-        if profile.kinematics == "s1" and layout != (s1.STATE_JOINTS, s1.POSTURE_JOINTS):
-            raise PaveError(f"profile {profile.name}: kinematics: s1 needs the state and posture of the profile s1")
+        if profile.portable().kinematics:
+            kinematics_of(profile)  # Say what is wrong with them now, and not at the first observation.
         self._profile = profile
         self.streams = streams_of(profile.observed)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import (
     BeforeValidator,
@@ -11,19 +11,19 @@ from pydantic import (
     NonNegativeFloat,
     PositiveFloat,
     PositiveInt,
-    SerializerFunctionWrapHandler,
-    model_serializer,
     model_validator,
 )
 
-from pave_core import s1
+from pave_core.driver_settings import Driver
 from pave_core.errors import PaveError, choices_hint
-from pave_core.files import Model, Stored
+from pave_core.files import Extensible, Model, Stored
 from pave_core.limits import NEED_KINEMATICS, Limits, Pace, Range
+from pave_core.robots.naming import KinematicsKind, tool_naming
+from pave_core.robots.urdf.document import with_skeleton
+from pave_core.robots.urdf.settings import Urdf
 from pave_core.settings import load_settings
 
 BUILT_IN = Path(__file__).parent / "profiles"
-TOOL_NAMES = tuple(f"{arm}_{x}" for arm in ("left", "right") for x in ("x", "y", "z", "rx", "ry", "rz", "gripper"))
 
 
 def _as_list(value: object) -> object:
@@ -35,20 +35,6 @@ FieldPath = Annotated[str, Field(pattern=r"^[A-Za-z]\w*(\.[A-Za-z0-9]\w*)*$")]
 PerJoint = Annotated[tuple[float, ...], BeforeValidator(_as_list)]
 """One number for all of a signal's joints, or one for each."""
 Words = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
-
-
-class _Extensible(Model):
-    """A model that writes its optional keys only where they are used, so that they change no other profile's hash."""
-
-    _WRITTEN_IF_USED: ClassVar[tuple[str, ...]] = ()
-
-    @model_serializer(mode="wrap")
-    def _without_unused(self, serialise: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        fields: dict[str, Any] = serialise(self)
-        for key in self._WRITTEN_IF_USED:
-            if not getattr(self, key):
-                fields.pop(key, None)
-        return fields
 
 
 class Feed(Model):
@@ -68,7 +54,7 @@ class Camera(Feed):
     max_age_ms: PositiveFloat = 200
 
 
-class Signal(Feed, _Extensible):
+class Signal(Feed, Extensible):
     """Numbers in one topic. They are found by name, or taken in this order where a message has no names."""
 
     _WRITTEN_IF_USED: ClassVar[tuple[str, ...]] = ("scale", "offset", "on_change", "initial")
@@ -130,48 +116,10 @@ class Task(Model):
     limits: Pace = Pace()
 
 
-class CommandTopic(Model):
-    """A topic that commands these joints, in this order."""
-
-    topic: Name
-    names: Annotated[tuple[Name, ...], Field(min_length=1)]
-
-
-class FaultTopic(Model):
-    """A topic of the S1's fault codes."""
-
-    topic: Name
-    max_age_ms: PositiveFloat | None = None
-    """For a topic that comes steadily: its silence is a stop, since it could hide an e-stop."""
-
-
-class Driver(Model):
-    """How commands reach the robot."""
-
-    kind: Literal["astribot_sdk", "s1_topics", "joint_state", "position_controller"]
-    rate_hz: Annotated[float, Field(gt=0, le=1000)] = 100
-    commands: tuple[CommandTopic, ...] = ()
-    """For the last two kinds."""
-    fault_topics: tuple[FaultTopic, ...] = ()
-    trusted_publishers: tuple[Name, ...] = ()
-    """The robot's own nodes, by full name, that publish on a command topic. Any other blocks arming."""
-
-    @property
-    def is_s1(self) -> bool:
-        return self.kind in ("astribot_sdk", "s1_topics")
-
-    @property
-    def command_topics(self) -> tuple[str, ...]:
-        """Every topic on which a message could move the state joints."""
-        if self.is_s1:
-            return tuple(s1.part_topic(part, "joint_space_command") for part in s1.COMMANDED_PARTS)
-        return tuple(command.topic for command in self.commands)
-
-
-class Profile(Stored, _Extensible):
+class Profile(Stored, Extensible):
     """A robot. `docs/formats.md` describes each key."""
 
-    _WRITTEN_IF_USED: ClassVar[tuple[str, ...]] = ("clock", "episodes", "takeovers")
+    _WRITTEN_IF_USED: ClassVar[tuple[str, ...]] = ("urdf", "clock", "episodes", "takeovers")
 
     name: Name
     rate_hz: Annotated[float, Field(gt=0, le=1000)]
@@ -185,7 +133,8 @@ class Profile(Stored, _Extensible):
     """In m and rad."""
     grippers: dict[Name, tuple[float, float]] = Field(default_factory=dict)
     """The state joints that are grippers, each with its open and its closed value."""
-    kinematics: Literal["s1"] | None = None
+    kinematics: KinematicsKind | None = None
+    urdf: Urdf | None = None
     space: Literal["joint", "tool"] = "joint"
     state_range: tuple[Range, ...] = ()
     max_hold_ms: PositiveFloat = 1500
@@ -203,6 +152,8 @@ class Profile(Stored, _Extensible):
     def _consistent(self) -> Profile:
         if self.space == "tool" and self.kinematics is None:
             raise ValueError("space: tool needs kinematics")
+        if (self.kinematics == "urdf") != (self.urdf is not None):
+            raise ValueError("kinematics: urdf and the section urdf go together; give both or neither")
         for key, signals in (("state", self.state + self.posture), ("action", self.action)):
             names = joint_names(signals)
             if repeated := sorted({name for name in names if names.count(name) > 1}):
@@ -231,6 +182,12 @@ class Profile(Stored, _Extensible):
         for name, task in self.tasks.items():
             if task.ready and len(task.ready) != len(names):
                 raise ValueError(f"tasks.{name}.ready: has {len(task.ready)} values for {len(names)} state joints")
+        if self.urdf is not None:
+            self.urdf.check_fits(names, self.grippers)
+        for gripper in self.driver.gripper_actions if self.driver else ():
+            if gripper.joint not in self.grippers:
+                hint = choices_hint(gripper.joint, self.grippers)
+                raise ValueError(f"driver.gripper_actions: {gripper.joint} is not among the grippers; {hint}")
         if self.driver and any(signal.scale or signal.offset for signal in self.state):
             raise ValueError("driver: it sends commands unscaled, so it cannot move joints with a scale or an offset")
         if limits is None:
@@ -249,10 +206,9 @@ class Profile(Stored, _Extensible):
                 raise ValueError(f"limits: {given[0]} cannot be enforced without kinematics")
             if pace.gripper_force_n and self.driver and not self.driver.is_s1:
                 raise ValueError(f"limits: the driver {self.driver.kind} cannot set gripper_force_n; leave it out")
-        if self.driver and not self.driver.is_s1:
-            commanded = [name for command in self.driver.commands for name in command.names]
-            if sorted(commanded) != sorted(names):
-                raise ValueError(f"driver.commands: must name each state joint once: {', '.join(names)}")
+        if self.driver and not self.driver.is_s1 and sorted(self.driver.commanded_joints) != sorted(names):
+            others = ", or gripper_actions must" if self.driver.gripper_actions else ""
+            raise ValueError(f"driver.commands: must name each state joint once{others}: {', '.join(names)}")
         return self
 
     @property
@@ -263,17 +219,32 @@ class Profile(Stored, _Extensible):
     @property
     def frame(self) -> str:
         """The frame of the poses in a state or an action; empty in joint space."""
-        return s1.FRAME if self.space == "tool" else ""
+        return self.tool_frame if self.space == "tool" else ""
+
+    @property
+    def tool_frame(self) -> str:
+        """The frame of the tools' poses, the workspace and the table; empty without kinematics."""
+        return tool_naming(self.kinematics, self.urdf).frame
+
+    @property
+    def arm_names(self) -> tuple[str, ...]:
+        """The arms, in the order of the tool-space vector; none without kinematics."""
+        return tool_naming(self.kinematics, self.urdf).arms
+
+    @property
+    def tool_names(self) -> tuple[str, ...]:
+        """One name for each number of the tool-space vector."""
+        return tool_naming(self.kinematics, self.urdf).names
 
     @property
     def state_names(self) -> tuple[str, ...]:
         """One name for each number of a state."""
-        return TOOL_NAMES if self.space == "tool" else joint_names(self.state)
+        return self.tool_names if self.space == "tool" else joint_names(self.state)
 
     @property
     def action_names(self) -> tuple[str, ...]:
         """One name for each number of an action."""
-        return TOOL_NAMES if self.space == "tool" else joint_names(self.action)
+        return self.tool_names if self.space == "tool" else joint_names(self.action)
 
     @property
     def state_size(self) -> int:
@@ -299,6 +270,18 @@ class Profile(Stored, _Extensible):
             raise PaveError(f"profile {self.name} has no task {name!r}; {choices_hint(name, self.tasks)}")
         return self.tasks[name]
 
+    def part_of_arm(self, arm: str, part: str) -> str:
+        """Name an arm's part for a message: `left hand`, or just `hand` if there is only one arm."""
+        return f"{arm} {part}" if len(self.arm_names) > 1 else part
+
+    def portable(self) -> Profile:
+        """Return it without what of its URDF no observation depends on, such as where the file lies."""
+        if self.urdf is None:
+            return self
+        if self.space == "tool":
+            return self.model_copy(update={"urdf": self.urdf.portable()})
+        return self.model_copy(update={"kinematics": None, "urdf": None})
+
 
 def joint_names(signals: tuple[Signal, ...]) -> tuple[str, ...]:
     """The joints of `signals`, joined in order."""
@@ -306,5 +289,8 @@ def joint_names(signals: tuple[Signal, ...]) -> tuple[str, ...]:
 
 
 def load_profile(name: str | Path) -> Profile:
-    """Load a built-in profile by name, or a YAML file by path."""
-    return load_settings(Profile, name, BUILT_IN, "robot profile")
+    """Load a built-in profile by name, or a YAML file by path. Paths in a file are relative to its folder."""
+    profile = load_settings(Profile, name, BUILT_IN, "robot profile")
+    if profile.urdf is None:
+        return profile
+    return profile.model_copy(update={"urdf": with_skeleton(profile.urdf, Path(name).parent)})

@@ -21,11 +21,11 @@ from pave_control import wire
 from pave_control.latency import WINDOW
 from pave_control.records import Activity, Chunk, Episode, Event, Origin, Step
 from pave_control.takeover import Form
-from pave_core import s1
 from pave_core.arrays import Floats
 from pave_core.episode import Source
 from pave_core.errors import PaveError
 from pave_core.observation import stamp_ns
+from pave_core.robots import s1
 from pave_msgs import msg
 from pave_nodes import graph
 from pave_nodes.parameters import Mode, Setup

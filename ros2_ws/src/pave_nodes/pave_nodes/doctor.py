@@ -14,7 +14,6 @@ from pave_control.calibration.capture import Capture
 from pave_control.calibration.views import compare_views, views_folder
 from pave_control.doctor import devices
 from pave_control.doctor.findings import Finding, Patient, Verdict, judged
-from pave_core import s1
 from pave_core.alignment import MAX_CLOCK_LEAD_NS
 from pave_core.cameras import read_cameras
 from pave_core.episode import Platform
@@ -22,6 +21,7 @@ from pave_core.errors import PaveError
 from pave_core.images import encoded_size
 from pave_core.isolation import stay_on_this_computer
 from pave_core.observation import Message, stamp_ns
+from pave_core.robots import s1
 from pave_nodes.client import connect
 from pave_nodes.drivers import rivals
 from pave_nodes.drivers.sdk_import import try_import

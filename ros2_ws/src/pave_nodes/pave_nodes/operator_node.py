@@ -17,12 +17,12 @@ from pave_control.gamepad import Gamepad
 from pave_control.mouse import mouse_rates
 from pave_control.presses import Held
 from pave_control.takeover import Form
-from pave_core import s1
 from pave_core.arrays import Floats
 from pave_core.episode import Word, word
 from pave_core.errors import InvalidFrameError, PaveError
 from pave_core.observation import stamp_ns
 from pave_core.profile import Signal, joint_names
+from pave_core.robots.registry import kinematics_of
 from pave_core.signals import signal_values
 from pave_msgs.msg import Button, OperatorTarget
 from pave_nodes import graph, parameters, running
@@ -68,13 +68,15 @@ class OperatorNode:
         for name, (default, description) in _NEXT_EPISODE.items():
             node.declare_parameter(name, default, ParameterDescriptor(description=description))
         self._signal = Signal(topic=JOINTS_TOPIC, names=joint_names(setup.profile.state))
-        self._two_arms = bool(setup.profile.kinematics)
-        topics = {side: f"pave/operator/{side}/pose" for side in s1.SIDES}
+        self._arms = () if self._teleop == Teleop.JOINTS else kinematics_of(setup.profile).arms
+        self._sides = setup.profile.arm_names
+        self._frame = setup.profile.tool_frame
+        topics = {side: f"pave/operator/{side}/pose" for side in self._sides}
         self._sources = {side: Polled(node, PoseStamped, topic, graph.NEWEST) for side, topic in topics.items()}
         self._sources[JOINTS_TOPIC] = Polled(node, JointState, JOINTS_TOPIC, graph.NEWEST)
         self._mice = {
             side: parameters.text(node, f"{side}_mouse", MOUSE_TOPIC, f"the Joy topic that moves the {side} arm")
-            for side in s1.SIDES
+            for side in self._sides
         }
         if self._teleop == Teleop.MOUSE:
             self._sources |= {topic: Polled(node, Joy, topic, graph.NEWEST) for topic in set(self._mice.values())}
@@ -119,42 +121,42 @@ class OperatorNode:
         for name, polled in self._sources.items():
             for message, arrival_ns, _, _ in polled.take():
                 self._newest[name] = message, stamp_ns(message) or arrival_ns
-        idle_arm = pad.idle_arm if self._two_arms else ""
+        idle_arm = pad.idle_arm if len(self._sides) == 2 else ""
         if self._teleop == Teleop.GAMEPAD:
-            form, values, used = Form.RATE, pad.rates(self._speed), []
+            form, values, used = Form.RATE, pad.rates(self._speed, self._arms), []
         elif self._teleop == Teleop.MOUSE:
             mice = {side: topic for side, topic in self._mice.items() if side != idle_arm}
             form, values, used = Form.RATE, self._mouse_rates(mice, pad), list(mice.values())
         elif self._teleop == Teleop.JOINTS:
             form, values, used = Form.JOINT, signal_values(self._signal, self._latest(JOINTS_TOPIC)), [JOINTS_TOPIC]
         else:
-            form, used = Form.TOOL, [side for side in s1.SIDES if side != idle_arm]
-            arms = [self._pose(side) if side in used else np.zeros(6) for side in s1.SIDES]
-            values = np.column_stack([arms, pad.grippers]).ravel()
+            form, used = Form.TOOL, [side for side in self._sides if side != idle_arm]
+            arms = [self._pose(side) if side in used else np.zeros(6) for side in self._sides]
+            values = np.column_stack([arms, pad.grippers(self._arms)]).ravel()
         oldest_ns = min([read_ns, *(self._newest[name][1] for name in used)])
-        header = graph.header(oldest_ns, "" if form == Form.JOINT else s1.FRAME)
+        header = graph.header(oldest_ns, "" if form == Form.JOINT else self._frame)
         return OperatorTarget(header=header, device=DEVICE, form=form.value, target=values.tolist(), idle_arm=idle_arm)
 
     def _latest(self, name: str) -> PoseStamped | JointState | Joy:
         if name not in self._newest:
-            topic = f"pave/operator/{name}/pose" if name in s1.SIDES else name
+            topic = f"pave/operator/{name}/pose" if name in self._sides else name
             raise InvalidFrameError(f"{topic}: no message has arrived")
         return self._newest[name][0]
 
     def _mouse_rates(self, mice: dict[str, str], pad: Gamepad) -> Floats:
-        """A target [14] from the topics of the arms that are held. The grippers stay with the gamepad's triggers."""
-        arms = np.zeros((2, 6))
+        """A target [7 * arms] from the topics of the held arms. The grippers stay with the gamepad's triggers."""
+        arms = np.zeros((len(self._sides), 6))
         for side, topic in mice.items():
-            arms[s1.SIDES.index(side)] = mouse_rates(self._latest(topic).axes, topic)
-        return np.column_stack([self._speed * arms, pad.grippers]).ravel()
+            arms[self._sides.index(side)] = mouse_rates(self._latest(topic).axes, topic)
+        return np.column_stack([self._speed * arms, pad.grippers(self._arms)]).ravel()
 
     def _pose(self, side: str) -> Floats:
         """A hand's position and rotation vector [6]. Only its change since the press counts."""
         message = self._latest(side)
         position, turn = message.pose.position, message.pose.orientation
         quaternion = np.array([turn.x, turn.y, turn.z, turn.w])
-        if message.header.frame_id != s1.FRAME:
-            raise InvalidFrameError(f"the {side} pose is in the frame {message.header.frame_id!r}, not {s1.FRAME}")
+        if message.header.frame_id != self._frame:
+            raise InvalidFrameError(f"the {side} pose is in the frame {message.header.frame_id!r}, not {self._frame}")
         if not 0.9 < np.linalg.norm(quaternion) < 1.1:
             raise InvalidFrameError(f"the {side} pose's orientation is not a unit quaternion")
         return np.array([position.x, position.y, position.z, *Rotation.from_quat(quaternion).as_rotvec()])

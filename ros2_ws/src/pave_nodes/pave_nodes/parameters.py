@@ -37,8 +37,9 @@ class Setup(NamedTuple):
         """A hash of the part that matters to a node. A remote policy need not learn of every new limit."""
         if node == "driver":
             return key_of(self.profile, self.platform, self.mode)
-        unread = {"limits", "driver"} if node == "policy" else set()
-        return key_of(self.profile.model_dump(mode="json", exclude=unread), self.platform)
+        if node == "policy":
+            return key_of(self.profile.portable().model_dump(mode="json", exclude={"limits", "driver"}), self.platform)
+        return key_of(self.profile.model_dump(mode="json"), self.platform)
 
 
 def _declare(node: Node, name: str, default: object, description: str) -> Any:  # noqa: ANN401

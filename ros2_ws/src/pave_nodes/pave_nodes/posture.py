@@ -9,11 +9,11 @@ from contextlib import closing, suppress
 from pave_control.controller import Timeouts
 from pave_control.posture_path import PosturePath
 from pave_control.presses import Held, HeldButtons
-from pave_core import s1
 from pave_core.arrays import Floats
 from pave_core.episode import Platform
 from pave_core.errors import PaveError
 from pave_core.observation import stamp_ns
+from pave_core.robots import s1
 from pave_msgs.msg import Button
 from pave_nodes import graph
 from pave_nodes.client import Client

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 from rclpy.node import Node
-from rclpy.qos import ReliabilityPolicy
+from rclpy.qos import QoSProfile, ReliabilityPolicy
 from rclpy.topic_endpoint_info import TopicEndpointInfo
 
 from pave_control import wire
@@ -26,9 +26,10 @@ from pave_core.profile import Camera, Signal
 from pave_msgs.msg import Status
 from pave_nodes import definitions, graph, parameters, running, timing
 from pave_nodes.heartbeat import Heartbeat
-from pave_nodes.polling import Discovery, Polled
+from pave_nodes.polling import JOINT_STATE, Discovery, Polled
 
 POLL_S = 0.02
+_REVIEW_S = 0.5
 _LINGER_S = 0.5
 """Ctrl-C reaches every node at once, and the controller's last stop belongs in the bag."""
 
@@ -59,6 +60,7 @@ class RecorderNode:
         bags = folder.expanduser().absolute()
         self._recorder = Recorder(bags, profile, self._store, time.monotonic_ns, disk, preamble)
         self._topics: list[_Topic] = []
+        self._joint_states: dict[str, _Topic] = {}
         for record_type, topic in wire.TOPICS.items():
             msgtype = wire.message_type(record_type)
             polled = Polled(
@@ -79,6 +81,7 @@ class RecorderNode:
         self._statuses = Polled(node, Status, graph.STATUS_TOPIC, graph.RELIABLE)
         self._heartbeat = Heartbeat(node, "recorder", setup, self._status, self._figures)
         timing.steady_timer(node, POLL_S, self._poll)
+        timing.steady_timer(node, _REVIEW_S, self._review)
 
     def close(self) -> None:
         """Close the open bag. Its episode has no outcome, and says so."""
@@ -118,12 +121,23 @@ class RecorderNode:
     def _subscribe(self, topic: str, publishers: list[TopicEndpointInfo]) -> None:
         msgtype = publishers[0].topic_type
         definitions.learn(self._store, msgtype)
-        reliable = all(each.qos_profile.reliability == ReliabilityPolicy.RELIABLE for each in publishers)
-        # A reliable subscription would not match a best-effort publisher.
-        qos = graph.RELIABLE if reliable else graph.EVERY_SENSED
-        polled = Polled(self._node, graph.message_class(msgtype), topic, qos, raw=True)
+        polled = Polled(self._node, graph.message_class(msgtype), topic, _matching(publishers), raw=True)
         name = topic if topic in self._sensed else f"{RECORDED_PREFIX}/{topic.lstrip('/')}"
         self._topics.append(_Topic(name, msgtype, polled, DropCounter() if len(publishers) == 1 else None))
+        if msgtype == JOINT_STATE and topic in self._sensed:
+            self._joint_states[topic] = self._topics[-1]
+
+    def _review(self) -> None:
+        """Take in the publishers of joint states that started later than the first, as a gripper's may."""
+        for name, topic in self._joint_states.items():
+            publishers = self._node.get_publishers_info_by_topic(name)
+            topic.drops = (topic.drops or DropCounter()) if len(publishers) == 1 else None
+            if topic.polled.qos is graph.RELIABLE and _matching(publishers) is not graph.RELIABLE:
+                self._poll()
+                topic.polled.close()
+                topic.polled = Polled(
+                    self._node, graph.message_class(topic.msgtype), name, graph.EVERY_SENSED, raw=True
+                )
 
     def _poll(self) -> None:
         arrivals: list[Arrival] = []
@@ -149,6 +163,12 @@ class RecorderNode:
             self._node.get_logger().info(line)
         for error in errors:
             self._node.get_logger().error(error)
+
+
+def _matching(publishers: list[TopicEndpointInfo]) -> QoSProfile:
+    """Return the surest quality of service that hears them all. A reliable one would not match best effort."""
+    reliable = all(each.qos_profile.reliability == ReliabilityPolicy.RELIABLE for each in publishers)
+    return graph.RELIABLE if reliable else graph.EVERY_SENSED
 
 
 def main() -> None:

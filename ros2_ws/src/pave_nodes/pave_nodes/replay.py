@@ -21,10 +21,10 @@ from pave_core.bag_layout import OWN_RECORD
 from pave_core.episode import BAG_FORMAT_VERSION, EPISODE_TOPIC, STEP_TOPIC, EpisodeFacts, EventKind
 from pave_core.errors import PaveError, reason
 from pave_core.files import Model, validate
-from pave_core.kinematics import tools_between
 from pave_core.messages import typestore
 from pave_core.observation import Message
 from pave_core.profile import Profile
+from pave_core.robots.tool_space import tools_between
 from pave_nodes.client import Client
 from pave_nodes.steering import Steering
 
@@ -122,7 +122,7 @@ def replay(client: Client, profile: Profile, recorded: Recorded, speed: float) -
 def _approach_s(profile: Profile, start: Floats, end: Floats) -> float:
     stride, apart = Stride.of(profile).slowed(HOME_SPEED_SHARE), end - start
     if profile.space == "tool":
-        shift_m, turn_rad = np.linalg.norm(apart.reshape(2, 7)[:, :6].reshape(2, 2, 3), axis=2).max(axis=0)
+        shift_m, turn_rad = np.linalg.norm(apart.reshape(-1, 7)[:, :6].reshape(-1, 2, 3), axis=2).max(axis=0)
         ticks = max(shift_m / stride.tool_m, turn_rad / stride.turn_rad)
     else:  # The tools' limits are not known here, so go slower still.
         ticks = 3 * np.abs(apart)[~Grippers.of(profile).mask].max() / stride.joint_rad

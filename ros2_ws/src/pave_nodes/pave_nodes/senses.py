@@ -13,10 +13,10 @@ from pave_control.records import Origin
 from pave_control.sensing import CameraWatch, JointSensor
 from pave_control.takeover import Target
 from pave_control.watching import Watcher
-from pave_core import s1
 from pave_core.errors import InvalidFrameError, PaveError
 from pave_core.observation import stamp_ns
 from pave_core.profile import Profile, joint_names
+from pave_core.robots import s1
 from pave_msgs.msg import Button, OperatorTarget
 from pave_nodes import graph, timing
 from pave_nodes.polling import NewestMessages, Polled

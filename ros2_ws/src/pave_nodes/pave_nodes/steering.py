@@ -9,7 +9,6 @@ import numpy as np
 from pave_control.records import Activity
 from pave_control.sensing import JointSensor
 from pave_control.takeover import Form
-from pave_core import s1
 from pave_core.arrays import Floats
 from pave_core.errors import InvalidFrameError, PaveError
 from pave_core.profile import Profile, joint_names
@@ -24,6 +23,7 @@ class Steering:
 
     def __init__(self, client: Client, profile: Profile, device: str = "") -> None:
         self._client, self._device, self._size = client, device, len(joint_names(profile.state))
+        self._frame = profile.tool_frame
         self._sensor = JointSensor(profile.state + profile.posture)
         self._robot = NewestMessages(client.node, self._sensor.topics, self._sensor.add)
         self._targets = client.node.create_publisher(OperatorTarget, graph.TARGET_TOPIC, 10)
@@ -54,7 +54,7 @@ class Steering:
 
     def send(self, form: Form, values: Floats, stamp_ns: int = 0) -> None:
         """Publish a target, stamped now unless a stamp is given."""
-        header = graph.header(stamp_ns or graph.now_ns(self._client.node), "" if form == Form.JOINT else s1.FRAME)
+        header = graph.header(stamp_ns or graph.now_ns(self._client.node), "" if form == Form.JOINT else self._frame)
         self._targets.publish(
             OperatorTarget(header=header, device=self._device, form=form.value, target=values.tolist())
         )

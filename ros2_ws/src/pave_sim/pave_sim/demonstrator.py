@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pave_core import s1
 from pave_core.arrays import Floats
 from pave_core.episode import Word
+from pave_core.robots import s1
 from pave_sim.task import Layout
 
 PAUSE_S = (0.4, 0.8)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from pave_core import s1
 from pave_core.arrays import Floats
-from pave_core.kinematics import joints_from_tools, tools_from_joints
+from pave_core.robots import s1
+from pave_core.robots.s1.kinematics import joints_from_tools, tools_from_joints
 from pave_sim.model import TABLE_HEIGHT_M
 from pave_sim.task import Layout, Scene
 from pave_sim.twin import Twin

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pave_core import s1
 from pave_core.arrays import Floats
 from pave_core.profile import Profile
+from pave_core.robots import s1
 from pave_sim.model import TABLE_HEIGHT_M
 from pave_sim.task import Operator, Task
 from pave_sim.twin import Twin

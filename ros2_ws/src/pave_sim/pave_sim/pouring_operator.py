@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from pave_core import s1
 from pave_core.arrays import Floats
 from pave_core.kinematics import HOME_ROTATION
 from pave_core.profile import Profile
+from pave_core.robots import s1
 from pave_sim.model import PAD_REACH_M, TABLE_HEIGHT_M, ready_tools
 from pave_sim.pouring import NAME, REST_M, Scene
 

@@ -11,12 +11,12 @@ from pave_control.controller import Controller
 from pave_control.follower import Follower
 from pave_control.records import Chunk, ChunkRequest, Record, Step
 from pave_control.wire import header, serialise
-from pave_core import s1
 from pave_core.arrays import Floats
 from pave_core.errors import PaveError
 from pave_core.messages import typestore
 from pave_core.observation import Message, Observation, Observer, in_space
 from pave_core.profile import Profile
+from pave_core.robots import s1
 from pave_sim import S1_DEFINITIONS
 from pave_sim.twin import Twin
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from pave_core.arrays import Floats
 from pave_core.profile import Profile
-from pave_core.s1 import SIDES
+from pave_core.robots.s1 import SIDES
 from pave_sim.model import TABLE_HEIGHT_M
 from pave_sim.task import TABLETOP, Operator, Task
 from pave_sim.twin import Twin

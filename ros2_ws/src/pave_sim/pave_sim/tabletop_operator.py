@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from pave_core import s1
 from pave_core.arrays import Floats
 from pave_core.kinematics import HOME_ROTATION, rotation_matrix
 from pave_core.profile import Profile
+from pave_core.robots import s1
 from pave_sim import tabletop
 from pave_sim.model import PAD_REACH_M, ready_tools
 from pave_sim.tabletop import REST_HEIGHT_M, Scene

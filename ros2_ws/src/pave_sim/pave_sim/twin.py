@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from pave_core import s1
 from pave_core.arrays import Floats, Pixels
 from pave_core.cameras import Calibrated
 from pave_core.errors import PaveError
 from pave_core.images import encode_jpeg
 from pave_core.profile import Profile
+from pave_core.robots import s1
 from pave_sim import model
 from pave_sim.cluttered import clutter, textures
 from pave_sim.cluttered.looks import ClutteredLooks

@@ -13,12 +13,13 @@ from scipy.spatial.transform import Rotation
 
 from pave_control.calibration.board import find_corners
 from pave_control.calibration.capture import Capture
-from pave_core import s1
 from pave_core.arrays import Floats
 from pave_core.cameras import MOUNTS, Calibrated, Intrinsics, Mounting, optical_frame
 from pave_core.errors import PaveError
 from pave_core.images import encoded_size
-from pave_core.kinematics import body_poses, rotation_matrix, rotation_vector, tool_pose
+from pave_core.robots import s1
+from pave_core.robots.s1.kinematics import body_poses, tool_pose
+from pave_core.rotations import rotation_matrix, rotation_vector
 
 LEAST_VIEWS, _MOST_VIEWS, _GROUPS = 12, 60, 6
 _NEW_POSE = 0.03
@@ -109,7 +110,7 @@ def _views(captures: Sequence[Capture], name: str, square_mm: float) -> tuple[li
 
 def _link(capture: Capture, name: str, time_s: float) -> Floats | None:
     profile, when = capture.profile, np.array([time_s])
-    if not profile.kinematics or name not in MOUNTS:
+    if profile.kinematics != "s1" or name not in MOUNTS:
         return None
     arms, posture = capture.at(profile.state, when).reshape(2, 8), capture.at(profile.posture, when)[0]
     if (side := MOUNTS[name].removesuffix("_tool")) in s1.SIDES:

@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 
 from pave_control.calibration.capture import SAMPLE_S, Capture
-from pave_control.envelope import Envelope, fingertips_m
+from pave_control.envelope import Envelope
 from pave_control.layout import limits_of
-from pave_core import s1
 from pave_core.arrays import Floats
 from pave_core.errors import PaveError
 from pave_core.files import validate
-from pave_core.kinematics import tool_pose
 from pave_core.profile import Profile, joint_names
+from pave_core.robots.registry import kinematics_of
 
 Changes = dict[str, Any]
 """Keys of a profile with their new values. Mappings merge."""
@@ -55,7 +54,9 @@ def grippers(captures: Sequence[Capture]) -> Changes:
 
 def workspace(captures: Sequence[Capture]) -> Changes:
     """The box around every place where a tool has been."""
-    places_m = np.concatenate([_tools(capture, capture.times_s())[..., :3, 3] for capture in captures]).reshape(-1, 3)
+    kinematics = kinematics_of(captures[0].profile)
+    poses = [kinematics.tool_poses(*pose) for capture in captures for pose in _poses(capture, capture.times_s())]
+    places_m = np.concatenate(poses)[:, :3, 3]
     if (sides_m := np.ptp(places_m, axis=0)).min() < _LEAST_SIDE_M:
         flat = f"the tools spanned only {1e3 * sides_m.min():.0f} mm in {'xyz'[sides_m.argmin()]}"
         raise PaveError(f"{captures[0].origin}: {flat}; move them to the far corners of where they may go")
@@ -66,12 +67,11 @@ def workspace(captures: Sequence[Capture]) -> Changes:
 def table(captures: Sequence[Capture]) -> Changes:
     """Its height, from the lowest places at which the fingertips rested. Its edges stay as the profile has them."""
     profile, tips_m = captures[0].profile, list[Floats]()
+    kinematics = kinematics_of(profile)
     for capture in captures:
         resting_s = np.array([time_s for time_s in capture.times_s()[::10] if capture.still(time_s)])
-        closed = capture.at(profile.state, resting_s)[:, [7, 15]] if profile.kinematics else np.empty(0)
-        for tool, grip in zip(_tools(capture, resting_s).reshape(-1, 4, 4), closed.ravel(), strict=True):
-            corners_m = fingertips_m(tool, grip / s1.GRIPPER_CLOSED)
-            tips_m.append(corners_m[corners_m[:, 2].argmin()])
+        for joints, fixed in _poses(capture, resting_s):
+            tips_m.extend(kinematics.fingertips_m(joints, fixed))
     # An idle hand may hang lower than the table.
     touches_m = max(map(_lowest_places, (tips_m, tips_m[::2], tips_m[1::2])), key=lambda found: min(len(found), 3))
     how = "rest the closed fingertips on the table for a second, at three places a hand's width apart"
@@ -124,15 +124,7 @@ def unreachable_starts(profile: Profile) -> list[str]:
     return faults
 
 
-def _tools(capture: Capture, times_s: Floats) -> Floats:
-    """Poses [times, 2, 4, 4]."""
+def _poses(capture: Capture, times_s: Floats) -> list[tuple[Floats, Floats]]:
+    """Return the state joints and the posture joints at each time."""
     profile = capture.profile
-    if not profile.kinematics:
-        raise PaveError(f"profile {profile.name}: has no kinematics, so only its joint_range can bound it")
-    arms, torsos = capture.at(profile.state, times_s).reshape(-1, 2, 8), capture.at(profile.posture, times_s)[:, :4]
-    return np.array(
-        [
-            [tool_pose(side, torso, arm[:7]) for side, arm in zip(s1.SIDES, both, strict=True)]
-            for both, torso in zip(arms, torsos, strict=True)
-        ]
-    )
+    return list(zip(capture.at(profile.state, times_s), capture.at(profile.posture, times_s), strict=True))

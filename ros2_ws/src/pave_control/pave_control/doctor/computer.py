@@ -21,7 +21,7 @@ from pave_core.cameras import read_cameras
 from pave_core.episode import Platform
 from pave_core.errors import PaveError
 from pave_core.files import read_json
-from pave_core.profile import Profile, load_profile
+from pave_core.profile import BUILT_IN, Profile, load_profile
 from pave_core.runtimes import has_nvidia_gpu
 
 _DAY_GB, _WORKSPACE_GB = 200, 300
@@ -62,7 +62,10 @@ def _bundle(patient: Patient) -> str:
 def _robot(patient: Patient) -> Iterator[Finding]:
     profile, state, real = patient.profile, patient.state, patient.platform == Platform.HARDWARE
     lacking = "; ".join(f"it has no {key}" for key in ("limits", "driver", "tasks") if not getattr(profile, key))
-    fault = lacking or "; ".join(unreachable_starts(profile))
+    try:
+        fault = lacking or "; ".join(unreachable_starts(profile))
+    except PaveError as error:  # Its URDF cannot be used.
+        fault = str(error)
     yield judged("profile", fault, "see docs/formats.md, or teach it with `pave calibrate`", profile.name)
     slow = "it is not allowed" if os.geteuid() != 0 and not resource.getrlimit(resource.RLIMIT_RTPRIO)[0] else ""
     remedy = "give this user `rtprio 20` in /etc/security/limits.conf, and log in again"
@@ -92,6 +95,8 @@ def _socket_buffers() -> Finding:
 
 
 def _workspace(profile: Profile) -> Finding:
+    if profile.urdf is not None:
+        return _workspace_of_arm(profile)
     twins, own = limits_of(load_profile("s1")), profile.limits
     same = [key for key in ("workspace_min_m", "table") if own and getattr(own, key) == getattr(twins, key)]
     if steps := [key.partition("_")[0] for key in same]:
@@ -101,6 +106,21 @@ def _workspace(profile: Profile) -> Finding:
     same_edges = table and usual and (table.x_m, table.y_m) == (usual.x_m, usual.y_m)
     fault = "the table's edges are the twin's" if same_edges else ""
     remedy = "measure them, and set x_m and y_m under limits.table"
+    return judged("workspace", fault, remedy, "your own", Verdict.WARNING)
+
+
+def _workspace_of_arm(profile: Profile) -> Finding:
+    """A built-in profile's limits are a guess at a usual bench. They may be right, so they are only a warning."""
+    own = profile.limits
+    shipped = load_profile(profile.name).limits if (BUILT_IN / f"{profile.name}.yaml").is_file() else None
+    same = [
+        key for key in ("workspace_min_m", "table") if own and shipped and getattr(own, key) == getattr(shipped, key)
+    ]
+    steps = [key.partition("_")[0] for key in same]
+    fault = f"it still has the built-in {' and '.join(steps)}" if steps else ""
+    if own is not None and own.table is None:
+        fault = "it has no table, so only the workspace keeps the arm off one"
+    remedy = "measure them, or run `pave calibrate table` and `pave calibrate workspace`"
     return judged("workspace", fault, remedy, "your own", Verdict.WARNING)
 
 

@@ -9,10 +9,10 @@ from typing import Annotated
 
 import typer
 
-from pave_core import s1
 from pave_core.commands.options import AsJson
 from pave_core.errors import PaveError
 from pave_core.isolation import stay_on_this_computer
+from pave_core.robots import s1
 from pave_nodes.bench.control import ControlBench, Result, Spread
 from pave_nodes.bench.freezes import Gaps
 from pave_nodes.client import connect

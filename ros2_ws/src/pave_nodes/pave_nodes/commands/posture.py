@@ -8,8 +8,8 @@ from typing import Annotated
 
 import typer
 
-from pave_core import s1
 from pave_core.errors import PaveError
+from pave_core.robots import s1
 from pave_nodes.client import connect
 from pave_nodes.commands import Namespace, Pedal, PedalButton
 from pave_nodes.commission.enable import Enable

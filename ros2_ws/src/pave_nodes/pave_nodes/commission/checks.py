@@ -17,11 +17,10 @@ from pave_control import commissioning
 from pave_control.envelope import Envelope
 from pave_control.layout import Grippers
 from pave_control.takeover import Form
-from pave_core import s1
 from pave_core.arrays import Floats
 from pave_core.errors import PaveError
-from pave_core.kinematics import tools_from_joints
 from pave_core.profile import Profile, joint_names
+from pave_core.robots.registry import kinematics_of
 from pave_nodes.client import Client
 from pave_nodes.commission.enable import Enable
 from pave_nodes.commission.held_motion import PATIENCE_S, HeldMotion, Trace
@@ -100,11 +99,16 @@ class Checks:
         return finding._replace(failure="its polarity is not what the profile's `grippers` says")
 
     def _frame(self, side: str) -> Finding:
+        kinematics = kinematics_of(self._profile)
+        frame = self._profile.tool_frame
+        hand = self._profile.part_of_arm(side, "hand")
         self._operator.say(
-            f"Watch the robot's own {side} hand: it should go up and back, forward and back, left and back."
+            f"Watch the robot's own {hand}: it should go up and back, forward and back, left and back. "
+            f"Those are z, x and y of the frame {frame}."
         )
         posture = self._motion.steering.await_state()[1]
-        start, arm = tools_from_joints(self._command(), posture[:4]), 7 * s1.SIDES.index(side)
+        start = kinematics.tools_from_joints(self._command(), posture)
+        arm = 7 * self._profile.arm_names.index(side)
 
         def path(time_s: float) -> Floats:
             tools = start.copy()
@@ -112,13 +116,13 @@ class Checks:
             return tools
 
         trace = self._motion.run(Form.TOOL, path, 3 * SWING_S + TAIL_S)
-        tools = np.array([tools_from_joints(joints, posture[:4]) for _, joints in trace.measured])
+        tools = np.array([kinematics.tools_from_joints(joints, posture) for _, joints in trace.measured])
         moved_m = (tools - tools[0])[:, arm : arm + 3].max(axis=0)
         measured = dict(zip(("forward_m", "left_m", "up_m"), moved_m.tolist(), strict=True))
         if moved_m.min() < NUDGE_M / 2:
             return Finding("the hand did not get there; is it at the edge of the workspace?", measured)
-        seen = self._confirm(f"Did the robot's own {side} hand go up, then forward, then to the robot's left?")
-        return Finding("" if seen else f"the arm or the frame {s1.FRAME} is not what the profile assumes", measured)
+        seen = self._confirm(f"Did the robot's own {hand} go up, then forward, then to the robot's left?")
+        return Finding("" if seen else f"the arm or the frame {frame} is not what the profile assumes", measured)
 
     def _stop(self) -> Finding:
         self._operator.say("An arm will move, and be stopped on its way.")

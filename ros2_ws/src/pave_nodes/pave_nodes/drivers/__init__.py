@@ -9,7 +9,7 @@ from pave_core.errors import PaveError
 from pave_nodes.drivers.base import Driver, DryRun
 from pave_nodes.drivers.s1 import S1Topics
 from pave_nodes.drivers.sdk import AstribotSdk
-from pave_nodes.drivers.standard import JointStateTopics, PositionController
+from pave_nodes.drivers.standard import JointStateTopics, PositionController, TrajectoryController
 from pave_nodes.parameters import Mode, Setup
 from pave_nodes.timing import Waiter
 
@@ -18,6 +18,7 @@ _KINDS: dict[str, type[Driver]] = {
     "s1_topics": S1Topics,
     "joint_state": JointStateTopics,
     "position_controller": PositionController,
+    "joint_trajectory": TrajectoryController,
 }
 
 

@@ -11,8 +11,8 @@ from typing import NamedTuple
 from rclpy.node import Node
 from rclpy.topic_endpoint_info import TopicEndpointInfo
 
-from pave_core import s1
-from pave_core.profile import Driver as DriverSettings
+from pave_core.driver_settings import Driver as DriverSettings
+from pave_core.robots import s1
 
 SDK_NODE = "pave_sdk"
 """The start of the name of the SDK's node, when PAVE made it."""
@@ -92,19 +92,29 @@ class Rivals:
         for topic, publisher in self.others():
             if not self._is_vendors(publisher):
                 return f"{publisher} also publishes commands on {topic}"
+        for action in self._settings.command_actions:
+            goals = f"rq{action}/_action/send_goalRequest"
+            for client in self._untrusted(self._node.get_publishers_info_by_topic(goals, no_mangle=True)):
+                return f"{client} also has a client of the action {action}"
         return ""
 
     def others(self) -> list[tuple[str, Endpoint]]:
         """Each command topic's publishers that are neither the driver's own nor trusted by the profile."""
+        return [
+            (topic, publisher)
+            for topic in self._settings.command_topics
+            for publisher in self._untrusted(self._node.get_publishers_info_by_topic(topic))
+        ]
+
+    def _untrusted(self, publishers: list[TopicEndpointInfo]) -> list[Endpoint]:
         # A killed driver stays in the graph for a while; a living second one shows by its heartbeat.
         trusted_names = (self._node.get_fully_qualified_name(), *self._settings.trusted_publishers)
         found = []
-        for topic in self._settings.command_topics:
-            for publisher in map(Endpoint.of, self._node.get_publishers_info_by_topic(topic)):
-                if publisher.node in trusted_names:
-                    self._trusted_gids.add(publisher.gid)
-                if publisher.gid not in self._trusted_gids and not self._is_own(publisher):
-                    found.append((topic, publisher))
+        for publisher in map(Endpoint.of, publishers):
+            if publisher.node in trusted_names:
+                self._trusted_gids.add(publisher.gid)
+            if publisher.gid not in self._trusted_gids and not self._is_own(publisher):
+                found.append(publisher)
         return found
 
     def _is_own(self, endpoint: Endpoint) -> bool:

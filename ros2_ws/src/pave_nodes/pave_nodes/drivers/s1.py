@@ -7,10 +7,10 @@ import json
 from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.node import Node
 
-from pave_core import s1
 from pave_core.arrays import Floats
 from pave_core.errors import PaveError
 from pave_core.profile import Profile, joint_names
+from pave_core.robots import s1
 from pave_nodes import graph
 from pave_nodes.drivers.base import Driver
 from pave_nodes.polling import Polled

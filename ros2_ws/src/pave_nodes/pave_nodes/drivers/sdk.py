@@ -16,10 +16,10 @@ import rclpy
 from rclpy.node import Node
 
 from pave_control.layout import Grippers
-from pave_core import s1
 from pave_core.arrays import Floats
 from pave_core.errors import PaveError
 from pave_core.profile import Profile
+from pave_core.robots import s1
 from pave_nodes.drivers.rivals import SDK_NODE
 from pave_nodes.drivers.s1 import S1Driver
 from pave_nodes.drivers.sdk_import import sdk_environment

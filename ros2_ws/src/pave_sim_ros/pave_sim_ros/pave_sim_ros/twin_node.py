@@ -21,11 +21,11 @@ from sensor_msgs.msg import CompressedImage
 from std_msgs.msg import Header, Int32MultiArray
 from std_srvs.srv import SetBool
 
-from pave_core import s1
 from pave_core.cameras import read_cameras
 from pave_core.errors import PaveError, choices_hint
 from pave_core.observation import in_space
 from pave_core.profile import load_profile
+from pave_core.robots import s1
 from pave_msgs.msg import OperatorTarget
 from pave_msgs.srv import JudgeTwin, ResetTwin, SpoilTwin
 from pave_sim.look import Look

@@ -18,8 +18,8 @@ from astribot_msgs.msg import RobotJointController
 from astribot_msgs.srv import RawRequest
 from rclpy.node import Node
 
-from pave_core import s1
 from pave_core.isolation import stay_on_this_computer
+from pave_core.robots import s1
 from pave_core.transport import PROFILES_VARIABLE
 
 _TAKE = b"t"

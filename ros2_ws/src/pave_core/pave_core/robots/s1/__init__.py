@@ -1,4 +1,7 @@
-"""The Astribot S1's links and joint ranges, from the vendor's published descriptions. Lengths in m, angles in rad."""
+"""The Astribot S1's links, joint ranges and names, from the vendor's published descriptions. Units are m and rad.
+
+The modules beside this compute with them: `kinematics`, `clearances`, and `model`, which joins the two.
+"""
 
 from __future__ import annotations
 

@@ -1,0 +1,2 @@
+float64 position     # of the gripper's joint
+float64 max_effort
