@@ -56,7 +56,7 @@ def bench_guard(profile: Profile, ticks: int, seed: int = 0) -> GuardTimings:
     rng = np.random.default_rng(seed)
 
     def joint_target(_: Guard) -> Floats:
-        return ready + rng.normal(0, _JOINT_SPREAD_RAD, ready.shape)
+        return np.asarray(ready + rng.normal(0, _JOINT_SPREAD_RAD, ready.shape))
 
     def tool_target(guard: Guard) -> Floats:
         tools = guard.tools_of(ready).reshape(-1, 7)

@@ -14,6 +14,7 @@ import numpy as np
 from pave_control.bags.decoding import Decoder, plain_bytes
 from pave_control.bags.records import Findings
 from pave_control.bags.storage import read_file, storage_files, visible_entries
+from pave_core.alignment import Sample
 from pave_core.arrays import Floats
 from pave_core.bag_layout import RECOVERY_RECORD
 from pave_core.episode import RECORDED_PREFIX
@@ -21,7 +22,7 @@ from pave_core.errors import InvalidFrameError, PaveError
 from pave_core.images import encoded_image
 from pave_core.observation import Message, stamp_ns
 from pave_core.profile import Profile, Signal, joint_names
-from pave_core.signals import signal_values
+from pave_core.signals import gather, named_joints
 
 MAX_IMAGE_BYTES = 2_000_000_000
 SAMPLE_S = 0.02
@@ -45,6 +46,8 @@ class Capture:
         self.profile, self.origin, self._image_period_s = profile, origin, image_period_s
         self._shots: dict[str, list[Shot]] = defaultdict(list)
         self._rows: dict[Signal, dict[float, Floats]] = defaultdict(dict)
+        self._parts: dict[Signal, dict[frozenset[str], Sample]] = defaultdict(dict)
+        """The last message with each set of joints, for a signal that is published in parts."""
         self._series: dict[Signal, tuple[Floats, Floats]] = {}
         self._first_ns: int | None = None
         self._image_bytes = 0
@@ -65,7 +68,7 @@ class Capture:
         for signal in self._signals:
             if signal.topic == topic:
                 with suppress(InvalidFrameError):
-                    self._rows[signal][stamp_s] = signal_values(signal, message)
+                    self._add_row(signal, Sample(round(stamp_s * 1e9), arrival_ns, message), stamp_s)
         for name, camera in self.profile.cameras.items():
             if camera.topic == topic and self._image_period_s is not None:
                 shots = self._shots[name]
@@ -77,6 +80,18 @@ class Capture:
             raise PaveError(
                 f"{self.origin}: has more than {MAX_IMAGE_BYTES / 1e9:g} GB of images; record for less long"
             )
+
+    def _add_row(self, signal: Signal, sample: Sample, stamp_s: float) -> None:
+        """Joints that the message lacks come from the other parts, as in an observation, if those are young enough."""
+        parts = self._parts[signal]
+        joints = frozenset(named_joints(signal, sample.message)).intersection(signal.names)
+        if not joints:
+            return
+        parts.pop(joints, None)
+        parts[joints] = sample
+        oldest_ns = sample.stamp_ns - signal.max_age_ms * 1e6
+        offers = (part for part in reversed(parts.values()) if part.stamp_ns >= oldest_ns)
+        self._rows[signal][stamp_s] = gather(signal, offers)[0]
 
     def shots(self, camera: str) -> list[Shot]:
         if not self._shots[camera]:

@@ -12,8 +12,8 @@ action:                       # read only from bags that PAVE did not record
   - topic: /joint_trajectory_controller/controller_state
     field: reference.positions
     names: &arm [shoulder_pan_joint, shoulder_lift_joint, elbow_flex_joint, wrist_flex_joint, wrist_roll_joint]
-  # A gripper controller publishes no command, so the measured joint stands in.
-  - {topic: /joint_states, names: [gripper_joint]}
+  # An action's goals are in no bag, so whatever sends them must also publish each here, as a std_msgs/Float64.
+  - {topic: /gripper_goal, field: data, names: [gripper_joint], on_change: true}
 grippers:                     # open, closed
   gripper_joint: [1, 0]
 kinematics: urdf
@@ -22,7 +22,8 @@ urdf:
   arms:
     arm: {tool: gripper_frame_link, gripper: gripper_joint}
   home: &home [0, -0.4, 0.2, 1.2, 0, 0.5]    # the gripper points forward and down
-state_range: [[-2, 2], [-1.8, 1.8], [-1.7, 1.7], [-1.7, 1.7], [-2.9, 2.9], [-0.2, 1.8]]
+state_range:                  # of the joints; with space: tool, give your own
+  [[-2, 2], [-1.8, 1.8], [-1.7, 1.7], [-1.7, 1.7], [-2.9, 2.9], [-0.2, 1.8]]
 tasks:
   tabletop: {step_limit: 600, ready: *home}
 limits:                       # for an arm that is clamped to its table; measure your own before it moves

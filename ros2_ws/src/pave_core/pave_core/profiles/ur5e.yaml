@@ -12,8 +12,8 @@ action:                       # read only from bags that PAVE did not record
   - topic: /scaled_joint_trajectory_controller/controller_state
     field: reference.positions
     names: &arm [shoulder_pan_joint, shoulder_lift_joint, elbow_joint, wrist_1_joint, wrist_2_joint, wrist_3_joint]
-  # A gripper controller publishes no command, so the measured joint stands in.
-  - {topic: /joint_states, names: [robotiq_85_left_knuckle_joint]}
+  # An action's goals are in no bag, so whatever sends them must also publish each here, as a std_msgs/Float64.
+  - {topic: /gripper_goal, field: data, names: [robotiq_85_left_knuckle_joint], on_change: true}
 grippers:                     # open, closed
   robotiq_85_left_knuckle_joint: [0, 0.7929]
 kinematics: urdf
@@ -24,7 +24,8 @@ urdf:
   home: &home [0, -1.571, 1.571, -1.571, -1.571, 0, 0]    # the gripper points down
   boxes:                      # the gripper and its coupling, however they are turned on the flange
     - {name: gripper, link: tool0, min_m: [-0.08, -0.08, 0], max_m: [0.08, 0.08, 0.18]}
-state_range: [[-3.2, 3.2], [-3.2, 0], [-3.2, 3.2], [-3.2, 3.2], [-3.2, 3.2], [-3.2, 3.2], [0, 0.8]]
+state_range:                  # of the joints; with space: tool, give your own
+  [[-3.2, 3.2], [-3.2, 0], [-3.2, 3.2], [-3.2, 3.2], [-3.2, 3.2], [-3.2, 3.2], [0, 0.8]]
 tasks:
   tabletop: {step_limit: 600, ready: *home}
 limits:                       # for an arm that stands on its table; measure your own before it moves

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Iterator, Mapping
 from itertools import product
@@ -59,13 +60,13 @@ def collision_hulls(document: Document, packages: Mapping[str, str]) -> list[Hul
 
 def _points_m(document: Document, shape: Element, owner: str, packages: Mapping[str, str]) -> Floats:
     if shape.tag == "box":
-        half_m = document.numbers(shape, "size", "", 3, owner) / 2
-        return corners_m(-half_m, half_m)
+        size_m = document.numbers(shape, "size", "", 3, owner)
+        return corners_m(-size_m / 2, size_m / 2)
     if shape.tag == "sphere":
         radius_m = document.numbers(shape, "radius", "", 1, owner).item()
-        return np.asarray(trimesh.creation.icosphere(subdivisions=2).vertices) * radius_m * _SPHERE_MARGIN
+        return np.asarray(trimesh.creation.icosphere(subdivisions=2, radius=radius_m * _SPHERE_MARGIN).vertices)
     if shape.tag == "cylinder":
-        radius_m = document.numbers(shape, "radius", "", 1, owner).item() / np.cos(np.pi / _SIDES)
+        radius_m = document.numbers(shape, "radius", "", 1, owner).item() / math.cos(math.pi / _SIDES)
         half_m = document.numbers(shape, "length", "", 1, owner).item() / 2
         angles = np.linspace(0, 2 * np.pi, _SIDES, endpoint=False)
         return np.array([(radius_m * np.cos(a), radius_m * np.sin(a), z) for a in angles for z in (-half_m, half_m)])
@@ -77,9 +78,11 @@ def _points_m(document: Document, shape: Element, owner: str, packages: Mapping[
         points_m = _mesh_vertices(path) * scale
     except PaveError as error:
         raise document.error(f"{owner}: {error}") from None
-    size_m = np.ptp(points_m, axis=0).max()
-    if size_m > _LARGEST_MESH_M:
-        raise document.error(f'{owner}: {path} is {size_m:.0f} m across; if it is in mm, add scale="0.001 0.001 0.001"')
+    across_m = np.ptp(points_m, axis=0).max()
+    if across_m > _LARGEST_MESH_M:
+        raise document.error(
+            f'{owner}: {path} is {across_m:.0f} m across; if it is in mm, add scale="0.001 0.001 0.001"'
+        )
     return points_m
 
 
@@ -113,7 +116,7 @@ def _mesh_vertices(path: Path) -> Floats:
     if path.suffix.lower() not in _MESH_FORMATS:
         raise PaveError(f"its collision mesh {path} must be one of {', '.join(_MESH_FORMATS)}; convert it")
     try:
-        vertices = np.asarray(trimesh.load(path, force="mesh", process=False, skip_materials=True).vertices, np.float64)
+        vertices = np.asarray(trimesh.load_mesh(path, process=False, skip_materials=True).vertices, np.float64)
     except Exception:  # trimesh raises whatever its parsers meet.
         vertices = np.empty((0, 3))
     if len(vertices) < 4 or not np.isfinite(vertices).all():

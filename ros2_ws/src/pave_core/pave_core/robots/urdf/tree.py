@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import NamedTuple
+from xml.etree import ElementTree
 
 import mujoco
 import numpy as np
@@ -44,7 +45,7 @@ class Tree:
             if joint.movable:
                 row = self._row(joint.name)
                 self._gains[row], self._offsets[row] = self._drive(joint.name)
-        self._from_world = np.eye(4)
+        self._from_world: Floats = np.eye(4)
         self.place(np.zeros(len(inputs)))
         self._from_world = np.linalg.inv(self.pose(urdf.frame))
 
@@ -91,7 +92,7 @@ class Tree:
 
     def _drive(self, name: str, followers: tuple[str, ...] = ()) -> tuple[Floats, float]:
         """Return a joint's value as a gain for each input, and an offset."""
-        gains = np.zeros(len(self._inputs))
+        gains: Floats = np.zeros(len(self._inputs))
         if name in self._inputs:
             gains[self._inputs.index(name)] = 1
             return gains, 0.0
@@ -114,8 +115,12 @@ class Tree:
 
 
 def _compile(document: Document, hulls: Sequence[Hull]) -> mujoco.MjModel:
+    robot = ElementTree.fromstring(document.skeleton())
+    robot.append(ElementTree.fromstring(_COMPILER))
+    for element in robot.findall("joint"):  # `Tree` places these joints itself, and needs no constraint for them.
+        element[:] = [part for part in element if part.tag != "mimic"]
     try:
-        spec = mujoco.MjSpec.from_string(document.skeleton().replace("</robot>", f"{_COMPILER}</robot>"))
+        spec = mujoco.MjSpec.from_string(ElementTree.tostring(robot, encoding="unicode"))
         for joint in spec.joints:  # The guard keeps the ranges, and MuJoCo would refuse an empty one.
             joint.limited = mujoco.mjtLimited.mjLIMITED_FALSE
         for index, hull in enumerate(hulls):
