@@ -60,9 +60,11 @@ class Checks:
 
     def __init__(self, client: Client, profile: Profile, operator: Operator, enable: Enable) -> None:
         self._client, self._profile, self._operator = client, profile, operator
+        # First, since it may read meshes for seconds, and presses of the button would queue up meanwhile.
+        self._envelope = Envelope(profile)
         self._motion = HeldMotion(client, profile, operator.say, enable)
         self._names, self._grippers = joint_names(profile.state), Grippers.of(profile)
-        self._envelope, self._stopped_by_us = Envelope(profile), False
+        self._stopped_by_us = False
         self._motion.steering.need_idle()
 
     def run(self, name: str) -> Finding:
