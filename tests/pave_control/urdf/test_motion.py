@@ -176,6 +176,20 @@ def test_an_arm_that_is_armed_in_the_table_jogs_out_and_goes_home(bench):
     np.testing.assert_allclose(guard.command.joints, bench.home, atol=1e-6)
 
 
+@pytest.mark.parametrize("locked", [(), ("roll",)], ids=["six joints", "five"])
+def test_an_arm_comes_back_from_full_stretch_with_its_elbow_up(make_bench, locked):
+    bench = make_bench(locked=locked)
+    bench.settings["limits"] |= {"workspace_max_m": [0.9, 0.7, 0.9], "joint_speed_rad_s": 0.6, "tool_turn_rad_s": 0.6}
+    profile = bench.load()
+    stretched = bench.home.copy()
+    stretched[[2, 3, -2]] = 1.2, 0.05, np.pi - 1.25
+    guard = Guard(profile, stretched, NO_POSTURE)
+    guard.use(profile.task("reach"))
+    commands = follow(guard, lambda: guard.move_tools(guard.tools_of(bench.home)), 150)
+    np.testing.assert_allclose(guard.command.joints, bench.home, atol=0.01)
+    assert np.abs(np.diff([command.joints for command in commands], axis=0)).max() <= 0.6 / 20 + 1e-9
+
+
 def test_five_joints_keep_the_position_and_say_which_orientation_they_reached(make_bench):
     bench = make_bench(locked=("roll",))
     profile = bench.load()

@@ -27,6 +27,8 @@ OUTSIDE = 0.008
 """An arm that is further than this past a limit, in m or rad, may only be jogged back. Less is sag or noise."""
 _SLACK = 1e-4
 _POSTURE_MOVED_RAD = 0.003
+_BEND_RAD = 0.4
+"""A solution that is further than this from the command is on another branch, and is not even approached."""
 _SHORTER_STEPS = ((1.0, 1.0), (0.5, 0.5), (0.5, 0.0), (0.2, 0.0))
 """Shares of a step's shift and turn, tried in order when the whole step is too much."""
 
@@ -168,11 +170,36 @@ class Guard:
                 tools[arm] = _tool_step(last, tools[arm], stride)
                 if (command := self._solve(tools, self.command.joints, stride, before)) and self._admit(command):
                     return
+        if len(self.arms[arm].joints) <= 6 and self._bend(arm, _tool_step(last, goal, stride, 0.2, 0), stride):
+            return
         tools[arm] = *goal[:3], *last[3:]
         miss_m = self._inverse(tools, self.command.joints, iterations=20).miss_m
         if miss_m > UNREACHABLE_M:
             tool = self._profile.part_of_arm(self.arms[arm].name, "tool")
             raise Hazard(f"the {tool}'s target is {miss_m:.2f} m out of reach")
+
+    def _bend(self, arm: int, tool: Floats, stride: Stride) -> bool:
+        """Take an arm part of the way to a near tool vector [7], if that bends it toward its rest. Says whether it did.
+
+        At full stretch, even the shortest step inward needs more than a tick of the joints. An arm with no joint to
+        spare would be stuck there. Only the way toward the rest is taken, so that the elbow keeps its side.
+        """
+        last = self.command
+        tools = last.tools.reshape(-1, 7).copy()
+        tools[arm] = tool
+        found = self._inverse(tools, last.joints)
+        own = list(self.arms[arm].joints)
+        step = found.joints[own] - last.joints[own]
+        largest_rad = np.abs(step).max()
+        if found.miss_m > REACHED_M or found.miss_rad > REACHED_RAD or not stride.joint_rad < largest_rad < _BEND_RAD:
+            return False
+        if step @ (self._rest[own] - last.joints[own]) <= 0:
+            return False
+        joints = last.joints.copy()
+        joints[own] += step * stride.joint_rad / largest_rad
+        tools[arm] = self.tools_of(joints).reshape(-1, 7)[arm]
+        too_fast = _overspeed(self.tools_of(last.joints), self.tools_of(joints), stride) > 1
+        return not too_fast and self._admit(Command(joints, tools.ravel()))
 
     def _solve(self, tools: Floats, start: Floats, stride: Stride, before: Command) -> Command | None:
         """None if the joints cannot get there in a tick, which also rules out a jump to another branch."""

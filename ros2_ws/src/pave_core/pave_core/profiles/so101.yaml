@@ -32,7 +32,7 @@ limits:                       # for an arm that is clamped to its table; measure
   table: {height_m: -0.002, x_m: [-0.6, 0.6], y_m: [-0.6, 0.6]}
   clearance_m: 0.002
   tool_speed_m_s: 0.3
-  tool_turn_rad_s: 2.5
+  tool_turn_rad_s: 2
   gripper_speed_per_s: 3
   joint_speed_rad_s: 2
   joint_acceleration_rad_s2: 20

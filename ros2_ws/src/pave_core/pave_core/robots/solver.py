@@ -43,26 +43,29 @@ def solve_arm(
     low, high = ranges.T
     angles = start.clip(low, high)
     turns_freely = len(angles) >= 6
-    settled = False
+    last_size = math.inf
     for iteration in range(iterations + 1):
         pose = arm.move(angles)
         shift = position_m - pose[:3, 3]
         turn = rotation_vector(rotation @ pose[:3, :3].T)
-        if iteration == iterations or settled or (math.hypot(*shift) < 2e-4 and math.hypot(*turn) < 2e-3):
+        if iteration == iterations or (math.hypot(*shift) < 2e-4 and math.hypot(*turn) < 2e-3):
             break
-        jacobian = arm.jacobian()
         error = np.concatenate([shift, turn])
-        if not turns_freely:
-            jacobian = jacobian * _POSITION_FIRST[:, None]
+        if turns_freely:
+            jacobian = arm.jacobian()
+        else:
             error = error * _POSITION_FIRST
+            size = math.hypot(*error)
+            if size > 0.99 * last_size:  # Some error remains for good, so the search ends when it stops falling.
+                break
+            last_size = size
+            jacobian = arm.jacobian() * _POSITION_FIRST[:, None]
         drift = 0.1 * (rest - angles) * (iteration == 0)
         step = _damped_step(jacobian, error, drift)
         blocked = ((angles <= low) & (step < 0)) | ((angles >= high) & (step > 0))
         if blocked.any():  # The other joints must do the work of one that is at its stop.
             step = _damped_step(jacobian * ~blocked, error, drift * ~blocked)
-        largest = np.abs(step).max()
-        angles = (angles + step * min(1.0, 0.3 / max(largest, 1e-9))).clip(low, high)
-        settled = not turns_freely and largest < 5e-4
+        angles = (angles + step * min(1.0, 0.3 / max(np.abs(step).max(), 1e-9))).clip(low, high)
     return Solution(angles, math.hypot(*shift), math.hypot(*turn) if turns_freely else 0.0)
 
 
