@@ -198,6 +198,12 @@ class ForeignServer:
         self.url = f"ws://127.0.0.1:{self._server.socket.getsockname()[1]}"
         threading.Thread(target=self._server.serve_forever, daemon=True).start()
 
+    def say(self, message):
+        """Send the newest client a message unasked. Its answer to a ping shows that it has read that far."""
+        self._connections[-1].send(self._pack(message))
+        for _ in range(2):  # The first answer may leave before the message is queued.
+            assert self._connections[-1].ping().wait(60)
+
     def hang_up(self):
         while self._connections:
             self._connections.pop().close()

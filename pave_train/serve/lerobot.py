@@ -55,7 +55,7 @@ class LeRobotCheckpoint:
             executed=config.n_action_steps,
             takes_seed=True,
             round=training.round,
-            platforms=training.platforms,
+            platforms=training.platforms or None,
             tasks=training.tasks,
         )
         return Served(policy, claims.model_dump(mode="json", exclude_defaults=True))

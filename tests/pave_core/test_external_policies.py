@@ -123,6 +123,7 @@ def test_the_id_follows_what_the_policy_does_and_not_where_it_runs(foreign_serve
     assert id_of({"policy_id": "act-1", "uptime": 5}, platforms=["hardware"], patience_s=9) == first
     assert id_of({"policy_id": "act-2"}, name="mine") != id_of({"policy_id": "act-1"}, name="mine")
     assert id_of({"policy_id": "act-1"}, scale={"pan": 2}) != first
+    assert id_of({}, name="mine", scale={"*": 2, "pan": 3}) != id_of({}, name="mine", scale={"pan": 3, "*": 2})
     assert id_of({}, name="mine") == id_of({}, name="mine")
     assert id_of({}, name="mine") != id_of({"step": 2}, name="mine")
     assert id_of({}) != id_of({})
@@ -161,6 +162,34 @@ def test_a_late_answer_is_never_taken_for_that_of_the_next_request(foreign_serve
     thawed.set()
     moved = Observation(OBSERVATION.images, STATE + 1, np.empty(0), STATE + 1, ())
     assert np.array_equal(act(policy, moved)[0], STATE + 1)
+
+
+def test_a_message_too_many_is_never_taken_for_the_next_answer(foreign_server, load):
+    server = foreign_server(hold_still, {"policy_id": "act-1"})
+    policy = load(server.url)
+    server.say({"actions": np.zeros((10, 3))})
+    with pytest.raises(PaveError, match="a message that answers no request"):
+        act(policy)
+    assert np.array_equal(act(policy)[0], STATE)
+
+
+@pytest.mark.parametrize(
+    ("claims", "settings"),
+    [
+        ({"platforms": []}, {}),
+        ({"platforms": ["twin"]}, {"platforms": ["hardware"]}),
+        ({"platforms": ["twin", "hardware"]}, {"platforms": ["twin"]}),
+        ({}, {"platforms": ["twin"]}),
+    ],
+)
+def test_either_the_server_or_its_file_can_keep_it_off_hardware(foreign_server, policy_file, claims, settings):
+    def card_of(claims, settings):
+        server = foreign_server(hold_still, {"policy_id": "p", **claims})
+        return find_policy(policy_file(address=server.url, **settings)).describe(ARM)
+
+    with pytest.raises(PaveError, match="may not drive hardware"):
+        card_of(claims, settings).check_platform(Platform.HARDWARE, "p")
+    card_of({key: ["hardware"] for key in claims}, {}).check_platform(Platform.HARDWARE, "p")
 
 
 def test_after_a_lost_connection_only_a_server_that_proves_to_be_the_same_is_used(foreign_server, load):

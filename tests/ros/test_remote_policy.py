@@ -51,6 +51,25 @@ def test_a_blind_evaluation_of_a_bundle_against_a_server(
     assert [secret for secret in ("alpha", "omega", server.url) if secret in shown] == []
 
 
+def test_a_blind_load_takes_as_long_as_the_slowest_rivals(stack, foreign_server):
+    compiling_s = [3]
+
+    def hold_still(request):
+        return {"actions": np.tile(request["observation/state"], (10, 1))}
+
+    def compile_once(request):
+        time.sleep(compiling_s.pop() if compiling_s else 0)
+        return hold_still(request)
+
+    quick = foreign_server(hold_still)
+    stack.launch(quick.url)
+    client = stack.ready()
+    client.call("load_bundle", path=foreign_server(compile_once).url, blind=True)
+    started_s = time.monotonic()
+    client.call("load_bundle", path=quick.url, blind=True)
+    assert time.monotonic() - started_s >= 3
+
+
 def test_a_server_is_frozen_corrupted_killed_replaced_and_slow(
     stack, bundle, copy_bundle, serve, foreign_server, crawl, free_address
 ):

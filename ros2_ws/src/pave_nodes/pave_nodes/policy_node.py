@@ -34,6 +34,8 @@ from pave_nodes.polling import NewestMessages
 
 PATIENCE_NS = 200_000_000
 """How long a request waits for a sound observation. One late or cut message is no reason to stop."""
+_LONGEST_DISGUISE_S = 30
+"""A load that builds engines takes minutes, but only once."""
 _NO_BUNDLE = "no bundle is loaded; call load_bundle"
 
 
@@ -71,6 +73,7 @@ class PolicyNode:
         self._fault = f"it is still loading {bundle}" if bundle else ""
         self._worker, self._waiter = ThreadPoolExecutor(1), timing.Waiter(node)
         self._work: Future[Any] | None = None
+        self._blind_loads_s: dict[str, float] = {}
         if bundle:
             self._suited(find_policy(bundle), bundle)
             self._worker.submit(self._load, bundle)
@@ -139,12 +142,21 @@ class PolicyNode:
         return ""
 
     async def _on_load(self, request: LoadBundle.Request, _: LoadBundle.Response) -> LoadBundle.Response:
+        started_s = time.monotonic()
         self._work = loading = self._worker.submit(self._load, request.path, request.blind)
         await self._waiter.until(loading.done, float("inf"))
         if (refusal := loading.result()) or self._loaded is None:
             return LoadBundle.Response(message=refusal)
+        policy_id = self._loaded.policy.id
         self._heartbeat.beat()
-        return LoadBundle.Response(success=True, policy_id=self._loaded.policy.id)
+        if request.blind:
+            await self._disguise(request.path, time.monotonic() - started_s)
+        return LoadBundle.Response(success=True, policy_id=policy_id)
+
+    async def _disguise(self, path: str, took_s: float) -> None:
+        """Make a load last as long as the slowest rival's. A server is ready at once, and a bundle after seconds."""
+        self._blind_loads_s[path] = min(took_s, _LONGEST_DISGUISE_S)
+        await self._waiter.until(lambda: False, max(self._blind_loads_s.values()) - took_s)
 
     def _on_check(self, request: CheckPolicy.Request, _response: CheckPolicy.Response) -> CheckPolicy.Response:
         if (loaded := self._loaded) is None:

@@ -58,6 +58,7 @@ class Connection:
         deadline_s = time.monotonic() + timeout_s
         if self._unanswered is not None:
             self._await(self._unanswered, deadline_s, timeout_s)
+        self._refuse_unasked()
         answer: Future[str | bytes] = Future()
         self._unanswered = answer
         self._asked_s = time.monotonic()
@@ -71,6 +72,12 @@ class Connection:
             with suppress(OSError):
                 self._socket.socket.shutdown(socket.SHUT_RDWR)
         self._cleanup.close()
+
+    def _refuse_unasked(self) -> None:
+        """Answers name no request, so after one message too many each would be taken for that of the next."""
+        with suppress(TimeoutError, ConnectionClosed):
+            self._socket.recv(timeout=0)
+            raise ConnectionLostError("the server sent a message that answers no request")
 
     def _exchange(self, request: bytes, answer: Future[str | bytes]) -> None:
         try:

@@ -13,14 +13,14 @@ import numpy as np
 
 from pave_core.arrays import Floats
 from pave_core.bundle import RobotInterface
-from pave_core.episode import Condition
+from pave_core.episode import Condition, Platform
 from pave_core.errors import PaveError
 from pave_core.files import Stored, key_of, write_json
 from pave_core.images import encode_jpeg
 from pave_core.observation import Observation
 from pave_core.policies.conversion import conversions
 from pave_core.policies.joining import join_chunk, rotation_columns
-from pave_core.policies.policy_file import Backend, PolicyFile, Request
+from pave_core.policies.policy_file import Backend, Claims, PolicyFile, Request
 from pave_core.policies.protocol import LoadOptions, PolicyCard
 from pave_core.profile import Profile
 
@@ -108,14 +108,13 @@ class ExternalPolicy:
         answered = claims.horizon or settings.horizon or len(self._trial_chunk(instruction, 1))
         self.interface = self._interface(answered)
         name = re.sub(r"[^\w.-]+", "-", settings.name or claims.policy_id.partition("#")[0])[:60]
-        behaviour = settings.model_dump(mode="json", exclude=set(settings.NOT_OF_IDENTITY), exclude_defaults=True)
-        self.id = f"{name}-{key_of(claims.policy_id, behaviour)[:8]}"
+        self.id = f"{name}-{key_of(claims.policy_id, _behaviour(settings))[:8]}"
         self.card = PolicyCard(
             policy_id=self.id,
             interface=self.interface,
             round=claims.round if settings.round is None else settings.round,
             training_seed=0,
-            platforms=claims.platforms or settings.platforms or None,
+            platforms=_platforms(settings, claims),
             probe_instruction=instruction,
         )
 
@@ -215,6 +214,19 @@ class ExternalPolicy:
         if not np.isfinite(chunk).all():
             raise PaveError("it gave an action that is not finite")
         return chunk
+
+
+def _behaviour(settings: PolicyFile) -> dict[str, object]:
+    """Return the keys that change the actions. A hash sorts mappings, but of two scales that fit the last counts."""
+    stated = settings.model_dump(mode="json", exclude=set(settings.NOT_OF_IDENTITY), exclude_defaults=True)
+    return {key: list(value.items()) if isinstance(value, dict) else value for key, value in stated.items()}
+
+
+def _platforms(settings: PolicyFile, claims: Claims) -> tuple[Platform, ...] | None:
+    """Return those that neither the policy nor its file rules out, or None if neither says anything."""
+    if claims.platforms is None:
+        return settings.platforms or None
+    return tuple(each for each in claims.platforms if each in settings.platforms or not settings.platforms)
 
 
 @contextmanager

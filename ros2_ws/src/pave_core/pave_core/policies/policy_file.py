@@ -35,7 +35,8 @@ class Claims(Model):
     """The most committed actions that it can go on from. With 0, it is never told of any."""
     takes_seed: bool = False
     round: NonNegativeInt = 0
-    platforms: tuple[Platform, ...] = ()
+    platforms: tuple[Platform, ...] | None = None
+    """What its training episodes ran on, if it knows. An untrained bundle states an empty list."""
     tasks: dict[str, Task] = Field(default_factory=dict)
     instructions: tuple[str, ...] = ()
     """Some that it was trained on."""
