@@ -44,5 +44,6 @@ def upload(values: np.ndarray | Tensor, device: torch.device) -> Tensor:
     """Queue a copy. One from pageable memory would first wait for all that the GPU has still to do."""
     tensor = torch.as_tensor(values)
     if device.type == "cuda":
-        tensor = tensor.pin_memory()
+        # Pinning keeps a slice's gaps, which the copy would then close in pageable memory.
+        tensor = tensor.contiguous().pin_memory()
     return tensor.to(device, non_blocking=True)

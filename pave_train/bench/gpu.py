@@ -20,6 +20,7 @@ from pave_core.bundle import MANIFEST
 from pave_core.errors import PaveError
 from pave_core.files import Stored, write_json
 from pave_core.progress import console
+from pave_core.runtimes import has_nvidia_gpu
 from pave_core.runtimes.precisions import Precisions
 from pave_train.bench import gpu_parts
 from pave_train.bench.gpu_parts import Inference, Training
@@ -54,7 +55,7 @@ class Report(Stored):
         parts: dict[str, object] = {**self.inference, **({TRAINER: self.training} if self.training else {})}
         parts |= {name: f"not measured: {cause}" for name, cause in self.failures.items()}
         layers = "{} encoder, {} backbone and {} decoder layers".format(*self.layers)
-        lines = [f"{self.gpu or 'No GPU'}; torch {self.torch}; {layers}; {self.seconds:.0f} s"]
+        lines = [f"{self.gpu or 'No GPU that torch can use'}; torch {self.torch}; {layers}; {self.seconds:.0f} s"]
         lines += [f"{name}\n{textwrap.indent(str(part), '  ')}" for name, part in parts.items()]
         return "\n".join([*lines, *[f"Ratio: {self.ratio} (above 1 is better)"] * bool(self.ratio), GOALS])
 
@@ -71,7 +72,8 @@ def bench_gpu(
         EAGER: partial(gpu_parts.eager, preset, bundle),
         TRAINER: partial(gpu_parts.trainer, preset, folder),
     }
-    for name in runtimes or (["tensorrt", "torch"] if gpu else ["onnx"]):
+    # TensorRT may work on a GPU that this build of torch cannot use.
+    for name in runtimes or (["tensorrt", "torch"] if gpu or has_nvidia_gpu() else ["onnx"]):
         parts[name] = partial(gpu_parts.runtime, name, bundle, precision)
     found: dict[str, Inference | Training | str] = dict.fromkeys(parts, "the run ended before its turn")
 

@@ -105,6 +105,8 @@ def _say_memory(passes: Passes) -> None:
     used_gb = torch.cuda.max_memory_reserved() / 1e9
     total_gb = torch.cuda.mem_get_info()[1] / 1e9
     console.print(f"Training takes {used_gb:.1f} of the GPU's {total_gb:.1f} GB, in {passes}")
+    if passes.checkpointing == "selective":  # An actor of an earlier release hands this on to its later rounds.
+        console.print("That leaves a GPU idle; add --set 'compute={micro_batch: auto, checkpointing: auto}'")
 
 
 def _tagged(section: str, losses: Floats) -> dict[str, float]:

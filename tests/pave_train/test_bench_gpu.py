@@ -23,6 +23,12 @@ def test_a_part_that_fails_is_named_in_the_file_beside_the_others_figures(tmp_pa
     assert str(tmp_path) not in out.read_text()
 
 
+def test_a_gpu_that_torch_cannot_use_is_not_passed_over_for_the_cpu(tmp_path, monkeypatch):
+    monkeypatch.setattr(gpu, "has_nvidia_gpu", lambda: True)
+    report = gpu.bench_gpu(tmp_path, tmp_path / "figures.json", load_preset("tiny"), [], None, 0)
+    assert list(report.failures) == ["eager", "trainer", "tensorrt", "torch"]
+
+
 def test_a_part_that_outlasts_its_time_is_ended(tmp_path):
     assert "did not end within 1 s" in gpu._within(1, partial(time.sleep, 3600), tmp_path)
 
