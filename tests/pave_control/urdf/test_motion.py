@@ -245,9 +245,27 @@ def test_an_arm_without_a_gripper_moves_in_tool_space(bench):
     bench.settings |= {"grippers": {}, "tasks": {}}
     bench.settings["urdf"] |= {"home": bench.home[1:].tolist(), "fixed_joints": {"grip": 0}}
     del bench.settings["urdf"]["arms"]["arm"]["gripper"]
-    guard = Guard(bench.load(), bench.home[1:], NO_POSTURE)
+    profile = bench.load()
+    guard = Guard(profile, bench.home[1:], NO_POSTURE)
     follow(guard, lambda: guard.move_tools(np.array([0.45, 0.1, 0.3, 0, 0, 0, 5])), 20)
     np.testing.assert_allclose(guard.command.tools, [0.45, 0.1, 0.3, 0, 0, 0, 0], atol=1e-9)
+    takeover = takeover_of(profile, guard)
+    takeover.update(Target(pad(gamepad.RB, axes=(0, 1, 0, 0, -1, 0)).rates(0.5, guard.arms), form="rate"))
+    follow(guard, takeover.advance, 5)
+    np.testing.assert_allclose(guard.command.tools, [0.5, 0.1, 0.3, 0, 0, 0, 0], atol=1e-6)
+
+
+def test_a_trigger_must_meet_its_own_gripper_whatever_the_others_unit(make_bench):
+    bench = make_bench(arms=("left", "right"))
+    bench.settings["grippers"]["right_grip"] = [0.8, -99]
+    profile = bench.load()
+    holding = bench.home.copy()
+    holding[profile.state[0].names.index("left_grip")] = 0.2
+    guard = Guard(profile, holding, NO_POSTURE)
+    takeover = takeover_of(profile, guard)
+    takeover.update(Target(pad(gamepad.LB, axes=(0,) * 6).rates(0.5, guard.arms), form="rate", idle_arm="right"))
+    follow(guard, takeover.advance, 3)
+    assert guard.command.tools[6] == 0.2
 
 
 def test_the_benchmark_gives_its_slower_p99_against_a_fifth_of_a_tick(bench):

@@ -8,6 +8,7 @@ import numpy as np
 
 from pave_control.clocks import Clocks
 from pave_control.guard import Guard
+from pave_control.layout import GRIPPER_NEAR
 from pave_control.records import Hazard, Origin
 from pave_core.arrays import Bools, Floats
 from pave_core.episode import Word
@@ -67,7 +68,7 @@ class Takeover:
         # A trigger is absolute. It gets the gripper only once it has met its command, or a press would drop the load.
         beyond = ((values - self._at_press) * np.sign(self._first - self._at_press))[grippers]
         self._crossed = self._crossed & ~pressed
-        self._crossed[grippers] |= beyond <= self._guard.grippers.near
+        self._crossed[grippers] |= beyond <= self._near
         self._values, self._following = values, following
         self._input_ns = self._clocks.steady_at(target.stamp_ns)
 
@@ -92,6 +93,13 @@ class Takeover:
     @property
     def _grippers(self) -> Bools:
         return self._guard.grippers.mask if self._form == Form.JOINT else np.arange(len(self._command)) % 7 == 6
+
+    @property
+    def _near(self) -> Floats:
+        """`GRIPPER_NEAR` for each of `_grippers`. A tool-space vector has one for every arm, in the arms' order."""
+        if self._form == Form.JOINT:
+            return self._guard.grippers.near
+        return np.asarray(GRIPPER_NEAR * np.ptp([arm.gripper_ends for arm in self._guard.arms], axis=1))
 
     def _arms_but(self, idle_arm: str) -> Bools:
         following = np.ones(len(self._command), bool)
