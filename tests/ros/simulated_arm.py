@@ -2,8 +2,10 @@
 
 Each is a process of its own with its own joint states, as under two controller managers. The controllers accept and
 refuse what those of ros2_controllers do. The joints follow their commands with a short lag, and nothing collides.
+SIGUSR1 halts the arm as a protective stop does, and the next lets it go on.
 """
 
+import signal
 import sys
 import time
 from array import array
@@ -12,8 +14,9 @@ import numpy as np
 import rclpy
 from rclpy.action import ActionServer, GoalResponse
 from rclpy.node import Node
-from rclpy.qos import qos_profile_sensor_data
+from rclpy.qos import DurabilityPolicy, QoSProfile, qos_profile_sensor_data
 from sensor_msgs.msg import CompressedImage, JointState
+from std_msgs.msg import Bool
 from trajectory_msgs.msg import JointTrajectory
 
 from pave_core.images import encode_jpeg
@@ -44,8 +47,16 @@ class Arm:
         self._images = node.create_publisher(CompressedImage, "/scene/image_raw/compressed", 1)
         topic = "/scaled_joint_trajectory_controller/joint_trajectory"
         node.create_subscription(JointTrajectory, topic, self._on_trajectory, 1)
+        latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+        self._program = node.create_publisher(Bool, "/io_and_status_controller/robot_program_running", latched)
+        self._halted = False
+        self._running = False
+        signal.signal(signal.SIGUSR1, self._halt_or_release)
         node.create_timer(0.01, self._step)
         node.create_timer(0.1, self._look)
+
+    def _halt_or_release(self, *_):
+        self._halted = not self._halted
 
     def _on_trajectory(self, trajectory):
         times_s = [seconds(point.time_from_start) for point in trajectory.points]
@@ -69,6 +80,12 @@ class Arm:
 
     def _step(self):
         now_s = time.monotonic()
+        if self._running == self._halted:
+            self._running = not self._halted
+            self._program.publish(Bool(data=self._running))
+        if not self._running:  # Its joint states go on, and its controller starts again from where it stands.
+            self._times_s = [now_s]
+            self._points = [self._joints]
         command = np.array([np.interp(now_s, self._times_s, column) for column in np.transpose(self._points)])
         self._joints = command + (self._joints - command) * np.exp((self._stepped_s - now_s) / LAG_S)
         self._stepped_s = now_s

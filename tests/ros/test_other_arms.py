@@ -18,6 +18,7 @@ from sensor_msgs.msg import JointState
 
 from pave_control import gamepad
 from pave_control.guard import Guard
+from pave_control.guard_bench import BUDGET_SHARE, bench_guard
 from pave_control.sensing import JointSensor
 from pave_control.takeover import Form
 from pave_core.errors import InvalidFrameError
@@ -85,6 +86,12 @@ def test_the_published_ur5_agrees_with_its_makers_denavit_hartenberg_parameters(
             pose = pose @ np.vstack([about_z, [0, 0, 0, 1]]) @ np.vstack([about_x, [0, 0, 0, 1]])
         pose[:3, 3] += 0.155 * pose[:3, 2]
         np.testing.assert_allclose(kinematics.tool_poses(joints, NO_POSTURE)[0], pose, atol=1e-6)
+
+
+def test_the_guard_of_the_published_ur5_takes_under_a_fifth_of_a_tick(ur_profile):
+    # It counts the thread's own time. Other work can still slow a core for a while, so the best of three counts.
+    profile = load_profile(ur_profile(rate_hz=30))
+    assert any(bench_guard(profile, ticks=300).share_of_tick < BUDGET_SHARE for _ in range(3))
 
 
 def test_the_published_so101_is_steered_by_its_tool_and_kept_off_the_table(tmp_path):
@@ -194,6 +201,32 @@ def test_the_guard_and_the_driver_protect_a_ur_arm(stack, ur_profile, simulate):
     gripper.send_signal(signal.SIGINT)
     client.wait("the stop for the lost gripper", lambda: client.step.stopped)
     assert "robotiq" in client.last_stop_cause or "robotiq" in client.statuses["controller"].fault
+
+
+def test_a_ur_arm_that_halts_by_itself_stays_stopped_once_it_is_released(stack, ur_profile, simulate):
+    arm = simulate("arm")
+    simulate("gripper", "GripperCommand")
+    client = stack.launch(robot=ur_profile(), sim="false", patience_ms=2500)
+    steering = Steering(client, load_profile(stack.profile))
+    stack.ready()
+    client.insist("arm", patience_s=60)
+    start = steering.await_state()[0]
+    target = start.copy()
+    stack.every(0.03, lambda: steering.send(Form.JOINT, target))
+    client.call("take_over", absolute=True)
+
+    arm.send_signal(signal.SIGUSR1)
+    target[0] += 0.1  # This is too little for a tracking error.
+    assert stack.logged_stop("", "robot_program_running is false").source == "driver"
+    client.wait("the stop", lambda: client.step.stopped)
+    client.call("reset")
+    refusal(client, "robot_program_running is false")
+
+    halted = steering.await_state()[0]
+    arm.send_signal(signal.SIGUSR1)
+    client.insist("arm")
+    client.pause(0.5)
+    np.testing.assert_allclose(steering.await_state()[0], halted, atol=1e-3)
 
 
 def test_a_ur_arm_goes_from_commissioning_to_a_promoted_policy(stack, ur_profile, simulate, pad):

@@ -139,3 +139,12 @@ def test_the_hashes_of_released_profiles_stay():
     stored = load_profile("s1").model_dump()
     assert "urdf" not in stored
     assert "gripper_actions" not in stored["driver"]
+
+
+def test_a_running_topic_can_be_left_out_and_is_refused_where_nothing_would_read_it(tmp_path):
+    path = tmp_path / "robot.yaml"
+    path.write_text('extends: ur5e\ndriver: {running_topic: ""}')
+    assert "running_topic" not in load_profile(path).model_dump()["driver"]
+    path.write_text("extends: s1\ndriver: {running_topic: /running}")
+    with pytest.raises(PaveError, match="does not read running_topic"):
+        load_profile(path)

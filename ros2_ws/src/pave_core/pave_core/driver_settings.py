@@ -43,21 +43,25 @@ class FaultTopic(Model):
 class Driver(Extensible):
     """How commands reach the robot."""
 
-    _WRITTEN_IF_USED: ClassVar[tuple[str, ...]] = ("gripper_actions",)
+    _WRITTEN_IF_USED: ClassVar[tuple[str, ...]] = ("gripper_actions", "running_topic")
 
     kind: Literal["astribot_sdk", "s1_topics", "joint_state", "position_controller", "joint_trajectory"]
     rate_hz: Annotated[float, Field(gt=0, le=1000)] = 100
     commands: tuple[CommandTopic, ...] = ()
-    """For the last three kinds, as is the next."""
+    """For the last three kinds, as are the next two."""
     gripper_actions: tuple[GripperAction, ...] = ()
+    running_topic: Annotated[str, Field(pattern=r"^(/[A-Za-z]\w*)*$")] = ""
+    """A latched `std_msgs/Bool` that is true while the robot takes commands. Without that it is not armed, or stops."""
     fault_topics: tuple[FaultTopic, ...] = ()
     trusted_publishers: tuple[Name, ...] = ()
     """The robot's own nodes, by full name, that publish commands or hold a client of an action. Others block arming."""
 
     @model_validator(mode="after")
-    def _actions_are_used(self) -> Driver:
+    def _keys_are_used(self) -> Driver:
         if self.is_s1 and self.gripper_actions:
             raise ValueError(f"the driver {self.kind} moves the grippers itself; leave out gripper_actions")
+        if self.is_s1 and self.running_topic:
+            raise ValueError(f"the driver {self.kind} does not read running_topic; an S1 has fault_topics")
         return self
 
     @property

@@ -46,4 +46,5 @@ driver:
     - {topic: /scaled_joint_trajectory_controller/joint_trajectory, names: *arm}
   gripper_actions:
     - {action: /robotiq_gripper_controller/gripper_cmd, joint: robotiq_85_left_knuckle_joint}
+  running_topic: /io_and_status_controller/robot_program_running    # false after an e-stop or a protective stop
   trusted_publishers: [/trajectory_until_node]    # the driver's own, which holds a client of the trajectory's action

@@ -5,16 +5,62 @@ from __future__ import annotations
 from rclpy.duration import Duration
 from rclpy.node import Node
 from sensor_msgs.msg import JointState
-from std_msgs.msg import Float64MultiArray
+from std_msgs.msg import Bool, Float64MultiArray
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
 from pave_core.arrays import Floats
+from pave_core.errors import PaveError
 from pave_core.observation import Message
 from pave_core.profile import Profile, joint_names
 from pave_nodes import graph
 from pave_nodes.drivers.base import Driver
 from pave_nodes.drivers.gripper_action import GripperClient
+from pave_nodes.polling import Polled
 from pave_nodes.timing import Waiter
+
+_LATCHED_S = 2
+"""A latched message reaches a new subscription within this time."""
+
+
+class _RunningTopic:
+    """The robot's own word on whether it takes commands.
+
+    An arm that has halted by itself goes on publishing its joints, and a policy's commands stay near them. So there may
+    be no tracking error, and the arm would jump to the command, and go on, as soon as someone released it.
+    """
+
+    def __init__(self, node: Node, topic: str, waiter: Waiter) -> None:
+        self._node = node
+        self._topic = topic
+        self._waiter = waiter
+        self._polled: Polled | None = None
+        self._running: bool | None = None
+
+    async def engage(self) -> None:
+        """Read the topic anew, and raise `PaveError` unless it is true.
+
+        A UR's driver says nothing until its program first runs, so the word of an earlier one must be forgotten.
+        """
+        if self._polled is not None:
+            self._polled.close()
+        self._polled = Polled(self._node, Bool, self._topic, graph.LATCHED)
+        self._running = None
+        await self._waiter.until(lambda: self._newest() is not None, _LATCHED_S)
+        if fault := self.fault():
+            raise PaveError(fault)
+
+    def fault(self) -> str:
+        """Say why the robot takes no commands, or nothing."""
+        if self._newest():
+            return ""
+        word = "has said nothing" if self._running is None else "is false"
+        return f"the robot takes no commands, for {self._topic} {word}; is it stopped, or its program not running?"
+
+    def _newest(self) -> bool | None:
+        assert self._polled is not None
+        for taken in self._polled.take():
+            self._running = taken.message.data
+        return self._running
 
 
 class JointStateTopics(Driver):
@@ -33,8 +79,12 @@ class JointStateTopics(Driver):
         for gripper in self._settings.gripper_actions:
             opened, closed = profile.grippers[gripper.joint]
             self._grippers[state.index(gripper.joint)] = GripperClient(node, gripper, abs(closed - opened), waiter)
+        topic = self._settings.running_topic
+        self._running = _RunningTopic(node, topic, waiter) if topic else None
 
     async def engage(self, measured: Floats) -> None:
+        if self._running is not None:
+            await self._running.engage()
         for gripper in self._grippers.values():
             await gripper.engage()
         await super().engage(measured)
@@ -46,7 +96,8 @@ class JointStateTopics(Driver):
             gripper.send(float(joints[index]))
 
     def fault(self) -> str:
-        faults = [super().fault(), *(gripper.fault() for gripper in self._grippers.values())]
+        halted = self._running.fault() if self._running is not None else ""
+        faults = [halted, super().fault(), *(gripper.fault() for gripper in self._grippers.values())]
         return next(filter(None, faults), "")
 
     def _message(self, names: tuple[str, ...], positions: list[float]) -> Message:
