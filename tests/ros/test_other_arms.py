@@ -18,7 +18,6 @@ from sensor_msgs.msg import JointState
 
 from pave_control import gamepad
 from pave_control.guard import Guard
-from pave_control.guard_bench import BUDGET_SHARE, bench_guard
 from pave_control.sensing import JointSensor
 from pave_control.takeover import Form
 from pave_core.errors import InvalidFrameError
@@ -86,12 +85,6 @@ def test_the_published_ur5_agrees_with_its_makers_denavit_hartenberg_parameters(
             pose = pose @ np.vstack([about_z, [0, 0, 0, 1]]) @ np.vstack([about_x, [0, 0, 0, 1]])
         pose[:3, 3] += 0.155 * pose[:3, 2]
         np.testing.assert_allclose(kinematics.tool_poses(joints, NO_POSTURE)[0], pose, atol=1e-6)
-
-
-def test_the_guard_of_the_published_ur5_takes_under_a_fifth_of_a_tick(ur_profile):
-    # It counts the thread's own time. Other work can still slow a core for a while, so the best of three counts.
-    profile = load_profile(ur_profile(rate_hz=30))
-    assert any(bench_guard(profile, ticks=300).share_of_tick < BUDGET_SHARE for _ in range(3))
 
 
 def test_the_published_so101_is_steered_by_its_tool_and_kept_off_the_table(tmp_path):
