@@ -7,6 +7,7 @@ A source is a path, an http(s) address, or `OWNER/NAME[@REVISION][/FILE]` on the
 from __future__ import annotations
 
 import http.client
+import json
 import math
 import re
 import urllib.request
@@ -14,14 +15,15 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path, PurePosixPath
 
-from huggingface_hub import errors, hf_hub_download, snapshot_download, try_to_load_from_cache
+from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
 
 from pave_core.errors import PaveError
 from pave_core.files import atomic, file_digest, key_of, locked, user_cache, user_path
 from pave_core.progress import track
 from pave_train.presets.models import RANDOM
 
-MODEL_FILES = ("config.json", "model*.safetensors", "model.safetensors.index.json")
+_WEIGHTS = "model.safetensors"
+MODEL_FILES = ("config.json", _WEIGHTS)
 TOKENIZER_FILES = ("tokenizer.json",)
 
 _WEB = ("https://", "http://")
@@ -81,10 +83,25 @@ def _places(address: str) -> tuple[Path, Path]:
 
 @cache
 def _from_hub(repo: str, revision: str | None, file: str | None, files: tuple[str, ...]) -> Path:
-    """Asked once, so that a run keeps to one version of a repository."""
+    """Asked once, so that a run keeps to one version of a repository.
+
+    Files are asked for by name, as transformers does, for a mirror of the hub may serve them and list none.
+    """
+
+    def download(name: str) -> Path:
+        return Path(hf_hub_download(repo, name, revision=revision))
+
     if file:
-        return Path(hf_hub_download(repo, file, revision=revision))
-    return Path(snapshot_download(repo, revision=revision, allow_patterns=list(files)))
+        return download(file)
+    folder = download(files[0]).parent
+    if _WEIGHTS in files:
+        try:
+            download(_WEIGHTS)
+        except errors.EntryNotFoundError:  # A large model comes in shards.
+            shards = json.loads(download(f"{_WEIGHTS}.index.json").read_bytes())["weight_map"].values()
+            for shard in sorted(set(shards)):
+                download(shard)
+    return folder
 
 
 def _from_address(address: str) -> Path:

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from huggingface_hub import snapshot_download
 from transformers import VJEPA2Config, VJEPA2Model
 
 from pave_core.errors import PaveError
 from pave_train.models.vjepa import VJepa, VJepaShape
+from pave_train.weights.sources import locate
 from pave_train.weights.vjepa import load_vjepa
 
 REFERENCE = Path(__file__).resolve().parents[4] / "shared" / "facts" / "vjepa21_tiny_reference.npz"
@@ -50,7 +50,7 @@ def test_version_2_gives_the_outputs_of_transformers(tmp_path, frames):
 
 
 def test_version_2_gives_them_on_the_real_weights_too():
-    folder = snapshot_download("facebook/vjepa2-vitl-fpc64-256", allow_patterns=["config.json", "model.safetensors"])
+    folder = locate("facebook/vjepa2-vitl-fpc64-256")
     assert_same_as_transformers(folder, VJepaShape(version="2"), 4, 5e-3, crop_size=96)
 
 

@@ -83,6 +83,34 @@ for source in sys.argv[1:]:
     assert "no such file or folder" in said[4]
 
 
+def test_a_model_in_shards_comes_whole_from_a_mirror_that_lists_no_files(tmp_path):
+    shards = {"a": "model-1.safetensors", "b": "model-2.safetensors", "c": "model-2.safetensors"}
+    files = {"config.json": "{}", "model.safetensors.index.json": json.dumps({"weight_map": shards})}
+    files |= {name: name for name in shards.values()}
+
+    class Mirror(BaseHTTPRequestHandler):
+        def do_GET(self):
+            name = self.path.removeprefix("/owner/large/resolve/main/")
+            body = files.get(name, "").encode()
+            self.send_response(200 if body else 404)
+            self.send_header("X-Error-Code", "" if body else "EntryNotFound")
+            self.send_header("X-Repo-Commit", "0" * 40)
+            self.send_header("ETag", name)
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body * (self.command == "GET"))
+
+        do_HEAD = do_GET
+
+    with HTTPServer(("127.0.0.1", 0), Mirror) as site:
+        threading.Thread(target=site.serve_forever, args=(0.01,), daemon=True).start()
+        environment = os.environ | {"HF_ENDPOINT": f"http://127.0.0.1:{site.server_port}", "HF_HOME": str(tmp_path)}
+        script = "from pave_train.weights.sources import locate; print(locate('owner/large'))"
+        folder = Path(subprocess.check_output([sys.executable, "-c", script], env=environment, text=True).strip())
+        site.shutdown()
+    assert {path.name: path.read_text() for path in folder.iterdir()} == files
+
+
 def new_actor(preset, state_size=2):
     return Actor(preset, 2, state_size, 2, preset.language.vocabulary).eval()
 
