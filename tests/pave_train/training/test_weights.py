@@ -95,7 +95,7 @@ def test_a_model_in_shards_comes_whole_from_a_mirror_that_lists_no_files(tmp_pat
             self.send_response(200 if body else 404)
             self.send_header("X-Error-Code", "" if body else "EntryNotFound")
             self.send_header("X-Repo-Commit", "0" * 40)
-            self.send_header("ETag", name)
+            self.send_header("ETag", name.replace(".", "-"))
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
             self.wfile.write(body * (self.command == "GET"))
