@@ -45,13 +45,20 @@ def train(decoder, steps, draw):
         optimiser.step(step)
 
 
-def test_it_learns_to_sample_both_of_two_modes(decoder):
+@pytest.mark.parametrize("kind", KINDS)
+def test_it_learns_to_sample_both_of_two_modes(kind):
+    """No training sample falls between two modes so far apart, so each training divides the noise in its own way."""
     modes = torch.tensor([-1.0, 1]).repeat(16)[:, None, None].expand(-1, H, A)
-    given = context(torch.zeros(32, A))
-    train(decoder, 200, lambda: (modes, given))
-    means = decoder.sample(torch.randn(32, H, A), given).mean((1, 2))
-    assert (means > 0.5).sum() >= 6
-    assert (means < -0.5).sum() >= 6
+    shares = []
+    for seed in range(3):
+        decoder = decoder_of(*KINDS[kind])
+        torch.manual_seed(seed)
+        train(decoder, 200, lambda: (modes, context(torch.zeros(32, A))))
+        with torch.no_grad():
+            means = decoder.sample(torch.randn(512, H, A), context(torch.zeros(512, A))).mean((1, 2))
+        shares.append(torch.stack([means > 0.5, means < -0.5]).float().mean(1))
+    assert (torch.stack(shares) > 0).all()
+    assert (torch.stack(shares).mean(0) >= 6 / 32).all()
 
 
 @pytest.mark.parametrize(("relative", "decided"), [("true", (0.8, 1)), ("false", (0, 0.6))])
