@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import select
 import signal
 import socket
@@ -107,13 +108,16 @@ def test_a_round_with_a_takeover_and_a_stop_is_collected_and_then_reviewed(
     episodes = {episode.facts["outcome"]: key for key, episode in stack.convert().items()}
     assert episodes.keys() == {"success", "failure", "discarded"}
     page = visit(f"{serve('review', stack.folder / 'dataset').url}#{episodes['success']}")
-    expect(page.locator("[aria-label='In control'] .correction")).to_have_count(1)
-    page.click("#play")
+    correction = page.locator("[aria-label='In control'] .keep")
+    expect(correction).to_have_count(1)
+    correction.click()
     expect(page.locator("#readout")).to_contain_text("correction")
+    page.click("#play")
+    expect(page.locator("#readout")).to_contain_text(re.compile(r"Frame (\d+) of 0\.\.\1,"))
     expect(page.locator(".camera:not(.blank)")).to_have_count(3)
     page.select_option("[name=outcome]", "failure")
     page.select_option("[name=cause]", "grasp")
-    page.click("text=Save")
+    page.get_by_role("button", name="Save", exact=True).click()
     expect(page.locator("#saved")).to_have_text("Saved.")
     assert stack.convert()[episodes["success"]].facts["outcome"] == "failure"
 
