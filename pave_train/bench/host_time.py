@@ -51,10 +51,11 @@ class HostTime(Model):
         )
 
 
-def chosen_passes(wide: TrainingRig) -> dict[int, Passes]:
-    """Return what the trainer takes for the whole `paper` preset on each of `GPUS_GB`. The rig has its widths."""
+def chosen_passes(folder: Path) -> dict[int, Passes]:
+    """Return what the trainer takes for the whole `paper` preset on each of `GPUS_GB`."""
     paper = random_paper()
-    example = example_batch(wide.sampler, wide.batches())
+    wide = TrainingRig(folder, brief(random_paper(1 / 24), 1, 1))  # One layer gives a sample the same shapes.
+    example = example_batch(wide.sampler, wide.batches(cached=False))
     with torch.device("meta"):
         actor = wide.actor(paper)
     footprint = Footprint(actor, example, bf16=True, processes=1)

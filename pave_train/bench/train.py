@@ -145,7 +145,7 @@ def bench_train(
         base=expected_gain(costs, 0, load_preset("paper")),
         third_round=expected_gain(costs, ROLLOUTS, load_preset("paper")),
         hours_a_round=round(round_samples * cached_s / 3600, 1) if depth == 1 else None,
-        host=host_times(folder, chosen_passes(rig)) if host else (),
+        host=host_times(folder, chosen_passes(folder)) if host else (),
     )
 
 

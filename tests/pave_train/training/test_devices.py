@@ -32,7 +32,7 @@ def folder(tmp_path_factory):
 
 
 def test_the_papers_size_gets_large_passes_that_fit_24_and_80_gb(folder):
-    chosen = chosen_passes(TrainingRig(folder, brief(random_paper(1 / 24), 1, 1)))
+    chosen = chosen_passes(folder)
     assert [passes.checkpointing for passes in chosen.values()] == ["full", "none"]
     # Beside 12 GB that last, a sample takes about 0.5 GB with full checkpointing, and 3.5 without.
     assert all(16 <= passes.micro_batch < 24 for passes in chosen.values())
