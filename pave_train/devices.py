@@ -12,12 +12,11 @@ from pave_core.runtimes import has_nvidia_gpu
 
 def has_usable_gpu() -> bool:
     """A GPU that PyTorch cannot use is an error, since a round on the CPU instead could take weeks."""
-    if not torch.cuda.is_available():
-        if has_nvidia_gpu():
-            built_for = f"is built for CUDA {torch.version.cuda}" if torch.version.cuda else "is built without CUDA"
-            raise _unusable(f"it {built_for}, and finds no driver for that")
-        return False
-    return True
+    usable = torch.cuda.is_available()
+    if not usable and has_nvidia_gpu():
+        built_for = f"is built for CUDA {torch.version.cuda}" if torch.version.cuda else "is built without CUDA"
+        raise _unusable(f"it {built_for}, and finds no driver for that")
+    return usable
 
 
 def check_kernels(device: torch.device) -> None:

@@ -9,13 +9,12 @@ from scipy.spatial.transform import Rotation
 
 from pave_core.arrays import Floats
 from pave_core.profile import Profile
+from pave_core.robots.tool_space import rotation_parts
 
 
 def rotation_columns(profile: Profile) -> list[slice]:
     """Return where the profile's action holds rotation vectors."""
-    if profile.space != "tool":
-        return []
-    return [slice(i, i + 3) for i, name in enumerate(profile.action_names) if name.rpartition("_")[2] == "rx"]
+    return rotation_parts(profile.action_size) if profile.space == "tool" else []
 
 
 def join_chunk(chunk: Floats, committed: Floats, blend_rows: int, rotations: Sequence[slice] = ()) -> Floats:
