@@ -104,6 +104,7 @@ class Operator:
         return self
 
     def sets_up(self, kind, **fields):
+        expect(self.page.locator("#open-setup")).to_have_attribute("aria-disabled", "false")
         self.page.click("#open-setup")
         self.page.select_option("[name=kind]", kind)
         for name, value in fields.items():

@@ -168,6 +168,18 @@ class Stack:
             raise AssertionError(f"no {words!r} in the safety log, but {causes}") from error
         return found()[0]
 
+    def driver_warns(self, words):
+        """Each process discovers the graph at its own pace, so only the driver can say what it knows.
+
+        Without words, wait until it warns of nothing.
+        """
+
+        def warns():
+            warning = self.client.statuses["driver"].warning
+            return words in warning if words else not warning
+
+        self.client.wait(f"the driver to warn of {words or 'nothing'}", warns)
+
     def joints(self):
         return np.array(self.client.call("twin/judge").joints)
 

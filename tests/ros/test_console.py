@@ -103,6 +103,8 @@ def test_a_round_with_a_takeover_and_a_stop_is_collected_and_then_reviewed(
     operator.sees("Contact lost")
     stack.start("console")
     operator.sees("No controller").sees("Round 2: rollouts", "title").sees("2 of 3", "count")
+    operator.sees("You command", "seat").page.click("#open-setup", force=True)
+    operator.sees("Set up is not possible: the controller is not heard", "notice")
     operator.page.close()
 
     episodes = {episode.facts["outcome"]: key for key, episode in stack.convert().items()}
@@ -233,6 +235,9 @@ def test_on_hardware_a_page_arms_apart_from_starting_and_its_takeover_only_holds
 
     operator = operator_at(f"http://{free_address}/").takes_command().sees(MARKUP, "advice")
     operator.sees("Hidden", "inference").can("start", False)
+    client.call("twin/spoil", fault="other_owner")
+    operator.sees("holds the robot's control rights", "detail")
+    client.call("twin/spoil")
     client.insist("arm")
     operator.sees("Armed").presses("start").sees("Policy in control")
     stack.moves()

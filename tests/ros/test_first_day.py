@@ -40,26 +40,25 @@ def test_the_web_controller_blocks_arming_until_it_lets_go_and_its_idle_publishe
     client = hardware(camera_rate_hz=2)
     calls = stack.folder / "calls"
 
-    def owners(count):
-        client.wait(f"{count} owners", lambda: len(rivals.serving(stack.node, s1.CONTROL_RIGHTS_SERVICE)) == count)
-        client.pause(0.5)
-
-    client.call("twin/spoil", fault="nameless_owner")
-    owners(1)
-    refusal(client, "a program with no node name holds the robot's control rights")
-    client.call("twin/spoil")
-    owners(0)
-    client.call("twin/spoil", fault="web_controller")
-    owners(1)
-    refusal(client, "control rights; switch the control source from WEB to PC on the robot's web page")
-    client.call("twin/spoil")
-    owners(0)
+    for fault, words in (
+        ("nameless_owner", "a program with no node name holds the robot's control rights"),
+        ("web_controller", "control rights; switch the control source from WEB to PC on the robot's web page"),
+    ):
+        client.call("twin/spoil", fault=fault)
+        stack.driver_warns(words)
+        refusal(client, words)
+        client.call("twin/spoil")
+        stack.driver_warns("")
 
     vendors = Node("robotics_library_astribot_arm_left")
     publisher = vendors.create_publisher(RobotJointController, COMMANDS, 1)
     command = RobotJointController(mode=s1.POSITION_MODE, command=stack.joints()[:7].tolist())
     timer = stack.every(0.02, lambda: publisher.publish(command))
-    client.pause(1)
+    # A process's endpoints are discovered in order, so a driver that knows this one knows the vendor's too.
+    later = stack.node.create_publisher(RobotJointController, COMMANDS, 1)
+    stack.driver_warns("/test also publishes")
+    stack.node.destroy_publisher(later)
+    stack.driver_warns("")
     refusal(client, f"another program is sending commands on {COMMANDS}")
     timer.cancel()
     vendors.destroy_node()
@@ -72,7 +71,7 @@ def test_the_web_controller_blocks_arming_until_it_lets_go_and_its_idle_publishe
     arming = client.clients["arm"].call_async(client.clients["arm"].srv_type.Request())
     client.wait("the SDK to look for owners", lambda: "looking" in calls.read_text())
     client.call("twin/spoil", fault="web_controller")
-    owners(1)
+    stack.driver_warns("holds the robot's control rights")
     slow_discovery.unlink()
     client.wait("the answer", arming.done)
     assert "holds the robot's control rights" in arming.result().message

@@ -70,12 +70,12 @@ def test_the_sdk_is_made_only_on_an_arm_request_and_none_of_its_hazards_gets_thr
         assert len(made()) == count + 1
 
     client.call("twin/spoil", fault="other_owner")
-    client.pause(1)
+    stack.driver_warns("pave_twin holds")
     with pytest.raises(Refused, match="pave_twin holds the robot's control rights"):
         client.insist("arm", patience_s=3)
     assert not sdk_calls(stack)
     client.call("twin/spoil")
-    client.pause(1)
+    stack.driver_warns("")
     (stack.folder / "late owner").touch()  # One that appears after the driver has looked.
     with pytest.raises(Refused, match="another program holds"):
         client.call("arm")

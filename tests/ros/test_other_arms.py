@@ -145,8 +145,7 @@ def test_the_guard_and_the_driver_protect_a_ur_arm(stack, ur_profile, simulate):
     home = steering.await_state()[0]
 
     rival = ActionClient(stack.node, ParallelGripperCommand, profile.driver.gripper_actions[0].action)
-    client.wait("the rival to find the gripper", rival.server_is_ready)
-    client.pause(1)
+    stack.driver_warns("/test also has a client")
     refusal(client, "/test also has a client of the action /robotiq_gripper_controller/gripper_cmd")
     rival.destroy()
 

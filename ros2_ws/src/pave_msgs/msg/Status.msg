@@ -9,7 +9,8 @@ string host
 uint32 pid
 
 string fault          # why it cannot do its job, or for the controller why the robot is stopped; empty otherwise
-string warning        # controller: what would block a start. console: why its last supervision ended
+string warning        # controller: what would block a start. driver: who else could command the robot.
+                      # console: why its last supervision ended
 string activity       # controller: disarmed, idle, outside_limits, homing, jogging, takeover, episode or stopped
 string token          # controller and driver: the token of the present arming; empty while disarmed.
                       # console: names an unbroken supervision by one page; empty while no page supervises

@@ -81,15 +81,15 @@ class RosStack:
         self._peers.poll()
         self._listen()
         streams, images = self._watch.at(self._robot.poll()) if watched else ((), {})
-        controller, policy, recorder, operator = (
+        controller, driver, policy, recorder, operator = (
             self._peers.status(name) or msg.Status()
-            for name in (Origin.CONTROLLER, Origin.POLICY, Origin.RECORDER, Origin.OPERATOR)
+            for name in (Origin.CONTROLLER, Origin.DRIVER, Origin.POLICY, Origin.RECORDER, Origin.OPERATOR)
         )
         self._expected |= {name for name in (Origin.POLICY, Origin.OPERATOR) if self._peers.status(name)}
         self.snapshot = Snapshot(
             activity=next((each for each in Activity if each == controller.activity), None),
             stop_cause=controller.fault,
-            warning=controller.warning,
+            warning=controller.warning or driver.warning,
             supervision=controller.supervision,
             in_control=next((each for each in Source if each == self._step.source), Source.NONE),
             moving=not self._step.held,

@@ -40,6 +40,7 @@ class DriverNode:
         self._state = JointSensor(setup.profile.state)
         self._robot = NewestMessages(node, self._state.topics, self._state.add)
         self._operator, self._reported, self._requests = "", "", 0
+        self._rival = ""
         self._events = graph.RecordPublisher(node, Event)
         graph.subscribe_records(node, Step, self._on_step)
         node.create_service(ArmDriver, graph.ARM_DRIVER_SERVICE, self._on_arm, callback_group=ReentrantCallbackGroup())
@@ -64,7 +65,8 @@ class DriverNode:
                 self._node.get_logger().error(f"not in the safety log: {line}")
 
     def _status(self) -> dict[str, object]:
-        return {"token": self._follower.token, "fault": self._follower.fault or self._journal.fault}
+        fault = self._follower.fault or self._journal.fault
+        return {"token": self._follower.token, "fault": fault, "warning": self._rival}
 
     def _measure(self) -> Floats | None:
         try:
@@ -114,6 +116,8 @@ class DriverNode:
         if self._follower.obeying and (fault := self._driver.fault()):
             self._follower.hold(fault)
             self._command()
+        # The operator learns of a rival before asking to arm.
+        self._rival = "" if self._follower.obeying else self._driver.rival()
 
     def _report(self) -> None:
         follower, step = self._follower, self._follower.last_step

@@ -6,7 +6,7 @@ import { Link } from "./link.js";
 import { Notices } from "./notices.js";
 import * as panels from "./panels.js";
 import * as setup from "./setup.js";
-import { showLost, showState } from "./show.js";
+import { isStill, objectionToSetUp, showLost, showState } from "./show.js";
 import { Sounds } from "./sounds.js";
 import { Steering } from "./steering.js";
 
@@ -14,7 +14,6 @@ const BEAT_MS = 33;
 const DOUBLE_PRESS_MS = 700;
 // After contact has come back, the server may take this long to miss the old connection.
 const RECLAIM_MS = 5000;
-const STILL = ["disarmed", "armed", "stopped"];
 const NO_CONTACT = "there is no contact with the console";
 const TUNES = { success: "success", failure: "failure", rescue: "failure", "safety stop": "failure" };
 
@@ -31,8 +30,6 @@ let lastPress = { what: "", at: 0 };
 let sent = { action: "", count: 0 };
 // The episode that the open question names.
 let askedAbout = "";
-
-const isStill = (each) => !each || STILL.includes(each.tone);
 
 function onState(next) {
   const before = state;
@@ -231,7 +228,7 @@ byId("take").onclick = () => {
 };
 byId("give-up").onclick = () => command("give_up_command");
 byId("open-setup").onclick = () => {
-  if (state.used !== null || !isStill(state)) return refuse("set_up", "end the episode or the motion first");
+  if (objectionToSetUp(state)) return refuse("set_up", objectionToSetUp(state));
   setup.fill(state);
   panels.show("setup");
 };

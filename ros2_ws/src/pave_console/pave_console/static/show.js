@@ -9,6 +9,14 @@ const NEW_TOKEN = "The console has a new token. Open the link that it printed wh
 let views = [];
 let working = {};
 
+export const isStill = (state) => !state || ["disarmed", "armed", "stopped"].includes(state.tone);
+
+// The form covers the cameras, so it opens only while the robot is known to be at rest.
+export function objectionToSetUp(state) {
+  if (state.tone === "lost") return "the controller is not heard";
+  return state.used === null && isStill(state) ? "" : "end the episode or the motion first";
+}
+
 export function showState(state) {
   const { progress } = state;
   const running = state.used !== null;
@@ -34,7 +42,7 @@ export function showState(state) {
   byId("give-up").hidden = !state.commands;
   dim(byId("give-up"), state.armed);
   byId("open-setup").hidden = !state.commands || !state.settings;
-  dim(byId("open-setup"), running);
+  dim(byId("open-setup"), Boolean(objectionToSetUp(state)));
   byId("steering").hidden = !state.steers;
   byId("no-steering").hidden = state.steers;
   setText("discard-words", state.invalid_if ? "Invalid" : "Discard");

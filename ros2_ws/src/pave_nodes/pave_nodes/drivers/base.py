@@ -38,9 +38,13 @@ class Driver(ABC):
         """Set the grippers' force, unless it is 0. A profile cannot ask it of a driver that has no way to."""
         assert not force_n
 
+    def rival(self) -> str:
+        """Say who else could command the robot, or nothing."""
+        return self._rivals.publisher()
+
     def fault(self) -> str:
         """Why it must not go on commanding, or nothing. It is asked ten times a second while armed."""
-        return self._rivals.publisher()
+        return self.rival()
 
     def close(self) -> None:  # noqa: B027
         """Let go of the robot."""
@@ -58,5 +62,5 @@ class DryRun(Driver):
     async def limit_force(self, force_n: float) -> None:
         pass
 
-    def fault(self) -> str:
+    def rival(self) -> str:
         return ""

@@ -43,8 +43,8 @@ class S1Driver(Driver):
             # The vendor does not say what a refusal looks like, so only a person can judge the reply.
             self._node.get_logger().info(f"{client.srv_name}: asked for {force_n:g} N; it says {reply.response!r}")
 
-    def fault(self) -> str:
-        return self._rivals.owner() or super().fault()
+    def rival(self) -> str:
+        return self._rivals.owner() or super().rival()
 
     async def _check_silence(self) -> None:
         """Raise `PaveError` if a publisher that is taken to be idle is not. The driver must be sending nothing."""

@@ -160,7 +160,7 @@ class AstribotSdk(S1Driver):
         self._sdk = None
 
     def _refuse_rivals(self) -> None:
-        if objection := S1Driver.fault(self):
+        if objection := self.rival():
             raise PaveError(objection)
 
     async def _answers(self, sdk: SdkProcess, timeout_s: float) -> bool:
