@@ -32,6 +32,8 @@ ROBOTS = Path(distribution("example-robot-data").locate_file("cmeel.prefix/share
 NO_POSTURE = np.empty(0)
 SMALLEST = ["base.steps=6", "base.validations=1", "retrain.steps=4", "retrain.validations=1"]
 SMALLEST += ["critic.schedule.steps=4", "critic.schedule.validations=1", "masks.local_offset=3"]
+# Episodes get random ids, and these shares could set aside one that the few here cannot spare.
+SMALLEST += ["validation_share=0", "critic.diagnostic_share=0"]
 
 
 @pytest.fixture
