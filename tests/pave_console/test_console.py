@@ -3,10 +3,15 @@
 import asyncio
 import time
 from concurrent.futures import Future
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
+from websockets.exceptions import ConnectionClosed
+from websockets.sync.client import connect
 
+from pave_console import server
+from pave_console.access import Address
 from pave_console.collection.running import Collection
 from pave_console.console import Console
 from pave_console.messages import Beat, Command, Settings
@@ -15,6 +20,7 @@ from pave_console.protocol.attempts import Ledger
 from pave_console.protocol.plan import Configuration, Entrant, Plan
 from pave_console.protocol.running import Evaluation
 from pave_console.seat import Viewer
+from pave_console.serving import Server
 from pave_console.stack import Snapshot
 from pave_control.records import Activity, Episode
 from pave_core.episode import EpisodeFacts, Platform
@@ -173,3 +179,56 @@ def test_a_set_up_never_makes_the_folder_of_bags(tmp_path):
     collection.close()
     assert "will not outlast the console" in collection.progress().warning
     assert not (tmp_path / "unplugged").exists()
+
+
+class Busy(Console):
+    """Each turn of its loop is slow, as on a loaded computer. It notes the turn in which it hears each message."""
+
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.turn = 0
+        self.heard_in = []
+
+    async def run(self):
+        while True:
+            time.sleep(0.01)
+            self.turn += 1
+            await asyncio.sleep(0)
+
+    def hear(self, viewer, message):
+        self.heard_in.append(self.turn)
+
+
+@pytest.fixture
+def busy(tmp_path):
+    console = Busy(Answering(), tmp_path, 10)
+    with closing(Server(server.console_app(console), Address.parse("0"))) as serving:
+        yield console, f"ws://127.0.0.1:{serving.address.port}/socket"
+
+
+def test_a_busy_console_does_not_leave_a_stop_waiting_behind_the_beats_before_it(busy):
+    console, url = busy
+    with connect(url) as page:
+        for _ in range(200):
+            page.send('{"type": "beat", "at_ms": 0}')
+        page.send('{"type": "stop"}')
+        while len(console.heard_in) < 201:
+            page.recv(timeout=60)
+    assert console.heard_in[-1] - console.heard_in[0] < 100
+
+
+@pytest.mark.parametrize("beats", [0, server.MAX_MESSAGES + 1], ids=["silent", "flooding"])
+def test_a_page_that_is_silent_or_floods_is_hung_up_on(busy, monkeypatch, beats):
+    monkeypatch.setattr(server, "_ABANDONED_S", 600 if beats else 0.2)
+    monkeypatch.setattr(server, "_WINDOW_S", 600)
+    console, url = busy
+
+    def talk(page):
+        for _ in range(beats):
+            page.send('{"type": "beat", "at_ms": 0}')
+        for _ in range(300):
+            page.recv(timeout=60)
+
+    with connect(url) as page, pytest.raises(ConnectionClosed):
+        talk(page)
+    assert not console.viewers

@@ -65,20 +65,32 @@ def console_app(console: Console) -> FastAPI:
 
 async def _talk(console: Console, viewer: Viewer, page: WebSocket) -> None:
     await page.accept()
+    heard_s: deque[float] = deque([time.monotonic()], maxlen=MAX_MESSAGES)
     teller = asyncio.create_task(_tell(console, viewer, page))
-    teller.add_done_callback(_report)
-    arrivals_s: deque[float] = deque(maxlen=MAX_MESSAGES)
+    listener = asyncio.create_task(_listen(console, viewer, page, heard_s))
     try:
-        with suppress(WebSocketDisconnect, ValidationError, KeyError, asyncio.TimeoutError):
-            while len(arrivals_s) < MAX_MESSAGES or time.monotonic() - arrivals_s[0] > _WINDOW_S:
-                try:
-                    text = await asyncio.wait_for(page.receive_text(), _ABANDONED_S)
-                except RuntimeError:  # `_tell` met the closed connection first.
-                    return
-                arrivals_s.append(time.monotonic())
-                console.hear(viewer, PAGE_MESSAGE.validate_json(text))
+        while not listener.done() and (left_s := heard_s[-1] + _ABANDONED_S - time.monotonic()) > 0:
+            await asyncio.wait([listener], timeout=left_s)
     finally:
-        teller.cancel()
+        for task in (teller, listener):
+            task.add_done_callback(_report)
+            task.cancel()
+
+
+async def _listen(console: Console, viewer: Viewer, page: WebSocket, heard_s: deque[float]) -> None:
+    """Take all that has arrived in one turn of the loop.
+
+    On a busy computer turns are fewer than a page's beats, so a stop would wait behind an ever longer queue.
+    That rules out `asyncio.wait_for`, which before Python 3.12 takes several turns for each message.
+    """
+    with suppress(WebSocketDisconnect, ValidationError, KeyError):
+        while len(heard_s) < MAX_MESSAGES or time.monotonic() - heard_s[0] > _WINDOW_S:
+            try:
+                text = await page.receive_text()
+            except RuntimeError:  # `_tell` met the closed connection first.
+                return
+            heard_s.append(time.monotonic())
+            console.hear(viewer, PAGE_MESSAGE.validate_json(text))
 
 
 async def _tell(console: Console, viewer: Viewer, page: WebSocket) -> None:
