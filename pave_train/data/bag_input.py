@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from pave_core.bag_layout import DiscardMark
+from pave_core.episode import EventKind
 from pave_core.errors import PaveError
 from pave_core.files import key_of
 from pave_core.profile import Profile
@@ -129,7 +130,9 @@ class BagEpisode:
         recording = self.shared.recording
         profile = self.shared.profile
         if not timeline.ticks:
-            if timeline.facts.ended:
+            # Ctrl-C records a stop, but no end. If nothing is missing before that stop, there never was a frame.
+            stopped = any(event.kind == EventKind.STOP for event in timeline.events)
+            if timeline.facts.ended or (stopped and not (recording.losses or timeline.lost_steps)):
                 return None
             raise PaveError(f"no frames: {timeline.facts.reason}")
         check_length(timeline.facts, len(timeline.ticks))

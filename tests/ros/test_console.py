@@ -83,6 +83,7 @@ def test_a_round_with_a_takeover_and_a_stop_is_collected_and_then_reviewed(
     viewer = operator_at(url).sees("Operator 1 commands", "seat")
     expect(viewer.page.locator("#take")).to_be_hidden()
     operator.presses("start").sees("Policy in control")
+    stack.moves()
     viewer.sees("Policy in control").can("success", False).page.click("#stop")
     operator.sees("Stopped").sees("A viewer pressed the console's stop", "detail")
     stack.rests()
@@ -90,6 +91,7 @@ def test_a_round_with_a_takeover_and_a_stop_is_collected_and_then_reviewed(
     operator.answers(policy_at_fault=True).sees("2 of 3", "count").sees("1 succeeded, 1 failed", "note")
 
     operator.presses("start").sees("Policy in control")
+    stack.moves()
     client.call("twin/spoil", fault="drop", topic=load_profile("s1").cameras["left_wrist"].topic)
     operator.sees("Stopped").sees("Left wrist camera: the newest message is older", "detail")
     operator.sees("left wrist camera", "health .bad >> nth=0")
@@ -185,12 +187,18 @@ def test_a_short_blind_evaluation_on_the_twin_goes_on_after_a_relaunch(
     operator.page.reload()
     operator.takes_command().sees("0 of 4", "count").sees("Trial 1: tabletop, group", "advice")
 
-    operator.presses("start").sees("Policy in control").presses("success").sees("1 of 4", "count")
-    operator.presses("start").sees("Policy in control").takes_over().page.keyboard.up("Shift")
+    def start():
+        """A trial that ends before its first chunk has no frame, and so is not in the dataset."""
+        operator.presses("start").sees("Policy in control")
+        stack.moves(by_rad=0.003)
+        return operator
+
+    start().presses("success").sees("1 of 4", "count")
+    start().takes_over().page.keyboard.up("Shift")
     operator.presses("success").sees("2 of 4", "count").sees("rescue (it was taken over) · trial 2", "detail")
     operator.presses("discard").sees("Why is trial 2 invalid?", "invalid:visible").page.keyboard.press("d")
     operator.sees("1 of 4", "count").presses("undo").sees("2 of 4", "count").sees("rescue", "detail")
-    operator.presses("start").sees("Policy in control").presses("discard")
+    start().presses("discard")
     operator.page.click("text=a camera, cable or computer failed")
     operator.sees("1 invalid", "note").sees("Trial 3", "advice")
     operator.presses("start").sees("Policy in control")
@@ -199,9 +207,9 @@ def test_a_short_blind_evaluation_on_the_twin_goes_on_after_a_relaunch(
 
     stack.add("nodes")
     operator.sees("Stopped").sees("2 of 4", "count").sees("2 invalid", "note").presses("reset")
-    operator.presses("start").sees("Policy in control").page.keyboard.press("Escape")
+    start().page.keyboard.press("Escape")
     operator.answers(policy_at_fault=True).sees("3 of 4", "count")
-    operator.presses("start").sees("Policy in control").presses("failure").sees("4 of 4", "count")
+    start().presses("failure").sees("4 of 4", "count")
     operator.sees("Every trial is done", "advice").can("start", False)
     stack.interrupt()
 

@@ -133,6 +133,20 @@ def test_an_episode_without_frames_is_named_and_is_no_success_alone(take, out):
     assert report.empty == [str(empty)]
 
 
+@pytest.mark.parametrize(
+    ("stopped", "lost", "is_empty"), [(True, False, True), (False, False, False), (True, True, False)]
+)
+def test_an_episode_shut_down_before_its_first_frame_fails_only_if_frames_may_be_lost(
+    take, out, stopped, lost, is_empty
+):
+    bag = take().run(1, held=True).run(1, held=True, lost=lost).run(1, held=True)
+    if stopped:
+        bag.event(EventKind.STOP, "the controller was shut down")
+    bag.writer.close()
+    report = convert([bag.folder], None, out)
+    assert (bool(report.empty), bool(report.failed)) == (is_empty, not is_empty)
+
+
 def test_a_dataset_refuses_another_robot(take, out, profile):
     convert([take().run(3).end()], None, out)
     faster = changed(profile, name="fast", rate_hz=20)
