@@ -49,6 +49,7 @@ class TwinArena:
 
     def assess_pool(self, job: Job, workspace: Workspace, preset: Preset) -> dict[str, object]:
         study = self.study
+        store_look(workspace, study.look)
         last = workspace.round(study.rounds)
         rounds = {f"round {number}" if number else "base": workspace.round(number) for number in range(last.number + 1)}
         tables = self._tables(job, "rounds", rounds)

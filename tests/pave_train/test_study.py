@@ -97,6 +97,13 @@ def test_a_method_can_have_its_own_base_and_the_critics_and_variations_get_table
     assert page.count("| Successes an hour |") == 5
 
 
+def test_a_study_without_rounds_tries_its_base_on_its_own_look(write, pave, tmp_path):
+    study = write(look="cluttered", rounds=0, methods={}, conditions=[], trials=1)
+    done = pave("study", study, "--out", tmp_path / "out")
+    assert done.returncode == 0, done.stderr
+    assert read_look(Workspace(tmp_path / "out/pouring/seed-4/PAVE")) == "cluttered"
+
+
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
