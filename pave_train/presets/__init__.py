@@ -62,6 +62,10 @@ class Preset(Stored):
     decoder: DecoderSettings
     max_delay: NonNegativeInt = 0
     """Real-time chunking: the most actions that may be committed while a chunk is computed. With 0, the robot waits."""
+    committed_s: NonNegativeFloat = 0
+    """How long deployment lets inference take, unless it is told otherwise. With 0, `max_delay` actions."""
+    executed_s: NonNegativeFloat = 0
+    """How long deployment goes from one request to the next, unless it is told otherwise. With 0, the longest."""
     committed_stray: NonNegativeFloat = 0
     """How far training lets committed actions drift, in typical steps of the demonstrations."""
     short_chunks: bool = False

@@ -21,6 +21,9 @@ language:
   template: "<|endoftext|>{instruction}"
   placeholders: 1
   prompt_length: 48
+# It infers within a tick, so it can look again often. A chunk that is planned far ahead misses its grasp.
+committed_s: 0.1
+executed_s: 0.25
 # At the paper's weights the keypoints spread out to summarise the clutter, and find no object.
 prediction: {hidden_width: 64, local_weight: 0.02, relative_weight: 0.02}
 augmentation: {crop_share: 0.95, rotation_deg: 2, brightness: 0.3, contrast: 0.3, saturation: 0.3, copies: 1}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -37,7 +38,7 @@ def interface_of(
         horizon=preset.masks.horizon,
         # A chunk that is later than its own length is dropped, and a longer hold is a gap in the data.
         max_latency_ms=min(preset.masks.horizon * 1e3 / profile.rate_hz, profile.max_hold_ms),
-        max_delay=preset.max_delay,
+        **_chunking(preset, profile.rate_hz),
         image_size_px=preset.encoder.image_size_px,
         prompt=prompt,
         state_normaliser=state,
@@ -51,8 +52,21 @@ def for_round(interface: Interface, profile: Profile, episodes: Sequence[Episode
     trained = {episode.facts.task for episode in episodes}
     tasks = {name: task for name, task in profile.tasks.items() if name in trained} | interface.tasks
     prompt = interface.prompt.model_copy(update={"length": preset.language.prompt_length})
-    changes = {"tasks": tasks, "prompt": prompt, "max_delay": preset.max_delay}
+    changes = {"tasks": tasks, "prompt": prompt, **_chunking(preset, profile.rate_hz)}
     return _with_conditions(interface.model_copy(update=changes), preset)
+
+
+def _chunking(preset: Preset, rate_hz: float) -> dict[str, int]:
+    """Give the interface's counts of actions. A time is rounded down to whole ticks, but to at least one."""
+
+    def ticks(duration_s: float) -> int:
+        return max(1, math.floor(duration_s * rate_hz + 1e-6)) if duration_s else 0
+
+    return {
+        "max_delay": preset.max_delay,
+        "usual_committed": ticks(preset.committed_s),
+        "usual_executed": ticks(preset.executed_s),
+    }
 
 
 def _with_conditions(interface: Interface, preset: Preset) -> Interface:

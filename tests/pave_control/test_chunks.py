@@ -123,6 +123,21 @@ def test_the_waiting_mode_can_execute_only_part_of_a_chunk_and_its_motion_is_mea
 
 
 @pytest.mark.parametrize(
+    ("usual", "asked", "expected"),
+    [
+        ((1, 2), (), (1, 2)),
+        ((1, 2), (Execution.WAIT,), (0, 2)),
+        ((1, 2), (Execution.AUTO, 4), (4, 4)),
+        ((1, 2), (Execution.AUTO, 0, 9), (1, 9)),
+        ((5, 12), (), (4, 6)),
+    ],
+)
+def test_a_bundles_usual_counts_give_way_to_what_is_asked_and_to_its_training(usual, asked, expected):
+    interface = SimpleNamespace(horizon=10, max_delay=4, usual_committed=usual[0], usual_executed=usual[1])
+    assert Chunking.choose(interface, *asked) == expected
+
+
+@pytest.mark.parametrize(
     ("max_delay", "asked", "expected"),
     [
         (8, (), (8, 12)),
@@ -137,7 +152,7 @@ def test_the_waiting_mode_can_execute_only_part_of_a_chunk_and_its_motion_is_mea
     ],
 )
 def test_a_bundle_runs_only_as_it_was_trained(max_delay, asked, expected):
-    interface = SimpleNamespace(horizon=20, max_delay=max_delay)
+    interface = SimpleNamespace(horizon=20, max_delay=max_delay, usual_committed=0, usual_executed=0)
     if isinstance(expected, tuple):
         assert Chunking.choose(interface, *asked) == expected
     else:

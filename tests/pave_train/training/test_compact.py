@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from transformers import AutoModel, ResNetModel
 
+from pave_control.chunking import Chunking
 from pave_core.bundle import STAGES, Precision, read_manifest
 from pave_core.policy import Policy
 from pave_core.runtimes.engines import Engines
@@ -27,7 +28,7 @@ BRIEF = [
 
 
 def test_a_round_on_real_weights_reaches_engines_and_takes_new_words(workspace, tmp_path, monkeypatch):
-    preset = workspace.preset("compact", BRIEF)
+    preset = workspace.preset("compact", [*BRIEF, "masks.horizon=4"])
     base = train_actor(workspace, 0, preset)
     assert all(0 < losses[-1] < 10 for losses in base.log.losses.values())
     assert label_round(workspace, 1, preset).positives
@@ -35,6 +36,7 @@ def test_a_round_on_real_weights_reaches_engines_and_takes_new_words(workspace, 
     bundle = export_round(workspace, 1)
 
     policy = Policy(bundle, runtime="onnx")
+    assert Chunking.choose(policy.interface) == (1, 2)
     case = policy.reference[0]
     chunks = [policy.runtime.run(policy.inputs_of(case._replace(instruction=text))) for text in ("tidy up", "wave!")]
     assert np.abs(chunks[0] - chunks[1]).max() > 1e-4

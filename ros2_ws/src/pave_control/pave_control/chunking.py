@@ -22,17 +22,18 @@ class Chunking(NamedTuple):
     def choose(
         cls, interface: RobotInterface, execution: Execution = Execution.AUTO, committed: int = 0, executed: int = 0
     ) -> Chunking:
-        """What a policy can do of what is asked. A 0 asks for the most."""
+        """What a policy can do of what is asked. A 0 asks for its usual count, as far as the other allows."""
         most = 0 if execution == Execution.WAIT else interface.max_delay
         if execution == Execution.REAL_TIME and not most:
             raise PaveError("the policy was trained with max_delay 0, so it cannot run in real time")
         if not 0 <= committed <= most:
             raise PaveError(f"{committed} committed actions are asked for; this policy and execution allow {most}")
-        committed = committed or most
+        committed = committed or min(interface.usual_committed or most, most)
         longest = interface.horizon - committed
         if executed and not committed <= executed <= longest:
             raise PaveError(f"{executed} executed actions are asked for; it must be {max(1, committed)} to {longest}")
-        return cls(committed, executed or longest)
+        usual = max(committed, min(interface.usual_executed or longest, longest))
+        return cls(committed, executed or usual)
 
     def __str__(self) -> str:
         return f"{self.execution}{self.committed or ''}x{self.executed}"

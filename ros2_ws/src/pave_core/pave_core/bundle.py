@@ -77,6 +77,9 @@ class RobotInterface(Model):
     """The longest wait for a chunk that it was trained for."""
     max_delay: NonNegativeInt = 0
     """The most committed actions that it was trained to go on from. With 0, the robot must wait for each chunk."""
+    usual_committed: NonNegativeInt = 0
+    usual_executed: NonNegativeInt = 0
+    """How many actions are committed, and executed between two requests, unless others are asked for. 0 is the most."""
 
     def check(self, profile: Profile, origin: Path) -> None:
         """Refuse a robot whose observations or actions mean something else. Cameras are matched by name."""

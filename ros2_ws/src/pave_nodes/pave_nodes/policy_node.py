@@ -64,8 +64,8 @@ class PolicyNode:
         Precisions(self._options.precision)  # A misspelt one is refused at the start, and not at the first bundle.
         execution = parameters.text(node, "execution", AUTO, "real_time or wait; auto is real_time if it was trained")
         self._execution = word(Execution, "execution", execution)
-        self._committed = int(parameters.number(node, "committed", 0, "actions that run during inference; 0: most", 0))
-        self._executed = int(parameters.number(node, "executed", 0, "actions between two requests; 0: most", 0))
+        self._committed = int(parameters.number(node, "committed", 0, "actions that run during inference; 0: usual", 0))
+        self._executed = int(parameters.number(node, "executed", 0, "actions between two requests; 0: usual", 0))
         self._delay_s = parameters.number(node, "inference_delay_ms", 0, "added to each inference, for trials", 0) / 1e3
         self._rng = np.random.default_rng(int(parameters.number(node, "seed", 0, "of the flow's noise", 0)))
         self._publisher = graph.RecordPublisher(node, Chunk)

@@ -9,6 +9,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from pave_control.chunking import Chunking
 from pave_core.arrays import Floats
 from pave_core.bundle import MANIFEST
 from pave_core.errors import PaveError
@@ -103,4 +104,6 @@ def _served_bundle(policy: Policy) -> Served:
         **policy.manifest.lineage.model_dump(mode="json", include={"round", "platforms"}),
         "instructions": policy.manifest.lineage.instructions[:100],
     }
+    if policy.interface.usual_executed:
+        metadata["executed"] = Chunking.choose(policy.interface).executed
     return Served(policy, metadata)
