@@ -141,7 +141,7 @@ def test_the_projects_own_studies_load():
         len(jobs_of(load_design(Study, path)))
         for path in sorted((Path(__file__).parents[2] / "studies").glob("*.yaml"))
     ]
-    assert counts == [8, 10, 4, 10, 10]
+    assert counts == [4, 4, 10, 4, 10, 10]
 
 
 def test_the_page_gives_successes_an_hour_and_their_paired_difference(write, tmp_path):

@@ -1,9 +1,9 @@
-# Does `compact` learn a table that hue cannot solve?
+# Does `compact` learn all six instructions on a table that hue cannot solve?
 preset: compact
 look: cluttered
-tasks: [tabletop, pouring]
+tasks: [tabletop]
 seeds: [0, 1, 2]
-demonstrations: 120
+demonstrations: 300
 rounds: 0
 trials: 100
 layouts: evaluation
