@@ -37,9 +37,7 @@ def main(
     task: Annotated[str, typer.Option(help="Default: the first that the policy was trained on.")] = "",
     variation: Annotated[str, typer.Option(help="Held out: camera, light, background or all.")] = "none",
     execution: Annotated[Execution, typer.Option(help="auto is real time if it was trained so.")] = Execution.AUTO,
-    committed: Annotated[
-        int, typer.Option(min=0, help="Actions run during inference. Default: the bundle's.")
-    ] = 0,
+    committed: Annotated[int, typer.Option(min=0, help="Actions run during inference. Default: the bundle's.")] = 0,
     executed: Annotated[int, typer.Option(min=0, help="Actions between two requests. Default: the bundle's.")] = 0,
     delay_ms: Annotated[int, typer.Option(min=0, max=10_000, help="Added to each inference.")] = 0,
     runtime: Annotated[str, typer.Option(help="onnx, tensorrt or torch.")] = "onnx",

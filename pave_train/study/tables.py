@@ -28,13 +28,16 @@ _TITLES = {
 def write_tables(folder: StudyFolder, study: Study) -> Path:
     """Returns `results/README.md`. That folder is small, and whole by itself."""
     done = {job: found for job in jobs_of(study) if (found := folder.findings(job))}
+    rounds = (
+        f"Rounds: {study.rounds}, of {study.rollouts} rollouts, of which {study.mishap_share:.0%} have a mishap and "
+        f"{study.assisted_share:.0%} are assisted."
+    )
     lines = [
         "# Study",
-        f"Preset {study.preset}, with {', '.join(study.changes) or 'no change'}. Demonstrations: "
-        f"{study.demonstrations}. Rounds: {study.rounds}, of {study.rollouts} rollouts. Each training seed has the "
-        f"same {study.trials} {study.layouts} layouts, without takeovers, under the execution {study.execution}.",
-        f"The look is {study.look}, and the demonstrator {study.demonstrator}. Of the rollouts, "
-        f"{study.mishap_share:.0%} have a mishap, and {study.assisted_share:.0%} are assisted.",
+        f"Preset {study.preset}, with {', '.join(study.changes) or 'no change'}. The look is {study.look}. "
+        f"Demonstrations: {study.demonstrations}, {study.demonstrator}. {rounds if study.rounds else 'No rounds.'}",
+        f"Each training seed has the same {study.trials} {study.layouts} layouts, without takeovers, under the "
+        f"execution {study.execution}.",
         f"{provenance(done.values())} Rates are in percent, ± the seeds' standard deviation. Differences are from "
         "each table's first row, with 95% intervals, and unresolved if either holds zero. Successes an hour count "
         "the time of failures too, and none for laying the table.",
