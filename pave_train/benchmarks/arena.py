@@ -29,6 +29,9 @@ class BenchmarkArena:
     folder: Path
     runtime: str
 
+    def prepare(self, workspace: Workspace) -> None:
+        """The benchmark holds all of the simulator's settings."""
+
     def demonstrate(self, job: Job, workspace: Workspace) -> None:
         benchmark, report = self.benchmark, Report()
         tasks = tasks_of(benchmark, benchmark.clean, job.task, self.folder)

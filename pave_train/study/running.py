@@ -26,6 +26,9 @@ from pave_train.workspace import Round, Workspace
 class Arena(Protocol):
     """Where episodes come from: the twin, or a benchmark's simulator. Under `torchrun` one process calls it."""
 
+    def prepare(self, workspace: Workspace) -> None:
+        """Give a job's workspace whatever settings its episodes and trials must follow."""
+
     def demonstrate(self, job: Job, workspace: Workspace) -> None:
         """Give the workspace its demonstrations, as bags of round 0 or as a dataset."""
 
@@ -53,6 +56,7 @@ def run_job(folder: StudyFolder, job: Job, arena: Arena) -> None:
         )
         if on_main(lambda: folder.findings(job) is not None):
             return
+        on_main(partial(arena.prepare, workspace))
         found: dict[str, object] = {}
         if job.seed is None:
             on_main(partial(arena.demonstrate, job, workspace))

@@ -26,16 +26,17 @@ class TwinArena:
 
     study: Study
 
+    def prepare(self, workspace: Workspace) -> None:
+        store_look(workspace, self.study.look)
+
     def demonstrate(self, job: Job, workspace: Workspace) -> None:
         study = self.study
-        store_look(workspace, study.look)
         collect_demonstrations(
             workspace, study.profile(job.task), study.demonstrations, task=job.task, demonstrator=study.demonstrator
         )
 
     def collect(self, job: Job, workspace: Workspace, number: int) -> None:
         study = self.study
-        store_look(workspace, study.look)
         collect_rollouts(
             workspace,
             study.profile(job.task),
@@ -49,7 +50,6 @@ class TwinArena:
 
     def assess_pool(self, job: Job, workspace: Workspace, preset: Preset) -> dict[str, object]:
         study = self.study
-        store_look(workspace, study.look)
         last = workspace.round(study.rounds)
         rounds = {f"round {number}" if number else "base": workspace.round(number) for number in range(last.number + 1)}
         tables = self._tables(job, "rounds", rounds)
@@ -72,7 +72,6 @@ class TwinArena:
         }
 
     def assess_method(self, job: Job, last: Round) -> dict[str, object]:
-        store_look(Workspace(last.path.parents[1]), self.study.look)
         return {"trials": self._tables(job, "methods", {job.method: last})}
 
     def _tables(self, job: Job, table: str, policies: dict[str, Round]) -> dict[str, list[TrialRow]]:

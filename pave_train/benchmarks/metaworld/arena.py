@@ -43,6 +43,9 @@ class MetaWorldArena:
         if (self.benchmark.act or self.benchmark.more_demonstrations) and accelerator().num_processes > 1:
             raise PaveError("the baselines train in one process; under torchrun, give --no-baselines")
 
+    def prepare(self, workspace: Workspace) -> None:
+        """The benchmark holds all of the simulator's settings."""
+
     def demonstrate(self, job: Job, workspace: Workspace) -> None:
         seeds = demonstration_seeds(self.benchmark.demonstrations)
         bags = record_demonstrations(self.benchmark, self._task(job), self.folder, workspace, seeds)
