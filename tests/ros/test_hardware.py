@@ -14,7 +14,9 @@ from sensor_msgs.msg import CompressedImage, JointState
 from std_msgs.msg import Float64MultiArray
 
 from pave_control import gamepad
+from pave_control.commissioning import Commissioning, check_names
 from pave_control.takeover import Form
+from pave_core.files import read_json, write_json
 from pave_core.images import encode_jpeg
 from pave_core.policy import Policy
 from pave_core.profile import load_profile
@@ -167,7 +169,7 @@ def test_a_policy_drives_hardware_only_after_commissioning(stack, hardware, bund
     assert "astribot_arm_left_joint_1" not in done.stderr
     checks = json.loads(done.stdout)["checks"]
     assert checks["astribot_arm_right_joint_4"]["measured"]["gain"] == pytest.approx(1, abs=0.15)
-    assert checks["killed driver"]["measured"]["speed_rad_s"] > 0.02
+    assert checks["killed driver"]["measured"]["speed_rad_s"] >= 0.05
     assert (checks["lost link"]["note"], checks["stop"]["operator"]) == ("They stayed.", "Operator 1")
 
     assert stack.processes["driver"].wait(10) == -signal.SIGKILL
@@ -192,6 +194,17 @@ def test_commissioning_finds_a_deaf_arm_and_the_twin_does_not_pass_for_hardware(
 
     stack.every(2, press_until_it_counts)
     assert "astribot_arm_left_joint_1: it moved" in stack.pave("commission").stderr
+
+    path = stack.state / "commissioning.json"
+    record = read_json(Commissioning, path)
+    passed = record.checks["astribot_arm_left_joint_1"].model_copy(update={"passed": True})
+    all_passed = dict.fromkeys(check_names(load_profile("s1")), passed)
+    write_json(path, record.model_copy(update={"checks": all_passed}))
+    client.call("reset")
+    client.insist("arm")
+    done = stack.pave("commission", "--again", "stop", answers="They stayed.\ny\n")
+    assert "stop: astribot_arm_left_joint_1 did not move, so it was not interrupted" in done.stderr
+    assert not [entry for entry in stack.log() if "a stop in motion" in entry.cause]
     stack.interrupt()
     stack.add("nodes", sim="false")
     stack.start("twin")

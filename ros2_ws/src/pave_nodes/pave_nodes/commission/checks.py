@@ -30,6 +30,11 @@ SWING_S, TAIL_S, WATCH_S = 1.2, 0.4, 2.0
 MAX_LAG_MS = 150
 MAX_TRAVEL_RAD = 0.1
 """How far an arm joint may still move after a stop, a lost link or a killed driver."""
+LEAST_SPEED_RAD_S = 0.05
+"""Interrupting a slower arm would show nothing. This is half of a swing's top speed."""
+SPEED_WINDOW_S = 0.2
+MOST_SWINGS = 5
+"""How long to wait for that speed: the robot may be slow to discover an SDK that has just started."""
 
 
 class Operator(Protocol):
@@ -151,15 +156,28 @@ class Checks:
 
     def _interrupted(self, interrupt: Callable[[], object]) -> Finding:
         steering, start = self._motion.steering, self._command()
-        offset = self._nudge(int(np.flatnonzero(~self._grippers.mask)[0]))
-        trace = self._motion.run(Form.JOINT, lambda t: start + offset * _swing(t), SWING_S / 3, interrupt)
-        (then_s, then), (last_s, last) = trace.measured[len(trace.measured) // 2], trace.measured[-1]
+        index = int(np.flatnonzero(~self._grippers.mask)[0])
+        offset = self._nudge(index)
+
+        def interrupt_in_motion(trace: Trace) -> bool:
+            if is_moving := _speed_rad_s(trace, index) >= LEAST_SPEED_RAD_S:
+                interrupt()
+            return is_moving
+
+        def path(time_s: float) -> Floats:
+            return start + offset * _swing(time_s % SWING_S)
+
+        trace = self._motion.run(Form.JOINT, path, MOST_SWINGS * SWING_S, interrupt_in_motion)
+        speed_rad_s = _speed_rad_s(trace, index)
+        if speed_rad_s < LEAST_SPEED_RAD_S:
+            return Finding(f"{self._names[index]} did not move, so it was not interrupted", {})
+        last = trace.measured[-1][1]
         poses = []
         for _ in range(round(WATCH_S / 0.05)):
             self._client.pause(0.05)
             poses.append(steering.await_state()[0])
         measured = {
-            "speed_rad_s": self._apart_rad(last, then) / max(last_s - then_s, 1e-3),
+            "speed_rad_s": speed_rad_s,
             "travel_rad": max(self._apart_rad(pose, last) for pose in poses),
             "last_second_rad": self._apart_rad(poses[-1], poses[len(poses) // 2]),
         }
@@ -209,6 +227,15 @@ class Checks:
         answer = self._operator.confirm(question)
         self._motion.need_new_press()
         return answer
+
+
+def _speed_rad_s(trace: Trace, index: int) -> float:
+    """One joint's mean speed over the end of a trace. It is zero while the trace is too short to tell."""
+    for then_s, then in reversed(trace.measured):
+        last_s, last = trace.measured[-1]
+        if last_s - then_s >= SPEED_WINDOW_S:
+            return abs(float(last[index] - then[index])) / (last_s - then_s)
+    return 0.0
 
 
 def _response(trace: Trace, index: int, period_s: float) -> tuple[float, float]:

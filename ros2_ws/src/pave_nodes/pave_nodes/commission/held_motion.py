@@ -60,11 +60,15 @@ class HeldMotion:
         return self._holder is not None
 
     def run(
-        self, form: Form, path: Callable[[float], Floats], duration_s: float, midway: Callable[[], object] | None = None
+        self,
+        form: Form,
+        path: Callable[[float], Floats],
+        duration_s: float,
+        interrupted: Callable[[Trace], bool] = lambda _: False,
     ) -> Trace:
         """Follow `path`, a target by time in s. Letting go holds the robot, and the next press starts over.
 
-        With `midway`, that is called when the time is up, while the robot still moves.
+        `interrupted` sees the trace as it grows, while the robot moves. The motion ends as soon as it returns true.
         """
         client = self._client
         while True:
@@ -72,14 +76,14 @@ class HeldMotion:
                 self._say(f"Hold {self._enable.name}. If it is down already, let go first.")
             client.wait("the enable button", self._may_press, PATIENCE_S)
             try:
-                if trace := self._attempt(form, path, duration_s):
-                    if midway is not None:
-                        midway()
+                if trace := self._attempt(form, path, duration_s, interrupted):
                     return trace
             finally:
                 self._target = None
 
-    def _attempt(self, form: Form, path: Callable[[float], Floats], duration_s: float) -> Trace | None:
+    def _attempt(
+        self, form: Form, path: Callable[[float], Floats], duration_s: float, interrupted: Callable[[Trace], bool]
+    ) -> Trace | None:
         client, trace, started_s = self._client, Trace(), float("inf")
         self._target = lambda: (form, path(max(self._now_s() - started_s, 0)))
         client.wait("the takeover", lambda: self._moving() or not self._enabled, 5)
@@ -92,6 +96,8 @@ class HeldMotion:
                 trace.commanded.append((stamp_ns(seen) / 1e9, np.array(seen.joint_target)))
             if measured := self.steering.measured():
                 trace.measured.append((self._now_s(), measured[0]))
+                if interrupted(trace):
+                    break
             client.pause(0.005)
         return trace
 
