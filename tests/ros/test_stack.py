@@ -57,8 +57,8 @@ def test_a_demonstration_is_recorded_and_its_bag_moves_nothing_but_pave_replay_r
         players = {
             c.id: stack.node.create_publisher(graph.message_class(c.msgtype), c.topic, 10) for c in reader.connections
         }
-        client.pause(2)
-        assert players[reader.topics["/pave/step"].connections[0].id].get_subscription_count() >= 3
+        steps = players[reader.topics["/pave/step"].connections[0].id]
+        client.wait("the nodes to listen to the replayed steps", lambda: steps.get_subscription_count() >= 3)
         for connection, _, cdr in reader.messages():
             players[connection.id].publish(bytes(cdr))
             if connection.topic == "/pave/step":
@@ -155,8 +155,8 @@ def test_a_gamepad_runs_an_episode_and_recovers_from_an_e_stop_and_another_owner
         client.insist("arm", patience_s=2)
     client.call("twin/spoil")
     client.insist("arm")
+    client.wait("the arms to be found outside the limits", lambda: activity(client) == "outside_limits")
     client.pause(0.5)
-    assert activity(client) == "outside_limits"
     stack.is_at(sunk, within_rad=0.02)
     with pytest.raises(Refused, match="jog"):
         client.call("home")
@@ -216,6 +216,7 @@ def test_a_dry_run_runs_a_policy_and_commands_nothing_and_a_second_controller_bl
     np.testing.assert_allclose(stack.joints(), start, atol=1e-3)
     client.call("end_episode", outcome="success")
     client.call("reset")
+    client.wait("the episode's end", lambda: client.ended(episode_id))
     assert client.episodes[episode_id].outcome == "discarded"
 
     stack.processes["first"] = stack.processes["controller"]
