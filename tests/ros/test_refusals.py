@@ -1,6 +1,10 @@
 """What will not start, and what it says."""
 
 import pytest
+from rclpy.node import Node
+
+from pave_core.errors import PaveError
+from pave_nodes.bench.control import ControlBench
 
 
 def programs(specs):
@@ -62,3 +66,14 @@ def test_a_node_refuses_in_one_line(run_installed, bundle, executable, parameter
     assert done.returncode == 1
     assert message in done.stderr
     assert "Traceback" not in done.stderr
+
+
+def test_the_benchmark_starts_nothing_beside_another_stack(stack):
+    other = Node("another_controller")
+    bench = ControlBench(stack.client, stack.folder)
+    try:
+        with pytest.raises(PaveError, match="another_controller runs in this ROS domain"):
+            bench.run(seconds=1, stops=1, freezes=0)
+    finally:
+        bench.processes.end()
+        other.destroy_node()

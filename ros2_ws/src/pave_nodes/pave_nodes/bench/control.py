@@ -38,6 +38,7 @@ NODES = ("controller", "driver", "recorder")
 _WRIST, _WRIST_RAD_S = 6, 0.2
 """The joint that moves during a stop. At this speed braking takes less than one command."""
 _WARM_UP_S = 3
+_DISCOVERY_S = 2
 _FREEZES_PER_EPISODE = 100
 
 
@@ -97,6 +98,7 @@ class ControlBench:
     def run(self, seconds: float, stops: int, freezes: int) -> Result:
         """Run the baseline, then episodes for `seconds`, then the stops, and last the freezes of each other node."""
         client, processes = self._client, self.processes
+        _need_empty_domain(client)
         processes.start("robot", "bench.robot")
         processes.start("baseline", "bench.baseline")
         client.wait("the baseline", (self._bags / "baseline").exists)
@@ -210,6 +212,16 @@ class ControlBench:
 
     def _jitter_ns(self, ticks_ns: list[int]) -> list[int]:
         return [abs(later - earlier - self._profile.period_ns) for earlier, later in pairwise(ticks_ns)]
+
+
+def _need_empty_domain(client: Client) -> None:
+    """Another stack would hear the benchmark's requests to arm, and its messages would spoil the counts."""
+    client.pause(_DISCOVERY_S)
+    others = client.node.get_node_names()
+    others.remove(client.node.get_name())
+    # A leading underscore marks ROS's own tools, such as the daemon of `ros2`.
+    if others := [name for name in others if not name.startswith("_")]:
+        raise PaveError(f"the node {others[0]} runs in this ROS domain; end it, or give another --domain")
 
 
 def _count(bag: Path) -> tuple[int, int]:
