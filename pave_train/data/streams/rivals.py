@@ -42,9 +42,11 @@ def find_rival(signal: Signal, track: Track) -> Rival | None:
     values = _values(signal, track, range(len(track)))
     spikes = _spikes(values)
     count = int(spikes.any(axis=1).sum())
-    # A rival that leaves the intervals even must take turns with the other node. A few spikes are then real jolts.
-    least = _LEAST_SHARE_IN_TURNS * len(track) if _is_regular(track) else 0
-    if count < max(least, _LEAST_SPIKES):
+    if count < _LEAST_SPIKES:
+        return None
+    # A rival that leaves the intervals even must take turns with the other node. Lone spikes are then real jolts.
+    in_turns = (spikes[:-1] & spikes[1:]).any(axis=1)
+    if _is_regular(track) and in_turns.sum() < _LEAST_SHARE_IN_TURNS * len(track):
         return None
     joint = signal.names[int(spikes.sum(axis=0).argmax())]
     return Rival(count, joint, _constant_rows(values, count))

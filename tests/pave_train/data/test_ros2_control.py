@@ -531,6 +531,11 @@ def test_noise_and_a_grippers_steps_are_no_rival(by_hand):
     assert not notes(by_hand(noisy))
 
 
+def test_an_arm_that_is_often_jolted_has_no_rival(by_hand):
+    jolted = robot(200, arm=lambda ms: {"pan": 0.1 * (ms // 50 % 5 == 2), "lift": ms / 10_000})
+    assert not notes(by_hand(jolted))
+
+
 def in_time(dataset):
     return sorted(open_dataset(dataset), key=lambda episode: episode.time_ns[0])
 
