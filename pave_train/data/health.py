@@ -22,7 +22,7 @@ from pave_core.errors import PaveError
 from pave_core.files import Model
 from pave_core.parallel import run_jobs
 from pave_core.profile import Profile, joint_names
-from pave_core.robots.tool_space import rotation_parts
+from pave_core.robots.tool_space import PER_ARM, rotation_parts
 from pave_core.rotations import rotation_matrix, rotation_vector
 from pave_train.data import ranges
 from pave_train.data.dataset import Dataset, Episode, image_sizes
@@ -338,13 +338,26 @@ def _echoes(episode: Episode, profile: Profile) -> Iterator[tuple[Code, str]]:
     shared = [name for name in profile.action_names if name in profile.state_names]
     state = episode.state[:, [profile.state_names.index(name) for name in shared]]
     action = episode.action[:-1, [profile.action_names.index(name) for name in shared]]
-    steps = np.abs(np.diff(state, axis=0))
+    steps = _distances(np.diff(state, axis=0), profile)
     moving = person[:-1, None] & (steps > 100 * CONSTANT_RANGE)
     moves = moving.sum(axis=0)
     for words, measured in (("the state", state[:-1]), ("the next frame's state", state[1:])):
-        repeats = (moving & (np.abs(action - measured) <= 0.01 * steps)).sum(axis=0)
+        repeats = (moving & (_distances(action - measured, profile) <= 0.01 * steps)).sum(axis=0)
         if names := [shared[i] for i in np.flatnonzero((moves >= 5) & (repeats >= _ECHO_SHARE * moves))]:
             yield "action_repeats_state", f"the action merely repeats {words} in {', '.join(names)}"
+
+
+def _distances(differences: Floats, profile: Profile) -> Floats:
+    """[frames, dimensions] Their sizes, where each coordinate of a tool's position gets that of all three.
+
+    An operator who lifts a tool straight up from where it is repeats its x and y, and still gives a real command.
+    """
+    distances = np.abs(differences)
+    if profile.space == "tool":
+        for start in range(0, profile.action_size, PER_ARM):
+            position = slice(start, start + 3)
+            distances[:, position] = np.linalg.norm(differences[:, position], axis=1, keepdims=True)
+    return distances
 
 
 def _orphans(dataset: Dataset) -> Iterator[Finding]:

@@ -7,7 +7,8 @@ import pytest
 
 from pave_core.episode import Kind, Platform
 from pave_core.images import encode_jpeg
-from pave_core.profile import Profile
+from pave_core.profile import Profile, load_profile
+from pave_core.robots import s1
 from pave_train import open_dataset
 from pave_train.data.convert import convert
 from pave_train.data.health import check_dataset, dataset_warnings
@@ -79,6 +80,24 @@ def test_steps_that_the_guard_would_clip(record):
 def test_actions_that_repeat_the_state(record, lead, words):
     found = record(action=lambda t: record.sway(t + lead).astype(np.float32).astype(float))
     assert found == [("action_repeats_state", f"the action merely repeats {words} in a, b")]
+
+
+@pytest.mark.parametrize(("lift_m", "is_echo"), [(0, True), (0.01, False)])
+def test_a_tool_that_is_sent_straight_up_from_where_it_is_has_a_real_command(take, tmp_path, one_core, lift_m, is_echo):
+    robot = load_profile("s1_demo")
+    task = robot.task("tabletop")
+    bag = take(robot, kind=Kind.DEMONSTRATION, task="tabletop")
+    for tick in range(10):
+        joints = dict(zip(s1.STATE_JOINTS, np.add(task.ready, 0.01 * tick), strict=True)) | task.posture
+        for camera in robot.cameras.values():
+            bag.image(camera.topic, bag.jpeg(tick))
+        for signal in robot.state + robot.posture:
+            bag.joints(signal.topic, {name: joints[name] for name in signal.names})
+        bag.step(action_sent=bag.observer.at(bag.now_ns).state + lift_m * np.eye(14)[2])
+    convert([bag.end()], None, tmp_path / "dataset").check()
+    found = {each.code: each.message for each in check_dataset(open_dataset(tmp_path / "dataset"), 5).warnings}
+    assert ("left_x" in found["action_repeats_state"]) == is_echo
+    assert "right_x" in found["action_repeats_state"]
 
 
 def test_values_far_outside_the_profiles_range_and_in_another_unit_than_their_commands(record):
