@@ -182,24 +182,52 @@ def test_a_policy_drives_hardware_only_after_commissioning(stack, hardware, bund
     assert client.episodes[episode_id].platform == "hardware"
 
 
-def test_commissioning_finds_a_deaf_arm_and_the_twin_does_not_pass_for_hardware(stack, pad):
-    client = stack.launch(teleop="gamepad")
-    stack.ready().insist("arm")
-    client.call("twin/spoil", fault="drop", topic="/astribot_arm_left/joint_space_command")
-
+def keep_enabling(stack, pad):
     def press_until_it_counts():
         """The command takes no press that began before it listened."""
-        if client.step.source == "none":
+        if stack.client.step.source == "none":
             pad.down = set() if pad.down else {gamepad.RIGHT}
 
     stack.every(2, press_until_it_counts)
-    assert "astribot_arm_left_joint_1: it moved" in stack.pave("commission").stderr
 
+
+def mark_every_check_passed(stack):
     path = stack.state / "commissioning.json"
     record = read_json(Commissioning, path)
     passed = record.checks["astribot_arm_left_joint_1"].model_copy(update={"passed": True})
     all_passed = dict.fromkeys(check_names(load_profile("s1")), passed)
     write_json(path, record.model_copy(update={"checks": all_passed}))
+
+
+def test_commissioning_fails_a_lag_that_repeats_and_passes_one_late_swing(stack, pad):
+    client = stack.launch(teleop="gamepad")
+    stack.ready().insist("arm")
+    client.call("twin/spoil", fault="delay", topic="/astribot_arm_left/joint_space_command", amount=0.2)
+    keep_enabling(stack, pad)
+    assert "astribot_arm_left_joint_1: it lags by" in stack.pave("commission").stderr
+
+    def mend_after_the_first_swing():
+        if "twice more" in (stack.folder / "err").read_text():
+            client.clients["twin/spoil"].call_async(srv.SpoilTwin.Request())
+
+    mark_every_check_passed(stack)
+    client.call("reset")
+    client.insist("arm")
+    (stack.folder / "err").write_text("")
+    stack.every(0.05, mend_after_the_first_swing)
+    done = stack.pave("commission", "--again", "astribot_arm_left_joint_1")
+    assert "twice more" in done.stderr
+    assert done.returncode == 0, done.stderr
+
+
+def test_commissioning_finds_a_deaf_arm_and_the_twin_does_not_pass_for_hardware(stack, pad):
+    client = stack.launch(teleop="gamepad")
+    stack.ready().insist("arm")
+    client.call("twin/spoil", fault="drop", topic="/astribot_arm_left/joint_space_command")
+    keep_enabling(stack, pad)
+    assert "astribot_arm_left_joint_1: it moved" in stack.pave("commission").stderr
+
+    mark_every_check_passed(stack)
     client.call("reset")
     client.insist("arm")
     done = stack.pave("commission", "--again", "stop", answers="They stayed.\ny\n")

@@ -28,6 +28,7 @@ from pave_nodes.commission.held_motion import PATIENCE_S, HeldMotion, Trace
 NUDGE_RAD, NUDGE_M, GRIPPER_SHARE = 0.04, 0.02, 0.4
 SWING_S, TAIL_S, WATCH_S = 1.2, 0.4, 2.0
 MAX_LAG_MS = 150
+_LAGS = "it lags by"
 MAX_TRAVEL_RAD = 0.1
 """How far an arm joint may still move after a stop, a lost link or a killed driver."""
 LEAST_SPEED_RAD_S = 0.05
@@ -192,6 +193,20 @@ class Checks:
         return Finding("" if self._confirm("Is that safe?") else "the operator judged it unsafe", measured, seen)
 
     def _follows(self, name: str, offset: Floats) -> Finding:
+        """A late swing is judged by the median of three, for a robot's lag repeats and a computer's stall does not."""
+        first = self._follows_once(name, offset)
+        if not _is_late(first):
+            return first
+        self._operator.say(f"{name} lagged by {first.measured['lag_ms']:.0f} ms, so it will move twice more.")
+        findings = [first]
+        for _ in range(2):
+            finding = self._follows_once(name, offset)
+            if finding.failure and not _is_late(finding):
+                return finding
+            findings.append(finding)
+        return sorted(findings, key=lambda each: each.measured["lag_ms"])[1]
+
+    def _follows_once(self, name: str, offset: Floats) -> Finding:
         start, index = self._command(), self._names.index(name)
         trace = self._motion.run(Form.JOINT, lambda time_s: start + offset * _swing(time_s), SWING_S + TAIL_S)
         gain, lag_ms = _response(trace, index, 1 / self._profile.rate_hz)
@@ -207,7 +222,7 @@ class Checks:
         elif not 0.7 <= gain <= 1.3:
             failure = f"it moved {gain:.2f} times as far as commanded"
         elif lag_ms > MAX_LAG_MS:
-            failure = f"it lags by {lag_ms:.0f} ms; the limit is {MAX_LAG_MS}"
+            failure = f"{_LAGS} {lag_ms:.0f} ms; the limit is {MAX_LAG_MS}"
         return Finding(failure, {"gain": gain, "lag_ms": lag_ms})
 
     def _nudge(self, index: int) -> Floats:
@@ -227,6 +242,11 @@ class Checks:
         answer = self._operator.confirm(question)
         self._motion.need_new_press()
         return answer
+
+
+def _is_late(finding: Finding) -> bool:
+    """Whether the lag is all that is wrong with a swing."""
+    return finding.failure.startswith(_LAGS)
 
 
 def _speed_rad_s(trace: Trace, index: int) -> float:
