@@ -8,10 +8,10 @@
 
 WORKSTATION := scripts/without-ros
 QUICK := build/quick
-GPU_TESTS := tests/pave_train/deploy/test_runtimes.py tests/pave_train/training/test_gpu.py
+GPU_TESTS := tests/pave_train/export/test_runtimes.py tests/pave_train/training/test_gpu.py
 TEST_INPUTS := PAVE_TEST_WORKSPACE="$(CURDIR)/$(QUICK)" PAVE_TEST_BUNDLE="$(CURDIR)/$(QUICK)/rounds/1/bundle"
 METAWORLD_TESTS := PAVE_TEST_METAWORLD="$(CURDIR)/.venv-metaworld/bin/python" $(WORKSTATION) .venv/bin/python -m pytest \
-  tests/pave_train/benchmarks/test_metaworld.py
+  tests/pave_train/experiments/simulators/test_metaworld.py
 # A distribution brings pytest plugins that fail under a newer pytest. Humble reads only ROS_LOCALHOST_ONLY.
 ROS_TESTS := PAVE_WORKSTATION_PYTHON="$(CURDIR)/.venv/bin/python" PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 \
   CUDA_VISIBLE_DEVICES= ROS_AUTOMATIC_DISCOVERY_RANGE=LOCALHOST $(if $(filter humble,$(ROS_DISTRO)),ROS_LOCALHOST_ONLY=1) \
@@ -62,7 +62,7 @@ test-workstation: egl rsync chromium dev ## Run the tests that need no ROS; some
 	  --ignore tests/ros --numprocesses auto --maxprocesses 4 --dist worksteal $(PYTEST_ARGS)
 
 test-robot: setup twin chromium ## Run the ROS tests, and those of the robot's packages, in .venv-robot; some read build/quick
-	$(TEST_INPUTS) $(ROS_TESTS) tests/ros tests/pave_core tests/pave_control $(PYTEST_ARGS)
+	$(TEST_INPUTS) $(ROS_TESTS) tests/ros tests/pave_core tests/pave_control tests/pave_ops --ignore tests/pave_ops/serve $(PYTEST_ARGS)
 
 test-gpu: dev ## Run the tests that need an NVIDIA GPU, if there is one
 	@if [ "$$($(WORKSTATION) .venv/bin/python -c 'import pave_core.runtimes as r; print(r.has_nvidia_gpu())')" = False ]; \
@@ -72,7 +72,7 @@ test-gpu: dev ## Run the tests that need an NVIDIA GPU, if there is one
 test-libero: egl dev ## Run a small round on real LIBERO, which takes 2 GB in .venv-libero. `make test` leaves it out
 	@$(WORKSTATION) scripts/setup-libero-tests
 	PAVE_TEST_LIBERO="$(CURDIR)/.venv-libero/bin/python" $(WORKSTATION) .venv/bin/python -m pytest \
-	  tests/pave_train/benchmarks/test_libero.py $(PYTEST_ARGS)
+	  tests/pave_train/experiments/simulators/test_libero.py $(PYTEST_ARGS)
 
 test-metaworld: dev metaworld ## Run small studies on real Meta-World. `make test` leaves it out
 	$(METAWORLD_TESTS) -k "not lerobot" $(PYTEST_ARGS)

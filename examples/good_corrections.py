@@ -11,7 +11,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from pave_train.training.data_use.rule import Frames, Selection, Source
+from pave_train.data.data_use.rule import Frames, Selection, Source
 
 
 class GoodCorrections:

@@ -16,7 +16,7 @@ import numpy as np
 
 from pave_core.arrays import Floats
 from pave_core.errors import PaveError
-from pave_core.files import file_digest
+from pave_core.io.files import file_digest
 from pave_core.policies.policy_file import Claims, PolicyFile, Request
 from pave_core.profile import Profile
 

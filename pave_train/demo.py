@@ -7,17 +7,17 @@ from pathlib import Path
 
 from pave_core.episode import Kind
 from pave_core.errors import PaveError
-from pave_core.files import Stored, read_json, write_json
-from pave_core.progress import console
+from pave_core.io.files import Stored, read_json, write_json
+from pave_core.io.progress import console
 from pave_core.seeds import Split, trial_seeds
-from pave_sim.episodes import Plan
+from pave_sim.runner.episodes import Plan
+from pave_train.experiments.twin.checks import run_checks
+from pave_train.experiments.twin.collect import collect_demonstrations, collect_rollouts
+from pave_train.experiments.twin.evaluate import Control, evaluate
+from pave_train.experiments.twin.film import make_film
 from pave_train.report.page import write_report
 from pave_train.rounds import convert_new_bags, run_round
-from pave_train.twin.checks import run_checks
-from pave_train.twin.collect import collect_demonstrations, collect_rollouts
-from pave_train.twin.evaluate import Control, evaluate
-from pave_train.twin.film import make_film
-from pave_train.workspace import Workspace
+from pave_train.workspace.folders import Workspace
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,14 @@ from collections.abc import Iterator
 
 import torch
 
-from pave_control.doctor.findings import Finding, Patient, Verdict, judged, tried
 from pave_core.errors import PaveError
 from pave_core.profile import load_profile
 from pave_core.runtimes import has_nvidia_gpu
+from pave_ops.doctor.findings import Finding, Patient, Verdict, judged, tried
+from pave_train.models.weights.sources import MODEL_FILES, TOKENIZER_FILES, at_hand
 from pave_train.presets import load_preset
 from pave_train.presets.models import RANDOM
-from pave_train.weights.sources import MODEL_FILES, TOKENIZER_FILES, at_hand
-from pave_train.workspace import DEMO_PROFILE
+from pave_train.workspace.folders import DEMO_PROFILE
 
 _LEAST_GPU_GB = 23
 

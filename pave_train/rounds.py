@@ -7,23 +7,23 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pave_core.episode import Kind
-from pave_core.progress import console
-from pave_train.data.convert import convert
+from pave_core.io.progress import console
+from pave_train.compute.processes import on_main
+from pave_train.data.convert.conversion import convert
+from pave_train.data.curate.health import dataset_warnings
 from pave_train.data.dataset import open_dataset
-from pave_train.data.health import dataset_warnings
-from pave_train.eligibility import exclusion
-from pave_train.experiments.estimate.announcement import announce_round
-from pave_train.experiments.offline.evaluation import NothingHeldOutError, evaluate_offline
-from pave_train.experiments.outlook.figures import round_figures
-from pave_train.experiments.outlook.verdict import outlook
-from pave_train.export import export_round
+from pave_train.estimate.announcement import announce_round
+from pave_train.evaluation.offline.evaluation import NothingHeldOutError, evaluate_offline
+from pave_train.evaluation.outlook.figures import round_figures
+from pave_train.evaluation.outlook.verdict import outlook
+from pave_train.export.actor import export_round
 from pave_train.labelling.label import label_round
-from pave_train.manifest import write_manifest
 from pave_train.presets import Preset
-from pave_train.processes import on_main
 from pave_train.training.actor import train_actor
 from pave_train.training.start import starting_actor
-from pave_train.workspace import Workspace
+from pave_train.workspace.eligibility import exclusion
+from pave_train.workspace.folders import Workspace
+from pave_train.workspace.manifest import write_manifest
 
 
 def convert_new_bags(workspace: Workspace) -> None:

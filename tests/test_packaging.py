@@ -23,7 +23,7 @@ SOURCE = ROOT / "ros2_ws" / "src"
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 MANIFESTS = sorted(SOURCE.rglob("package.xml"))
 SETUPS = sorted(SOURCE.rglob("setup.py"))
-SHARED_PACKAGES = ("pave_console", "pave_control", "pave_core", "pave_sim")
+SHARED_PACKAGES = ("pave_bags", "pave_console", "pave_control", "pave_core", "pave_ops", "pave_sim")
 
 
 def setup_arguments(path):

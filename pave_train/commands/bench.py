@@ -45,7 +45,7 @@ def convert(
     as_json: AsJson = False,
 ) -> None:
     """Time the conversion of bags with the S1's load against only reading them, and measure its memory."""
-    from pave_train.bench.convert import LONG_FACTOR, bench_convert
+    from pave_train.perf.convert import LONG_FACTOR, bench_convert
 
     with _scratch(folder) as scratch:
         result = bench_convert(scratch, bags, seconds, repeats)
@@ -71,7 +71,7 @@ def train(
     as_json: AsJson = False,
 ) -> None:
     """Time the `paper` preset's training on random weights, with a full feature cache and with none."""
-    from pave_train.bench.train import bench_train
+    from pave_train.perf.train import bench_train
 
     with _scratch(folder) as scratch:
         result = bench_train(scratch, depth, batch, updates, changes or [], host)
@@ -85,7 +85,7 @@ def infer(
     as_json: AsJson = False,
 ) -> None:
     """Time the `tiny` preset's bundle against the plain eager PyTorch actor, on random weights."""
-    from pave_train.bench.infer import bench_infer
+    from pave_train.perf.infer import bench_infer
     from pave_train.presets import load_preset
 
     with _scratch(None) as scratch:
@@ -100,8 +100,8 @@ def infer_compact(
     as_json: AsJson = False,
 ) -> None:
     """Time the `compact` preset's bundle against eager PyTorch, and from the S1's three JPEGs to a chunk."""
-    from pave_train.bench.infer import bench_infer
-    from pave_train.bench.stand_ins import random_compact
+    from pave_train.perf.infer import bench_infer
+    from pave_train.perf.stand_ins import random_compact
 
     with _scratch(None) as scratch:
         result = bench_infer(scratch / "bundle", random_compact(), "s1", runtimes or [], calls, aim=1.2)
@@ -121,8 +121,8 @@ def infer_paper(
     """Time the `paper` preset's bundle against the plain eager PyTorch actor, at full size on random weights."""
     import torch
 
-    from pave_train.bench.infer import bench_infer
-    from pave_train.bench.stand_ins import random_paper
+    from pave_train.perf.infer import bench_infer
+    from pave_train.perf.stand_ins import random_paper
 
     if keep and (keep.exists() or not keep.parent.is_dir()):
         raise PaveError(f"{keep}: must be a new name in a folder that exists")
@@ -146,9 +146,9 @@ def gpu(
     as_json: AsJson = False,
 ) -> None:
     """Measure the `paper` preset's inference and training on this computer, on random weights, into one file."""
-    from pave_core.progress import console
-    from pave_train.bench.gpu import bench_gpu
-    from pave_train.bench.stand_ins import random_paper
+    from pave_core.io.progress import console
+    from pave_train.perf.gpu import bench_gpu
+    from pave_train.perf.stand_ins import random_paper
 
     with _scratch(folder) as scratch:
         report = bench_gpu(scratch, out, random_paper(depth), runtimes or [], precision, 60 * minutes)

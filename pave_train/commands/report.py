@@ -24,6 +24,6 @@ def main(
 ) -> None:
     """Write a workspace's report.html, which says whether to promote the last round, and summary.json."""
     from pave_train.report.page import write_report
-    from pave_train.workspace import Workspace
+    from pave_train.workspace.folders import Workspace
 
     print(write_report(Workspace(path), layouts, against))

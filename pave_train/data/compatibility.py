@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from pave_core.errors import PaveError
-from pave_core.files import key_of
+from pave_core.io.files import key_of
 from pave_core.profile import Profile, Signal, joint_names
 
 CONVERTER_VERSION = 2

@@ -15,9 +15,9 @@ import pyarrow as pa
 from pave_core.arrays import Bools, Floats, Ints, Pixels
 from pave_core.episode import EpisodeFacts, EventKind, Kind, Outcome, Source
 from pave_core.errors import InvalidFrameError, PaveError, choices_hint
-from pave_core.files import key_of
-from pave_core.images import decode_image
+from pave_core.io.files import key_of
 from pave_core.profile import Profile
+from pave_core.sensing.images import decode_image
 from pave_train.data import layout, mapping
 from pave_train.data.edit_log import edits_in_force
 from pave_train.data.edits import (

@@ -14,9 +14,9 @@ from typing import ClassVar, NamedTuple
 
 from pave_core.episode import EpisodeFacts
 from pave_core.errors import reason
-from pave_core.files import DamagedFileError, Stored, locked, read_json, to_json, user_name, write_text
-from pave_core.progress import console
-from pave_core.tables import printable
+from pave_core.io.files import DamagedFileError, Stored, locked, read_json, to_json, user_name, write_text
+from pave_core.io.progress import console
+from pave_core.io.tables import printable
 from pave_train.data import layout, mapping
 from pave_train.data.edits import PART_MARK, Change, Edit, Origin, edited_facts, in_force
 

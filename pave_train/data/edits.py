@@ -12,7 +12,7 @@ from pydantic import AwareDatetime, NonNegativeInt, PositiveInt
 from pave_core.arrays import Bools, Ints
 from pave_core.episode import EpisodeFacts, EventKind, Kind, Outcome, Source
 from pave_core.errors import PaveError
-from pave_core.files import Model
+from pave_core.io.files import Model
 from pave_train.data.layout import Event, Frames
 
 MASKED = "masked by an edit"

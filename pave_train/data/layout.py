@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 
 from pave_core.arrays import Bools, Floats, Ints
 from pave_core.episode import EpisodeFacts, EventKind, Outcome
-from pave_core.files import DamagedFileError, Model, Stored, key_of, read_json, sync, validate
-from pave_core.limits import Range
+from pave_core.io.files import DamagedFileError, Model, Stored, key_of, read_json, sync, validate
 from pave_core.profile import Profile
+from pave_core.robots.limits import Range
 from pave_train.data.checksums import Gap, check_arrow, seal_arrow
 
 MANIFEST = "dataset.json"

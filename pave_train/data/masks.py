@@ -10,7 +10,7 @@ from pydantic import Field
 
 from pave_core.arrays import Bools, Floats, Ints
 from pave_core.episode import Kind, Outcome, Source
-from pave_core.files import Model
+from pave_core.io.files import Model
 from pave_train.data.dataset import Episode
 
 FrameCount = Annotated[int, Field(gt=0, le=10**6)]

@@ -12,12 +12,13 @@ import numpy as np
 
 from pave_core.episode import Kind
 from pave_core.errors import PaveError
-from pave_core.files import DamagedFileError, locked, write_json
+from pave_core.io.files import DamagedFileError, locked, write_json
+from pave_core.io.progress import console
+from pave_core.io.tables import printable
 from pave_core.profile import Profile
-from pave_core.progress import console
-from pave_core.tables import printable
 from pave_train.data import layout, mapping
 from pave_train.data.compatibility import check_compatible, conversion_key
+from pave_train.data.curate.ranges import Spread, covering_range
 from pave_train.data.edit_log import (
     READING_MARK,
     carry_exclusion,
@@ -28,7 +29,6 @@ from pave_train.data.edit_log import (
     origin_of,
 )
 from pave_train.data.layout import Header, Manifest
-from pave_train.data.ranges import Spread, covering_range
 
 _STAGING = ".staging"
 _FRAMES_AT_A_CUT = 3

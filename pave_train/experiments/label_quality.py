@@ -11,14 +11,14 @@ from scipy.stats import mannwhitneyu
 from pave_core.arrays import Bools, Floats
 from pave_core.episode import Condition, Kind, Source
 from pave_core.errors import PaveError
-from pave_core.files import Model
-from pave_sim.truth import Truth
+from pave_core.io.files import Model
+from pave_sim.runner.truth import Truth
 from pave_train.data.dataset import Episode
+from pave_train.experiments.twin.truth import read_truth
 from pave_train.labelling.label import label_episodes
 from pave_train.presets import Preset
 from pave_train.presets.training import LabelSettings
-from pave_train.twin.truth import read_truth
-from pave_train.workspace import Workspace
+from pave_train.workspace.folders import Workspace
 
 LEAST_PROGRESS_M = 0.01
 PAUSED_SHARE = 0.3

@@ -14,22 +14,22 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from pave_core.files import Model
-from pave_core.images import preprocess_image
+from pave_core.io.files import Model
+from pave_core.io.progress import track
 from pave_core.profile import load_profile
-from pave_core.progress import track
 from pave_core.seeds import Split, training_seeds, trial_seeds
-from pave_sim import tabletop
-from pave_sim.disturbances import scatter_arms
-from pave_sim.look import Look
+from pave_core.sensing.images import preprocess_image
+from pave_sim.looks.look import Look
+from pave_sim.looks.variation import Variation
+from pave_sim.runner.disturbances import scatter_arms
+from pave_sim.tasks.tabletop import scene as tabletop
 from pave_sim.twin import Twin
-from pave_sim.variation import Variation
 from pave_train.models.encoders import load_encoder
 from pave_train.models.layers import Standardiser
 from pave_train.models.projectors import cell_centres
 from pave_train.presets import load_preset
 from pave_train.presets.models import EncoderSettings
-from pave_train.workspace import DEMO_PROFILE
+from pave_train.workspace.folders import DEMO_PROFILE
 
 TEST_LAYOUTS = 100
 _RIDGES = (1e-3, 1e-2, 1e-1, 1.0, 10.0)

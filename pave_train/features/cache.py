@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from pave_core.arrays import Bools, Floats, Ints
-from pave_core.files import Model, user_path
-from pave_core.progress import console, track
+from pave_core.io.files import Model, user_path
+from pave_core.io.progress import console, track
+from pave_train.compute.processes import accelerator, my_share, on_main
 from pave_train.features.ahead import ahead, reader_threads
 from pave_train.features.reader import Features
 from pave_train.features.store import INDEX_BYTES, PACK_BYTES, parts_of
 from pave_train.presets.training import CacheSettings
-from pave_train.processes import accelerator, my_share, on_main
 
 ACTOR_SHARE = 0.98
 """Of the budget. The rest stays free for the critics' features, which save far more time for each byte."""

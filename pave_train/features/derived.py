@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from pave_core.arrays import Pixels
-from pave_core.files import key_of
+from pave_core.io.files import key_of
 from pave_train.data.dataset import Episode
 from pave_train.features.augmentation import augment
 from pave_train.features.codec import Codec

@@ -12,15 +12,15 @@ from torch import Tensor, nn
 from transformers import AutoModel
 
 from pave_core.arrays import Floats, Ints, Pixels
-from pave_core.files import file_digest, key_of
-from pave_core.images import PREPROCESSING, preprocess_image
+from pave_core.io.files import file_digest, key_of
+from pave_core.sensing.images import PREPROCESSING, preprocess_image
+from pave_train.compute.processes import accelerator, autocast, on_device, uses_bf16
 from pave_train.data.dataset import Episode
 from pave_train.features.codec import Codec
 from pave_train.models.encoders import encoder_class, load_encoder, token_shape
+from pave_train.models.weights.pretrained import load_pretrained, load_tokenizer
+from pave_train.models.weights.sources import tokenizer_file, weights_digest
 from pave_train.presets.models import EncoderSettings, TextSettings
-from pave_train.processes import accelerator, autocast, on_device, uses_bf16
-from pave_train.weights.pretrained import load_pretrained, load_tokenizer
-from pave_train.weights.sources import tokenizer_file, weights_digest
 
 STATE_BINS = 256
 

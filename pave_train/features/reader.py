@@ -12,11 +12,11 @@ import torch
 from torch import Tensor
 
 from pave_core.arrays import Bools, Ints
-from pave_core.files import key_of
+from pave_core.io.files import key_of
+from pave_train.compute.processes import accelerator, on_device
 from pave_train.data.dataset import Episode
 from pave_train.features.kinds import FeatureKind
 from pave_train.features.store import FORMAT_VERSION, DamagedPackError, Store, parts_of, write_pack
-from pave_train.processes import accelerator, on_device
 
 
 class Fetched(NamedTuple):

@@ -18,9 +18,9 @@ from torch import Tensor
 
 from pave_core.arrays import Ints
 from pave_core.errors import PaveError
-from pave_core.files import atomic, key_of, sync
-from pave_train.devices import host_buffer
-from pave_train.saving import save_tensors
+from pave_core.io.files import atomic, key_of, sync
+from pave_train.compute.devices import host_buffer
+from pave_train.compute.tensor_files import save_tensors
 
 FORMAT_VERSION = 1
 PACK_BYTES = 64 << 20

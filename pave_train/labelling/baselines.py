@@ -14,7 +14,7 @@ from pave_train.labelling.folds import Seat, complement
 from pave_train.labelling.inputs import CriticFrames
 from pave_train.models.critic import Critic
 from pave_train.presets import Preset
-from pave_train.results import ReturnError
+from pave_train.workspace.results import ReturnError
 
 
 def return_errors(

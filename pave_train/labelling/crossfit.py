@@ -9,9 +9,10 @@ from safetensors.torch import load_file
 
 from pave_core.episode import EpisodeFacts, Outcome
 from pave_core.errors import PaveError
-from pave_core.files import DamagedFileError, atomic, file_digest, key_of
+from pave_core.io.files import DamagedFileError, atomic, file_digest, key_of
+from pave_train.compute.processes import accelerator, my_share
+from pave_train.compute.tensor_files import TensorRecord, load_with_record, save_with_record
 from pave_train.data.dataset import Episode
-from pave_train.eligibility import group_of
 from pave_train.labelling.fitting import fit_critic
 from pave_train.labelling.folds import Seat, complement
 from pave_train.labelling.inputs import CriticFrames
@@ -19,9 +20,8 @@ from pave_train.labelling.store import critic_recipe
 from pave_train.models.critic import Critic, Widths
 from pave_train.presets import Preset
 from pave_train.presets.training import CriticSettings
-from pave_train.processes import accelerator, my_share
-from pave_train.results import RECIPE_VERSION, Choice, FoldCritic
-from pave_train.saving import TensorRecord, load_with_record, save_with_record
+from pave_train.workspace.eligibility import group_of
+from pave_train.workspace.results import RECIPE_VERSION, Choice, FoldCritic
 
 _KNOWN = (Outcome.SUCCESS, Outcome.FAILURE)
 

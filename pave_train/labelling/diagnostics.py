@@ -11,7 +11,7 @@ from pave_core.arrays import Bools, Floats
 from pave_train.labelling.folds import Seat
 from pave_train.labelling.inputs import CriticFrames
 from pave_train.models.critic import BINS, Critic, expected_return, return_loss
-from pave_train.results import Diagnostics
+from pave_train.workspace.results import Diagnostics
 
 _CALIBRATION_BINS = 10
 

@@ -13,14 +13,14 @@ from torch import Tensor
 
 from pave_core.arrays import Floats
 from pave_core.errors import PaveError
-from pave_core.files import key_of
-from pave_core.progress import track
+from pave_core.io.files import key_of
+from pave_core.io.progress import track
+from pave_train.compute.optimiser import Optimiser, out_of_patience, validation_steps
+from pave_train.compute.processes import accelerator
 from pave_train.labelling.inputs import CriticFrames
 from pave_train.models.critic import Critic, CriticBatch, expected_return, return_loss
 from pave_train.presets import Preset
-from pave_train.processes import accelerator
-from pave_train.results import Choice
-from pave_train.training.optimiser import Optimiser, out_of_patience, validation_steps
+from pave_train.workspace.results import Choice
 
 _LOG_TEMPERATURES = -2, 2
 

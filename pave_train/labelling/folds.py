@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pave_core.episode import EpisodeFacts
-from pave_core.files import Model, Stored, read_json, write_json
-from pave_train.eligibility import group_of, set_aside
+from pave_core.io.files import Model, Stored, read_json, write_json
 from pave_train.presets.training import CriticSettings
+from pave_train.workspace.eligibility import group_of, set_aside
 
 
 class _Deal(Model):

@@ -15,8 +15,8 @@ from torch import Tensor
 from pave_core.arrays import Floats, Ints
 from pave_core.episode import Kind, Outcome
 from pave_core.errors import PaveError
+from pave_core.io.progress import track
 from pave_core.profile import Profile
-from pave_core.progress import track
 from pave_train.data.dataset import Episode
 from pave_train.data.masks import Masks, episode_masks
 from pave_train.features.cache import Want, fill

@@ -11,9 +11,10 @@ import pyarrow as pa
 from pave_core.arrays import Floats
 from pave_core.episode import Condition, Kind
 from pave_core.errors import PaveError
-from pave_core.files import key_of, write_json
+from pave_core.io.files import key_of, write_json
+from pave_core.io.progress import console
 from pave_core.profile import Profile
-from pave_core.progress import console
+from pave_train.compute.processes import accelerator, on_main
 from pave_train.data.dataset import Episode
 from pave_train.data.layout import Strings
 from pave_train.data.masks import episode_masks
@@ -27,11 +28,10 @@ from pave_train.labelling.inputs import CriticFrames, CriticInputs
 from pave_train.labelling.returns import advantages, episode_rewards
 from pave_train.labelling.store import judged_episodes, labels_key, read_labels, rollouts_of, write_labels
 from pave_train.models.critic import Critic
+from pave_train.models.weights.sources import weights_digest
 from pave_train.presets import Preset
-from pave_train.processes import accelerator, on_main
-from pave_train.results import Comparison, ComparisonRow, LabelRecord
-from pave_train.weights.sources import weights_digest
-from pave_train.workspace import Workspace
+from pave_train.workspace.folders import Workspace
+from pave_train.workspace.results import Comparison, ComparisonRow, LabelRecord
 
 TABLE_20 = {
     "as set": [],

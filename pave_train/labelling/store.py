@@ -13,12 +13,12 @@ from pyarrow import feather
 
 from pave_core.episode import Kind, Outcome
 from pave_core.errors import PaveError
-from pave_core.files import atomic, file_digest, key_of, read_json, write_json
+from pave_core.io.files import atomic, file_digest, key_of, read_json, write_json
 from pave_train.data.dataset import Episode
 from pave_train.data.layout import Strings
 from pave_train.presets import Preset
 from pave_train.presets.training import LabelSettings
-from pave_train.results import LABEL_RECORD, RECIPE_VERSION, LabelRecord
+from pave_train.workspace.results import LABEL_RECORD, RECIPE_VERSION, LabelRecord
 
 TABLE = "labels.arrow"
 

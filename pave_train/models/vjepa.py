@@ -8,7 +8,7 @@ import torch
 from pydantic import PositiveInt, model_validator
 from torch import Tensor, nn
 
-from pave_core.files import Model
+from pave_core.io.files import Model
 
 PATCH_PX, TUBELET_FRAMES = 16, 2
 _ROPE_BASE = 10_000

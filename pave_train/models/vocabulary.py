@@ -8,11 +8,11 @@ from itertools import groupby
 
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
 
+from pave_core.bundle.prompt import UNKNOWN_WORD, PromptFormat
 from pave_core.episode import Condition
 from pave_core.errors import PaveError
-from pave_core.prompt import UNKNOWN_WORD, PromptFormat
+from pave_train.models.weights.pretrained import load_tokenizer
 from pave_train.presets.models import LanguageSettings
-from pave_train.weights.pretrained import load_tokenizer
 
 _PLACEHOLDER = "<action>"
 

@@ -8,8 +8,10 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, NonNegativeFloat, NonNegativeInt, model_validator
 
-from pave_core.files import Stored
-from pave_core.settings import change_settings, fold, load_settings
+from pave_core.io.files import Stored
+from pave_core.io.settings import change_settings, fold, load_settings
+from pave_train.data.data_use import load_data_use
+from pave_train.data.data_use.rule import DataUse
 from pave_train.data.masks import MaskSettings
 from pave_train.presets.models import (
     DecoderSettings,
@@ -29,8 +31,6 @@ from pave_train.presets.training import (
     RolloutShares,
     Schedule,
 )
-from pave_train.training.data_use import load_data_use
-from pave_train.training.data_use.rule import DataUse
 
 MAX_GUIDANCE = 10
 

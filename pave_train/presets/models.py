@@ -14,15 +14,15 @@ from pydantic import (
     model_validator,
 )
 
-from pave_core.files import Model
-from pave_core.settings import fold
+from pave_core.io.files import Model
+from pave_core.io.settings import fold
 
 RANDOM = "random"
 """Instead of a source of weights: a random start, which is only ever had by asking for it."""
 
 Share = Annotated[float, Field(ge=0, lt=1)]
 Source = Annotated[str, Field(min_length=1)]
-"""A path, a web address, or a repository of the Hugging Face hub; see `pave_train.weights.sources`."""
+"""A path, a web address, or a repository of the Hugging Face hub; see `pave_train.models.weights.sources`."""
 _ENCODER_KINDS = ("colour_moments", "resnet", "vjepa2", "vjepa2.1", "dinov2", "siglip")
 
 

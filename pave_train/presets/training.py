@@ -15,7 +15,7 @@ from pydantic import (
     model_validator,
 )
 
-from pave_core.files import Model
+from pave_core.io.files import Model
 from pave_train.data.masks import FrameCount
 from pave_train.presets.models import EncoderSettings, Share, TextSettings
 

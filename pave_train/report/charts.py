@@ -10,11 +10,11 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from pave_core.arrays import Floats
+from pave_core.bundle.normalisation import MIN_HALF_RANGE
 from pave_core.evidence.rates import Rate, Summary
-from pave_core.normalisation import MIN_HALF_RANGE
-from pave_train.experiments.offline.record import PredictedChunk
+from pave_train.evaluation.offline.record import PredictedChunk
 from pave_train.report.rounds import round_name
-from pave_train.results import Count, TrainingLog
+from pave_train.workspace.results import Count, TrainingLog
 
 _BLUE = "#1f5fa8"
 _ORANGE = "#c2570c"

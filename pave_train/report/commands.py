@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 
 from pave_core.seeds import Split
-from pave_train.workspace import Workspace
+from pave_train.workspace.folders import Workspace
 
 
 def pave(*arguments: object) -> str:

@@ -7,15 +7,15 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from pave_console.protocol.attempts import Ledger
-from pave_console.protocol.plan import Entrant
 from pave_core.episode import Platform
 from pave_core.errors import PaveError
 from pave_core.evidence.comparison import Comparison, compare
 from pave_core.evidence.rates import Summary, grouped, summarise
 from pave_core.evidence.trials import PLANNED_TRIALS, TrialRow, read_trials
+from pave_ops.evaluation.attempts import Ledger
+from pave_ops.evaluation.plan import Entrant
 from pave_train.report.rounds import round_name
-from pave_train.results import Count
+from pave_train.workspace.results import Count
 
 
 class TaskResults(NamedTuple):

@@ -8,25 +8,25 @@ from contextlib import suppress
 from datetime import datetime, timezone
 from typing import NamedTuple
 
-from pave_control.bags.own_episode import read_own_episode
-from pave_core.bag_layout import CHECKSUMS
-from pave_core.bundle import MANIFEST, read_manifest
+from pave_bags.layout import CHECKSUMS
+from pave_bags.own_episode import read_own_episode
+from pave_core.bundle.manifest import MANIFEST, read_manifest
 from pave_core.episode import Kind
 from pave_core.errors import PaveError, noting
-from pave_core.files import read_json
+from pave_core.io.files import read_json
 from pave_core.seeds import Split
 from pave_train.data.dataset import Episode
 from pave_train.data.edit_log import read_edits
 from pave_train.data.edits import Edit, in_force
-from pave_train.eligibility import exclusion
-from pave_train.experiments.offline.record import OfflineEvaluation
+from pave_train.evaluation.offline.record import OfflineEvaluation
 from pave_train.labelling.store import labels_key
-from pave_train.manifest import RoundManifest
 from pave_train.report import commands
 from pave_train.report.recordings import Recordings
 from pave_train.report.rounds import RoundResults, round_name
-from pave_train.results import ACTOR_RECORD, Checks, LabelRecord
-from pave_train.workspace import Workspace
+from pave_train.workspace.eligibility import exclusion
+from pave_train.workspace.folders import Workspace
+from pave_train.workspace.manifest import RoundManifest
+from pave_train.workspace.results import ACTOR_RECORD, Checks, LabelRecord
 
 
 class Outdated(NamedTuple):

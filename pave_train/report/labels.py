@@ -12,7 +12,7 @@ import numpy as np
 
 from pave_core.arrays import Floats
 from pave_core.episode import Condition, Kind, Outcome
-from pave_core.images import encode_jpeg
+from pave_core.sensing.images import encode_jpeg
 from pave_train.data.dataset import Episode
 from pave_train.data.masks import episode_masks
 from pave_train.labelling.returns import value_targets

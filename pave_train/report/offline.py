@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pave_train.data.dataset import Episode
-from pave_train.experiments.offline.record import OfflineEvaluation
+from pave_train.evaluation.offline.record import OfflineEvaluation
 from pave_train.report.charts import chunks_chart
 
 

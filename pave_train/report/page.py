@@ -13,13 +13,13 @@ import jinja2
 
 from pave_core.errors import noting
 from pave_core.evidence.comparison import Comparison
-from pave_core.files import Model, Stored, read_json, write_json, write_text
-from pave_core.progress import console
+from pave_core.io.files import Model, Stored, read_json, write_json, write_text
+from pave_core.io.progress import console
+from pave_core.io.tables import printable
 from pave_core.seeds import Split
-from pave_core.tables import printable
-from pave_train.experiments.offline.record import figure
-from pave_train.experiments.outlook.figures import round_figures
-from pave_train.experiments.outlook.verdict import outlook
+from pave_train.evaluation.offline.record import figure
+from pave_train.evaluation.outlook.figures import round_figures
+from pave_train.evaluation.outlook.verdict import outlook
 from pave_train.report import charts, freshness, recordings
 from pave_train.report.decision import decide
 from pave_train.report.evidence import in_words, twin_contest
@@ -28,8 +28,8 @@ from pave_train.report.offline import chunk_plot
 from pave_train.report.recordings import Recordings, read_recordings
 from pave_train.report.rounds import RoundResults, read_or_note, read_rounds, round_name, with_round_names
 from pave_train.report.situation import read_planned, situation_of
-from pave_train.results import LABEL_RECORD, Checks, Evaluation, LabelRecord
-from pave_train.workspace import Workspace
+from pave_train.workspace.folders import Workspace
+from pave_train.workspace.results import LABEL_RECORD, Checks, Evaluation, LabelRecord
 
 Rounds = Mapping[int, RoundResults]
 Values = dict[str, Any]

@@ -12,9 +12,9 @@ import numpy as np
 from pave_core.episode import EventKind
 from pave_core.errors import PaveError
 from pave_core.profile import Profile
+from pave_train.data.curate.groups import Group, groups_of
 from pave_train.data.dataset import Episode, open_dataset
 from pave_train.data.edits import Cause
-from pave_train.data.groups import Group, groups_of
 
 UNJUDGED = "no cause given"
 _MAX_STOP_CAUSES = 20

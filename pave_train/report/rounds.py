@@ -9,11 +9,11 @@ from typing import TypeVar
 from pave_core.episode import Platform
 from pave_core.errors import PaveError, noting, reason
 from pave_core.evidence.trials import TrialOutcome, TrialRow
-from pave_core.files import read_json
+from pave_core.io.files import read_json
 from pave_core.seeds import Split
-from pave_train.experiments.offline.record import OfflineEvaluation, read_offline
-from pave_train.results import ActorRecord, Checks, Evaluation, read_actor_record
-from pave_train.workspace import Round, Workspace
+from pave_train.evaluation.offline.record import OfflineEvaluation, read_offline
+from pave_train.workspace.folders import Round, Workspace
+from pave_train.workspace.results import ActorRecord, Checks, Evaluation, read_actor_record
 
 T = TypeVar("T")
 

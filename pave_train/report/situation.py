@@ -7,15 +7,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from pave_console.protocol.plan import PLAN
-from pave_control.promotion import Promotions
 from pave_control.state_folder import StateFolder, default_path
 from pave_core.episode import Platform
 from pave_core.errors import PaveError, choices_hint
 from pave_core.seeds import Split
+from pave_ops.evaluation.plan import PLAN
+from pave_ops.promotion.history import Promotions
 from pave_train.report.evaluations import Planned, planned_evaluation
 from pave_train.report.rounds import RoundResults, read_or_note
-from pave_train.workspace import Workspace
+from pave_train.workspace.folders import Workspace
 
 
 class BlindEvaluations(NamedTuple):

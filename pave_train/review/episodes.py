@@ -10,16 +10,16 @@ import numpy as np
 
 from pave_core.episode import Outcome, Source
 from pave_core.errors import noting
-from pave_core.files import read_json
+from pave_core.io.files import read_json
+from pave_train.data.curate.edit_requests import describe_change, sheet_row
+from pave_train.data.curate.groups import groups_of
 from pave_train.data.dataset import Episode
-from pave_train.data.editing import describe_change, sheet_row
 from pave_train.data.edits import Edit, in_force, taken_back
-from pave_train.data.groups import groups_of
 from pave_train.data.masks import MaskSettings, episode_masks
-from pave_train.experiments.offline.record import OfflineEvaluation, read_offline
+from pave_train.evaluation.offline.record import OfflineEvaluation, read_offline
 from pave_train.labelling.store import read_label_rows
-from pave_train.results import LABEL_RECORD, LabelRecord, read_actor_record
-from pave_train.workspace import Workspace
+from pave_train.workspace.folders import Workspace
+from pave_train.workspace.results import LABEL_RECORD, LabelRecord, read_actor_record
 
 Json = dict[str, Any]
 

@@ -10,17 +10,17 @@ from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse
 from pydantic import Field
 
-from pave_console.serving import image_response, page_app
+from pave_console.page.hosting import image_response, page_app
 from pave_core.errors import InvalidFrameError, PaveError
-from pave_core.files import Model
-from pave_core.sheets import Row
+from pave_core.io.files import Model
+from pave_core.io.sheets import Row
 from pave_train.data import edit_log
+from pave_train.data.curate.edit_requests import plan_edits, plan_undo
 from pave_train.data.dataset import Dataset, Episode, open_dataset
-from pave_train.data.editing import plan_edits, plan_undo
 from pave_train.data.edits import Cause, Change, Edit
 from pave_train.review.catalogue import Catalogue
 from pave_train.review.episodes import Json, RoundLabels, RoundPredictions, details, summary
-from pave_train.workspace import Workspace
+from pave_train.workspace.folders import Workspace
 
 Column = Literal["outcome", "corrections", "trim", "mask", "exclude", "cause", "spill", "reset", "reason"]
 

@@ -10,24 +10,24 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from pave_console.openpi.served import CheckpointOptions, Served
 from pave_core.arrays import Floats, Pixels
 from pave_core.errors import PaveError
-from pave_core.files import user_cache
-from pave_core.images import decode_image
+from pave_core.io.files import user_cache
+from pave_core.io.progress import console
 from pave_core.observation import Observation
 from pave_core.policies.policy_file import Claims
-from pave_core.progress import console
-from pave_train.benchmarks.design import Installation
-from pave_train.benchmarks.host_process import HostProcess
-from pave_train.formats.lerobot_layout import ACTION, STATE
+from pave_core.sensing.images import decode_image
+from pave_ops.serve.served import CheckpointOptions, Served
+from pave_train.data.formats.lerobot.layout import ACTION, STATE
+from pave_train.experiments.simulators.design import Installation
+from pave_train.experiments.simulators.host_process import HostProcess
 from pave_train.serve import lerobot_files as files
 
 _WARM_UP_IMAGE = np.full((224, 224, 3), 128, np.uint8)
 
 
 class LeRobotCheckpoint:
-    """See `pave_console.openpi.served.Checkpoint`."""
+    """See `pave_ops.serve.served.Checkpoint`."""
 
     def recognises(self, folder: Path) -> bool:
         return (files.model_folder(folder) / files.CONFIG).is_file()

@@ -12,9 +12,9 @@ from pydantic import BaseModel, PositiveInt
 
 from pave_core.episode import Platform
 from pave_core.errors import PaveError, reason
-from pave_core.files import file_digest, key_of, read_json, validate
+from pave_core.io.files import file_digest, key_of, read_json, validate
 from pave_core.profile import Task
-from pave_train.formats import lerobot_layout as layout
+from pave_train.data.formats.lerobot import layout as layout
 
 CONFIG = "config.json"
 _WEIGHTS = "model.safetensors"

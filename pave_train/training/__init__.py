@@ -1,1 +1,4 @@
-"""Training the actor, and the update rule that the critics share with it."""
+"""Training the actor. Start at `actor`.
+
+It imports the models, the feature cache and the labels, none of which import it.
+"""

@@ -9,27 +9,27 @@ from typing import Any
 import numpy as np
 import torch
 
-from pave_core.bundle import Lineage
+from pave_core.bundle.manifest import Lineage
+from pave_core.bundle.normalisation import STATE_BOUND
 from pave_core.errors import PaveError
-from pave_core.files import key_of, locked, write_json
-from pave_core.normalisation import STATE_BOUND
-from pave_core.progress import console
+from pave_core.io.files import key_of, locked, write_json
+from pave_core.io.progress import console
+from pave_train.compute.processes import accelerator, hardware, my_share, on_main
 from pave_train.features.cache import ACTOR_SHARE, cache_folder, fill
 from pave_train.labelling.store import read_labels
 from pave_train.presets import Preset
-from pave_train.processes import accelerator, hardware, my_share, on_main
-from pave_train.release import this_release
-from pave_train.results import ACTOR_RECORD, RECIPE_VERSION, ActorRecord, TrainingLog, read_actor_record
-from pave_train.training.batches import Batches
 from pave_train.training.checkpoint import pretrained_digests, save_actor, sound_actor
 from pave_train.training.guidance import guidance_errors, with_guidance
 from pave_train.training.interface import for_round
-from pave_train.training.pool import Pool
 from pave_train.training.run import Run
-from pave_train.training.sampler import hold_out, in_round, make_sampler
+from pave_train.training.samples.batches import Batches
+from pave_train.training.samples.pool import Pool
+from pave_train.training.samples.sampler import hold_out, in_round, make_sampler
 from pave_train.training.start import base_start, fit_constants, round_start, starting_actor
 from pave_train.training.trainer import TERMS, Trainer
-from pave_train.workspace import Workspace
+from pave_train.workspace.folders import Workspace
+from pave_train.workspace.release import this_release
+from pave_train.workspace.results import ACTOR_RECORD, RECIPE_VERSION, ActorRecord, TrainingLog, read_actor_record
 
 _LOG_POINTS = 50
 _OF_LATER_ROUNDS = {"retrain", "start_from", "demonstration_share", "rollout_shares", "data_use", "label_flip_share"}

@@ -12,16 +12,16 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from tokenizers import Tokenizer
 
-from pave_core.bundle import TOKENIZER, Interface
+from pave_core.bundle.manifest import TOKENIZER, Interface
 from pave_core.errors import PaveError
-from pave_core.files import DamagedFileError, atomic, file_digest, read_derived, sync, write_json, write_text
-from pave_core.progress import console
+from pave_core.io.files import DamagedFileError, atomic, file_digest, read_derived, sync, write_json, write_text
+from pave_core.io.progress import console
+from pave_train.compute.tensor_files import save_tensors
 from pave_train.models.actor import Actor, Deployed
 from pave_train.models.encoders import load_encoder
+from pave_train.models.weights.sources import tokenizer_file, weights_digest
 from pave_train.presets import Preset
-from pave_train.results import ACTOR_RECORD, ActorRecord, read_actor_record
-from pave_train.saving import save_tensors
-from pave_train.weights.sources import tokenizer_file, weights_digest
+from pave_train.workspace.results import ACTOR_RECORD, ActorRecord, read_actor_record
 
 WEIGHTS = "actor.safetensors"
 REPLACED = "replaced"

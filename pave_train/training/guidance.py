@@ -6,12 +6,12 @@ from collections.abc import Iterable
 
 import torch
 
-from pave_core.bundle import CONDITIONS, guidance_weights
+from pave_core.bundle.manifest import CONDITIONS, guidance_weights
 from pave_core.episode import Condition
 from pave_train.models.actor import Actor, ActorBatch
 from pave_train.models.decoders.flow import Context
 from pave_train.presets import Preset
-from pave_train.results import ActorRecord
+from pave_train.workspace.results import ActorRecord
 
 CANDIDATES = (1.0, 1.5, 2.0)
 """The held-out error can stay flat far beyond these, and no larger weight has been shown to help."""

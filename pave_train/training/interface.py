@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pave_core.bundle import Interface
-from pave_core.normalisation import Normaliser
+from pave_core.bundle.manifest import Interface
+from pave_core.bundle.normalisation import Normaliser
+from pave_core.bundle.prompt import PromptFormat
 from pave_core.profile import Profile
-from pave_core.prompt import PromptFormat
 from pave_train.data.dataset import Episode
 from pave_train.presets import Preset
 

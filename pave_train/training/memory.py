@@ -15,9 +15,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from pave_core.errors import PaveError
+from pave_train.compute.processes import accelerator
 from pave_train.models.actor import Actor, ActorBatch
 from pave_train.presets.training import Compute
-from pave_train.processes import accelerator
 
 _USABLE_SHARE = 0.88
 """The rest goes to the allocator's gaps, to longer prompts, and to the next batch while it is decoded."""

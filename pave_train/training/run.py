@@ -11,14 +11,14 @@ import torch
 
 from pave_core.arrays import Floats
 from pave_core.errors import PaveError
-from pave_core.files import DamagedFileError, atomic, sync
-from pave_core.progress import console, track
+from pave_core.io.files import DamagedFileError, atomic, sync
+from pave_core.io.progress import console, track
+from pave_train.compute.optimiser import out_of_patience, validation_steps
+from pave_train.compute.processes import accelerator
+from pave_train.compute.tensor_files import TensorRecord, load_with_record, save_with_record
 from pave_train.presets.training import Schedule
-from pave_train.processes import accelerator
-from pave_train.saving import TensorRecord, load_with_record, save_with_record
 from pave_train.training.board import Board
 from pave_train.training.memory import Passes
-from pave_train.training.optimiser import out_of_patience, validation_steps
 from pave_train.training.trainer import TERMS, Trainer
 
 _BOARD_PERIOD = 10

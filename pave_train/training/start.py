@@ -10,22 +10,22 @@ import numpy as np
 import torch
 from tokenizers import Tokenizer
 
-from pave_core.bundle import Interface
+from pave_core.bundle.manifest import Interface
 from pave_core.errors import PaveError
 from pave_core.profile import Profile
 from pave_train.data.dataset import Episode
 from pave_train.features.store import item
 from pave_train.models.actor import Actor
 from pave_train.models.vocabulary import make_tokenizer
+from pave_train.models.weights import jepa_wam
 from pave_train.presets import Preset
-from pave_train.results import read_actor_record
-from pave_train.training.batches import Batches
 from pave_train.training.checkpoint import check_encoder, load_actor, new_actor
 from pave_train.training.interface import fit_interface
-from pave_train.training.pool import Pool
-from pave_train.weights import jepa_wam
-from pave_train.weights.actor import load_start
-from pave_train.workspace import Workspace
+from pave_train.training.pretrained import load_start
+from pave_train.training.samples.batches import Batches
+from pave_train.training.samples.pool import Pool
+from pave_train.workspace.folders import Workspace
+from pave_train.workspace.results import read_actor_record
 
 _MOST_NUMBERS_FITTED = 1 << 24
 _OF_THE_FLOW = ("euler_steps", "noise_skew", "flow_times", "huber")

@@ -13,15 +13,15 @@ from torch import Tensor
 
 from pave_core.arrays import Floats, Ints
 from pave_core.errors import PaveError
+from pave_train.compute.optimiser import Optimiser
+from pave_train.compute.processes import accelerator, autocast, my_share, uses_bf16
 from pave_train.features.ahead import ahead, reader_threads
 from pave_train.models.actor import Actor, ActorBatch, ActorLosses
 from pave_train.presets.training import Compute
-from pave_train.processes import accelerator, autocast, my_share, uses_bf16
-from pave_train.training.batches import Batches, totals_of
 from pave_train.training.memory import Footprint, Passes, gpu_bytes, without_a_gpu
-from pave_train.training.optimiser import Optimiser
-from pave_train.training.pool import Draw
-from pave_train.training.sampler import Sampler
+from pave_train.training.samples.batches import Batches, totals_of
+from pave_train.training.samples.pool import Draw
+from pave_train.training.samples.sampler import Sampler
 
 TERMS = ActorLosses._fields
 _SAMPLES_AHEAD = 256

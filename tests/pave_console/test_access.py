@@ -9,9 +9,9 @@ from fastapi import WebSocket
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
-from pave_console.access import Address
-from pave_console.serving import STATIC, Server, page_app
+from pave_console.page.hosting import STATIC, Server, page_app
 from pave_core.errors import PaveError
+from pave_ops.access import Address
 
 TOKEN = "sixteen-letters-or-more"
 

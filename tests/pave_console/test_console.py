@@ -10,23 +10,23 @@ import pytest
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
-from pave_console import server
-from pave_console.access import Address
+from pave_console.blind_trials import Evaluation
 from pave_console.collection.running import Collection
 from pave_console.console import Console
+from pave_console.feedback.notice import SHOWN_S, Notice
 from pave_console.messages import Beat, Command, Settings
-from pave_console.notice import SHOWN_S, Notice
-from pave_console.protocol.attempts import Ledger
-from pave_console.protocol.plan import Configuration, Entrant, Plan
-from pave_console.protocol.running import Evaluation
+from pave_console.page import server
+from pave_console.page.hosting import Server
 from pave_console.seat import Viewer
-from pave_console.serving import Server
 from pave_console.stack import Snapshot
-from pave_control.records import Activity, Episode
 from pave_core.episode import EpisodeFacts, Platform
 from pave_core.errors import PaveError
-from pave_core.files import write_json
+from pave_core.io.files import write_json
+from pave_core.messages.values import Activity, Episode
 from pave_core.profile import load_profile
+from pave_ops.access import Address
+from pave_ops.evaluation.attempts import Ledger
+from pave_ops.evaluation.plan import Configuration, Entrant, Plan
 
 
 class Answering:

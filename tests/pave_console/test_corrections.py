@@ -2,10 +2,10 @@
 
 import pytest
 
-from pave_console.corrections import CorrectionTimer
+from pave_console.feedback.corrections import CorrectionTimer
 from pave_console.stack import Snapshot
-from pave_control.records import Activity
 from pave_core.episode import Source
+from pave_core.messages.values import Activity
 
 POLICY, OPERATOR, HOLD = Source.POLICY, Source.CORRECTION, Source.NONE
 

@@ -4,12 +4,12 @@ from datetime import datetime, timezone
 
 import pytest
 
-from pave_console.protocol.attempts import Attempt, Ledger, claimed
-from pave_console.protocol.plan import Configuration, Entrant, Plan, draw_order
 from pave_core.episode import EpisodeFacts
 from pave_core.errors import PaveError
 from pave_core.evidence.trials import read_trials
-from pave_core.files import write_json
+from pave_core.io.files import write_json
+from pave_ops.evaluation.attempts import Attempt, Ledger, claimed
+from pave_ops.evaluation.plan import Configuration, Entrant, Plan, draw_order
 
 SCENES = [Configuration(layout=f"{g}{n}", group=g, task="t", instruction="") for g in "ABCDE" for n in range(20)]
 ENTRANTS = [Entrant(path=name, policy_id=name, method=name, training_seed="0", tasks=["t"]) for name in "xyz"]

@@ -7,9 +7,9 @@ from pave_control.clocks import Clocks
 from pave_control.controller import Controller
 from pave_control.episode_state import new_episode
 from pave_control.follower import Follower
-from pave_control.records import Episode, Event, Step
-from pave_control.takeover import Target
+from pave_control.teleop.takeover import Target
 from pave_core.episode import Kind, Platform
+from pave_core.messages.values import Episode, Event, Step
 from pave_core.observation import Observation
 from pave_core.profile import load_profile
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from pave_control.controller import Controller
-from pave_control.envelope import Envelope
-from pave_control.watching import Watcher
+from pave_control.safety.envelope import Envelope
+from pave_control.vendor_teleop import Watcher
 from pave_core.episode import Kind, Outcome, Source
 from pave_core.errors import PaveError
 

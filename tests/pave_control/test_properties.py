@@ -8,13 +8,13 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pave_control.chunking import Chunking
-from pave_control.envelope import Envelope
-from pave_control.records import Step
-from pave_control.takeover import Target
+from pave_control.execution.chunking import Chunking
+from pave_control.safety.envelope import Envelope
+from pave_control.teleop.takeover import Target
 from pave_core.episode import Kind, Outcome, Source
 from pave_core.errors import PaveError
 from pave_core.kinematics import rotation_matrix, rotation_vector, tools_from_joints
+from pave_core.messages.values import Step
 
 REQUESTS = ["end", "discard", "take_over", "release", "resume", "stop", "home", "button", "replay", "fault", "stall"]
 COMMON = ["rollout", "demonstration", "reset", "infer", "infer", "deliver", "deliver", "wait"]

@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from pave_control.faults import FaultWatch, vendor_fault
-from pave_control.latency import Latency
+from pave_control.execution.latency import Latency
+from pave_control.safety.faults import FaultWatch, vendor_fault
 from pave_control.sensing import CameraWatch
 
 MS = 1_000_000

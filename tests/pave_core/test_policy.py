@@ -11,13 +11,13 @@ import numpy as np
 import pytest
 
 from pave_core import runtimes
-from pave_core.bundle import read_manifest
+from pave_core.bundle.manifest import read_manifest
 from pave_core.errors import PaveError
-from pave_core.files import file_digest
-from pave_core.images import encode_jpeg, preprocess_image
+from pave_core.io.files import file_digest
 from pave_core.policy import Policy
 from pave_core.profile import load_profile
 from pave_core.runtimes.inputs import decode_views
+from pave_core.sensing.images import encode_jpeg, preprocess_image
 
 INSTRUCTION = "put the red block on the yellow mat and the blue block on the purple mat"
 

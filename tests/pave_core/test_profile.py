@@ -5,7 +5,7 @@ import pytest
 
 from pave_core.errors import PaveError
 from pave_core.profile import Profile, load_profile
-from pave_core.signals import signal_values
+from pave_core.sensing.signals import signal_values
 
 PLAIN = """name: arm
 rate_hz: 25

@@ -10,27 +10,27 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from pave_control.bag_writer import BagWriter
-from pave_control.calibration import teaching
-from pave_control.calibration.board import board_svg
-from pave_control.calibration.capture import Capture
-from pave_control.calibration.delays import measure_delays
-from pave_control.calibration.lenses import calibrate_camera
-from pave_control.calibration.views import check_at_start, compare_views, save_views
-from pave_control.commands.calibrate import _teach
-from pave_control.wire import header
-from pave_core.cameras import Calibrated, Intrinsics, Mounting, read_cameras
+from pave_bags.writer import BagWriter
 from pave_core.errors import PaveError
-from pave_core.images import decode_image, encode_jpeg
 from pave_core.kinematics import HOME_ROTATION, joints_from_tools, rotation_vector, tools_from_joints
-from pave_core.messages import typestore
+from pave_core.messages.ros_types import typestore
+from pave_core.messages.wire import header
 from pave_core.profile import load_profile
 from pave_core.robots import s1
+from pave_core.sensing.camera_calibration import Calibrated, Intrinsics, Mounting, read_cameras
+from pave_core.sensing.images import decode_image, encode_jpeg
+from pave_ops.calibration import teaching
+from pave_ops.calibration.board import board_svg
+from pave_ops.calibration.capture import Capture
+from pave_ops.calibration.delays import measure_delays
+from pave_ops.calibration.lenses import calibrate_camera
+from pave_ops.calibration.views import check_at_start, compare_views, save_views
+from pave_ops.commands.calibrate import _teach
 from pave_sim import model
 from pave_sim.engine import mujoco
+from pave_sim.looks.variation import Variation
 from pave_sim.task import load_task
 from pave_sim.twin import Twin
-from pave_sim.variation import Variation
 
 PROFILE, STORE, NONE = load_profile("s1"), typestore(), np.empty(0)
 READY = np.array(PROFILE.task("tabletop").ready)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from pave_control.envelope import Envelope
+from pave_control.safety.envelope import Envelope
 from pave_core.profile import load_profile
-from pave_sim import tabletop
+from pave_sim.tasks.tabletop import scene as tabletop
 from pave_sim.twin import Twin
 
 

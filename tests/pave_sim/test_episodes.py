@@ -4,15 +4,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from pave_control.chunking import Chunking
-from pave_core.bundle import read_manifest
+from pave_control.execution.chunking import Chunking
+from pave_core.bundle.manifest import read_manifest
 from pave_core.episode import Execution, Kind, Outcome, Source
 from pave_core.policy import Policy
 from pave_core.profile import load_profile
-from pave_sim.episodes import Plan, Runner
-from pave_sim.tabletop import draw_layout
+from pave_sim.runner.episodes import Plan, Runner
+from pave_sim.tasks.tabletop.scene import draw_layout
 from pave_train import open_dataset
-from pave_train.data.convert import convert
+from pave_train.data.convert.conversion import convert
 from pave_train.data.masks import MaskSettings, episode_masks
 
 PROFILE = load_profile("s1_demo")

@@ -7,14 +7,14 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from pave_core.episode import Kind
-from pave_core.images import decode_image
 from pave_core.profile import load_profile
+from pave_core.sensing.images import decode_image
 from pave_sim.engine import mujoco
-from pave_sim.episodes import Plan, Runner
-from pave_sim.look import Look
+from pave_sim.looks.look import Look
+from pave_sim.looks.variation import Variation
+from pave_sim.runner.episodes import Plan, Runner
 from pave_sim.task import load_task
 from pave_sim.twin import Twin
-from pave_sim.variation import Variation
 
 PROFILE = load_profile("s1_demo")
 

@@ -8,12 +8,12 @@ import pytest
 
 from pave_core.episode import Kind, Outcome
 from pave_core.profile import load_profile
-from pave_sim.demonstrator import Demonstrator
-from pave_sim.episodes import Plan, Runner
-from pave_sim.progress import Progress
-from pave_sim.supervisor import Supervisor
-from pave_sim.tabletop import draw_layout
+from pave_sim.operators.demonstrator import Demonstrator
+from pave_sim.operators.progress import Progress
+from pave_sim.operators.supervisor import Supervisor
+from pave_sim.runner.episodes import Plan, Runner
 from pave_sim.task import load_task
+from pave_sim.tasks.tabletop.scene import draw_layout
 
 PROFILE = load_profile("s1_demo")
 

@@ -9,12 +9,12 @@ import pytest
 
 from pave_core.episode import Kind
 from pave_core.errors import PaveError
-from pave_core.images import decode_image
 from pave_core.profile import load_profile
-from pave_sim.episodes import Plan, Runner
+from pave_core.sensing.images import decode_image
+from pave_sim.looks.variation import Variation
 from pave_sim.model import TABLE_HEIGHT_M
+from pave_sim.runner.episodes import Plan, Runner
 from pave_sim.task import load_task
-from pave_sim.variation import Variation
 
 
 def runner_of(task):

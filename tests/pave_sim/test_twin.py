@@ -3,12 +3,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from pave_core.images import decode_image
 from pave_core.kinematics import tool_pose
 from pave_core.profile import load_profile
 from pave_core.robots import s1
-from pave_sim import tabletop
+from pave_core.sensing.images import decode_image
 from pave_sim.engine import mujoco
+from pave_sim.tasks.tabletop import scene as tabletop
 from pave_sim.twin import Twin
 
 PROFILE = load_profile("s1_demo")

@@ -13,16 +13,16 @@ import pytest
 import yaml
 from rosbags.rosbag2 import StoragePlugin, Writer
 
-from pave_control.bag_writer import BagWriter
-from pave_control.records import ChunkRequest, Episode, Event, Origin, Step
-from pave_control.wire import header
+from pave_bags.writer import BagWriter
 from pave_core.episode import EpisodeFacts, Kind, Outcome, Platform, Source
-from pave_core.images import encode_jpeg
-from pave_core.messages import typestore
+from pave_core.messages.ros_types import typestore
+from pave_core.messages.values import ChunkRequest, Episode, Event, Origin, Step
+from pave_core.messages.wire import header
 from pave_core.observation import Observer
 from pave_core.profile import Profile
+from pave_core.sensing.images import encode_jpeg
 from pave_train import open_dataset
-from pave_train.data.convert import convert
+from pave_train.data.convert.conversion import convert
 
 ROBOT = {
     "name": "toy",
@@ -197,7 +197,7 @@ def converted(tmp_path):
 @pytest.fixture
 def one_core(monkeypatch):
     """Spare the start of worker processes where they are not what is tested."""
-    monkeypatch.setattr("pave_core.parallel.MAX_WORKERS", 1)
+    monkeypatch.setattr("pave_core.system.parallel.MAX_WORKERS", 1)
 
 
 @pytest.fixture

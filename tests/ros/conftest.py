@@ -18,15 +18,15 @@ import pytest
 import yaml
 from sensor_msgs.msg import Joy
 
-from pave_control import safety_log
+from pave_control.safety import safety_log
 from pave_core.episode import Kind
-from pave_core.files import file_digest
+from pave_core.io.files import file_digest
 from pave_core.profile import load_profile
 from pave_msgs import srv
-from pave_nodes import graph
-from pave_nodes.client import connect
+from pave_nodes.clients.client import connect
+from pave_nodes.clients.trials import start_trial
 from pave_nodes.launcher import command_of
-from pave_nodes.trials import start_trial
+from pave_nodes.ros import graph
 
 PATIENT_MS = 5000
 """These tests share their cores with other work, so a stall must not be taken for a fault."""

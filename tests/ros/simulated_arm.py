@@ -19,8 +19,8 @@ from sensor_msgs.msg import CompressedImage, JointState
 from std_msgs.msg import Bool
 from trajectory_msgs.msg import JointTrajectory
 
-from pave_core.images import encode_jpeg
-from pave_core.transport import udp_only
+from pave_core.sensing.images import encode_jpeg
+from pave_core.system.transport import udp_only
 from pave_sim_msgs import action
 from pave_sim_ros.session import run_ahead_of_other_work
 

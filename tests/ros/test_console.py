@@ -14,9 +14,9 @@ import pytest
 from playwright.sync_api import expect
 from rcl_interfaces.srv import GetParameters
 
-from pave_control import commissioning
+from pave_control.safety import commissioning
 from pave_core.episode import Platform
-from pave_core.files import write_json
+from pave_core.io.files import write_json
 from pave_core.policy import Policy
 from pave_core.profile import load_profile
 

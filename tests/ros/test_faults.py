@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from pave_control import gamepad
+from pave_control.teleop import gamepad
 from pave_msgs.msg import Chunk, Step
-from pave_nodes.client import Refused
+from pave_nodes.clients.client import Refused
 
 PATIENCE_MS = 1000
 HORIZON = 3

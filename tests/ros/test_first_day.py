@@ -13,7 +13,7 @@ from rclpy.node import Node
 
 from pave_core.robots import s1
 from pave_msgs.msg import Status
-from pave_nodes.client import Refused
+from pave_nodes.clients.client import Refused
 from pave_nodes.drivers import rivals, sdk_import
 
 FAKE_SDK = Path(__file__).with_name("fake_sdk")

@@ -13,20 +13,20 @@ from astribot_msgs.srv import RawRequest
 from sensor_msgs.msg import CompressedImage, JointState
 from std_msgs.msg import Float64MultiArray
 
-from pave_control import gamepad
-from pave_control.commissioning import Commissioning, check_names
-from pave_control.takeover import Form
-from pave_core.files import read_json, write_json
-from pave_core.images import encode_jpeg
+from pave_control.safety.commissioning import Commissioning, check_names
+from pave_control.teleop import gamepad
+from pave_control.teleop.takeover import Form
+from pave_core.io.files import read_json, write_json
 from pave_core.policy import Policy
 from pave_core.profile import load_profile
 from pave_core.robots import s1
+from pave_core.sensing.images import encode_jpeg
 from pave_msgs import srv
 from pave_msgs.msg import Button
-from pave_nodes import graph
-from pave_nodes.client import Refused
+from pave_nodes.clients.client import Refused
+from pave_nodes.clients.steering import Steering
 from pave_nodes.drivers.sdk import SdkProcess
-from pave_nodes.steering import Steering
+from pave_nodes.ros import graph
 
 EXAMPLE = Path(__file__).resolve().parents[2] / "examples/generic_robot.yaml"
 

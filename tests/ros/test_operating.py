@@ -7,7 +7,7 @@ import pytest
 from astribot_msgs.msg import RobotJointController
 from sensor_msgs.msg import Joy
 
-from pave_control import gamepad
+from pave_control.teleop import gamepad
 from pave_core.seeds import layout_group
 
 PEDAL = "--pedal", "pedal", "--pedal-button", 1

@@ -16,16 +16,16 @@ import yaml
 from rclpy.action import ActionClient
 from sensor_msgs.msg import JointState
 
-from pave_control import gamepad
-from pave_control.guard import Guard
+from pave_control.safety.guard import Guard
 from pave_control.sensing import JointSensor
-from pave_control.takeover import Form
+from pave_control.teleop import gamepad
+from pave_control.teleop.takeover import Form
 from pave_core.errors import InvalidFrameError
 from pave_core.profile import Signal, load_profile
 from pave_core.robots.registry import kinematics_of
-from pave_nodes.client import Refused
-from pave_nodes.polling import NewestMessages
-from pave_nodes.steering import Steering
+from pave_nodes.clients.client import Refused
+from pave_nodes.clients.steering import Steering
+from pave_nodes.ros.polling import NewestMessages
 from pave_sim_msgs.action import ParallelGripperCommand
 
 ROBOTS = Path(distribution("example-robot-data").locate_file("cmeel.prefix/share/example-robot-data/robots"))

@@ -4,7 +4,7 @@ import pytest
 from rclpy.node import Node
 
 from pave_core.errors import PaveError
-from pave_nodes.bench.control import ControlBench
+from pave_nodes.perf.control import ControlBench
 
 
 def programs(specs):

@@ -10,7 +10,7 @@ import pytest
 from openpi_client import msgpack_numpy
 from openpi_client.websocket_client_policy import WebsocketClientPolicy
 
-from pave_nodes.client import Refused
+from pave_nodes.clients.client import Refused
 
 TOKEN = "a-token-for-the-tablet"
 OPENPIS_CODEC = msgpack_numpy.packb, msgpack_numpy.unpackb

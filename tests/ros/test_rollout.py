@@ -10,7 +10,7 @@ from diagnostic_msgs.msg import DiagnosticArray
 from pave_core.observation import Observation, stamp_ns
 from pave_core.policy import Policy
 from pave_msgs.msg import Chunk, Step
-from pave_nodes.client import Refused
+from pave_nodes.clients.client import Refused
 
 
 @pytest.mark.parametrize(("execution", "committed"), [("wait", 0), ("real_time", 4)])

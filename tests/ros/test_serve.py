@@ -11,9 +11,9 @@ from openpi_client.websocket_client_policy import WebsocketClientPolicy
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
-from pave_core.images import decode_image
 from pave_core.observation import Observation
 from pave_core.policy import Policy
+from pave_core.sensing.images import decode_image
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ import pytest
 from rosbags.highlevel import AnyReader
 from sensor_msgs.msg import CameraInfo
 
-from pave_core.cameras import Calibrated, Intrinsics, Mounting, write_camera
-from pave_nodes import graph
+from pave_core.sensing.camera_calibration import Calibrated, Intrinsics, Mounting, write_camera
+from pave_nodes.ros import graph
 
 HEAD = "/astribot_camera/head_rgbd/color_compress/compressed"
 

@@ -7,15 +7,15 @@ import pytest
 from geometry_msgs.msg import PoseStamped
 from rosbags.highlevel import AnyReader
 
-from pave_control import gamepad
-from pave_control.takeover import Form
+from pave_control.teleop import gamepad
+from pave_control.teleop.takeover import Form
 from pave_core.kinematics import tools_from_joints
 from pave_core.profile import load_profile
 from pave_core.robots import s1
 from pave_msgs.msg import Step
-from pave_nodes import graph
-from pave_nodes.client import Refused
-from pave_nodes.steering import Steering
+from pave_nodes.clients.client import Refused
+from pave_nodes.clients.steering import Steering
+from pave_nodes.ros import graph
 
 PROFILE = load_profile("s1_demo")
 TORSO = np.array(list(PROFILE.task("tabletop").posture.values())[:4])

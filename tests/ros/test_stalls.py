@@ -10,14 +10,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from pave_control.takeover import Form
-from pave_core import transport
+from pave_control.teleop.takeover import Form
 from pave_core.observation import stamp_ns
 from pave_core.profile import load_profile
+from pave_core.system import transport
 from pave_msgs.msg import Step
-from pave_nodes import graph
-from pave_nodes.polling import Polled
-from pave_nodes.steering import Steering
+from pave_nodes.clients.steering import Steering
+from pave_nodes.ros import graph
+from pave_nodes.ros.polling import Polled
 
 MS = 1_000_000
 PROFILE = load_profile("s1_demo")
@@ -37,7 +37,7 @@ USERS_PROFILES = """<dds xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Prof
 OTHER_PROGRAM = """
 import os, rclpy
 from rclpy.wait_for_message import wait_for_message
-from pave_core.transport import shared_queues
+from pave_core.system.transport import shared_queues
 from pave_msgs.msg import Step
 rclpy.init()
 node = rclpy.create_node("other")

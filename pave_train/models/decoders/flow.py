@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from pave_core.bundle import CONDITIONS
+from pave_core.bundle.manifest import CONDITIONS
 from pave_train.presets.models import DecoderSettings
 
 MIN_SPREAD = 0.05

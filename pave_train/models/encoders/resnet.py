@@ -11,8 +11,8 @@ from transformers import ResNetConfig, ResNetModel
 
 from pave_core.errors import PaveError
 from pave_train.models.encoders.base import Encoder
+from pave_train.models.weights.pretrained import load_pretrained
 from pave_train.presets.models import RANDOM, EncoderSettings
-from pave_train.weights.pretrained import load_pretrained
 
 
 class ResNet(Encoder):

@@ -9,10 +9,10 @@ from torch import Tensor, nn
 
 from pave_train.models.encoders.base import IMAGENET, Encoder
 from pave_train.models.vjepa import VJepa, VJepaShape
+from pave_train.models.weights.pretrained import load_pretrained
+from pave_train.models.weights.sources import locate
+from pave_train.models.weights.vjepa import load_vjepa
 from pave_train.presets.models import RANDOM, EncoderSettings
-from pave_train.weights.pretrained import load_pretrained
-from pave_train.weights.sources import locate
-from pave_train.weights.vjepa import load_vjepa
 
 _SIGLIP = (0.5, 0.5, 0.5), (0.5, 0.5, 0.5)
 

@@ -7,8 +7,10 @@
   <maintainer email="maintainers@pave.example.org">PAVE maintainers</maintainer>
   <license>Apache-2.0</license>
 
+  <exec_depend>pave_bags</exec_depend>
   <exec_depend>pave_control</exec_depend>
   <exec_depend>pave_core</exec_depend>
+  <exec_depend>pave_ops</exec_depend>
 
   <export>
     <build_type>ament_python</build_type>

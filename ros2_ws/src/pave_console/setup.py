@@ -11,11 +11,4 @@ setup(
         ("share/ament_index/resource_index/packages", ["resource/pave_console"]),
         ("share/pave_console", ["package.xml"]),
     ],
-    entry_points={
-        "pave.commands": [
-            "protocol.plan = pave_console.protocol.plan_command:app",
-            "protocol.show = pave_console.protocol.command:app",
-            "serve = pave_console.openpi.command:app",
-        ]
-    },
 )

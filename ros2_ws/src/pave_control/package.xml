@@ -7,6 +7,7 @@
   <maintainer email="maintainers@pave.example.org">PAVE maintainers</maintainer>
   <license>Apache-2.0</license>
 
+  <exec_depend>pave_bags</exec_depend>
   <exec_depend>pave_core</exec_depend>
 
   <export>

@@ -11,14 +11,4 @@ setup(
         ("share/ament_index/resource_index/packages", ["resource/pave_control"]),
         ("share/pave_control", ["package.xml"]),
     ],
-    entry_points={
-        "pave.commands": [
-            "bag.recover = pave_control.commands.recover:app",
-            "bench.guard = pave_control.commands.bench:app",
-            "calibrate = pave_control.commands.calibrate:app",
-            "doctor = pave_control.commands.doctor:app",
-            "promote = pave_control.commands.promote:app",
-            "safety-log = pave_control.commands.safety_log:app",
-        ],
-    },
 )

@@ -10,10 +10,12 @@
   <exec_depend>ament_index_python</exec_depend>
   <exec_depend>diagnostic_msgs</exec_depend>
   <exec_depend>geometry_msgs</exec_depend>
+  <exec_depend>pave_bags</exec_depend>
   <exec_depend>pave_console</exec_depend>
   <exec_depend>pave_control</exec_depend>
   <exec_depend>pave_core</exec_depend>
   <exec_depend>pave_msgs</exec_depend>
+  <exec_depend>pave_ops</exec_depend>
   <exec_depend>rcl_interfaces</exec_depend>
   <exec_depend>rclpy</exec_depend>
   <exec_depend>sensor_msgs</exec_depend>

@@ -13,15 +13,15 @@ setup(
     ],
     entry_points={
         "console_scripts": [
-            "console = pave_nodes.console_node:main",
-            "controller = pave_nodes.controller_node:main",
-            "driver = pave_nodes.driver_node:main",
-            "operator = pave_nodes.operator_node:main",
-            "policy = pave_nodes.policy_node:main",
-            "recorder = pave_nodes.recorder_node:main",
+            "console = pave_nodes.nodes.console_node:main",
+            "controller = pave_nodes.nodes.controller_node:main",
+            "driver = pave_nodes.nodes.driver_node:main",
+            "operator = pave_nodes.nodes.operator_node:main",
+            "policy = pave_nodes.nodes.policy_node:main",
+            "recorder = pave_nodes.nodes.recorder_node:main",
         ],
         "pave.checks": ["robot = pave_nodes.doctor:checks"],
-        "pave.live": ["capture = pave_nodes.listening:capture"],
+        "pave.live": ["capture = pave_nodes.clients.listening:capture"],
         "pave.commands": [
             "bench.control = pave_nodes.commands.bench:app",
             "commission = pave_nodes.commands.commission:app",

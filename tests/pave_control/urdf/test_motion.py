@@ -9,14 +9,14 @@ from scipy.optimize import minimize
 from scipy.spatial import ConvexHull
 from typer.testing import CliRunner
 
-from pave_control import gamepad
 from pave_control.clocks import Clocks
-from pave_control.commands.bench import app as bench_app
-from pave_control.guard import Guard
-from pave_control.motions import Home, Jog
-from pave_control.records import Hazard
-from pave_control.takeover import Takeover, Target
+from pave_control.execution.motions import Home, Jog
+from pave_control.safety.guard import Guard
+from pave_control.teleop import gamepad
+from pave_control.teleop.takeover import Takeover, Target
+from pave_core.messages.values import Hazard
 from pave_core.robots.registry import kinematics_of
+from pave_ops.commands.bench import app as bench_app
 
 NO_POSTURE = np.empty(0)
 HOME_X_M = 0.4 * np.sin(0.3) + 0.4 * np.sin(1.8)

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 import trimesh
 
-from pave_control.commissioning import check_names, wiring_key
-from pave_control.envelope import Envelope
+from pave_control.safety.commissioning import check_names, wiring_key
+from pave_control.safety.envelope import Envelope
 from pave_core.episode import Platform
 from pave_core.errors import PaveError
-from pave_core.files import key_of
+from pave_core.io.files import key_of
 from pave_core.observation import Observer, in_space
 from pave_core.profile import Profile, load_profile
 

@@ -5,9 +5,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from pave_control.calibration import teaching
-from pave_control.calibration.capture import Capture
 from pave_core.robots.registry import kinematics_of
+from pave_ops.calibration import teaching
+from pave_ops.calibration.capture import Capture
 
 
 def test_the_table_and_the_workspace_are_taught_from_joint_states_in_parts(bench):

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from pave_control.calibration.board import CELLS, SQUARE_MM, black_cells
-from pave_sim import tabletop
+from pave_ops.calibration.board import CELLS, SQUARE_MM, black_cells
 from pave_sim.model import TABLE_HEIGHT_M
+from pave_sim.tasks.tabletop import scene as tabletop
 
 CENTRE_M = np.array([0.5, 0, TABLE_HEIGHT_M + 0.001])
 _CELL_M, _CELLS = SQUARE_MM / CELLS / 1e3, black_cells()

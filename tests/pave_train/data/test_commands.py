@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from pave_core.episode import EventKind, Kind, Outcome, Source
-from pave_train.data.convert import convert
+from pave_train.data.convert.conversion import convert
 
 
 def test_one_bad_bag_is_named_and_costs_no_other(pave, take, tmp_path, profile_file):
@@ -84,7 +84,7 @@ def test_the_package_imports_lightly_and_conversion_needs_no_torch():
     script = """
 import sys, pave_train
 assert not {"pyarrow", "cv2"} & sys.modules.keys()
-import pave_train.bags.summary, pave_train.data.convert, pave_train.data.inventory
+import pave_train.data.bags.summary, pave_train.data.convert.conversion, pave_train.data.curate.inventory
 assert "torch" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)

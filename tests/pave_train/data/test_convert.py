@@ -11,18 +11,18 @@ from pathlib import Path
 
 import pytest
 
-from pave_control.bag_writer import McapFile
-from pave_control.bags.records import Findings
-from pave_core.bag_layout import DiscardMark, Ending
+from pave_bags.layout import DiscardMark, Ending
+from pave_bags.search import find_bags
+from pave_bags.storage.records import Findings
+from pave_bags.writer import McapFile
 from pave_core.episode import EventKind, Outcome, Platform, Source
 from pave_core.errors import PaveError
-from pave_core.files import write_json
+from pave_core.io.files import write_json
 from pave_core.profile import Profile
 from pave_train import open_dataset
-from pave_train.bags.search import find_bags
 from pave_train.data import dataset as dataset_module
 from pave_train.data import layout
-from pave_train.data.convert import convert
+from pave_train.data.convert.conversion import convert
 from pave_train.data.store import open_store
 
 pytestmark = pytest.mark.usefixtures("one_core")
@@ -173,11 +173,11 @@ def test_twin_and_hardware_mix_only_on_request(take, out):
 def test_a_run_that_died_in_its_second_episode_resumes(take, tmp_path, out):
     bags = [take().run(3 + i).end() for i in range(3)]
     script = f"""
-import os, pathlib, pave_core.parallel, pave_train.data.convert, pave_train.data.store as store
-pave_core.parallel.MAX_WORKERS = 1
+import os, pathlib, pave_core.system.parallel, pave_train.data.convert.conversion, pave_train.data.store as store
+pave_core.system.parallel.MAX_WORKERS = 1
 admit = store.Store.admit
 store.Store.admit = lambda self, *staged: os._exit(9) if self.headers else admit(self, *staged)
-pave_train.data.convert.convert([{str(tmp_path / "bags")!r}], None, pathlib.Path({str(out)!r}))
+pave_train.data.convert.conversion.convert([{str(tmp_path / "bags")!r}], None, pathlib.Path({str(out)!r}))
 """
     assert subprocess.run([sys.executable, "-c", script]).returncode == 9
     assert len(open_dataset(out)) == 1

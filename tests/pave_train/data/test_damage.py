@@ -10,12 +10,12 @@ import pytest
 
 from pave_core.episode import EventKind, Source
 from pave_core.errors import PaveError
-from pave_core.sheets import Row
+from pave_core.io.sheets import Row
 from pave_train import open_dataset
 from pave_train.data import layout, mapping
-from pave_train.data.convert import convert
+from pave_train.data.convert.conversion import convert
+from pave_train.data.curate.edit_requests import plan_edits
 from pave_train.data.edit_log import add_edits
-from pave_train.data.editing import plan_edits
 
 RELEASED = Path(__file__).parent / "released"
 """A dataset with edits as the release 060ad45 wrote it, from before seals, and the keys that it gave."""

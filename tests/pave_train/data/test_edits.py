@@ -9,11 +9,11 @@ import pytest
 
 from pave_core.episode import EventKind, Kind, Outcome, Source
 from pave_core.errors import InvalidFrameError, PaveError
-from pave_core.sheets import Row, read_sheet, sheet_bytes
+from pave_core.io.sheets import Row, read_sheet, sheet_bytes
 from pave_train import open_dataset
-from pave_train.data.convert import convert
+from pave_train.data.convert.conversion import convert
+from pave_train.data.curate.edit_requests import COLUMNS, plan_edits, plan_undo, sheet_row, sheet_rows
 from pave_train.data.edit_log import add_edits, carry_over, edits_in_force, read_edits
-from pave_train.data.editing import COLUMNS, plan_edits, plan_undo, sheet_row, sheet_rows
 from pave_train.data.edits import Change
 from pave_train.data.masks import MaskSettings, episode_masks
 

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from pave_core.episode import Kind, Platform
-from pave_core.images import encode_jpeg
 from pave_core.profile import Profile, load_profile
 from pave_core.robots import s1
+from pave_core.sensing.images import encode_jpeg
 from pave_train import open_dataset
-from pave_train.data.convert import convert
-from pave_train.data.health import check_dataset, dataset_warnings
+from pave_train.data.convert.conversion import convert
+from pave_train.data.curate.health import check_dataset, dataset_warnings
 
 LIMITS = {"joint_speed_rad_s": 1, "joint_acceleration_rad_s2": 9, "tracking_error_rad": 1}
 BLACK = encode_jpeg(np.full((16, 16, 3), 3, np.uint8))

@@ -9,8 +9,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from pave_core.episode import EpisodeFacts, EventKind, Kind, Outcome, Platform, Source
+from pave_train.data.curate.inventory import take_inventory
 from pave_train.data.dataset import Episode
-from pave_train.data.inventory import take_inventory
 from pave_train.data.layout import Frames, Provenance, write_episode
 from pave_train.data.masks import MaskSettings, episode_masks
 

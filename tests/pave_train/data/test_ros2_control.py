@@ -14,17 +14,17 @@ import yaml
 from rosbags.rosbag2 import StoragePlugin, Writer
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
-from pave_control.bags.common_types import common_types
+from pave_bags.search import find_bags
+from pave_bags.storage.common_types import common_types
 from pave_core.errors import PaveError
-from pave_core.images import encode_jpeg
 from pave_core.profile import Profile, load_profile
+from pave_core.sensing.images import encode_jpeg
 from pave_train import open_dataset
-from pave_train.bags.draft import draft_profile
-from pave_train.bags.search import find_bags
-from pave_train.data.convert import convert
+from pave_train.data.bags.draft import draft_profile
+from pave_train.data.convert.conversion import convert
+from pave_train.data.convert.tags import Tags
 from pave_train.data.edit_log import Request, add_edits
 from pave_train.data.edits import Change
-from pave_train.data.tags import Tags
 
 MS = 1_000_000
 START_NS = 1_750_000_000_000 * MS

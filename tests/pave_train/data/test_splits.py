@@ -7,13 +7,13 @@ import pytest
 
 from pave_core.episode import EventKind, Kind
 from pave_core.errors import PaveError
-from pave_core.sheets import Row, read_sheet, sheet_bytes
+from pave_core.io.sheets import Row, read_sheet, sheet_bytes
 from pave_train import open_dataset
-from pave_train.data.convert import convert
+from pave_train.data.convert.conversion import convert
+from pave_train.data.curate.edit_requests import COLUMNS, plan_edits, sheet_rows
+from pave_train.data.curate.health import check_dataset
+from pave_train.data.curate.inventory import take_inventory
 from pave_train.data.edit_log import add_edits
-from pave_train.data.editing import COLUMNS, plan_edits, sheet_rows
-from pave_train.data.health import check_dataset
-from pave_train.data.inventory import take_inventory
 from pave_train.data.masks import MaskSettings, episode_masks
 
 SHORT = MaskSettings(horizon=3, local_offset=2)

@@ -11,19 +11,19 @@ import yaml
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from pave_bags.search import find_bags
 from pave_core.errors import PaveError
-from pave_core.images import encode_jpeg
-from pave_core.messages import typestore
+from pave_core.io.sheets import Row
+from pave_core.messages.ros_types import typestore
 from pave_core.profile import Profile, load_profile
-from pave_core.sheets import Row
+from pave_core.sensing.images import encode_jpeg
 from pave_train import open_dataset
-from pave_train.bags.draft import draft_profile
-from pave_train.bags.search import find_bags
-from pave_train.data.convert import convert
+from pave_train.data.bags.draft import draft_profile
+from pave_train.data.convert.conversion import convert
+from pave_train.data.convert.tags import Tags
+from pave_train.data.curate.edit_requests import plan_edits
 from pave_train.data.edit_log import Request, add_edits
-from pave_train.data.editing import plan_edits
 from pave_train.data.edits import Change
-from pave_train.data.tags import Tags
 
 MS = 1_000_000
 TAGS = Tags(task="wave", source="demonstration", outcome="success")

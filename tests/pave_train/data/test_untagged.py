@@ -11,9 +11,9 @@ from pave_core.errors import PaveError
 from pave_core.profile import Profile, load_profile
 from pave_core.robots import s1
 from pave_train import open_dataset
-from pave_train.data.convert import convert
+from pave_train.data.convert.conversion import convert
+from pave_train.data.convert.tags import Tags
 from pave_train.data.masks import MaskSettings, episode_masks
-from pave_train.data.tags import Tags
 
 NAMES = [f"{side}{joint}" for side in "lr" for joint in (1, 2, 3, 4, 5, 6, "_grip")]
 GENERIC = Profile.model_validate(

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from pave_train.workspace import Workspace
+from pave_train.workspace.folders import Workspace
 
 
 @pytest.fixture(scope="session")

@@ -7,13 +7,13 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from pave_core.files import read_json
+from pave_core.io.files import read_json
 from pave_train import open_dataset
 from pave_train.labelling.store import read_label_rows
 from pave_train.report.labels import audit_labels
 from pave_train.report.page import write_report
 from pave_train.report.recordings import failures
-from pave_train.results import LabelRecord
+from pave_train.workspace.results import LabelRecord
 
 
 def test_a_second_round_by_hand_one_command_a_stage(pave, copy):

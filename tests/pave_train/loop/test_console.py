@@ -13,11 +13,11 @@ from playwright.sync_api import expect
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
-from pave_control import safety_log
-from pave_sim.look import Look
+from pave_control.safety import safety_log
+from pave_sim.looks.look import Look
 from pave_train import open_dataset
-from pave_train.twin.look import store_look
-from pave_train.workspace import Workspace
+from pave_train.experiments.twin.look import store_look
+from pave_train.workspace.folders import Workspace
 
 EARS = """
 window.notes = [];

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from playwright.sync_api import expect
 
 from pave_train import open_dataset
-from pave_train.data.convert import convert
+from pave_train.data.convert.conversion import convert
 
 NETWORK = """
 // `delay` keeps commands and forms back until `deliver`. `lose` drops the next with its connection.

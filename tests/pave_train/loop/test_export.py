@@ -2,17 +2,17 @@ import numpy as np
 import pytest
 import torch
 
-from pave_core.bundle import read_manifest
+from pave_core.bundle.manifest import read_manifest
 from pave_core.episode import Condition
 from pave_core.errors import PaveError
-from pave_core.files import write_json
+from pave_core.io.files import write_json
 from pave_core.observation import Observation
 from pave_core.policy import Policy
-from pave_train.export import export_round
+from pave_train.export.actor import export_round
 from pave_train.features.store import item
 from pave_train.models.decoders.flow import Context
-from pave_train.training.batches import Batches
 from pave_train.training.checkpoint import load_actor
+from pave_train.training.samples.batches import Batches
 
 
 def test_the_bundle_acts_as_the_trained_actor_does_on_its_training_features(demo):

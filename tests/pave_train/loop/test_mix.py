@@ -10,10 +10,10 @@ from typer.testing import CliRunner
 
 from pave_core.episode import Kind, Source
 from pave_core.errors import PaveError
-from pave_core.files import read_json
+from pave_core.io.files import read_json
 from pave_train import open_dataset
-from pave_train.commands.exchange import mix_app
-from pave_train.formats.lerobot_layout import MIX, MixRecord
+from pave_train.commands.data.exchange import mix_app
+from pave_train.data.formats.lerobot.layout import MIX, MixRecord
 from pave_train.labelling.store import read_label_rows
 from pave_train.serve.lerobot_files import read_training
 

@@ -12,13 +12,13 @@ from playwright.sync_api import expect
 from pave_core.errors import PaveError
 from pave_core.seeds import Split
 from pave_train import open_dataset
-from pave_train.experiments.offline.evaluation import NothingHeldOutError, evaluate_offline
-from pave_train.experiments.offline.ranking import rank_policies
-from pave_train.experiments.offline.record import read_offline
-from pave_train.experiments.outlook.figures import round_figures
-from pave_train.experiments.outlook.verdict import outlook
+from pave_train.evaluation.offline.evaluation import NothingHeldOutError, evaluate_offline
+from pave_train.evaluation.offline.ranking import rank_policies
+from pave_train.evaluation.offline.record import read_offline
+from pave_train.evaluation.outlook.figures import round_figures
+from pave_train.evaluation.outlook.verdict import outlook
 from pave_train.report.page import write_report
-from pave_train.results import read_actor_record
+from pave_train.workspace.results import read_actor_record
 
 WITHOUT_THE_TWIN = """
 import sys

@@ -8,9 +8,7 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from pave_console.protocol import plan_command
 from pave_console.seat import Supervision
-from pave_control.commands import promote
 from pave_control.state_folder import StateFolder
 from pave_core.episode import EventKind, Source
 from pave_core.errors import PaveError
@@ -20,10 +18,11 @@ from pave_core.policies.finding import find_policy
 from pave_core.policies.protocol import LoadOptions
 from pave_core.policy import Policy
 from pave_core.profile import load_profile
+from pave_ops.commands import promote, protocol_plan
 from pave_train import open_dataset
-from pave_train.commands import collect, evaluate, protocol
-from pave_train.data.convert import convert
-from pave_train.twin.live import LiveTwin
+from pave_train.commands.experiments import collect, evaluate, protocol
+from pave_train.data.convert.conversion import convert
+from pave_train.experiments.twin.live import LiveTwin
 
 LISTS = runpy.run_path(str(Path(__file__).parents[3] / "ros2_ws/src/pave_bringup/nodes/s1_nodes.py"))
 pytestmark = pytest.mark.usefixtures("one_core")
@@ -122,7 +121,7 @@ def test_a_planned_evaluation_runs_a_bundle_against_a_server(demo, foreign_serve
     server = foreign_server(hold_still, {"policy_id": "still"})
     folder = tmp_path / "evaluation"
     entrants = f"theirs={server.url}", f"ours={demo.round(1).bundle}"
-    run(plan_command, folder, *entrants, "--sim", "--trials", 1, "--robot", brief)
+    run(protocol_plan, folder, *entrants, "--sim", "--trials", 1, "--robot", brief)
     server.metadata = {"policy_id": "another"}
     with pytest.raises(PaveError, match="has been replaced since the plan was made"):
         run(protocol, folder)

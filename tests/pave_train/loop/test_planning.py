@@ -1,11 +1,11 @@
 import pytest
 
-from pave_console.protocol.planning import Group, check_startable, entrants_of, read_groups, robot_configurations
 from pave_core.episode import Platform
 from pave_core.errors import PaveError
 from pave_core.profile import load_profile
 from pave_core.seeds import Split, trial_seeds
-from pave_train.twin.planned import twin_configurations
+from pave_ops.evaluation.planning import Group, check_startable, entrants_of, read_groups, robot_configurations
+from pave_train.experiments.twin.planned import twin_configurations
 
 PROFILE = load_profile("s1_demo")
 

@@ -11,17 +11,17 @@ import pytest
 from playwright.sync_api import expect
 from scipy import stats
 
-from pave_console.protocol.attempts import Attempt, Ledger
-from pave_console.protocol.plan import Configuration, Entrant, Plan, draw_order
 from pave_core.episode import Platform
 from pave_core.errors import PaveError
 from pave_core.evidence.comparison import compare
 from pave_core.evidence.trials import TrialRow, write_trials
-from pave_core.files import write_json
+from pave_core.io.files import write_json
 from pave_core.seeds import Split
+from pave_ops.evaluation.attempts import Attempt, Ledger
+from pave_ops.evaluation.plan import Configuration, Entrant, Plan, draw_order
 from pave_train import open_dataset
+from pave_train.data.curate.edit_requests import plan_undo
 from pave_train.data.edit_log import Request, add_edits
-from pave_train.data.editing import plan_undo
 from pave_train.data.edits import Change
 from pave_train.report import freshness
 from pave_train.report.decision import decide
@@ -30,8 +30,8 @@ from pave_train.report.recordings import read_recordings
 from pave_train.report.rounds import read_rounds
 from pave_train.report.sample_size import trials_needed
 from pave_train.report.situation import read_planned, situation_of
-from pave_train.results import Evaluation, Trial, read_actor_record
-from pave_train.workspace import Workspace
+from pave_train.workspace.folders import Workspace
+from pave_train.workspace.results import Evaluation, Trial, read_actor_record
 
 SPLIT = Split.EVALUATION
 

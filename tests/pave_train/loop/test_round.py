@@ -7,19 +7,19 @@ import pytest
 import torch
 from pyarrow import feather, parquet
 
-from pave_core.bundle import CONDITIONS
+from pave_core.bundle.manifest import CONDITIONS
 from pave_core.episode import Kind, Outcome, Source
 from pave_core.errors import PaveError
 from pave_train import open_dataset
 from pave_train.demo import FULL, QUICK, run_demo
 from pave_train.experiments.label_quality import compare_with_truth
-from pave_train.formats.lerobot_export import export_lerobot
+from pave_train.experiments.twin.evaluate import evaluate
+from pave_train.export.lerobot.dataset import export_lerobot
 from pave_train.labelling.label import label_round
 from pave_train.labelling.store import read_labels
 from pave_train.training.actor import train_actor
 from pave_train.training.checkpoint import load_actor
-from pave_train.training.pool import Pool
-from pave_train.twin.evaluate import evaluate
+from pave_train.training.samples.pool import Pool
 
 PAPERS_RECIPE = [
     "data_use=pave",

@@ -3,11 +3,11 @@
 import pytest
 import torch
 
-from pave_core.bundle import guidance_weights
+from pave_core.bundle.manifest import guidance_weights
+from pave_train.compute.optimiser import Optimiser
 from pave_train.models.decoders import make_decoder
 from pave_train.models.decoders.flow import Context, Sizes
 from pave_train.presets import load_preset
-from pave_train.training.optimiser import Optimiser
 
 TINY = load_preset("tiny")
 H, A = 10, 14

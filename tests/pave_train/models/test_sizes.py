@@ -6,8 +6,8 @@ import pytest
 import pave_train.presets
 from pave_core.errors import PaveError
 from pave_core.profile import load_profile
-from pave_train.models.sizes import parameter_counts
 from pave_train.presets import load_preset
+from pave_train.training.parameter_counts import parameter_counts
 
 
 def test_pave_model_gives_the_published_counts_and_equation_13(pave):

@@ -10,8 +10,8 @@ from transformers import VJEPA2Config, VJEPA2Model
 
 from pave_core.errors import PaveError
 from pave_train.models.vjepa import VJepa, VJepaShape
-from pave_train.weights.sources import locate
-from pave_train.weights.vjepa import load_vjepa
+from pave_train.models.weights.sources import locate
+from pave_train.models.weights.vjepa import load_vjepa
 
 REFERENCE = Path(__file__).resolve().parents[4] / "shared" / "facts" / "vjepa21_tiny_reference.npz"
 SMALL = VJepaShape(width=64, layers=2, heads=2, mlp_width=256)

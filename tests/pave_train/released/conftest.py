@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from pave_control.state_folder import StateFolder
-from pave_train.workspace import Workspace
+from pave_train.workspace.folders import Workspace
 
 
 @pytest.fixture

@@ -10,17 +10,17 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
-from pave_console.protocol.attempts import Ledger
-from pave_console.protocol.plan import read_plan
-from pave_control import safety_log
-from pave_control.commissioning import Commissioning
-from pave_control.latch import Latch
-from pave_control.promotion import Record
+from pave_control.safety import safety_log
+from pave_control.safety.commissioning import Commissioning
+from pave_control.safety.latch import Latch
 from pave_core.errors import PaveError
-from pave_core.files import read_json, write_json
+from pave_core.io.files import read_json, write_json
 from pave_core.policy import Policy
+from pave_ops.evaluation.attempts import Ledger
+from pave_ops.evaluation.plan import read_plan
+from pave_ops.promotion.history import Record
 from pave_train import open_dataset
-from pave_train.export import export_round
+from pave_train.export.actor import export_round
 from pave_train.features.cache import Want, fill
 from pave_train.features.kinds import Tokens, Vision
 from pave_train.features.reader import Features

@@ -4,19 +4,19 @@ import shutil
 
 import numpy as np
 
-from pave_console.protocol.attempts import Ledger
-from pave_control import commissioning, safety_log
-from pave_control.latch import Latch
-from pave_control.promotion import Promotions
-from pave_core.files import read_json
+from pave_control.safety import commissioning, safety_log
+from pave_control.safety.latch import Latch
+from pave_core.io.files import read_json
 from pave_core.policy import Policy
+from pave_ops.evaluation.attempts import Ledger
+from pave_ops.promotion.history import Promotions
 from pave_train import open_dataset
-from pave_train.export import export_round
+from pave_train.experiments.study.design import Job
+from pave_train.experiments.study.folder import StudyFolder
+from pave_train.experiments.study.study import Study
+from pave_train.export.actor import export_round
 from pave_train.report.page import write_report
 from pave_train.rounds import convert_new_bags, run_round
-from pave_train.study.design import Job
-from pave_train.study.folder import StudyFolder
-from pave_train.study.study import Study
 
 
 def written(folder):

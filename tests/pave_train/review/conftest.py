@@ -6,11 +6,11 @@ from contextlib import ExitStack, closing
 import pytest
 from playwright.sync_api import expect
 
-from pave_console.access import Address
-from pave_console.serving import Server
+from pave_console.page.hosting import Server
 from pave_core.episode import EventKind, Kind, Outcome, Source
+from pave_ops.access import Address
 from pave_train import open_dataset
-from pave_train.data.convert import convert
+from pave_train.data.convert.conversion import convert
 from pave_train.review.server import review_app
 
 EPISODE_ROUTE = re.compile(r"/episodes/[^/]+$")

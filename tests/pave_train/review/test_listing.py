@@ -9,7 +9,7 @@ import pytest
 from pave_core.episode import Outcome
 from pave_train import open_dataset
 from pave_train.data import mapping
-from pave_train.data.convert import convert
+from pave_train.data.convert.conversion import convert
 from pave_train.data.edit_log import Request, add_edits
 from pave_train.data.edits import Change, Span
 

@@ -3,10 +3,10 @@
 import numpy as np
 from playwright.sync_api import expect
 
-from pave_core.sheets import Row
+from pave_core.io.sheets import Row
 from pave_train import open_dataset
+from pave_train.data.curate.edit_requests import plan_edits
 from pave_train.data.edit_log import add_edits, read_edits
-from pave_train.data.editing import plan_edits
 
 BACKGROUND = "element => getComputedStyle(element).background"
 

@@ -10,10 +10,10 @@ from transformers import Gemma2Config, Gemma2ForCausalLM, Qwen2Config, Qwen2ForC
 
 from pave_core.episode import Kind, Outcome, Platform
 from pave_core.profile import Profile
-from pave_train.data.convert import convert
+from pave_train.data.convert.conversion import convert
 from pave_train.models.vjepa import VJepa, VJepaShape
 from pave_train.presets import load_preset
-from pave_train.workspace import Workspace
+from pave_train.workspace.folders import Workspace
 
 VIT = {"width": 24, "layers": 2, "heads": 2, "mlp_width": 48}
 SIZES = {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
@@ -116,7 +116,7 @@ def _day(tmp_path_factory, record):
             workspace, f"rollout{number:02}", 6 + number % 3, [Outcome.SUCCESS, Outcome.FAILURE][number % 2], round=1
         )
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("pave_core.parallel.MAX_WORKERS", 1)
+        patch.setattr("pave_core.system.parallel.MAX_WORKERS", 1)
         convert([workspace.bags], None, workspace.dataset).check()
     return workspace
 

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 import torch
 
-from pave_train.cache_needs import cache_needs
 from pave_train.features.augmentation import augment
 from pave_train.features.cache import Want, choose, folder_bytes, plan
 from pave_train.features.codec import Codec
@@ -17,6 +16,7 @@ from pave_train.features.store import item
 from pave_train.labelling.label import label_round
 from pave_train.models.encoders import load_encoder
 from pave_train.training.actor import train_actor
+from pave_train.training.cache_needs import cache_needs
 
 
 @pytest.fixture

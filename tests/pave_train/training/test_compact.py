@@ -4,14 +4,14 @@ import numpy as np
 import torch
 from transformers import AutoModel, ResNetModel
 
-from pave_control.chunking import Chunking
-from pave_core.bundle import STAGES, Precision, read_manifest
+from pave_control.execution.chunking import Chunking
+from pave_core.bundle.manifest import STAGES, Precision, read_manifest
 from pave_core.policy import Policy
 from pave_core.runtimes.engines import Engines
-from pave_train.bench.stand_ins import random_compact
-from pave_train.export import export_round
+from pave_train.export.actor import export_round
 from pave_train.labelling.label import label_round
 from pave_train.models.encoders import load_encoder
+from pave_train.perf.stand_ins import random_compact
 from pave_train.presets import load_preset
 from pave_train.training.actor import train_actor
 from pave_train.training.checkpoint import load_actor

@@ -12,15 +12,15 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from pave_core.errors import PaveError
-from pave_train import devices
-from pave_train.bench.host_time import chosen_passes, host_times
-from pave_train.bench.stand_ins import random_compact, random_paper
-from pave_train.bench.training_rig import TrainingRig, brief
+from pave_train.compute import devices
+from pave_train.compute.processes import accelerator
 from pave_train.features.store import Store, item, write_pack
+from pave_train.perf.host_time import chosen_passes, host_times
+from pave_train.perf.stand_ins import random_compact, random_paper
+from pave_train.perf.training_rig import TrainingRig, brief
 from pave_train.presets.training import Compute
-from pave_train.processes import accelerator
-from pave_train.training.batches import totals_of
 from pave_train.training.memory import Footprint, Passes
+from pave_train.training.samples.batches import totals_of
 from pave_train.training.trainer import example_batch
 
 SHALLOW = random_paper(1 / 24).changed(["encoder.image_size_px=32"])
@@ -40,7 +40,7 @@ def test_the_papers_size_gets_large_passes_that_fit_24_and_80_gb(folder):
 
 def test_the_host_is_timed_under_each_choice_beside_the_baseline(folder, monkeypatch):
     short = random_paper(1 / 24).changed(["base.batch_size=12"])
-    monkeypatch.setattr("pave_train.bench.host_time.random_paper", lambda: short)
+    monkeypatch.setattr("pave_train.perf.host_time.random_paper", lambda: short)
     baseline, chosen = host_times(folder, {24: Passes(6, "full")})
     assert [(row.gpu_gb, row.passes, row.checkpointing) for row in (baseline, chosen)] == [
         (None, 4, "selective"),

@@ -5,12 +5,12 @@ import itertools
 import pytest
 
 from pave_core.episode import Kind
-from pave_train.cache_needs import cache_needs
-from pave_train.experiments.estimate.announcement import announce_round, describe
-from pave_train.experiments.estimate.stages import Cost, actor_cost
+from pave_train.estimate.announcement import announce_round, describe
+from pave_train.estimate.stages import Cost, actor_cost
 from pave_train.labelling.label import label_round
 from pave_train.rounds import convert_new_bags
 from pave_train.training.actor import train_actor
+from pave_train.training.cache_needs import cache_needs
 
 
 def test_the_estimate_comes_only_before_work_stores_nothing_and_changes_no_result(
@@ -49,7 +49,7 @@ def test_the_estimate_scales_its_timed_steps_to_the_schedule_and_to_what_is_not_
         with monkeypatch.context() as patch:
             # Whatever lies between two readings of this clock takes a second.
             patch.setattr(f"{actor_cost.__module__}.time", Clock())
-            patch.setattr("pave_train.experiments.estimate.encoding.time", Clock())
+            patch.setattr("pave_train.estimate.encoding.time", Clock())
             return actor_cost(workspace, 0, preset.changed(changes), dataset.profile, episodes)
 
     class Clock:

@@ -4,14 +4,14 @@ import pytest
 import torch
 
 from pave_core.policy import Policy
-from pave_train.bench.gpu_parts import trainer
-from pave_train.bench.infer import bench_infer
-from pave_train.bench.stand_ins import random_paper
-from pave_train.bench.training_rig import TrainingRig, brief
+from pave_train.perf.gpu_parts import trainer
+from pave_train.perf.infer import bench_infer
+from pave_train.perf.stand_ins import random_paper
+from pave_train.perf.training_rig import TrainingRig, brief
 from pave_train.presets import load_preset
-from pave_train.results import read_actor_record
 from pave_train.rounds import run_round
-from pave_train.training.batches import totals_of
+from pave_train.training.samples.batches import totals_of
+from pave_train.workspace.results import read_actor_record
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")]
 

@@ -11,11 +11,11 @@ from pave_core.episode import Condition, EventKind, Kind, Outcome, Source
 from pave_core.observation import Observation
 from pave_core.policy import Policy
 from pave_core.profile import Profile
-from pave_train.data.convert import convert
+from pave_train.data.convert.conversion import convert
 from pave_train.presets import load_preset
 from pave_train.rounds import run_round
 from pave_train.training.guidance import choose_guidance
-from pave_train.workspace import Workspace
+from pave_train.workspace.folders import Workspace
 
 PRESET = load_preset("tiny").changed(
     [

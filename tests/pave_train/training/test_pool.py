@@ -9,7 +9,7 @@ from pave_train.data.masks import MaskSettings, episode_masks
 from pave_train.models.vocabulary import make_tokenizer
 from pave_train.presets import load_preset
 from pave_train.training.interface import fit_interface, for_round
-from pave_train.training.pool import Pool
+from pave_train.training.samples.pool import Pool
 
 SIZE = 4000
 

@@ -7,10 +7,10 @@ from pyarrow import feather
 
 from pave_core.episode import Kind, Outcome
 from pave_core.errors import PaveError
-from pave_core.files import file_digest
+from pave_core.io.files import file_digest
 from pave_core.policy import Policy
-from pave_train.bench.train import bench_train
 from pave_train.labelling.label import compare_critics, label_round
+from pave_train.perf.train import bench_train
 from pave_train.rounds import convert_new_bags, due_round, run_round
 from pave_train.training.actor import train_actor
 from pave_train.training.checkpoint import load_actor

@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 
 from pave_core.episode import EventKind, Kind, Source
 from pave_core.errors import PaveError
+from pave_train.data.data_use.by_source import MOST_REPEATS, BySource
+from pave_train.data.data_use.rule import Frames
 from pave_train.models.vocabulary import make_tokenizer
 from pave_train.presets import load_preset
-from pave_train.training.data_use.by_source import MOST_REPEATS, BySource
-from pave_train.training.data_use.rule import Frames
 from pave_train.training.interface import fit_interface
-from pave_train.training.pool import Pool
+from pave_train.training.samples.pool import Pool
 
 H = 4
 SIZE = 2000

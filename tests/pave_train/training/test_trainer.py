@@ -13,9 +13,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from pave_core.errors import PaveError
 from pave_train.features.store import item, write_pack
 from pave_train.labelling.label import label_round
-from pave_train.results import read_actor_record
 from pave_train.training.actor import train_actor
 from pave_train.training.trainer import Trainer, pass_count
+from pave_train.workspace.results import read_actor_record
 
 BIN = Path(sys.executable).parent
 NO_DROPOUT = ["language.lora_dropout=0", "decoder.dropout=0", "decoder.state_dropout=0"]

@@ -17,10 +17,10 @@ from pave_core.errors import PaveError
 from pave_train.labelling.label import label_round
 from pave_train.models.actor import Actor
 from pave_train.models.encoders import load_encoder
+from pave_train.models.weights.sources import locate
 from pave_train.training.actor import train_actor
 from pave_train.training.checkpoint import load_actor
-from pave_train.weights.actor import load_start
-from pave_train.weights.sources import locate
+from pave_train.training.pretrained import load_start
 
 
 @pytest.fixture
@@ -67,7 +67,7 @@ def test_gated_or_missing_weights_say_how_to_get_them_and_a_copy_needs_no_hub(se
     (tmp_path / "weights" / "gated-copy").mkdir(parents=True)
     script = """
 import sys
-from pave_train.weights.sources import PaveError, locate
+from pave_train.models.weights.sources import PaveError, locate
 for source in sys.argv[1:]:
     try:
         print(locate(source))
@@ -105,7 +105,7 @@ def test_a_model_in_shards_comes_whole_from_a_mirror_that_lists_no_files(tmp_pat
     with HTTPServer(("127.0.0.1", 0), Mirror) as site:
         threading.Thread(target=site.serve_forever, args=(0.01,), daemon=True).start()
         environment = os.environ | {"HF_ENDPOINT": f"http://127.0.0.1:{site.server_port}", "HF_HOME": str(tmp_path)}
-        script = "from pave_train.weights.sources import locate; print(locate('owner/large'))"
+        script = "from pave_train.models.weights.sources import locate; print(locate('owner/large'))"
         folder = Path(subprocess.check_output([sys.executable, "-c", script], env=environment, text=True).strip())
         site.shutdown()
     assert {path.name: path.read_text() for path in folder.iterdir()} == files

@@ -1,1 +1,4 @@
-"""The operator's web page and its server, and the evaluation protocol that it runs."""
+"""The operator's web page and its server, for collecting a round or running blind trials.
+
+Start at `console`. It sees a robot only through the protocol in `stack`, so it imports neither ROS nor the twin.
+"""

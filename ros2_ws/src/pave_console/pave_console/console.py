@@ -11,21 +11,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_args
 
+from pave_console.blind_trials import Evaluation
 from pave_console.collection.running import Collection
-from pave_console.corrections import CorrectionTimer
+from pave_console.feedback.corrections import CorrectionTimer
+from pave_console.feedback.notice import Notice
+from pave_console.feedback.objections import state_objections
 from pave_console.messages import Action, Beat, Command, Configure, PageMessage, Stop
-from pave_console.notice import Notice
-from pave_console.objections import state_objections
 from pave_console.programme import Programme
-from pave_console.protocol.attempts import Ledger
-from pave_console.protocol.running import Evaluation
 from pave_console.seat import Seat, Viewer
 from pave_console.stack import Snapshot, Stack, ask
 from pave_console.teleop import Teleop
-from pave_control.gamepad import Gamepad
-from pave_control.records import Activity, Episode, Event, refuse
+from pave_control.teleop.gamepad import Gamepad
 from pave_core.episode import EpisodeFacts, EventKind, Kind, Platform
 from pave_core.errors import PaveError
+from pave_core.messages.values import Activity, Episode, Event, refuse
+from pave_ops.evaluation.attempts import Ledger
 
 STALE_S = 1.0
 """A command that was this long on its way is refused, and a snapshot of this age is no longer shown."""

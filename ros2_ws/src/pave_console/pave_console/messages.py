@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, TypeAdapter
 
-from pave_core.files import Model
+from pave_core.io.files import Model
 from pave_core.seeds import LAST_ROUND
 
 Share = Annotated[float, Field(ge=-1, le=1)]
@@ -27,7 +27,7 @@ Action = Literal[
 
 
 class Pad(Model):
-    """A gamepad of the browser's, in the layout of `pave_control.gamepad`."""
+    """A gamepad of the browser's, in the layout of `pave_control.teleop.gamepad`."""
 
     axes: Annotated[tuple[Share, ...], Field(min_length=6, max_length=6)]
     buttons: Annotated[tuple[bool, ...], Field(min_length=15, max_length=15)]

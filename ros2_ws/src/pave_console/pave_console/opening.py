@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from pave_console.access import Address
 from pave_console.console import Console
-from pave_console.protocol.attempts import claimed
-from pave_console.server import console_app
-from pave_console.serving import Server
+from pave_console.page.hosting import Server
+from pave_console.page.server import console_app
 from pave_console.stack import Stack
+from pave_ops.access import Address
+from pave_ops.evaluation.attempts import claimed
 
 
 @contextmanager

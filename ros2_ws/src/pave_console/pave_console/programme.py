@@ -7,10 +7,10 @@ import time
 from typing import NamedTuple, Protocol
 
 from pave_console.stack import Answer, Stack, ask
-from pave_control.presses import REPEAT_NS
-from pave_control.records import Episode, Event, refuse
+from pave_control.teleop.presses import REPEAT_NS
 from pave_core.episode import EpisodeFacts
 from pave_core.errors import PaveError
+from pave_core.messages.values import Episode, Event, refuse
 
 _TWIN_PATIENCE_S = 20
 _STARTING_UP = "is not running", "no messages are arriving", "has not heard", "being measured"

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from pave_control.records import refuse
+from pave_core.messages.values import refuse
 
 PAGE_TIMEOUT_MS = 500
 _SILENT = "the operator's page lost contact"

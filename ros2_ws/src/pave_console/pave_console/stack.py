@@ -11,10 +11,10 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from pave_control.records import Activity, Episode, Event
 from pave_core.arrays import Floats
 from pave_core.episode import Platform, Source
 from pave_core.errors import PaveError
+from pave_core.messages.values import Activity, Episode, Event
 from pave_core.profile import Profile
 
 DEVICE = "console"

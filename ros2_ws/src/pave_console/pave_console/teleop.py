@@ -8,12 +8,12 @@ import numpy as np
 
 from pave_console.messages import Beat
 from pave_console.stack import Snapshot, Stack
-from pave_control.gamepad import Gamepad
-from pave_control.layout import Grippers
-from pave_control.presses import BOUNCE_NS, Held
-from pave_control.records import Activity
+from pave_control.safety.command_layout import Grippers
+from pave_control.teleop.gamepad import Gamepad
+from pave_control.teleop.presses import BOUNCE_NS, Held
 from pave_core.arrays import Floats
 from pave_core.episode import Platform, Source
+from pave_core.messages.values import Activity
 
 SPEED_SHARE = 0.4
 """Of the speed limits, for a held key or a full stick."""

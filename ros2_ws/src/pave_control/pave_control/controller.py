@@ -9,21 +9,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pave_control.chunking import Chunking
-from pave_control.chunks import ChunkAction, ChunkExecutor
 from pave_control.clocks import Clocks
-from pave_control.envelope import Envelope
 from pave_control.episode_state import EpisodeState
-from pave_control.guard import Guard
+from pave_control.execution.chunking import Chunking
+from pave_control.execution.chunks import ChunkAction, ChunkExecutor
+from pave_control.execution.motions import Home, Jog, Yield
 from pave_control.last_episode import LastEpisode
-from pave_control.latch import DamagedLatch, Grip, Latch
-from pave_control.layout import Grippers
-from pave_control.motions import Home, Jog, Yield
-from pave_control.presses import Held, HeldButtons
-from pave_control.records import Activity, Chunk, ChunkRequest, Episode, Event, Hazard, Origin, Step, refuse
-from pave_control.takeover import Takeover, Target
+from pave_control.safety.command_layout import Grippers
+from pave_control.safety.envelope import Envelope
+from pave_control.safety.guard import Guard
+from pave_control.safety.latch import DamagedLatch, Grip, Latch
+from pave_control.teleop.presses import Held, HeldButtons
+from pave_control.teleop.takeover import Takeover, Target
 from pave_core.arrays import Floats
 from pave_core.episode import EpisodeFacts, EventKind, Kind, Outcome, Source
+from pave_core.messages.values import Activity, Chunk, ChunkRequest, Episode, Event, Hazard, Origin, Step, refuse
 from pave_core.profile import Profile
 
 CLOCK_JUMP_NS = 100_000_000

@@ -6,10 +6,10 @@ import uuid
 
 import numpy as np
 
-from pave_control.records import Episode
 from pave_core.arrays import Floats
 from pave_core.episode import EpisodeFacts, Kind, Outcome, Platform
 from pave_core.errors import PaveError, choices_hint
+from pave_core.messages.values import Episode
 from pave_core.profile import Profile, joint_names
 
 REPEAT_NS = 1_000_000_000

@@ -9,9 +9,9 @@ from enum import Enum, auto
 import numpy as np
 
 from pave_control.clocks import Clocks
-from pave_control.layout import Grippers, Stride, limits_of
-from pave_control.records import Step
+from pave_control.safety.command_layout import Grippers, Stride, limits_of
 from pave_core.arrays import Floats
+from pave_core.messages.values import Step
 from pave_core.profile import Profile
 
 SETTLE_NS = 100_000_000

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from pave_control.records import refuse
 from pave_core.episode import EpisodeFacts, Outcome
+from pave_core.messages.values import refuse
 
 _GIVEN_LATER = "struck while it ran, and given its outcome afterwards"
 

@@ -6,13 +6,13 @@ import math
 
 import numpy as np
 
-from pave_core.alignment import Sample, streams_of
 from pave_core.arrays import Floats
 from pave_core.errors import InvalidFrameError
-from pave_core.images import check_whole
 from pave_core.observation import Message, stamp_ns
 from pave_core.profile import Profile, Signal
-from pave_core.signals import gather
+from pave_core.sensing.alignment import Sample, streams_of
+from pave_core.sensing.images import check_whole
+from pave_core.sensing.signals import gather
 
 
 class JointSensor:

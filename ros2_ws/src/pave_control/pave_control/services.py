@@ -8,16 +8,16 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Protocol
 
-from pave_control.chunking import Chunking
 from pave_control.controller import Controller, new_token
 from pave_control.episode_state import new_episode
-from pave_control.latch import Latch
-from pave_control.layout import gripper_force_n
-from pave_control.presses import RepeatFilter
-from pave_control.records import Origin, refuse
-from pave_control.watching import Watcher
+from pave_control.execution.chunking import Chunking
+from pave_control.safety.command_layout import gripper_force_n
+from pave_control.safety.latch import Latch
+from pave_control.teleop.presses import RepeatFilter
+from pave_control.vendor_teleop import Watcher
 from pave_core.episode import Kind, Outcome, Platform, word
 from pave_core.errors import PaveError
+from pave_core.messages.values import Origin, refuse
 from pave_core.profile import Profile
 
 NAMES = (

@@ -6,7 +6,7 @@ from enum import Enum
 from typing import TypeVar
 
 from pave_core.errors import PaveError, choices_hint
-from pave_core.files import Model
+from pave_core.io.files import Model
 
 BAG_FORMAT_VERSION = 1
 

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from pave_core.alignment import Sample, streams_of
 from pave_core.arrays import Floats
-from pave_core.images import encoded_image
 from pave_core.profile import Profile, Signal
 from pave_core.robots.registry import kinematics_of
-from pave_core.signals import gather
+from pave_core.sensing.alignment import Sample, streams_of
+from pave_core.sensing.images import encoded_image
+from pave_core.sensing.signals import gather
 
 Message = Any
 """A ROS message. rclpy's and rosbags' classes have the same attributes, and either will do."""

@@ -7,20 +7,20 @@ from pathlib import Path
 import numpy as np
 from tokenizers import Tokenizer, models
 
-from pave_core import bundle
 from pave_core.arrays import Floats
+from pave_core.bundle.manifest import REFERENCE, TOKENIZER, Manifest, read_manifest
+from pave_core.bundle.prompt import Prompt
+from pave_core.bundle.reference import Agreement, Case, ReferenceMiss, read_reference
 from pave_core.episode import Condition
 from pave_core.errors import PaveError, choices_hint
 from pave_core.observation import Observation
 from pave_core.profile import Profile
-from pave_core.prompt import Prompt
-from pave_core.reference import Agreement, Case, ReferenceMiss, read_reference
 from pave_core.runtimes import AUTO, load_runtime
 from pave_core.runtimes.inputs import GraphInputs, graph_inputs
 
 
 def checked_prompt(
-    manifest: bundle.Manifest, tokenizer: Tokenizer, instruction: str, condition: Condition = Condition.POSITIVE
+    manifest: Manifest, tokenizer: Tokenizer, instruction: str, condition: Condition = Condition.POSITIVE
 ) -> Prompt:
     """`Policy.prompt`, for a bundle that is not loaded."""
     prompt = manifest.interface.prompt.encode(tokenizer, instruction, manifest.interface.in_prompt(condition))
@@ -43,13 +43,13 @@ class Policy:
         precision: str | None = None,
     ) -> None:
         """Load a bundle, or raise `ReferenceMiss`. Given a `profile`, refuse one trained for another kind of robot."""
-        self.manifest = bundle.read_manifest(path)
+        self.manifest = read_manifest(path)
         self.interface = self.manifest.interface
         self.id = self.manifest.policy_id
         if profile is not None:
             self.interface.check(profile, path)
-        self._tokenizer = Tokenizer.from_file(str(path / bundle.TOKENIZER))
-        self.reference = read_reference(path / bundle.REFERENCE, self.interface)
+        self._tokenizer = Tokenizer.from_file(str(path / TOKENIZER))
+        self.reference = read_reference(path / REFERENCE, self.interface)
         self.runtime = load_runtime(runtime, path, self.manifest, precision)
         try:
             differences = np.array([self._actions(self.inputs_of(case)) - case.actions for case in self.reference])

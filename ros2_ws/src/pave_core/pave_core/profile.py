@@ -14,14 +14,14 @@ from pydantic import (
     model_validator,
 )
 
-from pave_core.driver_settings import Driver
 from pave_core.errors import PaveError, choices_hint
-from pave_core.files import Extensible, Model, Stored
-from pave_core.limits import NEED_KINEMATICS, Limits, Pace, Range
+from pave_core.io.files import Extensible, Model, Stored
+from pave_core.io.settings import load_settings
+from pave_core.robots.driver_settings import Driver
+from pave_core.robots.limits import NEED_KINEMATICS, Limits, Pace, Range
 from pave_core.robots.naming import KinematicsKind, tool_naming
 from pave_core.robots.urdf.document import with_skeleton
 from pave_core.robots.urdf.settings import Urdf
-from pave_core.settings import load_settings
 
 BUILT_IN = Path(__file__).parent / "profiles"
 

@@ -10,22 +10,22 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import rclpy
 
-from pave_control.calibration.capture import Capture
-from pave_control.calibration.views import compare_views, views_folder
-from pave_control.doctor import devices
-from pave_control.doctor.findings import Finding, Patient, Verdict, judged
-from pave_core.alignment import MAX_CLOCK_LEAD_NS
-from pave_core.cameras import read_cameras
 from pave_core.episode import Platform
 from pave_core.errors import PaveError
-from pave_core.images import encoded_size
-from pave_core.isolation import stay_on_this_computer
 from pave_core.observation import Message, stamp_ns
 from pave_core.robots import s1
-from pave_nodes.client import connect
+from pave_core.sensing.alignment import MAX_CLOCK_LEAD_NS
+from pave_core.sensing.camera_calibration import read_cameras
+from pave_core.sensing.images import encoded_size
+from pave_core.system.isolation import stay_on_this_computer
+from pave_nodes.clients.client import connect
+from pave_nodes.clients.listening import Listener
 from pave_nodes.drivers import rivals
 from pave_nodes.drivers.sdk_import import try_import
-from pave_nodes.listening import Listener
+from pave_ops.calibration.capture import Capture
+from pave_ops.calibration.views import compare_views, views_folder
+from pave_ops.doctor import devices
+from pave_ops.doctor.findings import Finding, Patient, Verdict, judged
 
 _LISTEN_S = 3
 _LEAST_RATE_SHARE = 0.9

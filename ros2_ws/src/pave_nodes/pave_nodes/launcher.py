@@ -17,7 +17,7 @@ from typing import Any
 from ament_index_python.packages import PackageNotFoundError, get_package_prefix
 
 from pave_core.errors import PaveError, choices_hint
-from pave_core.interrupts import noted_interrupts
+from pave_core.system.interrupts import noted_interrupts
 
 END_S = 30
 """How long the nodes get to end before they are killed. Closing a long bag takes a while."""

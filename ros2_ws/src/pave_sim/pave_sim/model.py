@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from pave_core.arrays import Floats
-from pave_core.cameras import Calibrated
 from pave_core.profile import Profile
 from pave_core.robots import s1
 from pave_core.robots.s1.kinematics import tools_from_joints
+from pave_core.sensing.camera_calibration import Calibrated
 
 TABLE_HEIGHT_M = 0.78
 PAD_REACH_M = 0.05

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from pave_core.arrays import Floats
 from pave_core.errors import PaveError, choices_hint
-from pave_core.files import file_digest, key_of, user_path
+from pave_core.io.files import file_digest, key_of, user_path
 from pave_core.profile import Profile
 
 if TYPE_CHECKING:
@@ -129,7 +129,7 @@ class Judge:
 def load_task(name: str) -> Task:
     """A built-in task, or NAME.py in the folder that `PAVE_TASKS` names."""
     if name in _BUILT_IN:
-        task: Task = importlib.import_module(f"pave_sim.{name}").TASK
+        task: Task = importlib.import_module(f"pave_sim.tasks.{name}.scene").TASK
         return task
     path = _file_of(name)
     return _from_file(path, file_digest(path))

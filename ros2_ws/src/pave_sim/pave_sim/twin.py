@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 
 from pave_core.arrays import Floats, Pixels
-from pave_core.cameras import Calibrated
 from pave_core.errors import PaveError
-from pave_core.images import encode_jpeg
 from pave_core.profile import Profile
 from pave_core.robots import s1
+from pave_core.sensing.camera_calibration import Calibrated
+from pave_core.sensing.images import encode_jpeg
 from pave_sim import model
-from pave_sim.cluttered import clutter, textures
-from pave_sim.cluttered.looks import ClutteredLooks
 from pave_sim.engine import GL_HINT, mujoco
-from pave_sim.look import Look
+from pave_sim.looks.cluttered import clutter, textures
+from pave_sim.looks.cluttered.looks import ClutteredLooks
+from pave_sim.looks.look import Look
+from pave_sim.looks.variation import Looks
 from pave_sim.task import TABLETOP, Layout, Scene, load_task
-from pave_sim.variation import Looks
 
 IMAGE_SIZE_PX = (128, 72)
 """Width and height: the S1's shape, at a size that software rendering keeps up with."""

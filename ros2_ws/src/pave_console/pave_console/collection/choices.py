@@ -9,7 +9,7 @@ from pave_console.messages import Settings
 from pave_console.stack import Snapshot, Stack
 from pave_core.episode import EpisodeFacts, Kind, Platform
 from pave_core.errors import PaveError, reason
-from pave_core.files import Stored, read_json, write_json
+from pave_core.io.files import Stored, read_json, write_json
 from pave_core.seeds import LAST_ROUND
 
 CHOICES = ".console.json"

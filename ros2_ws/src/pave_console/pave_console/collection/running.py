@@ -10,9 +10,9 @@ from pave_console.collection.tally import Tally
 from pave_console.messages import Settings
 from pave_console.programme import Entry, Progress, start_on_twin
 from pave_console.stack import Stack, ask
-from pave_control.records import Episode, Event, refuse
 from pave_core.episode import EpisodeFacts, Outcome, Platform
 from pave_core.errors import PaveError
+from pave_core.messages.values import Episode, Event, refuse
 from pave_core.seeds import layout_group, training_seeds
 
 

@@ -7,9 +7,9 @@ import time
 from collections.abc import Container
 from pathlib import Path
 
+from pave_bags.layout import CHECKSUMS
+from pave_bags.own_episode import OwnEpisode, read_own_episode
 from pave_console.stack import Snapshot
-from pave_control.bags.own_episode import OwnEpisode, read_own_episode
-from pave_core.bag_layout import CHECKSUMS
 from pave_core.episode import EpisodeFacts, Kind, Outcome
 from pave_core.errors import PaveError
 

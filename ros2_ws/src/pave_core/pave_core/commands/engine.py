@@ -10,12 +10,12 @@ from typing import Annotated
 
 import typer
 
-from pave_core.bundle import STAGES, WHOLE, read_manifest
+from pave_core.bundle.manifest import STAGES, WHOLE, read_manifest
+from pave_core.bundle.reference import Agreement, ReferenceMiss
 from pave_core.commands.options import AsJson, Bundle, RuntimeName
 from pave_core.errors import PaveError
+from pave_core.io.progress import console, track
 from pave_core.policy import Policy
-from pave_core.progress import console, track
-from pave_core.reference import Agreement, ReferenceMiss
 from pave_core.runtimes import has_nvidia_gpu, seconds_of
 from pave_core.runtimes.blame import NO_STAGE, shares_of_limit, verdict
 from pave_core.runtimes.cuda import Gpu

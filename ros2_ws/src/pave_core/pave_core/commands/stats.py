@@ -10,7 +10,7 @@ import typer
 
 from pave_core.commands.options import AsJson
 from pave_core.errors import PaveError, choices_hint
-from pave_core.tables import format_table, printable
+from pave_core.io.tables import format_table, printable
 
 app = typer.Typer(add_completion=False)
 

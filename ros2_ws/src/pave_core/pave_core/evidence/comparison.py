@@ -12,7 +12,7 @@ from scipy import stats
 
 from pave_core.evidence.rates import Rate, grouped, rate_of, valid
 from pave_core.evidence.trials import TrialRow
-from pave_core.files import Model
+from pave_core.io.files import Model
 
 _Z = float(stats.norm.ppf(0.975))
 _LEAST_PAIRED_SHARE = 0.5

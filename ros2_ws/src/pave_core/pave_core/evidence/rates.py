@@ -10,7 +10,7 @@ from typing import TypeVar
 from scipy.stats import binomtest
 
 from pave_core.evidence.trials import TrialOutcome, TrialRow
-from pave_core.files import Model
+from pave_core.io.files import Model
 
 K = TypeVar("K")
 

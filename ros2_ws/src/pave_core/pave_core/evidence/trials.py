@@ -10,9 +10,9 @@ from typing import TypeVar
 
 from pave_core.episode import Platform, Word
 from pave_core.errors import PaveError, choices_hint
-from pave_core.files import Model, atomic
-from pave_core.settings import fold
-from pave_core.sheets import list_faults, read_sheet, sheet_bytes
+from pave_core.io.files import Model, atomic
+from pave_core.io.settings import fold
+from pave_core.io.sheets import list_faults, read_sheet, sheet_bytes
 
 REQUIRED = ("task", "method", "seed", "outcome")
 COLUMNS = (*REQUIRED, "layout", "seconds", "takeovers", "platform", "reason", "policy_id")

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from tokenizers import Tokenizer
 
-from pave_core.bundle import MANIFEST, TOKENIZER, read_manifest
+from pave_core.bundle.manifest import MANIFEST, TOKENIZER, read_manifest
 from pave_core.errors import PaveError
-from pave_core.files import key_of, sync
+from pave_core.io.files import key_of, sync
 from pave_core.policies.protocol import LoadOptions, PolicyCard
 from pave_core.policy import Policy, checked_prompt
 from pave_core.profile import Profile

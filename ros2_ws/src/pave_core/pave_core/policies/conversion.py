@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pave_core import units
 from pave_core.arrays import Floats, Ints
 from pave_core.errors import PaveError, choices_hint
 from pave_core.policies.policy_file import Claims, PolicyFile
 from pave_core.profile import Profile
+from pave_core.sensing import units
 
 
 @dataclass(frozen=True)

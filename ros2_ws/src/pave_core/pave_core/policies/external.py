@@ -12,17 +12,17 @@ from typing import Any
 import numpy as np
 
 from pave_core.arrays import Floats
-from pave_core.bundle import RobotInterface
+from pave_core.bundle.manifest import RobotInterface
 from pave_core.episode import Condition, Platform
 from pave_core.errors import PaveError
-from pave_core.files import Stored, key_of, write_json
-from pave_core.images import encode_jpeg
+from pave_core.io.files import Stored, key_of, write_json
 from pave_core.observation import Observation
 from pave_core.policies.conversion import conversions
 from pave_core.policies.joining import join_chunk, rotation_columns
 from pave_core.policies.policy_file import Backend, Claims, PolicyFile, Request
 from pave_core.policies.protocol import LoadOptions, PolicyCard
 from pave_core.profile import Profile
+from pave_core.sensing.images import encode_jpeg
 
 PINNED = "policy.json"
 _USUAL_DELAY_S = 0.3

@@ -7,12 +7,12 @@ import re
 from pathlib import Path
 
 from pave_core.errors import PaveError
-from pave_core.files import read_json, user_path, validate
+from pave_core.io.files import read_json, user_path, validate
+from pave_core.io.settings import fold, load_settings, read_yaml
 from pave_core.policies.bundled import BundleSource
 from pave_core.policies.external import PINNED, ExternalSource, Pinned
 from pave_core.policies.policy_file import PolicyFile
 from pave_core.policies.protocol import PolicySource
-from pave_core.settings import fold, load_settings, read_yaml
 
 BUILT_IN = {"openpi": "pave_core.policies.openpi:OpenpiFile"}
 """The kinds that a policy file may name by one word. Each is imported on first use."""

@@ -13,12 +13,12 @@ from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt
 
 from pave_core.arrays import Floats, Pixels
 from pave_core.errors import PaveError, choices_hint
-from pave_core.files import validate
-from pave_core.images import MAX_IMAGE_SIDE_PX, decode_image
+from pave_core.io.files import validate
 from pave_core.policies.connection import Connection, ConnectionLostError
 from pave_core.policies.packing import Unreadable, pack, unpack
 from pave_core.policies.policy_file import Claims, PolicyFile, Request
 from pave_core.profile import Profile
+from pave_core.sensing.images import MAX_IMAGE_SIDE_PX, decode_image
 
 
 def _address(text: str) -> str:

@@ -9,7 +9,7 @@ from pydantic import ConfigDict, Field, NonNegativeInt, PositiveFloat
 
 from pave_core.arrays import Floats
 from pave_core.episode import Platform
-from pave_core.files import Model, Stored
+from pave_core.io.files import Model, Stored
 from pave_core.profile import Profile, Task
 
 Rows = Annotated[int, Field(gt=0, le=10_000)]
@@ -47,7 +47,7 @@ class Request:
     """What a policy is asked. Its numbers are in the policy's own order and units."""
 
     images: dict[str, bytes]
-    """JPEG or PNG bytes, by the profile's name for the camera. `pave_core.images.decode_image` makes them RGB."""
+    """JPEG or PNG bytes, by the camera's name in the profile. `pave_core.sensing.images.decode_image` reads them."""
     state: Floats
     """[state size]."""
     instruction: str
@@ -87,7 +87,7 @@ class PolicyFile(Stored):
     """The profile's names, in the policy's order."""
     scale: dict[str, str] = Field(default_factory=dict)
     offset: dict[str, str] = Field(default_factory=dict)
-    """The policy's number times its scale, plus its offset, is the profile's. `pave_core.units` has the rules."""
+    """The policy's number times its scale, plus its offset, is the profile's. See `pave_core.sensing.units`."""
     horizon: Rows | None = None
     max_delay: NonNegativeInt | None = None
     blend_ms: Annotated[float, Field(ge=0, le=60_000)] = 300

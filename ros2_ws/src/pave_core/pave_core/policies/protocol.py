@@ -10,7 +10,7 @@ from typing import Protocol
 import numpy as np
 
 from pave_core.arrays import Floats
-from pave_core.bundle import RobotInterface
+from pave_core.bundle.manifest import RobotInterface
 from pave_core.episode import Condition, Platform
 from pave_core.errors import PaveError
 from pave_core.observation import Observation

@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import NamedTuple, Protocol
 
 from pave_core.arrays import Floats
-from pave_core.limits import Table
+from pave_core.robots.limits import Table
 
 
 class Arm(NamedTuple):

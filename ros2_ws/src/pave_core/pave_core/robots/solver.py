@@ -9,7 +9,7 @@ import numpy as np
 
 from pave_core.arrays import Floats
 from pave_core.robots.kinematics import Solution
-from pave_core.rotations import rotation_vector
+from pave_core.robots.rotations import rotation_vector
 
 _DAMPING = 1e-4 * np.eye(6)
 _POSITION_FIRST = np.array([1, 1, 1, 0.03, 0.03, 0.03])

@@ -8,7 +8,7 @@ keeps the rotation vector far from its jump at pi.
 from __future__ import annotations
 
 from pave_core.arrays import Floats
-from pave_core.rotations import rotation_matrix, rotation_vector
+from pave_core.robots.rotations import rotation_matrix, rotation_vector
 
 PER_ARM = 7
 

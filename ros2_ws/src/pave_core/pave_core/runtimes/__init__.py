@@ -14,7 +14,7 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 
 from pave_core.arrays import Floats
-from pave_core.bundle import Manifest, Precision
+from pave_core.bundle.manifest import Manifest, Precision
 from pave_core.errors import PaveError, choices_hint
 from pave_core.runtimes.inputs import GraphInputs
 

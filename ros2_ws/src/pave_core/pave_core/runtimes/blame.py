@@ -10,10 +10,10 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from pave_core.arrays import Floats
-from pave_core.bundle import REFERENCE, STAGE_OUTPUTS, STAGES, TOKENIZER, Interface, read_manifest
+from pave_core.bundle.manifest import REFERENCE, STAGE_OUTPUTS, STAGES, TOKENIZER, Interface, read_manifest
+from pave_core.bundle.reference import Agreement, Case, read_reference
 from pave_core.episode import Condition
 from pave_core.errors import PaveError
-from pave_core.reference import Agreement, Case, read_reference
 from pave_core.runtimes import Staged, load_runtime
 from pave_core.runtimes.inputs import GraphInputs, graph_inputs
 

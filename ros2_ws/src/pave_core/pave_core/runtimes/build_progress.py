@@ -11,7 +11,7 @@ from typing import Any
 
 from rich.text import Text
 
-from pave_core.progress import LOG_PERIOD_S, console
+from pave_core.io.progress import LOG_PERIOD_S, console
 
 CANCELLED = threading.Event()
 """Set it as the process ends, and a build gives up at its next step."""

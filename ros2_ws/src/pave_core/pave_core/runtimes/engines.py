@@ -9,10 +9,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from pave_core.bundle import STAGES, WHOLE, Manifest, Precision, graph_file, weights_file
+from pave_core.bundle.manifest import STAGES, WHOLE, Manifest, Precision, graph_file, weights_file
 from pave_core.errors import PaveError, reason
-from pave_core.files import Stored, atomic, file_digest, key_of, locked, read_json, user_cache, write_json
-from pave_core.progress import console
+from pave_core.io.files import Stored, atomic, file_digest, key_of, locked, read_json, user_cache, write_json
+from pave_core.io.progress import console
 from pave_core.runtimes.build_progress import build_progress
 from pave_core.runtimes.cuda import Gpu
 from pave_core.runtimes.precisions import Precisions

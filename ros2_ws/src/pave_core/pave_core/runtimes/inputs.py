@@ -11,12 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from pave_core.arrays import Floats, Ints, Pixels
-from pave_core.bundle import Interface
+from pave_core.bundle.manifest import Interface
+from pave_core.bundle.prompt import Prompt
 from pave_core.episode import Condition
 from pave_core.errors import InvalidFrameError, PaveError
-from pave_core.images import preprocess_image
-from pave_core.memory import keep_freed_images
-from pave_core.prompt import Prompt
+from pave_core.sensing.images import preprocess_image
+from pave_core.system.memory import keep_freed_images
 
 _PARALLEL_BYTES = 40_000
 """Images smaller than this, all together, are decoded before another thread has woken."""

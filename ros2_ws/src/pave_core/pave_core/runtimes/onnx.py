@@ -10,7 +10,7 @@ import numpy as np
 import onnxruntime
 
 from pave_core.arrays import Floats
-from pave_core.bundle import STAGE_OUTPUTS, STAGES, Manifest, Precision, graph_file, weights_file
+from pave_core.bundle.manifest import STAGE_OUTPUTS, STAGES, Manifest, Precision, graph_file, weights_file
 from pave_core.errors import PaveError
 from pave_core.runtimes import seconds_of
 from pave_core.runtimes.inputs import GraphInputs

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from pave_core.bundle import STAGES, WHOLE, Manifest, Precision, graph_file
+from pave_core.bundle.manifest import STAGES, WHOLE, Manifest, Precision, graph_file
 from pave_core.episode import word
 from pave_core.errors import PaveError, choices_hint
 

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pave_core.arrays import Floats
-from pave_core.bundle import STAGE_OUTPUTS, Manifest
+from pave_core.bundle.manifest import STAGE_OUTPUTS, Manifest
 from pave_core.errors import PaveError
-from pave_core.progress import console
+from pave_core.io.progress import console
 from pave_core.runtimes import seconds_of
 from pave_core.runtimes.cuda import Gpu, Stream
 from pave_core.runtimes.engines import Engines, library

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from pave_core.files import Model
+from pave_core.io.files import Model
 
 
 class Timing(Model):

@@ -11,11 +11,11 @@ import typer
 
 from pave_core.commands.options import AsJson
 from pave_core.errors import PaveError
-from pave_core.isolation import stay_on_this_computer
 from pave_core.robots import s1
-from pave_nodes.bench.control import ControlBench, Result, Spread
-from pave_nodes.bench.freezes import Gaps
-from pave_nodes.client import connect
+from pave_core.system.isolation import stay_on_this_computer
+from pave_nodes.clients.client import connect
+from pave_nodes.perf.control import ControlBench, Result, Spread
+from pave_nodes.perf.freezes import Gaps
 
 app = typer.Typer(add_completion=False)
 

@@ -9,16 +9,16 @@ from typing import Annotated
 
 import typer
 
-from pave_control.commissioning import LOST_LINK, Check, Commissioning, check_names, wiring_key
+from pave_control.safety.commissioning import LOST_LINK, Check, Commissioning, check_names, wiring_key
 from pave_control.state_folder import StateFolder
 from pave_core.commands.options import AsJson
 from pave_core.errors import PaveError, choices_hint
-from pave_core.files import read_json, write_json
-from pave_nodes.client import connect
+from pave_core.io.files import read_json, write_json
+from pave_nodes.clients.client import connect
+from pave_nodes.clients.enable import Enable
 from pave_nodes.commands import Namespace, Pedal, PedalButton
-from pave_nodes.commission.checks import Checks, Finding
-from pave_nodes.commission.enable import Enable
-from pave_nodes.parameters import Mode
+from pave_nodes.commissioning import Checks, Finding
+from pave_nodes.ros.parameters import Mode
 
 app = typer.Typer(add_completion=False)
 

@@ -10,11 +10,11 @@ import typer
 
 from pave_core.errors import PaveError
 from pave_core.robots import s1
-from pave_nodes.client import connect
+from pave_nodes.clients.client import connect
+from pave_nodes.clients.enable import Enable
+from pave_nodes.clients.posture import PostureMove
 from pave_nodes.commands import Namespace, Pedal, PedalButton
-from pave_nodes.commission.enable import Enable
-from pave_nodes.parameters import Mode
-from pave_nodes.posture import PostureMove
+from pave_nodes.ros.parameters import Mode
 
 app = typer.Typer(add_completion=False)
 

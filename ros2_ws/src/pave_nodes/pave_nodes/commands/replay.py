@@ -9,8 +9,8 @@ import typer
 
 from pave_core.commands.options import AsJson
 from pave_core.errors import PaveError
-from pave_nodes import replay as replaying
-from pave_nodes.client import connect
+from pave_nodes.clients import replay as replaying
+from pave_nodes.clients.client import connect
 from pave_nodes.commands import Namespace
 
 app = typer.Typer(add_completion=False)

@@ -8,17 +8,17 @@ from typing import Annotated
 
 import typer
 
-from pave_control.motion_figures import Motion, measure_motion
-from pave_control.records import Step
+from pave_control.execution.motion_figures import Motion, measure_motion
 from pave_core.commands.options import AsJson
 from pave_core.episode import Kind, Outcome
 from pave_core.errors import PaveError
-from pave_core.isolation import stay_on_this_computer
+from pave_core.messages.values import Step
 from pave_core.seeds import Split, layout_group, split_of, training_seeds, trial_seeds
-from pave_nodes import graph
-from pave_nodes.client import connect
+from pave_core.system.isolation import stay_on_this_computer
+from pave_nodes.clients.client import connect
+from pave_nodes.clients.trials import run_trial
 from pave_nodes.commands import Namespace
-from pave_nodes.trials import run_trial
+from pave_nodes.ros import graph
 
 app = typer.Typer(add_completion=False)
 

@@ -10,8 +10,8 @@ from pave_nodes.drivers.base import Driver, DryRun
 from pave_nodes.drivers.s1 import S1Topics
 from pave_nodes.drivers.sdk import AstribotSdk
 from pave_nodes.drivers.standard import JointStateTopics, PositionController, TrajectoryController
-from pave_nodes.parameters import Mode, Setup
-from pave_nodes.timing import Waiter
+from pave_nodes.ros.parameters import Mode, Setup
+from pave_nodes.ros.timing import Waiter
 
 _KINDS: dict[str, type[Driver]] = {
     "astribot_sdk": AstribotSdk,

@@ -10,7 +10,7 @@ from pave_core.arrays import Floats
 from pave_core.errors import PaveError
 from pave_core.profile import Profile
 from pave_nodes.drivers.rivals import Rivals
-from pave_nodes.timing import Waiter
+from pave_nodes.ros.timing import Waiter
 
 
 class Driver(ABC):

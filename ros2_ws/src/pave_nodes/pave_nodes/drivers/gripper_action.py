@@ -10,11 +10,11 @@ from rclpy.client import Client
 from rclpy.node import Node
 from rclpy.task import Future
 
-from pave_core.driver_settings import GripperAction
 from pave_core.errors import PaveError
 from pave_core.observation import Message
-from pave_nodes import graph
-from pave_nodes.timing import Waiter
+from pave_core.robots.driver_settings import GripperAction
+from pave_nodes.ros import graph
+from pave_nodes.ros.timing import Waiter
 
 ANSWER_S = 2
 """A controller that takes longer to accept a goal is taken to be lost."""

@@ -11,8 +11,8 @@ from typing import NamedTuple
 from rclpy.node import Node
 from rclpy.topic_endpoint_info import TopicEndpointInfo
 
-from pave_core.driver_settings import Driver as DriverSettings
 from pave_core.robots import s1
+from pave_core.robots.driver_settings import Driver as DriverSettings
 
 SDK_NODE = "pave_sdk"
 """The start of the name of the SDK's node, when PAVE made it."""

@@ -11,10 +11,10 @@ from pave_core.arrays import Floats
 from pave_core.errors import PaveError
 from pave_core.profile import Profile, joint_names
 from pave_core.robots import s1
-from pave_nodes import graph
 from pave_nodes.drivers.base import Driver
-from pave_nodes.polling import Polled
-from pave_nodes.timing import Waiter
+from pave_nodes.ros import graph
+from pave_nodes.ros.polling import Polled
+from pave_nodes.ros.timing import Waiter
 
 _LISTEN_S = 0.3
 """Whoever commands the robot does so at least a few times in this long."""

@@ -15,7 +15,7 @@ import numpy as np
 import rclpy
 from rclpy.node import Node
 
-from pave_control.layout import Grippers
+from pave_control.safety.command_layout import Grippers
 from pave_core.arrays import Floats
 from pave_core.errors import PaveError
 from pave_core.profile import Profile
@@ -23,7 +23,7 @@ from pave_core.robots import s1
 from pave_nodes.drivers.rivals import SDK_NODE
 from pave_nodes.drivers.s1 import S1Driver
 from pave_nodes.drivers.sdk_import import sdk_environment
-from pave_nodes.timing import Waiter
+from pave_nodes.ros.timing import Waiter
 
 START_S = 30
 SILENT_S = 0.5

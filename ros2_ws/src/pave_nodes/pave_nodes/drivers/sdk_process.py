@@ -11,7 +11,7 @@ import time
 from contextlib import suppress
 from typing import Any, NoReturn
 
-from pave_core.transport import udp_only
+from pave_core.system.transport import udp_only
 from pave_nodes.drivers.sdk_import import ImportFault, import_client
 
 PARTS = ["astribot_arm_left", "astribot_gripper_left", "astribot_arm_right", "astribot_gripper_right"]

@@ -12,11 +12,11 @@ from pave_core.arrays import Floats
 from pave_core.errors import PaveError
 from pave_core.observation import Message
 from pave_core.profile import Profile, joint_names
-from pave_nodes import graph
 from pave_nodes.drivers.base import Driver
 from pave_nodes.drivers.gripper_action import GripperClient
-from pave_nodes.polling import Polled
-from pave_nodes.timing import Waiter
+from pave_nodes.ros import graph
+from pave_nodes.ros.polling import Polled
+from pave_nodes.ros.timing import Waiter
 
 _LATCHED_S = 2
 """A latched message reaches a new subscription within this time."""

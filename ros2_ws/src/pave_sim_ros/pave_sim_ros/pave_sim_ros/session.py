@@ -15,8 +15,8 @@ from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
 from pave_core.errors import PaveError
-from pave_core.isolation import check_twin_domain, stay_on_this_computer
-from pave_core.transport import udp_only
+from pave_core.system.isolation import check_twin_domain, stay_on_this_computer
+from pave_core.system.transport import udp_only
 
 _LINGER_S = 0.7
 """Ctrl-C reaches every node at once, but a robot does not vanish while its driver brakes."""

@@ -21,17 +21,17 @@ from sensor_msgs.msg import CompressedImage
 from std_msgs.msg import Header, Int32MultiArray
 from std_srvs.srv import SetBool
 
-from pave_core.cameras import read_cameras
 from pave_core.errors import PaveError, choices_hint
 from pave_core.observation import in_space
 from pave_core.profile import load_profile
 from pave_core.robots import s1
+from pave_core.sensing.camera_calibration import read_cameras
 from pave_msgs.msg import OperatorTarget
 from pave_msgs.srv import JudgeTwin, ResetTwin, SpoilTwin
-from pave_sim.look import Look
+from pave_sim.looks.look import Look
+from pave_sim.looks.variation import Variation
 from pave_sim.task import TABLETOP, Judge, profile_for
 from pave_sim.twin import Twin
-from pave_sim.variation import Variation
 from pave_sim_ros.link import BEST_EFFORT, Link
 from pave_sim_ros.session import run_locally
 from pave_sim_ros.web_controller import WebController

@@ -18,9 +18,9 @@ from astribot_msgs.msg import RobotJointController
 from astribot_msgs.srv import RawRequest
 from rclpy.node import Node
 
-from pave_core.isolation import stay_on_this_computer
 from pave_core.robots import s1
-from pave_core.transport import PROFILES_VARIABLE
+from pave_core.system.isolation import stay_on_this_computer
+from pave_core.system.transport import PROFILES_VARIABLE
 
 _TAKE = b"t"
 _RELEASE = b"r"

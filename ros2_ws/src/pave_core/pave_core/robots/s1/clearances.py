@@ -7,9 +7,9 @@ from itertools import product
 import numpy as np
 
 from pave_core.arrays import Floats
-from pave_core.limits import Table
 from pave_core.robots import s1
 from pave_core.robots.kinematics import Nearness
+from pave_core.robots.limits import Table
 from pave_core.robots.s1.kinematics import arm_poses, body_poses
 
 _A3, _A4, _A7, _TOOL = 3, 4, 7, 8

@@ -14,8 +14,8 @@ import numpy as np
 from pave_core.arrays import Floats
 from pave_core.robots import s1
 from pave_core.robots.kinematics import Solution
+from pave_core.robots.rotations import rotation_matrix, rotation_vector, rpy_matrix
 from pave_core.robots.solver import solve_arm
-from pave_core.rotations import rotation_matrix, rotation_vector, rpy_matrix
 
 
 class Chain:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from pave_core.arrays import Floats
-from pave_core.limits import Table
 from pave_core.robots import s1
 from pave_core.robots.kinematics import Arm, Solution
+from pave_core.robots.limits import Table
 from pave_core.robots.s1 import kinematics
 from pave_core.robots.s1.clearances import S1Clearances, fingertip_corners_m
 

@@ -9,8 +9,8 @@ import mujoco
 import numpy as np
 
 from pave_core.arrays import Floats
-from pave_core.limits import Table
 from pave_core.robots.kinematics import Nearness
+from pave_core.robots.limits import Table
 from pave_core.robots.urdf.body import Body
 from pave_core.robots.urdf.shapes import corners_m
 from pave_core.robots.urdf.tree import Hull, Tree

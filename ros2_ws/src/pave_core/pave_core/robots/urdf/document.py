@@ -12,7 +12,7 @@ import numpy as np
 
 from pave_core.arrays import Floats
 from pave_core.errors import PaveError, choices_hint, reason
-from pave_core.files import user_path
+from pave_core.io.files import user_path
 from pave_core.robots.urdf.settings import Urdf
 
 MAX_BYTES = 16 << 20

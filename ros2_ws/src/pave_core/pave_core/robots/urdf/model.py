@@ -9,8 +9,9 @@ import numpy as np
 
 from pave_core.arrays import Floats
 from pave_core.errors import choices_hint
-from pave_core.limits import Table
 from pave_core.robots.kinematics import Arm, Clearances, Solution
+from pave_core.robots.limits import Table
+from pave_core.robots.rotations import rotation_matrix, rotation_vector
 from pave_core.robots.solver import solve_arm
 from pave_core.robots.tool_space import PER_ARM
 from pave_core.robots.urdf.body import Body
@@ -18,7 +19,6 @@ from pave_core.robots.urdf.clearances import UrdfClearances
 from pave_core.robots.urdf.document import Document
 from pave_core.robots.urdf.settings import Urdf, UrdfArm
 from pave_core.robots.urdf.tree import Tree
-from pave_core.rotations import rotation_matrix, rotation_vector
 
 
 class _Linkage:

@@ -8,8 +8,8 @@ from typing import Annotated
 from pydantic import Field, model_validator
 
 from pave_core.errors import choices_hint
-from pave_core.files import Model
-from pave_core.limits import Point
+from pave_core.io.files import Model
+from pave_core.robots.limits import Point
 
 Name = Annotated[str, Field(min_length=1)]
 ArmName = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]*$")]

@@ -15,10 +15,10 @@ from scipy.spatial import ConvexHull, QhullError
 
 from pave_core.arrays import Floats
 from pave_core.errors import PaveError
-from pave_core.limits import Point
+from pave_core.robots.limits import Point
+from pave_core.robots.rotations import rpy_matrix
 from pave_core.robots.urdf.document import Document
 from pave_core.robots.urdf.tree import Hull
-from pave_core.rotations import rpy_matrix
 
 _MESH_FORMATS = (".stl", ".obj", ".ply")
 _LARGEST_MESH_M = 10

@@ -1,1 +1,0 @@
-"""Reading ROS bags, with no ROS installed."""

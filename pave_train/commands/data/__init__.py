@@ -1,0 +1,1 @@
+"""The commands that fetch, convert, check, edit and exchange episodes."""

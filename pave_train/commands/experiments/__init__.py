@@ -1,0 +1,1 @@
+"""The commands that run the twin or another simulator."""

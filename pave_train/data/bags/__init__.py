@@ -1,0 +1,1 @@
+"""Looking into any bag: a summary of its topics, and a first robot profile drafted from them."""

@@ -1,0 +1,1 @@
+"""Turning bags into a dataset's episodes. Start at `conversion`."""

@@ -1,1 +1,0 @@
-"""The deployment graph: a trained actor written out for speed, and the PyTorch runtime that executes it."""

@@ -1,0 +1,212 @@
+"""One episode on a simulator, in lock step, into the same kind of bag as the twin's and the robot's."""
+
+from __future__ import annotations
+
+import itertools
+import uuid
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from pave_core.arrays import Floats
+from pave_core.bundle.manifest import read_manifest
+from pave_core.episode import EpisodeFacts, Kind, Outcome, Platform, Source
+from pave_core.errors import PaveError
+from pave_core.io.files import key_of
+from pave_core.messages.values import Chunk, ChunkRequest
+from pave_core.observation import Observation
+from pave_core.policy import Policy
+from pave_core.profile import Profile
+from pave_train.experiments.simulators.design import Benchmark
+from pave_train.experiments.simulators.manifest import Start, Task, begin
+from pave_train.experiments.simulators.simulator import Simulator, SimulatorError
+from pave_train.experiments.simulators.tape import Tape, recording
+
+_MOST_FAILURES = 5
+"""In a row. More are a fault of the machine, and end the run rather than count against the policy."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What to run. The same plan and policy give the same episode, as far as the simulator does."""
+
+    kind: Kind
+    task: Task
+    start: Start
+    group: str
+    round: int = 0
+
+
+class Result(NamedTuple):
+    """The outcome is invalid if the simulator failed."""
+
+    facts: EpisodeFacts
+    frames: int
+
+
+class ChunkPolicy(Protocol):
+    """What an episode needs of a policy. A loaded bundle is one."""
+
+    @property
+    def id(self) -> str: ...
+
+    def prompt(self, instruction: str) -> object:
+        """Raise `PaveError` if it cannot take the instruction."""
+
+    def act(self, observation: Observation, instruction: str, rng: np.random.Generator) -> Floats:
+        """Give the next actions [horizon, action size]."""
+
+    def close(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Entrant:
+    """A policy that is loaded only if an episode is missing."""
+
+    policy_id: str
+    load: Callable[[], ChunkPolicy]
+    executed_actions: int | None = None
+    """It is asked again after this many actions of a chunk. Without it, after all of them."""
+
+    @classmethod
+    def of_bundle(cls, benchmark: Benchmark, bundle: Path, runtime: str) -> Entrant:
+        load = partial(Policy, bundle, benchmark.profile(), runtime)
+        return cls(read_manifest(bundle).policy_id, load, benchmark.executed_actions)
+
+
+class Operator(Protocol):
+    """Watches one rollout, and may take over."""
+
+    def correction(self) -> Floats | None:
+        """Give this frame's action, or None to leave the frame to the policy. It is called once a frame."""
+
+    @property
+    def gave_up(self) -> bool:
+        """Whether it sees no way to finish, which ends the episode."""
+
+    @property
+    def corrections_kept(self) -> bool:
+        """Its verdict on its corrections, if the episode ends without success."""
+
+
+OperatorFactory = Callable[[Simulator, np.random.Generator], Operator]
+
+
+class Runner:
+    """One policy for any number of simulators, since a copy for each would not fit a GPU."""
+
+    def __init__(
+        self, profile: Profile, policy: ChunkPolicy, thread: ThreadPoolExecutor, executed_actions: int | None
+    ) -> None:
+        """`thread` has loaded the policy."""
+        self.policy = policy
+        self._profile = profile
+        self._thread = thread
+        self._executed_actions = executed_actions
+        self._failures_in_a_row = 0
+
+    def run(
+        self, simulator: Simulator, plan: Plan, bag: Path | None = None, watch: OperatorFactory | None = None
+    ) -> Result:
+        """If the simulator fails in the episode, a fresh one runs it again. Its second failure stands.
+
+        An episode that an operator watches needs a bag.
+        """
+        with suppress(SimulatorError):
+            result = self._attempt(simulator, plan, bag, watch, last=False)
+            self._failures_in_a_row = 0
+            return result
+        self._failures_in_a_row += 1
+        try:
+            return self._attempt(simulator, plan, bag, watch, last=self._failures_in_a_row <= _MOST_FAILURES)
+        except SimulatorError as error:
+            raise PaveError(f"{plan.task.name}, start {plan.start.number}: {error}") from None
+
+    def _attempt(
+        self, simulator: Simulator, plan: Plan, bag: Path | None, watch: OperatorFactory | None, last: bool
+    ) -> Result:
+        view = begin(simulator, plan.task, plan.start)
+        facts = EpisodeFacts(
+            id=str(uuid.uuid5(uuid.NAMESPACE_OID, key_of(vars(plan), self.policy.id))),
+            kind=plan.kind,
+            task=plan.task.name,
+            instruction=plan.start.instruction,
+            round=plan.round,
+            group=plan.group,
+            platform=Platform.TWIN,
+            policy_id=self.policy.id,
+            step_limit=plan.task.step_limit,
+        )
+        operator = watch(simulator, _generator(plan.group, "operator")) if watch else None
+        with recording(self._profile, facts, bag) as tape:
+            try:
+                self._play(simulator, tape, view, operator, recorded=bag is not None)
+            except SimulatorError as error:
+                if not last:
+                    raise
+                tape.end(Outcome.INVALID, str(error).partition("; see ")[0])
+        return Result(tape.facts, tape.frames)
+
+    def _play(
+        self, simulator: Simulator, tape: Tape, view: dict[str, Any], operator: Operator | None, recorded: bool
+    ) -> None:
+        """Run an episode to its end. Unless it is recorded, only the frames that the policy sees are rendered."""
+        noise = _generator(tape.facts.group)
+        chunk_ids = itertools.count(1)
+        planned: deque[tuple[Chunk, int]] = deque()
+        reason = "reached the step limit"
+        while tape.frames < tape.facts.step_limit:
+            if recorded or not planned:
+                tape.sense(view)
+            action = operator.correction() if operator else None
+            if action is None:
+                if not planned:
+                    chunk = self._chunk(tape, next(chunk_ids), noise)
+                    planned.extend((chunk, index) for index in range(chunk.horizon)[: self._executed_actions])
+                chunk, index = planned.popleft()
+                action = chunk.actions.reshape(chunk.horizon, -1)[index]
+                tape.step(Source.POLICY, action, chunk, index)
+            else:
+                planned.clear()
+                tape.step(Source.CORRECTION, action)
+            view = simulator.call("step", action=action, look=recorded or not planned)
+            if view["success"]:
+                tape.end(Outcome.SUCCESS)
+                return
+            if operator and operator.gave_up:
+                reason = "the scripted operator gave up"
+                break
+        tape.end(Outcome.FAILURE, reason, corrections_kept=operator is None or operator.corrections_kept)
+
+    def _chunk(self, tape: Tape, number: int, noise: np.random.Generator) -> Chunk:
+        facts = tape.facts
+        observation = tape.observation()
+        actions = self._thread.submit(self.policy.act, observation, facts.instruction, noise).result()
+        if not np.isfinite(actions).all():
+            raise PaveError(f"{self.policy.id} gave an action that is not finite, on {facts.group}")
+        request = ChunkRequest(tape.now_ns, facts.id, number, facts.instruction)
+        chunk = request.answer(self.policy.id, tape.now_ns, observation, actions)
+        tape.write(chunk)
+        return chunk
+
+
+def _generator(*names: str) -> np.random.Generator:
+    return np.random.default_rng(int(key_of(*names), 16))
+
+
+@contextmanager
+def open_runner(profile: Profile, entrant: Entrant) -> Iterator[Runner]:
+    """The policy's memory is given back at the end, for the training that follows."""
+    with ThreadPoolExecutor(1, "policy") as thread:
+        policy = thread.submit(entrant.load).result()
+        try:
+            yield Runner(profile, policy, thread, entrant.executed_actions)
+        finally:
+            thread.submit(policy.close)

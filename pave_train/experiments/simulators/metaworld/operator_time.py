@@ -1,0 +1,56 @@
+"""What a pool's rounds cost their operator, and the control that spends as much on demonstrations."""
+
+from __future__ import annotations
+
+import math
+from pathlib import Path
+
+from pave_core.episode import Kind, Source
+from pave_core.io.files import locked
+from pave_train.data.convert.conversion import convert
+from pave_train.data.dataset import Dataset, Episode
+from pave_train.experiments.simulators.design import MetaWorld, OperatorTime
+from pave_train.experiments.simulators.manifest import Task
+from pave_train.experiments.simulators.metaworld.demonstrations import demonstration_seeds, record_demonstrations
+from pave_train.presets import Preset
+from pave_train.rounds import run_round
+from pave_train.workspace.folders import Workspace
+
+
+def rollouts_of(dataset: Dataset, rounds: range) -> list[Episode]:
+    """Gives the rollouts that were collected for these rounds."""
+    return [episode for episode in dataset if episode.facts.kind == Kind.ROLLOUT and episode.facts.round in rounds]
+
+
+def operator_seconds(dataset: Dataset, rounds: range, counted: OperatorTime) -> float:
+    """Counts the frames of the rounds' rollouts. Laying out a start takes no time here, for a demonstration either."""
+    rollouts = rollouts_of(dataset, rounds)
+    if counted == OperatorTime.WATCHING:
+        frames = sum(len(episode) for episode in rollouts)
+    else:
+        frames = sum(int((episode.source == Source.CORRECTION).sum()) for episode in rollouts)
+    return frames / dataset.profile.rate_hz
+
+
+def demonstrations_in(dataset: Dataset, seconds: float) -> int:
+    """Gives how many demonstrations of the dataset's mean length fill this time, rounded up."""
+    lengths = [len(episode) for episode in dataset if episode.facts.kind == Kind.DEMONSTRATION]
+    return math.ceil(round(seconds * dataset.profile.rate_hz) * len(lengths) / sum(lengths))
+
+
+def train_control(
+    benchmark: MetaWorld, task: Task, folder: Path, workspace: Workspace, preset: Preset, more: int
+) -> Path:
+    """Train a base on the pool's demonstrations and `more`. Returns its bundle. `folder` is the run's.
+
+    It gets the updates of the base and of a round together, which are those behind the pool's last actor.
+    """
+    # Seeds and controls share the recordings, and each takes as many as it is due.
+    store = Workspace(folder / task.name / "more-demonstrations")
+    store.path.mkdir(parents=True, exist_ok=True)
+    with locked(store.path):
+        bags = record_demonstrations(
+            benchmark, task, folder, store, demonstration_seeds(benchmark.demonstrations + more)
+        )
+    convert(bags, None, workspace.dataset).check()
+    return run_round(workspace, 0, preset.changed([f"base.steps={preset.base.steps + preset.retrain.steps}"]))

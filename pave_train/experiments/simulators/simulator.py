@@ -1,0 +1,77 @@
+"""A simulator in a process of its own, under its own Python, and many of them at work."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import closing
+from pathlib import Path
+from typing import ClassVar, TypeVar
+
+from pave_core.errors import PaveError
+from pave_core.io.progress import track as progress
+from pave_train.experiments.simulators.design import Benchmark, Track
+from pave_train.experiments.simulators.host_process import HostProcess
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+class SimulatorError(PaveError):
+    """It raised an error, ended or fell silent. Its next call starts it anew."""
+
+
+class Simulator(HostProcess):
+    """The host of a track. All that it prints goes to `logs/TRACK.log`."""
+
+    error = SimulatorError
+    usual_variables: ClassVar[Mapping[str, str]] = {"MUJOCO_GL": "egl", "OMP_NUM_THREADS": "1"}
+
+    def __init__(self, benchmark: Benchmark, track: Track, folder: Path) -> None:
+        """`folder` is the run's."""
+        super().__init__(
+            benchmark.simulators[track.simulator],  # type: ignore[index]
+            key=f"simulators.{track.simulator}",
+            title=f"the simulator {track}",
+            module=track.robot,
+            arguments={"track": track.value, "image_size_px": benchmark.image_size_px},
+            log=folder / "logs" / f"{track}.log",
+        )
+        self.track = track
+
+
+def on_simulators(
+    benchmark: Benchmark, track: Track, folder: Path, work: Callable[[Simulator, T], R], jobs: Sequence[T], title: str
+) -> list[R]:
+    """Each job's result, in order. A worker is a thread with a simulator. The first error ends all of them."""
+    if not jobs:
+        return []
+    count = min(benchmark.workers, len(jobs), len(os.sched_getaffinity(0)))
+    simulators = [Simulator(benchmark, track, folder) for _ in range(count)]
+    idle, own = deque(simulators), threading.local()
+
+    def run(job: T) -> R:
+        own.simulator = getattr(own, "simulator", None) or idle.pop()
+        return work(own.simulator, job)
+
+    workers = ThreadPoolExecutor(count, "simulator")
+    try:
+        futures = [workers.submit(run, job) for job in jobs]
+        for future in progress(as_completed(futures), title, len(jobs)):
+            future.result()
+        return [future.result() for future in futures]
+    finally:
+        workers.shutdown(wait=False, cancel_futures=True)
+        for simulator in simulators:
+            simulator.dismiss()
+        workers.shutdown()
+        for simulator in simulators:
+            simulator.close()
+
+
+def one_simulator(benchmark: Benchmark, track: Track, folder: Path) -> closing[Simulator]:
+    """For a `with` block."""
+    return closing(Simulator(benchmark, track, folder))

@@ -1,0 +1,177 @@
+"""Evaluation on the twin: no takeovers, no disturbances unless asked for, and layouts that no training has seen."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pave_control.execution.chunking import Chunking
+from pave_core.bundle.manifest import RobotInterface
+from pave_core.episode import Condition, Kind, Outcome, Word
+from pave_core.errors import PaveError
+from pave_core.evidence.trials import COLUMNS, write_trials
+from pave_core.io.files import key_of, read_derived, write_json
+from pave_core.policies.finding import find_policy
+from pave_core.profile import Profile
+from pave_core.seeds import Split, trial_seeds
+from pave_sim.looks.look import Look
+from pave_sim.looks.variation import Variation
+from pave_sim.runner.episodes import Plan, Result
+from pave_sim.task import TABLETOP, load_task, task_key
+from pave_train.experiments.twin.look import look_of_bundle, read_look
+from pave_train.experiments.twin.run import TWIN_RUNTIME, run_plans
+from pave_train.workspace.folders import Round, Workspace
+from pave_train.workspace.results import RECIPE_VERSION, Evaluation, Trial, read_actor_record
+
+
+class Control(Word):
+    """A change to the trials that tests what the policy relies on."""
+
+    NONE = "none"
+    OTHER_IMAGES = "other-images"
+    SWAPPED = "swapped"
+    MISHAP = "mishap"
+
+
+def usual_task(interface: RobotInterface) -> str:
+    """The first that a policy was trained on."""
+    return next(iter(interface.tasks), TABLETOP)
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A policy to evaluate, and where its trials are kept."""
+
+    location: str
+    policy_id: str
+    interface: RobotInterface
+    round: int
+    training_seed: int
+    look: Look
+    trials: Path
+    title: str
+
+    @classmethod
+    def of_round(cls, folder: Round) -> Subject:
+        """Take a round's bundle, which must be the export of its present actor."""
+        policy_id = folder.exported_policy()
+        record = read_actor_record(folder.actor)
+        return cls(
+            location=str(folder.bundle),
+            policy_id=policy_id,
+            interface=record.interface,
+            round=folder.number,
+            training_seed=record.preset.seed,
+            look=look_of_bundle(folder.bundle),
+            trials=folder.trials,
+            title=f"Round {folder.number}",
+        )
+
+    @classmethod
+    def of_policy(cls, location: str, workspace: Workspace, profile: Profile) -> Subject:
+        """Take a policy of any kind, to be tried on a workspace's twin."""
+        card = find_policy(location).describe(profile)
+        return cls(
+            location=location,
+            policy_id=card.policy_id,
+            interface=card.interface,
+            round=card.round,
+            training_seed=card.training_seed,
+            look=read_look(workspace),
+            trials=workspace.trials_of(card.policy_id),
+            title=card.policy_id,
+        )
+
+
+def evaluate(
+    tried: Round | Subject,
+    profile: Profile,
+    trials: int,
+    split: Split = Split.EVALUATION,
+    condition: Condition = Condition.POSITIVE,
+    control: Control = Control.NONE,
+    chunking: Chunking | None = None,
+    delay_ms: float = 0,
+    runtime: str = TWIN_RUNTIME,
+    task: str = TABLETOP,
+    variation: Variation = Variation.NONE,
+) -> Evaluation:
+    """Run a round's bundle or another policy on the first `trials` layouts of a split, unless those are stored."""
+    subject = Subject.of_round(tried) if isinstance(tried, Round) else tried
+    policy_id = subject.policy_id
+    usual = Chunking.choose(subject.interface)
+    chunking = chunking or usual
+    words = task, condition, control, variation, chunking, f"{delay_ms:g}ms", runtime
+    own_task = usual_task(subject.interface)
+    plain = own_task, Condition.POSITIVE, Control.NONE, Variation.NONE, usual, "0ms", TWIN_RUNTIME
+    variant = [str(word) for word in words if word not in plain]
+    path = subject.trials / f"{'-'.join([split, *variant])}.json"
+    sheet = path.with_suffix(".csv")
+    look = subject.look
+    # The plain look and the built-in tasks add nothing, so that their stored trials stay current.
+    scene = (look.key | task_key(task)).items()
+    key = key_of(RECIPE_VERSION, policy_id, load_task(task).in_profile(profile), chunking, *scene)
+    stored = read_derived(Evaluation, path)
+    if stored and stored.inputs_key == key and len(stored.trials) >= trials:
+        if not stored.agrees_with(sheet):
+            _write_sheet(sheet, stored, subject.training_seed, profile.rate_hz)
+        return stored.model_copy(update={"trials": stored.trials[:trials]})
+    # A trial depends on its layout alone, so asking for more runs only those that are missing.
+    done = stored.trials if stored and stored.inputs_key == key else ()
+    swapped, other_images = control == Control.SWAPPED, control == Control.OTHER_IMAGES
+    plan = Plan(Kind.EVALUATION, 0, subject.round, condition=condition, swapped=swapped, other_images=other_images)
+    plan = replace(plan, chunking=chunking, delay_ms=delay_ms, variation=variation, mishap=control == Control.MISHAP)
+    plans = [replace(plan, seed=seed) for seed in trial_seeds(split, trials)[len(done) :]]
+    title = f"{subject.title}: {path.stem} trials"
+    results = run_plans(profile, subject.location, plans, title, runtime=runtime, task=task, look=look)
+    if results[0].facts.policy_id != policy_id:
+        raise PaveError(f"{subject.location}: the policy has changed: it is no longer {policy_id}")
+    evaluation = Evaluation(
+        inputs_key=key,
+        policy_id=policy_id,
+        task=task,
+        condition=condition,
+        chunking=chunking,
+        delay_ms=delay_ms,
+        trials=(*done, *map(_trial, results)),
+    )
+    _write_sheet(sheet, evaluation, subject.training_seed, profile.rate_hz)
+    write_json(path, evaluation)
+    return evaluation
+
+
+def _write_sheet(path: Path, evaluation: Evaluation, training_seed: int, rate_hz: float) -> None:
+    rows = trial_rows(evaluation, training_seed, rate_hz)
+    write_trials(path, rows, [name for name in rows[0] if name not in COLUMNS])
+
+
+def _trial(result: Result) -> Trial:
+    facts = result.facts
+    return Trial(
+        layout=result.plan.seed,
+        instruction=facts.instruction,
+        outcome="safety_stop" if result.stopped else "success" if facts.outcome == Outcome.SUCCESS else "failure",
+        frames=len(result.actions),
+        reason=facts.reason,
+        arrangement=result.arrangement,
+        motion=result.motion,
+        group=result.group,
+        measures=result.measures,
+    )
+
+
+def trial_rows(evaluation: Evaluation, training_seed: int, rate_hz: float) -> list[dict[str, object]]:
+    """As in a trial sheet, with the task's measures."""
+    shared = dict.fromkeys(("method", "policy_id"), evaluation.policy_id)
+    shared |= {"task": evaluation.task, "seed": str(training_seed), "platform": "twin"}
+    return [
+        {
+            **shared,
+            **trial.model_dump(include={"outcome", "reason", "frames", "instruction", "group"}),
+            "layout": str(trial.layout),
+            "seconds": round((trial.motion.ticks if trial.motion else trial.frames) / rate_hz, 2),
+            "takeovers": 0,
+            **{name: value for name, value in trial.measures.items() if name not in COLUMNS},
+        }
+        for trial in evaluation.trials
+    ]

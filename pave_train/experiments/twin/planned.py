@@ -1,0 +1,63 @@
+"""A planned evaluation on the twin in lock step, with the twin's judge in the operator's place."""
+
+from __future__ import annotations
+
+import secrets
+from collections import Counter
+from datetime import datetime, timezone
+from pathlib import Path
+
+from pave_core.episode import Kind
+from pave_core.errors import PaveError
+from pave_core.policies.finding import find_policy
+from pave_core.profile import Profile
+from pave_core.seeds import Split, trial_seeds
+from pave_ops.evaluation.attempts import Attempt, Ledger
+from pave_ops.evaluation.plan import Configuration
+from pave_sim.runner.episodes import Plan
+from pave_sim.tasks.tabletop import scene as tabletop
+from pave_train.experiments.twin.look import look_of_bundle, look_of_evaluation
+from pave_train.experiments.twin.run import run_plans
+
+_TWIN_LAYOUTS = 1_000_000
+_BATCH = 200
+"""Trials between two writes."""
+
+
+def run_planned(ledger: Ledger, profile: Profile) -> None:
+    """Run the trials that are due. Nothing drifts here, so each policy runs its share of a batch at once."""
+    plan, session = ledger.plan, secrets.token_hex(4)
+    if any(scene.twin_seed is None for scene in plan.configurations):
+        raise PaveError(f"{ledger.folder}: planned for hardware; launch the robot with evaluation:={ledger.folder}")
+    for entrant in plan.entrants:
+        if find_policy(entrant.path).describe(profile).policy_id != entrant.policy_id:
+            raise PaveError(f"{entrant.path}: has been replaced since the plan was made")
+    shared_look = look_of_evaluation(ledger.folder, [entrant.path for entrant in plan.entrants])
+    while batch := ledger.due()[:_BATCH]:
+        started = datetime.now(timezone.utc).replace(microsecond=0)
+        for entrant in plan.entrants:
+            if not (numbers := [number for number in batch if plan.trial(number)[1] == entrant]):
+                continue
+            plans = [Plan(Kind.EVALUATION, plan.trial(number)[0].twin_seed or 0) for number in numbers]
+            look = look_of_bundle(Path(entrant.path), shared_look)
+            results = run_plans(profile, entrant.path, plans, f"Trials of {entrant.policy_id}", look=look)
+            if results[0].facts.policy_id != entrant.policy_id:
+                raise PaveError(f"{entrant.path}: has been replaced since the plan was made")
+            for number, result in zip(numbers, results, strict=True):
+                episode = f"{session}-{number}"  # No bag is recorded.
+                attempt = Attempt(trial=number, episode=episode, started=started, session=session, operator="scripted")
+                seconds = result.motion.ticks / profile.rate_hz
+                ledger.attempts[episode] = attempt.judged(result.facts, 0, result.stopped, seconds)
+            ledger.save(list(ledger.attempts.values()))
+
+
+def twin_configurations(split: Split, trials: int) -> list[Configuration]:
+    """The first layouts of a split that fall into each of the task's groups."""
+    found, counts = list[Configuration](), Counter[str]()
+    layouts = map(tabletop.draw_layout, trial_seeds(split, _TWIN_LAYOUTS))
+    while len(found) < trials * len(tabletop.GROUPS):
+        if counts[(layout := next(layouts)).group] < trials:
+            counts[layout.group] += 1
+            words = {"group": layout.group, "task": tabletop.NAME, "instruction": layout.instruction}
+            found.append(Configuration(layout=str(layout.seed), twin_seed=layout.seed, **words))
+    return found

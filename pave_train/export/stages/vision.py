@@ -1,0 +1,180 @@
+"""The first stage: images to the frozen encoder's tokens. Nothing in it is trained, so every round's is the same."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from pave_core.bundle.manifest import Precision
+from pave_core.errors import PaveError
+from pave_train.export.stages.graph import Graph
+from pave_train.export.stages.layers import Affine, Rotation, attend, join_heads, layer_norm, linear, split_heads
+from pave_train.export.stages.tracing import Traced
+from pave_train.models.encoders import colour_moments, token_shape
+from pave_train.models.encoders.vit import Vit
+from pave_train.models.vjepa import VJepa
+from pave_train.presets.models import EncoderSettings
+
+_GELUS = {"gelu": "none", "gelu_pytorch_tanh": "tanh"}
+
+
+class _Block(NamedTuple):
+    attention_norm: nn.LayerNorm
+    query: Affine
+    key: Affine
+    value: Affine
+    output: Affine
+    mlp_norm: nn.LayerNorm
+    widen: Affine
+    narrow: Affine
+
+
+class _Vit(NamedTuple):
+    """What V-JEPA, DINOv2 and SigLIP have in common."""
+
+    patches: Tensor
+    """[width, 3, patch, patch]."""
+    start: Tensor
+    """[tokens, width]: what a zero image gives before the first block. A class token comes first."""
+    blocks: list[_Block]
+    norm: nn.LayerNorm
+    activation: str = "gelu"
+    angles: Tensor | None = None
+
+
+class VisionWriter:
+    """Writes the stage from `images`, RGB from 0 to 255, to `features`.
+
+    An encoder is traced, unless it is written out here: tracing a ViT-L takes minutes, and gives attention in a form
+    that TensorRT has computed wrongly.
+    """
+
+    def __init__(self, encoder: nn.Module, settings: EncoderSettings, views: int) -> None:
+        self._encoder = encoder
+        self._settings = settings
+        self._views = views
+        self._shape = [1, views, settings.image_size_px, settings.image_size_px, 3]
+
+    @cached_property
+    def _traced(self) -> Traced:
+        return Traced(self._encoder, self._shape)
+
+    def __call__(self, g: Graph) -> None:
+        tokens = self._tokens(g, g.input("images", self._shape))
+        g.output("features", tokens, [1, *token_shape(self._settings, self._views)])
+
+    def _tokens(self, g: Graph, images: str) -> str:
+        encoder = self._encoder
+        if isinstance(encoder, colour_moments.ColourMoments):
+            return _colour_moments(g, images, encoder, self._views)
+        if not isinstance(encoder, Vit):
+            return self._traced.write(g, images)
+        if g.precision != Precision.FP32:
+            return _transformer(g, images, encoder, self._settings, self._views)
+        # One view's attention fits a CPU's cache, while a GPU wants all at once.
+        views = (g.cut(images, 1, view, view + 1) for view in range(self._views))
+        return g.op("Concat", *(_transformer(g, view, encoder, self._settings, 1) for view in views), axis=0)
+
+
+def _colour_moments(g: Graph, images: str, encoder: colour_moments.ColourMoments, views: int) -> str:
+    """All in float32, which positions within a pixel need."""
+    planes = g.op("Transpose", g.op("Reshape", images, [views, -1, 3]), perm=[0, 2, 1])
+    opponent = g.op("MatMul", g.weight("chroma_axes", encoder.chroma_axes), planes)
+    squares = g.op("Mul", opponent, opponent)
+    chroma = g.op("Sqrt", g.op("Add", g.cut(squares, 1, 0, 1), g.cut(squares, 1, 1, 2)))
+    chroma = g.op("Max", chroma, colour_moments.MIN_CHROMA)
+    vivid = g.op("Min", g.op("Mul", g.op("Sub", chroma, colour_moments.MIN_CHROMA), 4.0), 1.0)
+    cosines = g.op("MatMul", g.weight("hue_axes", encoder.hue_axes), g.op("Div", opponent, chroma))
+    hues = g.op("Mul", g.op("Relu", g.op("Sub", cosines, encoder.cone)), vivid)
+    moments = g.op("MatMul", hues, g.weight("moments", encoder.moments / (1 - encoder.cone)))
+    total = g.op("Add", g.cut(moments, 2, 0, 1), colour_moments.FAINT_SHARE)
+    means = g.op("Div", moments, total)
+    features = g.op("Concat", g.cut(means, 2, 0, 1), g.op("Sqrt", total), g.cut(means, 2, 1, 3), axis=2)
+    return g.op("Transpose", features, perm=[1, 0, 2])
+
+
+def _transformer(g: Graph, images: str, encoder: Any, settings: EncoderSettings, views: int) -> str:  # noqa: ANN401
+    if settings.encodes_pairs:
+        vit = _vjepa(encoder.vit, settings)
+    elif settings.kind == "dinov2":
+        vit = _dinov2(encoder.vit, settings)
+    else:
+        vit = _siglip(encoder.vit, settings)
+    if vit.activation not in _GELUS:
+        raise PaveError(f"{settings.weights}: its activation, {vit.activation}, cannot be exported")
+    patch, side = settings.patch_px, settings.image_size_px // settings.patch_px
+    pixels = g.op("Div", g.op("Sub", images, g.weight("mean", encoder.mean)), g.weight("spread", encoder.spread))
+    grid = g.op("Reshape", g.narrow(pixels), [views * side, patch, side, patch * 3])
+    patches = g.op("Reshape", g.op("Transpose", grid, perm=[0, 2, 1, 3]), [views, side * side, -1])
+    tokens = linear(g, patches, "patches", Affine(vit.patches.permute(0, 2, 3, 1).flatten(1)))
+    if extra := len(vit.start) - side * side:
+        blank = g.narrow(g.weight(f"class_tokens.{views}", torch.zeros(views, extra, settings.width)))
+        tokens = g.op("Concat", blank, tokens, axis=1)
+    tokens = g.op("Add", tokens, g.weight("start", vit.start))
+    rotation = None if vit.angles is None else Rotation.of(g, vit.angles.cos(), vit.angles.sin())
+
+    def normed(x: str, name: str, norm: nn.LayerNorm) -> str:
+        return layer_norm(g, x, name, norm.weight, norm.bias, norm.eps)
+
+    for i, block in enumerate(vit.blocks):
+        x = normed(tokens, f"{i}.attention_norm", block.attention_norm)
+        parts = {"query": block.query.scaled((settings.width // settings.heads) ** -0.5)}
+        parts |= {"key": block.key, "value": block.value}
+        query, key, value = (split_heads(g, linear(g, x, f"{i}.{n}", p), settings.heads) for n, p in parts.items())
+        if rotation:
+            query, key = rotation.turn(g, query), rotation.turn(g, key)
+        attended = join_heads(g, attend(g, query, key, value))
+        tokens = g.op("Add", tokens, linear(g, attended, f"{i}.output", block.output))
+        x = linear(g, normed(tokens, f"{i}.mlp_norm", block.mlp_norm), f"{i}.widen", block.widen)
+        x = g.op("Gelu", x, approximate=_GELUS[vit.activation])
+        tokens = g.op("Add", tokens, linear(g, x, f"{i}.narrow", block.narrow))
+    return normed(g.cut(tokens, 1, extra, len(vit.start)) if extra else tokens, "norm", vit.norm)
+
+
+def _vjepa(vit: VJepa, settings: EncoderSettings) -> _Vit:
+    model: Any = vit
+    side, width = settings.image_size_px // settings.patch_px, settings.width
+    if vit.shape.version == "2":  # It sees an image as a clip of two equal frames.
+        embed, start, norm = model.patch_embed.proj, model.patch_embed.proj.bias, model.norm
+    else:
+        embed, norm = model.patch_embed_img.proj, model.norms_block[-1]
+        start = embed.bias + model.img_mod_embed.flatten()
+    # V-JEPA pairs neighbouring channels. The same new order for queries and keys leaves their products as they are.
+    order = torch.arange(width).view(settings.heads, -1, 2).transpose(1, 2).flatten()
+    blocks = []
+    for block in model.blocks:
+        qkv, rest = Affine.of(block.attn.qkv), map(Affine.of, (block.attn.proj, block.mlp.fc1, block.mlp.fc2))
+        query, key, value = qkv.rows(order), qkv.rows(order + width), qkv.rows(slice(2 * width, None))
+        blocks.append(_Block(block.norm1, query, key, value, next(rest), block.norm2, *rest))
+    angles = vit.angles(1, side, side, order.device)[:, order[: width // settings.heads]]
+    return _Vit(embed.weight.sum(2), start.expand(side * side, -1), blocks, norm, angles=angles)
+
+
+def _dinov2(vit: Any, settings: EncoderSettings) -> _Vit:  # noqa: ANN401
+    blocks = []
+    for layer in vit.encoder.layer:
+        # By their order, for their names differ between releases of transformers.
+        query, key, value, output, *mlp = (Affine.of(part) for part in layer.modules() if isinstance(part, nn.Linear))
+        output, narrow = output.scaled(layer.layer_scale1.lambda1), mlp[-1].scaled(layer.layer_scale2.lambda1)
+        blocks.append(_Block(layer.norm1, query, key, value, output, layer.norm2, mlp[0], narrow))
+    activation = "swiglu" if vit.config.use_swiglu_ffn else vit.config.hidden_act
+    start = vit.embeddings(_zero_image(settings))[0]
+    return _Vit(vit.embeddings.patch_embeddings.projection.weight, start, blocks, vit.layernorm, activation)
+
+
+def _siglip(vit: Any, settings: EncoderSettings) -> _Vit:  # noqa: ANN401
+    vit, blocks = getattr(vit, "vision_model", vit), []
+    for layer in vit.encoder.layers:
+        own, mlp = layer.self_attn, layer.mlp
+        query, key, value, output = map(Affine.of, (own.q_proj, own.k_proj, own.v_proj, own.out_proj))
+        widen, narrow = Affine.of(mlp.fc1), Affine.of(mlp.fc2)
+        blocks.append(_Block(layer.layer_norm1, query, key, value, output, layer.layer_norm2, widen, narrow))
+    start = vit.embeddings(_zero_image(settings), interpolate_pos_encoding=True)[0]
+    return _Vit(vit.embeddings.patch_embedding.weight, start, blocks, vit.post_layernorm, vit.config.hidden_act)
+
+
+def _zero_image(settings: EncoderSettings) -> Tensor:
+    return torch.zeros(1, 3, settings.image_size_px, settings.image_size_px)

@@ -1,0 +1,177 @@
+"""The `paper` preset's trainer with a full feature cache, against the same trainer with none."""
+
+from __future__ import annotations
+
+import resource
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from pave_core.io.files import Model
+from pave_core.io.progress import track
+from pave_train.compute.processes import accelerator, autocast, hardware, uses_bf16
+from pave_train.features.cache import ACTOR_SHARE, choose
+from pave_train.models.actor import Actor, Deployed
+from pave_train.models.encoders import load_encoder
+from pave_train.perf.host_time import HostTime, chosen_passes, host_times
+from pave_train.perf.stand_ins import random_paper
+from pave_train.perf.training_rig import TrainingRig, brief, timed
+from pave_train.presets import Preset, load_preset
+from pave_train.training.samples.pool import Draw
+from pave_train.training.trainer import Trainer
+
+DISK_GB = 200
+DEMONSTRATIONS, ROLLOUTS = 120, 150
+FRAMES, PAIRS = 36_418, 32_698 + 136_552
+"""Of those demonstrations, by the paper's Table 8. Rollouts are taken to be as long."""
+
+
+class Expected(Model):
+    """For one S1 task with `DISK_GB` of disk, worked out from the measured times."""
+
+    needed_gb: float
+    hit_share: float
+    gain: float
+    """Over no cache, with the time to fill it."""
+
+
+class Result(Model):
+    """The output of `pave bench train`."""
+
+    ratio: float
+    cached_samples_per_s: float
+    uncached_samples_per_s: float
+    hardware: str
+    precision: str
+    checkpointing: str
+    layers: tuple[int, int, int]
+    """Of the encoder, the backbone and the decoder."""
+    tokens: int
+    samples: int
+    update_s: float
+    """With the cache."""
+    batch: int
+    sampling_s: float
+    peak_memory_gb: float
+    """On the GPU if there is one."""
+    fill_s_per_frame: float
+    bytes_per_frame: int
+    """A frame's own tokens and its five pairs."""
+    base: Expected
+    third_round: Expected
+    hours_a_round: float | None
+    """Of this device for the actor's updates with a full cache; only at full depth."""
+    host: tuple[HostTime, ...]
+
+    def __str__(self) -> str:
+        def expected(case: Expected) -> str:
+            return f"{case.gain} times; it needs {case.needed_gb:.0f} GB, and {case.hit_share:.0%} of passes are cached"
+
+        layers = "{} encoder, {} backbone and {} decoder layers".format(*self.layers)
+        lines = {
+            "Model": f"{layers}, {self.tokens} tokens a sample",
+            "On": f"{self.hardware}, {self.precision}, {self.checkpointing} checkpointing",
+            "With the cache": f"{self.cached_samples_per_s:.3g} samples/s over {self.samples} samples",
+            "Without": f"{self.uncached_samples_per_s:.3g} samples/s",
+            "Ratio": f"{self.ratio} (above 1 is better; aim: at least 2, goal 3)",
+            "The cache": f"{self.bytes_per_frame / 1e6:.2f} MB and {self.fill_s_per_frame:.3g} s to fill, a frame",
+            f"With {DISK_GB} GB, base": expected(self.base),
+            "  and round 3": expected(self.third_round),
+            "One update": f"{self.update_s:.3g} s for a batch of {self.batch}",
+            "One sampling call": f"{self.sampling_s:.3g} s",
+            "Peak memory": f"{self.peak_memory_gb:.1f} GB",
+            "A round": f"{self.hours_a_round} hours for the actor" if self.hours_a_round else "",
+        }
+        lines |= {f"Host, {f'{row.gpu_gb} GB' if row.gpu_gb else 'baseline'}": str(row) for row in self.host}
+        return "\n".join(f"{name:<20}{text}" for name, text in lines.items() if text)
+
+
+class _Costs(NamedTuple):
+    cached_s: float
+    uncached_s: float
+    """A sample."""
+    item_s: float
+    frame_bytes: int
+    pair_bytes: int
+
+
+def bench_train(
+    folder: Path, depth: float, batch: int | None, updates: int, changes: Sequence[str], host: bool = True
+) -> Result:
+    """Both trainers share one actor, and take the same batches in turn."""
+    on_gpu = accelerator().device.type == "cuda"
+    batch = batch or (32 if on_gpu else 1)
+    preset = brief(random_paper(depth), batch, updates).changed(changes)
+    rig = TrainingRig(folder, preset)
+    item_s = rig.fill_cache()
+    actor, sampler, interface = rig.actor(), rig.sampler, rig.interface
+    cached, uncached = rig.batches(), rig.batches(cached=False)
+    trainers = [Trainer(actor, sampler, cached, preset.compute)]
+    passes = trainers[0].passes
+    trainers.append(Trainer(actor, sampler, uncached, preset.compute.model_copy(update=passes._asdict())))
+    trainers[1].optimiser = trainers[0].optimiser
+    runs, times_s = [trainer.updates() for trainer in trainers], []
+    for _ in track(range(updates + 1), "Training", updates + 1):
+        rig.forget_pages()
+        times_s.append([timed(run.__next__) for run in runs])
+    cached_s, uncached_s = (np.sum(times_s[1:], 0) / (updates * batch)).tolist()
+    peak = torch.cuda.max_memory_allocated() if on_gpu else resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    del trainers, runs, uncached
+
+    costs = _Costs(
+        cached_s, uncached_s, item_s, cached.frames.kind.codec.row_bytes, cached.targets.kind.codec.row_bytes
+    )
+    pairs, draw = 1 + preset.masks.anchor_count, sampler.draw(0)
+    round_samples = preset.retrain.steps * preset.retrain.batch_size
+    return Result(
+        ratio=round(uncached_s / cached_s, 2),
+        cached_samples_per_s=1 / cached_s,
+        uncached_samples_per_s=1 / uncached_s,
+        hardware=hardware(),
+        precision="bf16" if uses_bf16(preset.compute.precision) else "fp32",
+        checkpointing=passes.checkpointing,
+        layers=(preset.encoder.layers, preset.language.layers, preset.decoder.layers),
+        tokens=actor.projector.tokens + int(draw.placeholder_index.max()) + 1,
+        samples=updates * batch,
+        update_s=cached_s * batch,
+        batch=batch,
+        sampling_s=_sampling_s(actor, preset, draw, len(interface.cameras)),
+        peak_memory_gb=peak / 1e9,
+        fill_s_per_frame=(1 + pairs) * item_s,
+        bytes_per_frame=costs.frame_bytes + pairs * costs.pair_bytes,
+        base=expected_gain(costs, 0, load_preset("paper")),
+        third_round=expected_gain(costs, ROLLOUTS, load_preset("paper")),
+        hours_a_round=round(round_samples * cached_s / 3600, 1) if depth == 1 else None,
+        host=host_times(folder, chosen_passes(folder)) if host else (),
+    )
+
+
+def expected_gain(costs: _Costs, rollouts: int, preset: Preset) -> Expected:
+    """For the base, which starts with an empty cache, or for a round, which finds the base's and adds what fits."""
+    schedule, share = (preset.retrain, preset.demonstration_share) if rollouts else (preset.base, 1)
+    room, needed, hit_share, added = ACTOR_SHARE * DISK_GB * 1e9, 0, 0.0, 0
+    pools = [(DEMONSTRATIONS, share), (rollouts, 1 - share)] if rollouts else [(DEMONSTRATIONS, share)]
+    for episodes, drawn in pools:
+        counts = [round(count * episodes / DEMONSTRATIONS) for count in (FRAMES, PAIRS)]
+        sizes = np.repeat([costs.frame_bytes, costs.pair_bytes], counts)
+        chosen = choose(np.ones(len(sizes)), sizes, room)
+        room, needed, added = room - sizes[chosen].sum(), needed + sizes.sum(), int(chosen.sum())
+        hit_share += drawn * chosen.mean()
+    sample_s = costs.cached_s + (1 - hit_share) * (costs.uncached_s - costs.cached_s)
+    sample_s += added * costs.item_s / (schedule.steps * schedule.batch_size)
+    return Expected(needed_gb=needed / 1e9, hit_share=hit_share, gain=round(costs.uncached_s / sample_s, 2))
+
+
+def _sampling_s(actor: Actor, preset: Preset, draw: Draw, views: int) -> float:
+    """From images to a chunk. A GPU gets one call to warm up."""
+    device, size_px = accelerator().device, preset.encoder.image_size_px
+    model = Deployed(load_encoder(preset.encoder), actor).to(device).eval()
+    inputs = [255 * torch.rand(1, views, size_px, size_px, 3, device=device)]
+    inputs += [
+        torch.tensor(x[:1], device=device) for x in (draw.state, draw.token_ids, draw.placeholder_index, draw.noise)
+    ]
+    with torch.no_grad(), autocast(preset.compute.precision):
+        return min(timed(lambda: model(*inputs).cpu()) for _ in range(1 + (device.type == "cuda")))

@@ -1,0 +1,221 @@
+"""What a round stores about itself. Reading these needs no torch."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import ClassVar, Literal
+
+from pydantic import Field
+
+from pave_control.execution.chunking import Chunking
+from pave_control.execution.motion_figures import Motion
+from pave_core.bundle.manifest import Interface, Lineage
+from pave_core.episode import Condition
+from pave_core.errors import PaveError
+from pave_core.evidence.trials import read_trials
+from pave_core.io.files import Model, Stored, key_of, read_json
+from pave_train.presets import Preset
+from pave_train.workspace.release import Release
+
+RECIPE_VERSION = 1
+"""Raise this when the same inputs would give other labels, actors or trials; stages then run again."""
+
+ACTOR_RECORD = "actor.json"
+LABEL_RECORD = "labels.json"
+
+
+class TrainingLog(Model):
+    """What an actor's training saw."""
+
+    episodes: tuple[str, ...]
+    """The ids of those that trained it."""
+    validation_episodes: tuple[str, ...]
+    code: Release
+    seconds: float
+    hardware: str
+    processes: int
+    peak_gpu_gb: float | None
+    states_out_of_range: float
+    """The share of frames whose state passed the bound of the normalisation."""
+    source_shares: dict[str, float] = Field(default_factory=dict)
+    """The share of a batch that imitated `demonstrations`, `corrections`, and `positive` and `negative` chunks."""
+    guidance_errors: dict[float, float] = Field(default_factory=dict)
+    """By guidance weight, how far sampled chunks lie from the good ones that were held out."""
+    steps: tuple[int, ...]
+    losses: dict[str, tuple[float, ...]]
+    """Each term's mean over the stretch that ends at each of `steps`."""
+    validation_steps: tuple[int, ...]
+    validation_losses: dict[str, tuple[float, ...]]
+
+
+class ActorRecord(Stored):
+    """`actor.json`."""
+
+    NEWEST_VERSION: ClassVar[int] = 2
+    format_version: int = 2
+    """From version 2 on, the policy's id covers its interface, and so its normalisation and guidance."""
+    sha256: dict[str, str]
+    pretrained: dict[str, str]
+    """The digests of the weights of `encoder`, `target_encoder` and `language`, and of `tokenizer`."""
+    preset: Preset
+    interface: Interface
+    lineage: Lineage
+    log: TrainingLog
+
+    @property
+    def digest(self) -> str:
+        """Names these weights."""
+        return key_of(self.sha256)
+
+    @property
+    def policy_id(self) -> str:
+        """The name of this actor's bundle, in steps, bags and trials."""
+        behaviour = self.digest if self.format_version == 1 else key_of(self.digest, self.interface)
+        return f"round{self.lineage.round}-{behaviour[:8]}"
+
+
+def read_actor_record(folder: Path) -> ActorRecord:
+    """Read what an actor's folder says about it."""
+    if not (folder / ACTOR_RECORD).is_file():
+        raise PaveError(f"{folder}: no actor has been trained here; `pave train` makes one")
+    return read_json(ActorRecord, folder / ACTOR_RECORD)
+
+
+class Choice(Model):
+    """What a critic's nested split chose."""
+
+    prediction_weight: float
+    updates: int
+    temperature: float = 1
+    selection_losses: tuple[float, ...] = ()
+    """Each candidate's best value loss on the selection episodes."""
+
+
+class FoldCritic(Model):
+    """The critic that scored one fold, having been fitted on the others."""
+
+    file: str
+    sha256: str
+    normalisation_key: str
+    training_episodes: int
+    choice: Choice
+
+
+class Diagnostics(Model):
+    """Table 20's measures of the return, over the frames of rollouts that no critic was fitted on."""
+
+    episodes: int
+    frames: int
+    mae: float
+    cross_entropy: float | None
+    """A scalar head has none."""
+    rce: float
+
+
+class LabelRecord(Stored):
+    """`labels.json`."""
+
+    inputs_key: str
+    preset: Preset
+    pretrained: dict[str, str]
+    """The digests of the weights of `encoder` and `text`."""
+    models_key: str
+    """The hash of those, and of the ranges of the state's bins."""
+    critics: tuple[FoldCritic, ...]
+    """By fold."""
+    chunks: int
+    positives: int
+    diagnostics: Diagnostics | None
+    notes: tuple[str, ...]
+    """Reasons to doubt the labels."""
+    table_sha256: str = ""
+
+
+class ComparisonRow(Model):
+    """One way to fit the critics."""
+
+    diagnostics: Diagnostics | None
+    jaccard: float
+    """Of its positive chunks with those of the preset as it is set."""
+
+
+class Comparison(Stored):
+    """`diagnostics.json`."""
+
+    labels_key: str
+    rows: dict[str, ComparisonRow]
+
+
+class ReturnError(Model):
+    """How far a predictor of the normalised return is from the observed one, out of fold, over frames."""
+
+    mae: float
+    rmse: float
+
+
+class Count(Model):
+    """Hits among trials."""
+
+    hits: int
+    trials: int
+
+
+class Trial(Model):
+    """One evaluation episode."""
+
+    layout: int
+    instruction: str
+    outcome: Literal["success", "failure", "safety_stop"]
+    frames: int
+    reason: str
+    arrangement: dict[str, str]
+    """The mat of each block that ended on one."""
+    motion: Motion | None = None
+    group: str = ""
+    measures: dict[str, float] = Field(default_factory=dict)
+    """The task's own, such as the beads that were spilt."""
+
+
+class Evaluation(Stored):
+    """`trials/NAME.json`: one policy on a run of layouts."""
+
+    inputs_key: str
+    policy_id: str
+    task: str
+    condition: Condition
+    chunking: Chunking = Chunking()
+    delay_ms: float = 0
+    trials: tuple[Trial, ...]
+
+    @property
+    def successes(self) -> Count:
+        return Count(hits=sum(trial.outcome == "success" for trial in self.trials), trials=len(self.trials))
+
+    @property
+    def motion(self) -> Motion:
+        return Motion.joined([trial.motion for trial in self.trials if trial.motion])
+
+    def agrees_with(self, sheet: Path) -> bool:
+        """Say whether a trial sheet can be read, and holds these trials with these outcomes."""
+        try:
+            rows = read_trials([sheet])
+        except PaveError:
+            return False
+        own = [(self.policy_id, str(trial.layout), trial.outcome) for trial in self.trials]
+        return own == [(row.policy_id or row.method, row.layout, row.outcome.value) for row in rows]
+
+
+class Checks(Stored):
+    """`checks.json`: whether a round's policy and critics learnt what they should. `docs/results.md` has the method."""
+
+    inputs_key: str
+    policy_id: str
+    split: str
+    own_images: Count
+    other_images: Count
+    both_instructions: Count
+    """Layouts on which each of two opposite instructions gave its own arrangement."""
+    return_errors: dict[str, ReturnError]
+    """Of the critic and of the baselines; empty for the base actor, which has no critic."""
+    mistakes: dict[str, Count]
+    """By kind of planted mistake, how often its chunk ranks below the clean one."""

@@ -1,0 +1,78 @@
+"""When a topic's messages arrived and were stamped, kept in a few bytes each and found without decoding them."""
+
+from __future__ import annotations
+
+from array import array
+
+import numpy as np
+
+from pave_bags.storage.decoding import Decoder
+from pave_core.arrays import Ints
+from pave_core.io.files import Model
+
+GAP_INTERVALS = 3
+"""A silence of more than this many usual intervals is a gap."""
+_STAMP = slice(4, 12)
+"""Where a leading header's stamp lies: after CDR's four bytes, or ROS 1's sequence number."""
+
+
+class TopicTimes:
+    """The times of one topic's messages, in the order of the bag's files."""
+
+    def __init__(self, first: bytes, encoding: str) -> None:
+        self._arrivals_ns, self._stamps = array("q"), bytearray()
+        self._order = ">" if encoding == "cdr" and first.startswith(b"\0\0") else "<"
+
+    def add(self, arrival_ns: int, data: bytes) -> None:
+        self._arrivals_ns.append(arrival_ns)
+        self._stamps += data[_STAMP] if len(data) >= _STAMP.stop else bytes(8)
+
+    @property
+    def arrivals_ns(self) -> Ints:
+        """[messages]"""
+        return np.frombuffer(self._arrivals_ns, np.int64)
+
+    def stamps_ns(self, decoder: Decoder) -> Ints:
+        """[messages] 0 for a message that does not begin with a header."""
+        if not decoder.header_first:
+            return np.zeros(len(self._arrivals_ns), np.int64)
+        parts = np.frombuffer(self._stamps, [("s", f"{self._order}i4"), ("ns", f"{self._order}u4")])
+        return np.asarray(parts["s"].astype(np.int64) * 1_000_000_000 + parts["ns"])
+
+
+class Timing(Model):
+    """How one topic's messages came. What needs more messages, or stamps, is None."""
+
+    rate_hz: float | None = None
+    """Outside its gaps."""
+    gaps: int = 0
+    longest_gap_ms: float | None = None
+    """The longest time between two arrivals, gap or not."""
+    clock_offset_ms: float | None = None
+    """The median of arrival less stamp: the delay, plus whatever the two clocks disagree by."""
+    clock_offset_range_ms: tuple[float, float] | None = None
+    zero_stamps: int = 0
+    reordered: int = 0
+    """Messages stamped before the one that arrived just ahead of them."""
+
+
+def measure(arrivals_ns: Ints, stamps_ns: Ints | None) -> Timing:
+    """`stamps_ns` is None for a type without a header."""
+    order = np.argsort(arrivals_ns, kind="stable")
+    found: dict[str, object] = {}
+    if (intervals_ms := np.diff(arrivals_ns[order]) / 1e6).any():
+        # Not the median, which is zero for a topic that comes in bursts.
+        usual_ms = max(float(np.quantile(intervals_ms, 0.75, method="lower")), float(intervals_ms.mean()) / 2)
+        gaps = intervals_ms > GAP_INTERVALS * usual_ms
+        steady_ms = intervals_ms[~gaps].mean() or intervals_ms.mean()
+        found |= {"rate_hz": float(f"{1e3 / steady_ms:.4g}"), "gaps": int(gaps.sum())}
+        found["longest_gap_ms"] = round(float(intervals_ms.max()), 1)
+    if stamps_ns is not None:
+        stamped = order[stamps_ns[order] != 0]
+        found["zero_stamps"] = len(order) - len(stamped)
+        if len(stamped):
+            offsets_ms = (arrivals_ns[stamped] - stamps_ns[stamped]) / 1e6
+            found["clock_offset_ms"] = round(float(np.median(offsets_ms)), 1)
+            found["clock_offset_range_ms"] = round(float(offsets_ms.min()), 1), round(float(offsets_ms.max()), 1)
+            found["reordered"] = int((np.diff(stamps_ns[stamped]) < 0).sum())
+    return Timing.model_validate(found)

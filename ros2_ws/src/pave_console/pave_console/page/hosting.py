@@ -1,0 +1,65 @@
+"""A web server on a thread of its own, behind the gate."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import uvicorn
+from fastapi import FastAPI
+from fastapi.responses import FileResponse, Response
+from fastapi.staticfiles import StaticFiles
+
+from pave_ops.access import MAX_MESSAGE_BYTES, Address, Gate, listen
+
+STATIC = Path(__file__).parents[1] / "static"
+"""The console's files. Other pages share its `common` ones."""
+
+
+def page_app(page: Path, **options: Any) -> FastAPI:  # noqa: ANN401
+    """An application that serves a page at `/`, the files beside it under `/static`, and ours under `/shared`."""
+    app = FastAPI(openapi_url=None, **options)
+    app.get("/")(lambda: FileResponse(page))
+    # colcon's --symlink-install makes links of them.
+    for route, folder in (("/static", page.parent), ("/shared", STATIC)):
+        app.mount(route, StaticFiles(directory=folder, follow_symlink=True))
+    return app
+
+
+def image_response(image: bytes | None) -> Response:
+    """A JPEG or a PNG as it was recorded, or no content."""
+    if image is None:
+        return Response(status_code=204)
+    return Response(image, media_type="image/png" if image.startswith(b"\x89PNG") else "image/jpeg")
+
+
+class Server:
+    """It listens from the moment that it is made."""
+
+    def __init__(self, app: FastAPI, address: Address) -> None:
+        listener, self.address = listen(address)
+        config = uvicorn.Config(
+            Gate(app, self.address),
+            log_level="warning",
+            proxy_headers=False,
+            server_header=False,
+            ws="websockets-sansio",
+            ws_max_size=MAX_MESSAGE_BYTES,
+            ws_per_message_deflate=False,
+            timeout_graceful_shutdown=1,
+        )
+        self._server = uvicorn.Server(config)
+        self._thread = threading.Thread(target=self._server.run, args=([listener],), daemon=True)
+        self._thread.start()
+
+    def wait(self, done: Callable[[], object]) -> None:
+        """Serve until `done`."""
+        while self._thread.is_alive() and not done():
+            self._thread.join(0.2)
+
+    def close(self) -> None:
+        """End every connection."""
+        self._server.should_exit = True
+        self._thread.join(5)

@@ -1,0 +1,70 @@
+"""How long the policy takes to answer, as the controller sees it. Between episodes it asks only to find out."""
+
+from __future__ import annotations
+
+from collections import deque
+
+import numpy as np
+
+from pave_control.clocks import Clocks
+from pave_core.messages.values import Chunk, ChunkRequest
+
+LEAST_SAMPLES, WINDOW = 20, 100
+_RETRY_NS, _IDLE_PERIOD_NS = 90_000_000, 1_000_000_000
+_GIVE_UP_NS = 5_000_000_000
+
+
+class Latency:
+    """The last `WINDOW` times from a request to its answer, in episodes and between them."""
+
+    def __init__(self, clocks: Clocks) -> None:
+        self._clocks = clocks
+        self._samples_ns: deque[int] = deque(maxlen=WINDOW)
+        self._policy = self._error = ""
+        self._limit_ns = self._probes = self._asked_ns = 0
+        self._awaited: tuple[str, int] | None = None
+
+    @property
+    def p99_ms(self) -> float:
+        """NaN before the first answer."""
+        return float(np.percentile(self._samples_ns, 99)) / 1e6 if self._samples_ns else float("nan")
+
+    def watch(self, policy: str, limit_ns: int) -> None:
+        """Say which policy answers, and what it was trained for. Another policy is measured anew."""
+        if policy != self._policy:
+            self._samples_ns.clear()
+            self._awaited = None
+        self._policy, self._limit_ns = policy, limit_ns
+
+    def probe(self) -> ChunkRequest | None:
+        """A request of no episode, if one is due: soon while `fault` says anything, and else once a second."""
+        pause_ns = _GIVE_UP_NS if self._awaited else _IDLE_PERIOD_NS
+        if not self._awaited and self._unproven:
+            pause_ns = _RETRY_NS if self._error or len(self._samples_ns) >= LEAST_SAMPLES else 0
+        if self._clocks.steady() - self._asked_ns < pause_ns:
+            return None
+        self._probes += 1
+        return ChunkRequest(self._clocks.stamp(), "", self._probes, "")
+
+    def asked(self, request: ChunkRequest) -> None:
+        """Note a request as it is sent."""
+        self._awaited, self._asked_ns = (request.episode_id, request.chunk_id), self._clocks.steady()
+
+    def answered(self, chunk: Chunk) -> None:
+        """Note an answer."""
+        if (chunk.episode_id, chunk.chunk_id) == self._awaited:
+            self._awaited, self._error = None, chunk.error
+            if not chunk.error:
+                self._samples_ns.append(self._clocks.steady() - self._asked_ns)
+
+    def fault(self) -> str:
+        """Why the policy may not drive yet, or nothing."""
+        if len(self._samples_ns) < LEAST_SAMPLES:
+            return self._error or f"the policy's latency is being measured ({len(self._samples_ns)}/{LEAST_SAMPLES})"
+        limit_ms = self._limit_ns / 1e6
+        too_slow = f"the policy's p99 latency is {self.p99_ms:.0f} ms, but it was trained for {limit_ms:g} ms"
+        return too_slow if self._unproven else ""
+
+    @property
+    def _unproven(self) -> bool:
+        return len(self._samples_ns) < LEAST_SAMPLES or self.p99_ms * 1e6 > self._limit_ns

@@ -1,0 +1,53 @@
+"""The S1's fault codes. They have eight digits, and the third is 0 for normal, 1 for a warning and 2 for a fault."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from pave_control.clocks import Clock
+from pave_core.robots.driver_settings import FaultTopic
+
+E_STOP = 12200100
+_POWER_STATUS = {12208000, 12213000, 12223000, 12233000}
+"""The vendor lists these as information, in spite of their third digit."""
+_FAULT_LASTS_NS = 2_000_000_000
+"""A topic may speak only when something is wrong, so a fault that is not repeated for this long is over."""
+
+
+def vendor_fault(codes: Iterable[int]) -> str:
+    """The faults among one message's codes, in words, or nothing."""
+    faults = [code for code in codes if code // 100_000 % 10 == 2 and code not in _POWER_STATUS]
+    if E_STOP in faults:
+        return f"the e-stop is pressed (code {E_STOP})"
+    return f"the robot reports fault {', '.join(map(str, faults))}" if faults else ""
+
+
+class FaultWatch:
+    """What the robot's fault topics say."""
+
+    def __init__(self, topics: Iterable[FaultTopic], steady: Clock) -> None:
+        self._topics, self._steady = tuple(topics), steady
+        self._heard: dict[str, tuple[int, str]] = {}
+
+    def add(self, topic: str, codes: Iterable[int]) -> str:
+        """Take a message's codes. Returns its fault, if that is news."""
+        if not (codes := list(codes)):  # It says nothing, not that all is well.
+            return ""
+        before, fault = self._current(topic), vendor_fault(codes)
+        self._heard[topic] = self._steady(), fault
+        return fault if fault != before else ""
+
+    def fault(self) -> str:
+        """Why the robot must not move, or nothing."""
+        for each in self._topics:
+            if fault := self._current(each.topic):
+                return fault
+        for each in self._topics:
+            heard_ns = self._heard.get(each.topic, (None,))[0]
+            if each.max_age_ms and (heard_ns is None or self._steady() - heard_ns > each.max_age_ms * 1e6):
+                return f"{each.topic}: silent for more than {each.max_age_ms:g} ms, which could hide a fault"
+        return ""
+
+    def _current(self, topic: str) -> str:
+        heard_ns, fault = self._heard.get(topic, (0, ""))
+        return fault if self._steady() - heard_ns < _FAULT_LASTS_NS else ""

@@ -1,0 +1,81 @@
+"""Listening to a robot's own topics, for `pave calibrate` and `pave doctor`. Nothing is published."""
+
+from __future__ import annotations
+
+import select
+import sys
+import termios
+import time
+from collections.abc import Callable, Iterable
+
+from rclpy.topic_endpoint_info import TopicEndpointInfo
+
+from pave_core.errors import PaveError
+from pave_core.io.progress import console
+from pave_core.observation import Message
+from pave_core.system.isolation import stay_on_this_computer
+from pave_nodes.clients.client import Client, connect
+from pave_nodes.ros import graph
+from pave_nodes.ros.polling import Discovery, Polled
+from pave_ops.calibration.capture import Capture
+
+DISCOVERY_S, LONGEST_S = 10, 1800
+
+
+class Listener:
+    """Every message of some topics."""
+
+    def __init__(self, client: Client, topics: Iterable[str]) -> None:
+        self._client, self._polled = client, dict[str, Polled]()
+        self.unreadable: dict[str, str] = {}
+        """By topic, why not."""
+        Discovery(client.node, topics, self._subscribe)
+
+    def unheard(self, needed: Iterable[str]) -> list[str]:
+        """Wait for a first message of each, and forget what came meanwhile. Returns those that sent none."""
+        missing, deadline_s = list(needed), time.monotonic() + DISCOVERY_S
+        self.listen(
+            lambda topic, *_: missing.remove(topic) if topic in missing else None,
+            lambda: not missing or time.monotonic() > deadline_s,
+        )
+        return missing
+
+    def listen(self, take: Callable[[str, Message, int], None], done: Callable[[], bool]) -> None:
+        """`take` gets each topic, message and time of arrival."""
+        while not done():
+            self._client.pause(0.02)
+            for topic, polled in self._polled.items():
+                for taken in polled.take():
+                    take(topic, taken.message, taken.arrival_ns)
+
+    def _subscribe(self, topic: str, publishers: list[TopicEndpointInfo]) -> None:
+        try:
+            kind = graph.message_class(publishers[0].topic_type)
+        except PaveError as error:
+            self.unreadable[topic] = str(error)
+        else:
+            self._polled[topic] = Polled(self._client.node, kind, topic, graph.EVERY_SENSED)
+
+
+def capture(into: Capture, what_to_do: str, seconds: float, sim: bool) -> None:
+    """For that long, or with 0 until Enter."""
+    if sim:
+        stay_on_this_computer()
+    with connect("pave_calibrate") as client:
+        listener = Listener(client, into.topics)
+        if missing := listener.unheard(set(into.topics) & set(into.profile.observation_topics)):
+            cause = listener.unreadable.get(missing[0], "no messages are arriving")
+            raise PaveError(f"{missing[0]}: {cause}; `pave doctor` says more")
+        if not seconds and sys.stdin.isatty():  # An Enter from before the prompt would end it at once.
+            termios.tcflush(sys.stdin, termios.TCIFLUSH)
+        how_long = f"Listening for {seconds:g} s." if seconds else "Then press Enter."
+        console.print(f"{what_to_do} {how_long}" if what_to_do else how_long)
+        end_s = time.monotonic() + (seconds or LONGEST_S)
+        listener.listen(into.add, lambda: time.monotonic() > end_s or (not seconds and _entered()))
+
+
+def _entered() -> bool:
+    """The line is taken, so that it cannot end the next command too."""
+    if waiting := bool(select.select([sys.stdin], [], [], 0)[0]):
+        sys.stdin.readline()
+    return waiting

@@ -1,1 +1,0 @@
-"""`pave commission`: small motions under a held button, and what they show."""

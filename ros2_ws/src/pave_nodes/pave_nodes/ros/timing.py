@@ -1,0 +1,81 @@
+"""A node's clocks and timers, and waiting without blocking its one thread."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from functools import partial
+
+from rclpy.callback_groups import ReentrantCallbackGroup
+from rclpy.client import Client
+from rclpy.clock import Clock, ClockType
+from rclpy.node import Node
+from rclpy.task import Future
+from rclpy.timer import Timer
+
+from pave_control.clocks import Clocks
+from pave_core.errors import PaveError
+from pave_core.observation import Message
+from pave_nodes.ros import graph
+
+
+def simulated(node: Node) -> bool:
+    """Whether the node runs on `/clock`."""
+    return bool(node.get_parameter("use_sim_time").value)
+
+
+def clocks(node: Node) -> Clocks:
+    """Simulated time may run slowly or pause, so there the robot's watchdogs must follow it."""
+    stamp = partial(graph.now_ns, node)
+    return Clocks(stamp, stamp if simulated(node) else time.monotonic_ns)
+
+
+def steady_timer(node: Node, period_s: float, callback: Callable[[], object]) -> Timer:
+    """A timer on the monotonic clock. Setting the computer's time does not delay it."""
+    clock = Clock(clock_type=ClockType.STEADY_TIME)
+    return node.create_timer(period_s, callback, callback_group=ReentrantCallbackGroup(), clock=clock)
+
+
+def robot_timer(node: Node, period_s: float, callback: Callable[[], object]) -> Timer:
+    """A timer on `clocks(node).steady`."""
+    return node.create_timer(period_s, callback) if simulated(node) else steady_timer(node, period_s, callback)
+
+
+class Waiter:
+    """Lets a service's coroutine wait, with a limit, while ticks and stops go on."""
+
+    def __init__(self, node: Node) -> None:
+        self._waiting: list[tuple[Callable[[], object], float, Future]] = []
+        self._timer = steady_timer(node, 0.01, self._look)
+        self._timer.cancel()
+
+    async def until(self, done: Callable[[], object], timeout_s: float) -> bool:
+        """Returns whether `done` came true in time."""
+        if not done():
+            self._waiting.append((done, time.monotonic() + timeout_s, future := Future()))
+            self._timer.reset()
+            await future
+        return bool(done())
+
+    async def call(
+        self, client: Client, request: Message, timeout_s: float, server: str, gone: Callable[[], bool] = bool
+    ) -> Message:
+        """A service's response. Raises `PaveError` if there is none, or if it says that it failed."""
+        if not await self.until(client.service_is_ready, 1):
+            raise PaveError(f"{server} is not running")
+        call = client.call_async(request)
+        await self.until(lambda: call.done() or gone(), timeout_s)
+        if not call.done():
+            client.remove_pending_request(call)
+            raise PaveError(f"{server} has ended" if gone() else f"{server} did not answer within {timeout_s:g} s")
+        if not getattr(call.result(), "success", True):
+            raise PaveError(f"{server}: {call.result().message}")
+        return call.result()
+
+    def _look(self) -> None:
+        for done, deadline_s, future in self._waiting:
+            if done() or time.monotonic() > deadline_s:
+                future.set_result(None)
+        self._waiting = [each for each in self._waiting if not each[2].done()]
+        if not self._waiting:
+            self._timer.cancel()

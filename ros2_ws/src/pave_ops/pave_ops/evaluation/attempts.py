@@ -1,0 +1,122 @@
+"""`attempts.json`: what became of each start, and the two sheets that follow from it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from pydantic import AwareDatetime, PositiveInt
+
+from pave_core.episode import EpisodeFacts, Outcome
+from pave_core.errors import PaveError, reason
+from pave_core.evidence.trials import PLANNED_TRIALS, TrialOutcome, write_trials
+from pave_core.io.files import Model, Stored, key_of, locked, read_json, write_json
+from pave_ops.evaluation.plan import PLAN, read_plan
+
+ATTEMPTS, EXCLUSIONS, UNFINISHED = "attempts.json", "exclusions.csv", "unfinished.csv"
+_MORE_COLUMNS = ("trial", "group", "episode", "started", "session", "operator")
+
+
+class Attempt(Model):
+    """One start of a trial. It is written as invalid when it begins, so that no crash can hide it."""
+
+    trial: PositiveInt
+    episode: str
+    started: AwareDatetime
+    session: str
+    """The same for the attempts of one run of the console."""
+    operator: str = ""
+    outcome: TrialOutcome = TrialOutcome.INVALID
+    reason: str = "the console or the controller ended during the trial"
+    seconds: float | None = None
+    takeovers: int = 0
+    struck: TrialOutcome | None = None
+    """The outcome that it had until it was discarded."""
+
+    def judged(self, facts: EpisodeFacts, takeovers: int, stopped: bool, seconds: float) -> Attempt:
+        """By Appendix A.5. After a stop, the episode is a failure if the operator blamed the policy."""
+        if facts.outcome.excluded or (facts.outcome == Outcome.UNKNOWN and not takeovers):
+            outcome = TrialOutcome.INVALID
+        elif takeovers:
+            outcome = TrialOutcome.RESCUE
+        else:
+            outcome = TrialOutcome.SAFETY_STOP if stopped else TrialOutcome(facts.outcome.value)
+        why = facts.reason or f"ended as {facts.outcome}, with no reason" * (outcome == TrialOutcome.INVALID)
+        verdict = {"outcome": outcome, "reason": why, "takeovers": takeovers, "seconds": round(seconds, 2)}
+        return self.model_copy(update=verdict)
+
+    def discarded(self, why: str) -> Attempt:
+        """After its end."""
+        if self.outcome == TrialOutcome.INVALID:
+            return self
+        verdict = {"outcome": TrialOutcome.INVALID, "reason": why or "discarded, with no reason"}
+        return self.model_copy(update=verdict | {"struck": self.outcome})
+
+
+class Attempts(Stored):
+    """The file."""
+
+    plan_key: str
+    attempts: tuple[Attempt, ...]
+
+
+class Ledger:
+    """An evaluation's folder. Whoever writes holds its lock."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.plan = folder, read_plan(folder)
+        # Bundles may move, and are known by their ids.
+        self._key = key_of(self.plan.configurations, self.plan.order, [each.policy_id for each in self.plan.entrants])
+        self.attempts: dict[str, Attempt] = {}
+        """By episode, in order."""
+        if (folder / ATTEMPTS).exists():
+            stored = read_json(Attempts, folder / ATTEMPTS)
+            if stored.plan_key != self._key or any(each.trial > len(self.plan.order) for each in stored.attempts):
+                raise PaveError(f"{folder / PLAN}: changed since its trials began; put it back, or plan anew")
+            self.attempts = {attempt.episode: attempt for attempt in stored.attempts}
+
+    def due(self) -> list[int]:
+        """The trials that have no valid attempt, in order."""
+        done = {attempt.trial for attempt in self.attempts.values() if attempt.outcome != TrialOutcome.INVALID}
+        return [number for number in range(1, len(self.plan.order) + 1) if number not in done]
+
+    def excluded(self) -> list[Attempt]:
+        """The exclusion log."""
+        return [attempt for attempt in self.attempts.values() if attempt.outcome == TrialOutcome.INVALID]
+
+    def save(self, attempts: Sequence[Attempt]) -> None:
+        """Write these as all the attempts, durably, and then the sheets."""
+        valid = [self._row(each) for each in attempts if each.outcome != TrialOutcome.INVALID]
+        invalid = [self._row(each) for each in attempts if each.outcome == TrialOutcome.INVALID]
+        finished = len(valid) >= len(self.plan.order)
+        # Nothing takes the unfinished sheet for evidence, so a comparison cannot be broken off while it looks good.
+        sheet, outdated = (PLANNED_TRIALS, UNFINISHED) if finished else (UNFINISHED, PLANNED_TRIALS)
+        try:
+            write_json(self.folder / ATTEMPTS, Attempts(plan_key=self._key, attempts=tuple(attempts)), durable=True)
+            write_trials(self.folder / EXCLUSIONS, invalid, [*_MORE_COLUMNS, "struck"])
+            write_trials(self.folder / sheet, valid, _MORE_COLUMNS)
+            (self.folder / outdated).unlink(missing_ok=True)
+        except OSError as error:
+            raise PaveError(f"{self.folder}: cannot be written: {reason(error)}") from None
+
+    def _row(self, attempt: Attempt) -> dict[str, object]:
+        scene, entrant = self.plan.trial(attempt.trial)
+        return {
+            **attempt.model_dump(mode="json", exclude_none=True),
+            **scene.model_dump(include={"task", "layout", "group"}),
+            **entrant.model_dump(include={"method", "policy_id"}),
+            "seed": entrant.training_seed,
+            "platform": self.plan.platform.value,
+        }
+
+
+@contextmanager
+def claimed(folder: Path) -> Iterator[Ledger]:
+    """An evaluation that nothing else is running."""
+    read_plan(folder)
+    with locked(folder, "its trials are being run already"):
+        ledger = Ledger(folder)
+        if ledger.attempts:  # A crash may have come between the attempts and their sheets.
+            ledger.save(list(ledger.attempts.values()))
+        yield ledger

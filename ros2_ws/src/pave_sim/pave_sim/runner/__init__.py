@@ -1,0 +1,1 @@
+"""Whole episodes in lock step: the twin behind the real controller, driver logic and bag writer, without ROS."""

@@ -1,0 +1,1 @@
+"""Beaker pouring: its scene, and its scripted operator."""

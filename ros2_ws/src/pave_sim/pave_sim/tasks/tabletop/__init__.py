@@ -1,0 +1,1 @@
+"""Tabletop organization: its scene, and its scripted operator."""
