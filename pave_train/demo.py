@@ -79,7 +79,8 @@ def _claim(out: Path, size: Size) -> None:
     """The demo replaces actors and bundles, so it must never run in a workspace that holds other work."""
     marker = out / "demo.json"
     if marker.is_file():
-        if (preset := read_json(_Marker, marker).preset) != size.preset:
+        preset = read_json(_Marker, marker).preset
+        if preset != size.preset:
             raise PaveError(f"{out}: holds a demo of the preset {preset}, not {size.preset}; choose another folder")
     elif out.exists() and (not out.is_dir() or any(not path.name.startswith(".") for path in out.iterdir())):
         raise PaveError(f"{out}: is not empty, and holds no earlier demo; choose a new folder")

@@ -23,23 +23,24 @@ def checks(patient: Patient) -> Iterator[Finding]:
     """Weights are only looked for."""
     count = torch.cuda.device_count() if torch.cuda.is_available() else 0
     gpus = [torch.cuda.get_device_properties(i) for i in range(count)]
-    blind = f"{torch.__version__} cannot use the GPU" * (has_nvidia_gpu() and not gpus)
+    blind = f"{torch.__version__} cannot use the GPU" if has_nvidia_gpu() and not gpus else ""
     fine = f"{torch.__version__}, with {len(gpus)} GPUs"
     yield judged("torch", blind, "install a CUDA build that this driver supports; see pytorch.org", fine)
     preset = load_preset(patient.preset)
     if gpus:
         least_gb = min(gpu.total_memory for gpu in gpus) / 1e9
-        small = f"{least_gb:.0f} GB, and the paper's size needs 24" * (least_gb < _LEAST_GPU_GB)
+        small = f"{least_gb:.0f} GB, and the paper's size needs 24" if least_gb < _LEAST_GPU_GB else ""
         yield judged("GPU memory", small, "use --preset small", f"{least_gb:.0f} GB", Verdict.WARNING)
-    text, encoders = preset.critic.text, (preset.encoder, preset.targets, preset.critic_encoder)
+    text = preset.critic.text
+    encoders = (preset.encoder, preset.targets, preset.critic_encoder)
     models = [*(each.weights for each in (*encoders, preset.language)), text.weights if text else None]
     sources = {preset.language.tokenizer: TOKENIZER_FILES} | dict.fromkeys(models, MODEL_FILES)
     absent = [source for source, files in sources.items() if source and source != RANDOM and not at_hand(source, files)]
     remedy = "the first round downloads them; gated ones need `hf auth login`. Offline, see docs/training.md"
-    fault = f"not on this computer yet: {', '.join(absent)}" * bool(absent)
+    fault = f"not on this computer yet: {', '.join(absent)}" if absent else ""
     yield judged("weights", fault, remedy, f"all that {preset.name} needs are here", Verdict.WARNING)
     yield tried("twin", _render, "only the twin needs it; run: make demo", Verdict.WARNING)
-    fault = "it is not installed" * (shutil.which("rsync") is None)
+    fault = "it is not installed" if shutil.which("rsync") is None else ""
     yield judged("rsync", fault, "`pave sync` needs it: sudo apt-get install rsync", "found", Verdict.WARNING)
 
 

@@ -47,7 +47,8 @@ def run_round(workspace: Workspace, number: int, preset: Preset) -> Path:
     dataset = open_dataset(workspace.dataset)
     for warning in on_main(lambda: dataset_warnings(dataset, preset.masks.horizon)):
         console.print(f"Round {number}: warning: {warning}")
-    if trials := sum(episode.facts.kind == Kind.EVALUATION for episode in dataset):
+    trials = sum(episode.facts.kind == Kind.EVALUATION for episode in dataset)
+    if trials:
         console.print(f"Round {number}: {trials} evaluation episodes are left out; they never train")
     announce_round(workspace, number, preset)
     if number and preset.needs_labels:

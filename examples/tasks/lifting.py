@@ -49,7 +49,8 @@ class Scene:
 
 class Lifter:
     def __init__(self, profile: Profile) -> None:
-        self.ready, self.step_m = ready_tools(profile, "lifting"), 0.15 / profile.rate_hz
+        self.ready = ready_tools(profile, "lifting")
+        self.step_m = 0.15 / profile.rate_hz
         self.reach_m = rotation_matrix(self.ready[0, 3:6]) @ HOME_ROTATION["left"] @ [0, -PAD_REACH_M, 0]
 
     def action(self, scene: Scene, state: Floats) -> Floats:

@@ -39,7 +39,8 @@ def _tools(profile: Profile) -> str:
 
 def check_compatible(profile: Profile, other: Profile, other_owner: str) -> None:
     """Refuse a profile under which frames mean something else. Topics, ages, tasks and limits may differ."""
-    ours, theirs = _meaning(profile), _meaning(other)
+    ours = _meaning(profile)
+    theirs = _meaning(other)
     for key, value in ours.items():
         if value != theirs[key]:
             raise PaveError(

@@ -175,6 +175,7 @@ def edited_origins(dataset: Path) -> dict[str, Origin]:
     for episode_id, edits in edits_in_force(dataset).items():
         with suppress(DamagedFileError):
             # Edits from before origins were logged have only their episode's file to tell.
-            if origin := edits[-1].origin or _stored_origin(dataset, episode_id):
+            origin = edits[-1].origin or _stored_origin(dataset, episode_id)
+            if origin:
                 origins[episode_id.partition(PART_MARK)[0]] = origin
     return origins

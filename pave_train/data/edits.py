@@ -191,7 +191,8 @@ def part_facts(facts: EpisodeFacts, part_id: str, edits: Sequence[Edit]) -> Epis
 
 def edited_facts(facts: EpisodeFacts, edits: Sequence[Edit]) -> EpisodeFacts:
     """The facts after `edits`. An exclusion hides the outcome, which is back once the episode is included again."""
-    values, exclusion = facts.model_dump(), None
+    values = facts.model_dump()
+    exclusion = None
     for edit in edits:
         change = edit.change
         if change.outcome is not None:
@@ -225,7 +226,8 @@ def edited_frames(
 ) -> View:
     """Apply takeovers, masks, verdicts and the last trim, and keep only `part`. `facts` and `events` are as stored."""
     frames = stored
-    if takeovers := takeovers_of(edits):
+    takeovers = takeovers_of(edits)
+    if takeovers:
         frames, events = _taken_over(stored, events, takeovers)
     correction = frames.source == Source.CORRECTION
     run = np.cumsum(np.diff(correction.astype(int), prepend=0) != 0)
@@ -239,7 +241,7 @@ def edited_frames(
         if change.trim is not None:
             rows = range(len(correction))[change.trim.rows(stored.time_ns)]
         for span in change.mask:
-            frames = _masked(frames, span.rows(stored.time_ns), MASKED + f": {edit.reason}" * bool(edit.reason))
+            frames = _masked(frames, span.rows(stored.time_ns), MASKED + (f": {edit.reason}" if edit.reason else ""))
     if part is not None:
         within = part.rows(stored.time_ns)
         rows = range(max(rows.start, within.start), min(rows.stop, within.stop))

@@ -143,7 +143,8 @@ def write_episode(
     path: Path, facts: EpisodeFacts, events: Sequence[Event], frames: Frames, images: Images, provenance: Provenance
 ) -> Header:
     """Write an episode's file, uncompressed so that it can be memory-mapped."""
-    frames_key, length = content_key(frames, images), len(frames.valid)
+    frames_key = content_key(frames, images)
+    length = len(frames.valid)
     header = Header(
         key=key_of(facts, events, frames_key),
         frames_key=frames_key,
@@ -158,7 +159,9 @@ def write_episode(
     types |= {IMAGE_PREFIX + camera: pa.large_binary() for camera in images}
     schema = pa.schema(types, metadata={_HEADER_KEY: header.model_dump_json()})
     with pa.OSFile(str(path), "wb") as file, pa.ipc.new_file(file, schema) as writer:
-        start, size, rows = 0, 0, []
+        start = 0
+        size = 0
+        rows = []
         for end in range(1, length + 1):
             rows.append([encoded[end - 1] for encoded in images.values()])
             size += sum(len(image or b"") for image in rows[-1])
@@ -166,7 +169,9 @@ def write_episode(
                 arrays = [column[start:end] for column in columns.values()]
                 arrays += [_binary(column) for column in zip(*rows, strict=True)]
                 writer.write_batch(pa.record_batch(arrays, schema=schema))
-                start, size, rows = end, 0, []
+                start = end
+                size = 0
+                rows = []
     seal_arrow(path, _image_bytes_in(path))  # `frames_key` covers the images, which need not be hashed twice.
     sync(path)  # Or a power cut could leave a sound header over pages of zeros.
     return header

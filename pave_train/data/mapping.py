@@ -41,7 +41,13 @@ def stamp_of(path: Path) -> Stamp | None:
         raise layout.DamagedEpisodeError(f"{path}: {reason(error)}") from None
     if abs(time.time_ns() - found.st_mtime_ns) < _CLOCK_TICK_NS:
         return None
-    return Stamp(found.st_dev, found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns)
+    return Stamp(
+        device=found.st_dev,
+        inode=found.st_ino,
+        size=found.st_size,
+        modified_ns=found.st_mtime_ns,
+        changed_ns=found.st_ctime_ns,
+    )
 
 
 def mapped(path: Path, with_images: bool = False) -> tuple[Header, pa.Table]:

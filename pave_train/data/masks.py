@@ -81,7 +81,8 @@ def segment_bounds(segment: Ints) -> tuple[Ints, Ints]:
     """The first and the last frame [L] of each frame's segment. An invalid frame gets itself for both."""
     first = np.ones(len(segment), dtype=bool)
     first[1:] = (segment[1:] != segment[:-1]) | (segment[1:] < 0)
-    starts, run = np.flatnonzero(first), np.cumsum(first) - 1
+    starts = np.flatnonzero(first)
+    run = np.cumsum(first) - 1
     return starts[run], np.append(starts[1:], len(segment))[run] - 1
 
 
@@ -108,7 +109,9 @@ def exemplary_frames(episode: Episode) -> Bools:
 
 def episode_masks(episode: Episode, settings: MaskSettings) -> Masks:
     """The masks of one episode. No chunk or pair leaves its segment."""
-    facts, t, last = episode.facts, np.arange(len(episode)), len(episode) - 1
+    facts = episode.facts
+    t = np.arange(len(episode))
+    last = len(episode) - 1
     start, end = segment_bounds(episode.segment)
     usable = _usable(episode)
     rollout = facts.kind == Kind.ROLLOUT

@@ -145,7 +145,8 @@ class Store:
         """Another recorder's episode is named by its content, so a filtered, cut or scaled copy has another id."""
         if not new.provenance.tags_key:
             return None
-        if overlapping := self._overlapping(file, new):
+        overlapping = self._overlapping(file, new)
+        if overlapping:
             return overlapping[0]
         for old in self._sound.values():
             if old.provenance.tags_key and abs(old.start_ns - new.start_ns) < 1e9:

@@ -72,7 +72,8 @@ def write_bundle(folder: Path, source: Source, frames: Sequence[Frame], policy_i
 @torch.no_grad()
 def write_graphs(folder: Path, source: Source) -> None:
     """Each stage's weights; and at each precision, each stage's graph and the whole one."""
-    (model, preset, interface, _), views = source, len(source.interface.cameras)
+    (model, preset, interface, _) = source
+    views = len(source.interface.cameras)
     features = token_shape(preset.encoder, views)
     writers: tuple[Callable[[Graph], None], ...] = (
         VisionWriter(model.encoder, preset.encoder, views),

@@ -53,7 +53,8 @@ def load_module(path: Path) -> tuple[fx.GraphModule, list[str], str]:
 
 def _constant(tensor: TensorProto, folder: Path) -> Tensor | list[int]:
     """Those of int64 are shapes and axes."""
-    if place := {entry.key: entry.value for entry in tensor.external_data}:
+    place = {entry.key: entry.value for entry in tensor.external_data}
+    if place:
         # Mapped, so that the float32 of a weight which is used as bfloat16 takes no memory of its own.
         array = np.memmap(folder / Path(place["location"]).name, "<f4", "c", int(place["offset"]), tuple(tensor.dims))
         return torch.from_numpy(array)
@@ -63,7 +64,8 @@ def _constant(tensor: TensorProto, folder: Path) -> Tensor | list[int]:
 
 class _Translation:
     def __init__(self, constants: dict[str, Any]) -> None:
-        self.graph, self.values = fx.Graph(), constants
+        self.graph = fx.Graph()
+        self.values = constants
         self._makers: dict[str, onnx.NodeProto] = {}
         self._buffers: dict[int, tuple[fx.Node, Tensor]] = {}
 
@@ -95,13 +97,15 @@ class _Translation:
 
     def _attention(self, node: onnx.NodeProto) -> Call | None:
         """The product that ends a written-out attention becomes PyTorch's fused one, and the rest of it dead code."""
-        softmax, mask = self._makers.get(node.input[0]), None
+        softmax = self._makers.get(node.input[0])
+        mask = None
         for between in ("Reshape", "Cast"):
             if softmax is not None and softmax.op_type == between:
                 softmax = self._makers.get(softmax.input[0])
         if node.op_type != "MatMul" or softmax is None or softmax.op_type != "Softmax":
             return None
-        if (scores := self._makers[softmax.input[0]]).op_type == "Add":
+        scores = self._makers[softmax.input[0]]
+        if scores.op_type == "Add":
             scores, mask = self._makers[scores.input[0]], self.values[scores.input[1]]
         if scores.op_type != "MatMul":
             return None
@@ -157,7 +161,8 @@ def _is_plain(options: dict[str, Any]) -> bool:
 
 def _attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, causal: bool) -> Tensor:
     # The fused kernels take one type, and keep their scores in float32 by themselves.
-    query, key = query.to(value.dtype), key.to(value.dtype)
+    query = query.to(value.dtype)
+    key = key.to(value.dtype)
     mask = None if mask is None else mask.to(value.dtype)
     key, value = (each.expand(-1, query.shape[1], -1, -1) for each in (key, value))
     return functional.scaled_dot_product_attention(query, key, value, mask, is_causal=causal, scale=1.0)

@@ -76,7 +76,9 @@ class TorchRuntime:
 
     def close(self) -> None:
         """Give the device's memory back."""
-        self._stages, self._values, self._replay = {}, {}, self._all_stages
+        self._stages = {}
+        self._values = {}
+        self._replay = self._all_stages
         torch.cuda.empty_cache()
 
     def _prepare(self, example: GraphInputs) -> None:
@@ -92,7 +94,8 @@ class TorchRuntime:
         self._pinned = {name: array.pin_memory() if self._gpu else array.clone() for name, array in arrays.items()}
 
     def _capture(self) -> None:
-        stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()  # type: ignore[no-untyped-call]
+        stream = torch.cuda.Stream()  # type: ignore[no-untyped-call]
+        graph = torch.cuda.CUDAGraph()
         stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(stream):
             for _ in range(_WARM_UPS):
@@ -116,7 +119,8 @@ class TorchRuntime:
 @contextmanager
 def _tf32(allowed: bool) -> Iterator[None]:
     """By default PyTorch takes TF32 for convolutions, and not for products."""
-    products, convolutions = torch.backends.cuda.matmul, torch.backends.cudnn
+    products = torch.backends.cuda.matmul
+    convolutions = torch.backends.cudnn
     before = products.allow_tf32, convolutions.allow_tf32
     products.allow_tf32 = convolutions.allow_tf32 = allowed
     try:

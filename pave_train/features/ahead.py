@@ -18,7 +18,8 @@ def ahead(function: Callable[[T], R], jobs: Iterable[T], threads: int) -> Iterat
     if not threads:
         yield from map(function, jobs)
         return
-    pool, pending = ThreadPoolExecutor(threads), deque[Future[R]]()
+    pool = ThreadPoolExecutor(threads)
+    pending = deque[Future[R]]()
     try:
         for job in jobs:
             pending.append(pool.submit(function, job))

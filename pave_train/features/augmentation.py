@@ -21,7 +21,8 @@ def augment(views: Pixels, cameras: Sequence[str], settings: Augmentation, seed:
 
 
 def _move(image: Pixels, settings: Augmentation, rng: np.random.Generator) -> Pixels:
-    size_px, zoom = len(image), 1 / settings.crop_share
+    size_px = len(image)
+    zoom = 1 / settings.crop_share
     centre = (size_px - 1) / 2
     angle_deg = rng.uniform(-1, 1) * settings.rotation_deg
     matrix = np.asarray(cv2.getRotationMatrix2D((centre, centre), angle_deg, zoom), np.float64)

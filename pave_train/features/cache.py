@@ -58,7 +58,9 @@ class Estimate(Model):
             f"with {size(self.adding_gb)} more, it answers {self.hit_share:.1%} of the encoder's passes"
         )
         limit = f"the budget of {self.budget_gb:g} GB, of which other features take {size(self.others_gb)}"
-        return text + f". The rest are encoded on the fly, to keep to the free disk and {limit}" * (self.hit_share < 1)
+        return text + (
+            f". The rest are encoded on the fly, to keep to the free disk and {limit}" if self.hit_share < 1 else ""
+        )
 
 
 def size(gigabytes: float) -> str:

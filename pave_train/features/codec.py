@@ -66,7 +66,8 @@ class Codec:
         if self.bits == 32:
             return rows.view(torch.float32).view(-1, self.tokens, self.width)
         floats = rows[:, : -self._level_bytes].flatten().clone().view(torch.float32).view(len(rows), -1)
-        mean, step = floats[:, None, : self.width], floats[:, self.width :, None]
+        mean = floats[:, None, : self.width]
+        step = floats[:, self.width :, None]
         planes = (rows[:, None, -self._level_bytes :] >> self._shifts(rows.device)) & (2**self.bits - 1)
         levels = planes.flatten(1)[:, : self.tokens * self.width].reshape(-1, self.tokens, self.width)
         turned: Tensor = levels.float().sub_(2 ** (self.bits - 1) - 0.5).mul_(step)

@@ -53,7 +53,8 @@ class Vision:
     """A visual encoder, loaded when it is first needed. A run with a full cache never needs it."""
 
     def __init__(self, settings: EncoderSettings, cameras: Sequence[str], precision: str) -> None:
-        self.settings, self.cameras = settings, tuple(cameras)
+        self.settings = settings
+        self.cameras = tuple(cameras)
         self.fixed_filter = encoder_class(settings).fixed_filter
         self._precision = "fp32" if self.fixed_filter else precision
 
@@ -87,7 +88,9 @@ class Tokens:
     """Of one frame, or with `paired` of two as a clip. With `pooled`, their mean over patches and cameras."""
 
     def __init__(self, vision: Vision, bits: int, paired: bool = False, pooled: bool = False) -> None:
-        self.vision, self._paired, self._pooled = vision, paired, pooled
+        self.vision = vision
+        self._paired = paired
+        self._pooled = pooled
         tokens, width = token_shape(vision.settings, len(vision.cameras))
         self.title = "pooled pairs" if pooled else "pairs" if paired else "frames"
         self.codec = Codec(1 if pooled else tokens, width, bits)
@@ -119,10 +122,13 @@ def state_bins(state: Floats, state_range: Sequence[tuple[float, float]]) -> Int
 class Text:
     """g_t of Equation 12: a language model's mean state over the task and the state's bins."""
 
-    title, per_call = "texts", 32
+    title = "texts"
+    per_call = 32
 
     def __init__(self, settings: TextSettings, state_range: Sequence[tuple[float, float]], precision: str) -> None:
-        self._settings, self._state_range, self._precision = settings, state_range, precision
+        self._settings = settings
+        self._state_range = state_range
+        self._precision = precision
         self.codec = Codec(1, settings.width, 32)
 
     def key(self) -> str:
@@ -144,7 +150,8 @@ class Text:
 
     @cached_property
     def _reader(self) -> tuple[Any, nn.Module]:
-        source, dtype = self._settings.weights, torch.bfloat16 if uses_bf16(self._precision) else torch.float32
+        source = self._settings.weights
+        dtype = torch.bfloat16 if uses_bf16(self._precision) else torch.float32
         tokenizer = load_tokenizer(source)
         tokenizer.encode_special_tokens = True  # An instruction's text is never a control token.
         # Only eager attention applies Gemma 2's soft cap.

@@ -34,7 +34,9 @@ class Features:
     """What is computed on the fly is rounded as the cache would round it, so no result depends on what is cached."""
 
     def __init__(self, kind: FeatureKind, episodes: Sequence[Episode], cache: Path | None) -> None:
-        self.kind, self._episodes, self._cache = kind, episodes, cache
+        self.kind = kind
+        self._episodes = episodes
+        self._cache = cache
 
     @cached_property
     def folders(self) -> list[Path]:
@@ -75,7 +77,8 @@ class Features:
 
     def finish(self, fetched: Fetched) -> Tensor:
         """[items, tokens, width] on the run's device."""
-        codec, device = self.kind.codec, accelerator().device
+        codec = self.kind.codec
+        device = accelerator().device
         parts = [codec.decode(on_device(fetched.rows))] if len(fetched.rows) else []
         for tokens in map(self.kind.compute, self._calls(fetched.inputs)):
             parts.append(codec.decode(codec.encode(tokens)) if self._cache else tokens)

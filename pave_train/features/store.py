@@ -93,7 +93,8 @@ def _open_pack(path: Path, episode: int, row_bytes: int) -> _Pack | None:
         with safe_open(path, "np") as pack, path.open("rb") as file:
             header_bytes = int.from_bytes(file.read(8), "little")
             header = json.loads(file.read(header_bytes))
-            frames, rows = pack.get_tensor("frames"), pack.get_slice("rows")
+            frames = pack.get_tensor("frames")
+            rows = pack.get_slice("rows")
             checksums = pack.get_tensor("checksums") if "checksums" in header else None
             count = len(frames)
             shapes_fit = rows.get_shape() == [count, row_bytes] and (checksums is None or checksums.shape == (count,))
@@ -117,7 +118,8 @@ class Store:
         found = [np.empty((0, 3), np.int64)]
         for episode, folder in enumerate(folders):
             for path in sorted(folder.glob("[!.]*.safetensors")):
-                if pack := _open_pack(path, episode, row_bytes):
+                pack = _open_pack(path, episode, row_bytes)
+                if pack:
                     count = len(pack.items)
                     found.append(np.stack([pack.items, np.full(count, len(self._packs)), np.arange(count)], 1))
                     self._packs.append(pack)

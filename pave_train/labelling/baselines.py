@@ -28,10 +28,13 @@ def return_errors(
     blind = [replace(e, vision=torch.zeros(len(e.state), 1), text=torch.zeros(len(e.state), 1)) for e in episodes]
     # The blank inputs get no noise, which would only hinder the baseline, and leave nothing for lambda_J to weigh.
     plain = preset.changed(["critic.input_noise=0", "critic.text=null", "critic.prediction_weights=[0]"])
-    blind_critics, by_step, horizon = [], [], preset.masks.horizon
+    blind_critics = []
+    by_step = []
+    horizon = preset.masks.horizon
     for fold in range(len(critics)):
         seen = complement(seats, fold, len(critics))
-        rows, groups = [blind[i] for i in seen], [seats[i].group for i in seen]
+        rows = [blind[i] for i in seen]
+        groups = [seats[i].group for i in seen]
         blind_critics.append(
             fit_critic(rows, groups, plain, fold, f"Fitting the state-only baseline of fold {fold}")[0]
         )

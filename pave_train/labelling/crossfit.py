@@ -35,11 +35,13 @@ class _Metadata(TensorRecord):
 
 def check_pool(episodes: Sequence[EpisodeFacts], seats: Sequence[Seat], settings: CriticSettings) -> list[str]:
     """Refuse rollouts that no critic can be fitted on. Returns what makes the labels doubtful."""
-    known, notes = [episode for episode in episodes if episode.outcome in _KNOWN], []
+    known = [episode for episode in episodes if episode.outcome in _KNOWN]
+    notes = []
     least = 2 if settings.selects else 1
     for fold in range(settings.folds):
         seen = [episodes[i] for i in complement(seats, fold, settings.folds) if episodes[i].outcome in _KNOWN]
-        if (groups := len({group_of(episode) for episode in seen})) < least:
+        groups = len({group_of(episode) for episode in seen})
+        if groups < least:
             raise PaveError(
                 f"too few rollouts: {len(known)} have a known outcome, which leaves the critic of fold {fold} "
                 f"{groups} separate resets, and it needs at least {least}; collect more"
@@ -47,7 +49,8 @@ def check_pool(episodes: Sequence[EpisodeFacts], seats: Sequence[Seat], settings
         if len({episode.outcome for episode in seen}) < len({episode.outcome for episode in known}):
             notes.append(f"the critic of fold {fold} has seen only the outcome {seen[0].outcome}")
     for task in sorted({episode.task for episode in known}):
-        if len(outcomes := {episode.outcome for episode in known if episode.task == task}) == 1:
+        outcomes = {episode.outcome for episode in known if episode.task == task}
+        if len(outcomes) == 1:
             if outcomes == {Outcome.SUCCESS} and settings.ranks_given_success:
                 continue
             note = f"the task {task} has only the outcome {outcomes.pop()}, so no critic can learn what decides it"
@@ -66,13 +69,15 @@ def cross_fit(
     models_key: str,
 ) -> tuple[FoldCritic, ...]:
     """One critic for each fold. The processes share those that `folder` lacks. `models_key` names the frozen models."""
-    settings, folds = preset.critic, range(preset.critic.folds)
+    settings = preset.critic
+    folds = range(preset.critic.folds)
     seen = [complement(seats, fold, settings.folds) for fold in folds]
     recipe = RECIPE_VERSION, models_key, critic_recipe(preset)
     paths = [folder / f"{key_of(recipe, fold, [episodes[i].key for i in seen[fold]])}.safetensors" for fold in folds]
     for fold in my_share(folds):
         if _metadata(paths[fold]) is None:
-            rows, groups = [frames[i] for i in seen[fold]], [seats[i].group for i in seen[fold]]
+            rows = [frames[i] for i in seen[fold]]
+            groups = [seats[i].group for i in seen[fold]]
             critic, choice = fit_critic(rows, groups, preset, fold, f"Fitting the critic of fold {fold}")
             metadata = _Metadata(choice=choice, normalisation_key=key_of([each.tolist() for each in critic.buffers()]))
             with atomic(paths[fold]) as partial:
@@ -89,7 +94,8 @@ def _metadata(path: Path) -> _Metadata | None:
 
 
 def _record(path: Path, training_episodes: int) -> FoldCritic:
-    if (metadata := _metadata(path)) is None:
+    metadata = _metadata(path)
+    if metadata is None:
         raise PaveError(f"{path}: another process wrote it, but it is not here; all machines must share the workspace")
     return FoldCritic(
         file=path.name,
@@ -103,7 +109,8 @@ def _record(path: Path, training_episodes: int) -> FoldCritic:
 def check_critic_files(folder: Path, records: Sequence[FoldCritic]) -> None:
     """Refuse critics that are missing, or that have changed since they made a round's labels."""
     for record in records:
-        if not (path := folder / record.file).is_file() or file_digest(path) != record.sha256:
+        path = folder / record.file
+        if not path.is_file() or file_digest(path) != record.sha256:
             raise PaveError(f"{path}: not the critic that made the round's labels; run `pave label` again")
 
 

@@ -38,7 +38,8 @@ def diagnose(
         return None
     outputs = torch.cat([critics[fold](e.batch(horizon))[e.value_mask] for e, fold in unseen])
     returns = torch.cat([e.returns[e.value_mask] for e, _ in unseen])
-    predicted, observed = expected_return(outputs).double().numpy(), returns.double().numpy()
+    predicted = expected_return(outputs).double().numpy()
+    observed = returns.double().numpy()
     return Diagnostics(
         episodes=len(unseen),
         frames=len(returns),

@@ -39,7 +39,8 @@ def fit_critic(
     """Choose on a nested split of the episodes, and then fit on all of them. The critic is on the CPU."""
     schedule = preset.critic.schedule.for_frames(sum(len(episode.returns) for episode in episodes))
     preset = preset.changed([f"critic.schedule.steps={schedule.steps}"])
-    settings, device = preset.critic, accelerator().device
+    settings = preset.critic
+    device = accelerator().device
     choice = Choice(prediction_weight=settings.prediction_weights[0], updates=settings.schedule.steps)
     if settings.selects:
         selected = selection_groups(episodes, groups, settings.selection_share)
@@ -67,10 +68,12 @@ def selection_groups(episodes: Sequence[CriticFrames], groups: Sequence[str], sh
 
 def _choose(frames: CriticFrames, selection: CriticBatch, preset: Preset, fold: int, title: str) -> Choice:
     """By the value loss alone, since the predictive one is only a means."""
-    schedule, candidates = preset.critic.schedule, []
+    schedule = preset.critic.schedule
+    candidates = []
     checks = validation_steps(schedule) if schedule.patience else {schedule.steps}
     for weight in preset.critic.prediction_weights:
-        fit, seen = _Fit(frames, preset, weight, fold), list[_Candidate]()
+        fit = _Fit(frames, preset, weight, fold)
+        seen = list[_Candidate]()
         for step in track(range(schedule.steps), f"{title}, trying lambda_J = {weight:g}", schedule.steps):
             fit.update(step)
             if step + 1 in checks:
@@ -82,7 +85,8 @@ def _choose(frames: CriticFrames, selection: CriticBatch, preset: Preset, fold: 
                 if out_of_patience([each.loss for each in seen], schedule):
                     break
         candidates.append(min(seen, key=lambda each: each.loss))
-    best, log_temperature = min(candidates, key=lambda each: each.loss), 0.0
+    best = min(candidates, key=lambda each: each.loss)
+    log_temperature = 0.0
     if preset.critic.temperature:
         log_temperature = minimize_scalar(
             lambda log: float(return_loss(best.outputs / math.exp(log), selection.returns).mean()),
@@ -100,7 +104,9 @@ class _Fit:
     """Equation 10. Every fit of a fold starts from the same weights, so candidates differ in lambda_J alone."""
 
     def __init__(self, frames: CriticFrames, preset: Preset, prediction_weight: float, fold: int) -> None:
-        self._frames, self._preset, self._prediction_weight = frames, preset, prediction_weight
+        self._frames = frames
+        self._preset = preset
+        self._prediction_weight = prediction_weight
         torch.manual_seed(1000 * preset.seed + fold)
         self.critic = critic = Critic(preset.critic, frames.widths, preset.masks.horizon).to(frames.returns.device)
         self._usable = usable = (frames.value_mask | frames.pair_mask).nonzero()[:, 0]
@@ -121,7 +127,8 @@ class _Fit:
 def check_finite(frames: CriticFrames, origin: object) -> None:
     """Refuse an episode that would make every loss NaN."""
     inputs = torch.cat([frames.vision, frames.text, frames.action], 1)
-    if len(bad := ((frames.value_mask | frames.pair_mask) & ~inputs.isfinite().all(1)).nonzero()):
+    bad = ((frames.value_mask | frames.pair_mask) & ~inputs.isfinite().all(1)).nonzero()
+    if len(bad):
         raise PaveError(f"{origin}: the critic's input is not finite at frame {int(bad[0])}")
 
 

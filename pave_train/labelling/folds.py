@@ -38,9 +38,11 @@ class Seat(NamedTuple):
 
 def assign_folds(path: Path, episodes: Sequence[EpisodeFacts], settings: CriticSettings) -> list[Seat]:
     """A group stays together; a new one goes where its task, round and outcome are rarest."""
-    count, deals = settings.folds, read_json(Folds, path).deals if path.exists() else {}
+    count = settings.folds
+    deals = read_json(Folds, path).deals if path.exists() else {}
     stored = deals.get(count, _Deal(episodes={}, groups={}))
-    by_id, by_group = dict(stored.episodes), dict(stored.groups)
+    by_id = dict(stored.episodes)
+    by_group = dict(stored.groups)
     alike = Counter((e.task, e.round, e.outcome, by_id[e.id]) for e in episodes if e.id in by_id)
     sizes = Counter(by_id.values())
     for episode in sorted((e for e in episodes if e.id not in by_id), key=lambda e: e.id):

@@ -63,7 +63,8 @@ class CriticFrames:
     def batch(self, horizon: int, t: Tensor | None = None) -> CriticBatch:
         """The frames `t`, or all. Nothing is read from beyond a frame's segment."""
         t = torch.arange(len(self.returns), device=self.returns.device) if t is None else t
-        whole, paired = self.chunk_mask[t], self.pair_mask[t]
+        whole = self.chunk_mask[t]
+        paired = self.pair_mask[t]
         return CriticBatch(
             vision=self.vision[t],
             text=self.text[t],
@@ -78,7 +79,8 @@ class CriticFrames:
 
 
 def critic_widths(preset: Preset, profile: Profile) -> Widths:
-    encoder, text = preset.critic_encoder, preset.critic.text
+    encoder = preset.critic_encoder
+    text = preset.critic.text
     kind = encoder_class(encoder)
     views = len(profile.cameras)
     pooled = kind.pool(torch.zeros(1, *token_shape(encoder, views)), views)
@@ -104,10 +106,15 @@ class CriticInputs:
                 f"profile {profile.name}: the critic needs state_range, which its state bins span; "
                 "add it to the profile, and run `pave convert` again with --robot"
             )
-        self._profile, self._episodes, self._preset, self._cache = profile, episodes, preset, cache_folder
+        self._profile = profile
+        self._episodes = episodes
+        self._preset = preset
+        self._cache = cache_folder
         self._targets = [value_targets(episode, preset) for episode in episodes]
         self._masks = [episode_masks(episode, preset.masks) for episode in episodes]
-        encoder, text, precision = preset.critic_encoder, preset.critic.text, preset.compute.precision
+        encoder = preset.critic_encoder
+        text = preset.critic.text
+        precision = preset.compute.precision
         vision = Vision(encoder, tuple(profile.cameras), precision)
         if encoder.encodes_pairs:
             kind = Tokens(vision, bits=32, paired=True, pooled=True)
@@ -134,14 +141,16 @@ class CriticInputs:
 
     def frames(self) -> list[CriticFrames]:
         """Each episode's rows, after filling the cache."""
-        fill(wants := self.wants(), self._cache, self._preset.cache.budget_gb)
+        wants = self.wants()
+        fill(wants, self._cache, self._preset.cache.budget_gb)
         rows = map(self._frames, range(len(self._episodes)))
         cached = all(want.features.holds(want.items).all() for want in wants)
         return list(rows if cached else track(rows, "Encoding rollouts", len(self._episodes)))
 
     def _pooled(self, features: Features, number: int) -> Tensor:
         """[L, width]."""
-        items, valid = self._items(features, number), self._episodes[number].valid
+        items = self._items(features, number)
+        valid = self._episodes[number].valid
         pool = encoder_class(self._preset.critic_encoder).pool
         views = len(self._profile.cameras)
         parts = (features[items[i : i + _ITEMS_AT_ONCE]] for i in range(0, len(items), _ITEMS_AT_ONCE))
@@ -151,8 +160,11 @@ class CriticInputs:
         return torch.full((len(valid), rows.shape[1]), torch.nan).index_put((torch.tensor(valid),), rows)
 
     def _frames(self, number: int) -> CriticFrames:
-        episode, masks, encoder = self._episodes[number], self._masks[number], self._preset.critic_encoder
-        t, vision = np.arange(len(episode)), self._pooled(self._vision, number)
+        episode = self._episodes[number]
+        masks = self._masks[number]
+        encoder = self._preset.critic_encoder
+        t = np.arange(len(episode))
+        vision = self._pooled(self._vision, number)
         if not encoder.encodes_pairs:
             vision = encoder_class(encoder).join_history(vision[self._recent(masks, t)], vision)
         words = torch.tensor(_word_code(episode.facts.instruction)).float().expand(len(t), -1)

@@ -53,7 +53,8 @@ class Labelled(NamedTuple):
 def label_round(workspace: Workspace, number: int, preset: Preset) -> LabelRecord:
     """Label every rollout up to round `number`, unless the labels on disk are up to date."""
     accelerator()  # Before anything is printed, so that only the first process speaks.
-    folder, (dataset, episodes) = workspace.round(number), workspace.training_episodes(number, preset.tasks)
+    folder = workspace.round(number)
+    (dataset, episodes) = workspace.training_episodes(number, preset.tasks)
     with suppress(PaveError):
         record = read_labels(folder.labels, episodes, preset).record
         check_critic_files(folder.critics, record.critics)
@@ -65,7 +66,8 @@ def label_round(workspace: Workspace, number: int, preset: Preset) -> LabelRecor
     for note in record.notes:
         console.print(f"Round {number}: warning: {note}")
     console.print(f"Round {number}: {record.positives} of {record.chunks} chunks are positive")
-    if found := record.diagnostics:
+    found = record.diagnostics
+    if found:
         console.print(f"Round {number}: on {found.episodes} unseen rollouts, MAE {found.mae:.3f}, RCE {found.rce:.3f}")
     return record
 

@@ -53,7 +53,8 @@ def value_targets(episode: Episode, preset: Preset) -> tuple[Floats, Bools]:
 
     No scored chunk reaches past a takeover, so a treatment changes advantages only through the critic's values.
     """
-    target, kept = returns(episode_rewards(episode, preset)), np.ones(len(episode), bool)
+    target = returns(episode_rewards(episode, preset))
+    kept = np.ones(len(episode), bool)
     helped = episode.source == Source.CORRECTION
     if preset.critic.rescues != "observed":
         kept &= ~helped

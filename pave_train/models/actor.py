@@ -76,7 +76,8 @@ class Actor(nn.Module):
 
     def __init__(self, preset: Preset, views: int, state_size: int, action_size: int, vocabulary: int) -> None:
         super().__init__()
-        width, self._prediction = preset.language.width, preset.prediction
+        width = preset.language.width
+        self._prediction = preset.prediction
         self.projector = make_projector(preset, views)
         self.backbone = Backbone(preset.language, vocabulary)
         self.visual_memory = self.projector.tokens if preset.decoder.reads_visual else 0
@@ -116,12 +117,14 @@ class Actor(nn.Module):
         visual, memory = self.represent(batch.features, batch.token_ids, batch.placeholder_index)
         context = Context(memory, batch.state, batch.committed, batch.condition)
         flow = self.decoder.error(batch.actions, batch.step_mask, batch.noise, batch.time_draw, context)
-        local, relative = torch.zeros_like(batch.local_mask), torch.zeros_like(batch.relative_weight)
+        local = torch.zeros_like(batch.local_mask)
+        relative = torch.zeros_like(batch.relative_weight)
         if batch.local_target is not None:
             local = self._distance(self.local_head(visual), batch.local_target)
         if batch.relative_target is not None:
             # The first layer is linear, so the anchors can share its work on the tokens.
-            first, rest = cast("nn.Linear", self.relative_head[0]), self.relative_head[1:]
+            first = cast("nn.Linear", self.relative_head[0])
+            rest = self.relative_head[1:]
             hidden = first(visual)[:, None] + nn.functional.linear(self.horizon_embeddings, first.weight)
             relative = self._distance(rest(hidden), batch.relative_target)
         finite = (flow + local + relative.sum(1)).isfinite()
@@ -140,7 +143,8 @@ class Deployed(nn.Module):
 
     def __init__(self, encoder: nn.Module, actor: Actor) -> None:
         super().__init__()
-        self.encoder, self.actor = encoder, actor
+        self.encoder = encoder
+        self.actor = actor
 
     def forward(
         self,

@@ -52,7 +52,8 @@ def _remember(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> 
 
 def _backward(ctx: Any, gradient: Tensor, *_: object) -> tuple[Tensor | None, ...]:  # noqa: ANN401
     rows, weight, narrow, widen, hidden, mask = ctx.saved_tensors
-    of_hidden, of_rows = gradient @ widen, None
+    of_hidden = gradient @ widen
+    of_rows = None
     if len(mask):
         rows = rows * (mask := mask.to(rows.dtype))
     if ctx.needs_input_grad[0]:
@@ -79,7 +80,8 @@ class FastLora(Linear):
 
     def forward(self, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:  # noqa: ANN401
         layer: Any = self.base_layer
-        device, dropout = x.device.type, getattr(self.lora_dropout[_ADAPTER], "p", 0.0) * self.training
+        device = x.device.type
+        dropout = getattr(self.lora_dropout[_ADAPTER], "p", 0.0) * self.training
         dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else x.dtype
         # A small layer's own gradient costs less than the adapter's products. Merged in bf16, an adapter would vanish.
         small = layer.weight.numel() < 3 * self.r[_ADAPTER] * sum(layer.weight.shape)

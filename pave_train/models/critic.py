@@ -81,7 +81,8 @@ class Critic(nn.Module):
     def __init__(self, settings: CriticSettings, widths: Widths, horizon: int) -> None:
         super().__init__()
         hidden, width = settings.fusion_widths
-        self._noise, outputs = settings.input_noise, BINS if settings.head == "distribution" else 1
+        self._noise = settings.input_noise
+        outputs = BINS if settings.head == "distribution" else 1
         self.vision_scale, self.text_scale, self.state_scale, self.action_scale = map(Standardiser, widths)
         self._reads_state = settings.text is None
         self.dropout = nn.Dropout(settings.input_dropout)

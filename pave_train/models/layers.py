@@ -41,7 +41,8 @@ class _Cosine(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:  # noqa: ANN401
-        (predicted, target, toward, away), scale = ctx.saved_tensors, gradient[..., None]
+        (predicted, target, toward, away) = ctx.saved_tensors
+        scale = gradient[..., None]
         return (target * (scale * toward)).addcmul_(predicted, scale * away), None
 
 

@@ -10,7 +10,8 @@ from torch import Tensor, nn
 
 from pave_core.io.files import Model
 
-PATCH_PX, TUBELET_FRAMES = 16, 2
+PATCH_PX = 16
+TUBELET_FRAMES = 2
 _ROPE_BASE = 10_000
 _TRAINED_GRID = 16
 """Version 2.1 stretches any grid of patches over the positions of this one."""
@@ -53,7 +54,8 @@ class _Attention(nn.Module):
     def __init__(self, shape: VJepaShape) -> None:
         super().__init__()
         self._heads = shape.heads
-        self.qkv, self.proj = nn.Linear(shape.width, 3 * shape.width), nn.Linear(shape.width, shape.width)
+        self.qkv = nn.Linear(shape.width, 3 * shape.width)
+        self.proj = nn.Linear(shape.width, shape.width)
 
     def forward(self, tokens: Tensor, angles: Tensor) -> Tensor:
         query, key, value = torch.unflatten(self.qkv(tokens), -1, (3, self._heads, -1)).permute(2, 0, 3, 1, 4)
@@ -70,7 +72,8 @@ def _rotate(heads: Tensor, angles: Tensor) -> Tensor:
 class _Mlp(nn.Module):
     def __init__(self, shape: VJepaShape) -> None:
         super().__init__()
-        self.fc1, self.fc2 = nn.Linear(shape.width, shape.mlp_width), nn.Linear(shape.mlp_width, shape.width)
+        self.fc1 = nn.Linear(shape.width, shape.mlp_width)
+        self.fc2 = nn.Linear(shape.mlp_width, shape.width)
 
     def forward(self, tokens: Tensor) -> Tensor:
         return self.fc2(nn.functional.gelu(self.fc1(tokens)))  # type: ignore[no-any-return]
@@ -79,7 +82,10 @@ class _Mlp(nn.Module):
 class _Block(nn.Module):
     def __init__(self, shape: VJepaShape) -> None:
         super().__init__()
-        self.norm1, self.attn, self.norm2, self.mlp = _norm(shape), _Attention(shape), _norm(shape), _Mlp(shape)
+        self.norm1 = _norm(shape)
+        self.attn = _Attention(shape)
+        self.norm2 = _norm(shape)
+        self.mlp = _Mlp(shape)
 
     def forward(self, tokens: Tensor, angles: Tensor) -> Tensor:
         tokens = tokens + self.attn(self.norm1(tokens), angles)
@@ -114,11 +120,14 @@ class VJepa(nn.Module):
             raise ValueError(f"a clip of {frames} frames of {width} x {height} is no whole number of patches")
         norm: nn.Module
         if self.shape.version == "2":
-            tokens, norm = self.patch_embed(clip.expand(-1, -1, max(frames, TUBELET_FRAMES), -1, -1)), self.norm
+            tokens = self.patch_embed(clip.expand(-1, -1, max(frames, TUBELET_FRAMES), -1, -1))
+            norm = self.norm
         elif frames == 1:
-            tokens, norm = self.patch_embed_img(clip) + self.img_mod_embed, self.norms_block[-1]
+            tokens = self.patch_embed_img(clip) + self.img_mod_embed
+            norm = self.norms_block[-1]
         else:
-            tokens, norm = self.patch_embed(clip) + self.video_mod_embed, self.norms_block[-1]
+            tokens = self.patch_embed(clip) + self.video_mod_embed
+            norm = self.norms_block[-1]
         angles = self.angles(max(1, frames // TUBELET_FRAMES), height // PATCH_PX, width // PATCH_PX, clip.device)
         for block in self.blocks:
             tokens = block(tokens, angles)

@@ -23,8 +23,10 @@ def make_tokenizer(settings: LanguageSettings, instructions: Iterable[str]) -> t
         tokenizer = _word_tokenizer(settings, instructions)
         placeholder_id = tokenizer.get_vocab()[_PLACEHOLDER]
     else:
-        tokenizer, placeholder_id = load_tokenizer(settings.tokenizer), settings.placeholder_id
-        if (tokens := max(tokenizer.get_vocab().values()) + 1) > (settings.vocabulary or 0):
+        tokenizer = load_tokenizer(settings.tokenizer)
+        placeholder_id = settings.placeholder_id
+        tokens = max(tokenizer.get_vocab().values()) + 1
+        if tokens > (settings.vocabulary or 0):
             raise PaveError(f"{settings.tokenizer}: has {tokens} tokens, more than the preset's language.vocabulary")
     return tokenizer, PromptFormat(
         template=settings.template,

@@ -34,7 +34,8 @@ class Contender:
     """It is idle except in these calls."""
 
     def __init__(self, name: str) -> None:
-        self.name, self._process = name, ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+        self.name = name
+        self._process = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
 
     def load(self, loader: Loader) -> str:
         """Returns what runs where."""

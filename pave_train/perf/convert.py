@@ -28,7 +28,7 @@ main()
 """
 
 
-class Result(Model):
+class ConversionSpeed(Model):
     """The output of `pave bench convert`. Times are medians, from a process's start to its end."""
 
     ratio: float
@@ -45,26 +45,29 @@ class Result(Model):
     """For one bag that is `LONG_FACTOR` times as long."""
 
 
-def bench_convert(folder: Path, bags: int, seconds: int, repeats: int) -> Result:
+def bench_convert(folder: Path, bags: int, seconds: int, repeats: int) -> ConversionSpeed:
     """Write bags of `seconds` each into `folder`, and measure."""
     needed_mb = 13 * seconds * (bags + 2 * LONG_FACTOR)
     if shutil.disk_usage(folder).free < needed_mb * 1e6:
         raise PaveError(f"{folder}: the benchmark needs {needed_mb} MB; name another disk with --folder")
-    short, long = [folder / f"bags/{i}" for i in range(bags)], folder / "long"
+    short = [folder / f"bags/{i}" for i in range(bags)]
+    long = folder / "long"
     jobs = [
         (long, LONG_FACTOR * seconds, START_S),
         *((bag, seconds, START_S + i * 2 * seconds) for i, bag in enumerate(short)),
     ]
     list(run_jobs(_write, jobs, "Writing bags"))
     os.sync()  # Or the first conversion would wait for the bags to reach the disk.
-    baselines_s, times_s, frames = [], [], 0
+    baselines_s = []
+    times_s = []
+    frames = 0
     for _ in range(repeats):
         baselines_s.append(_run(read_only.__file__, *short)[0])
         time_s, frames, _ = _convert(folder / "bags", folder / "dataset")
         times_s.append(time_s)
     # A single bag is converted without a worker, so that one process's peak is the whole.
     short_mb, long_mb = (_convert(bag, folder / "dataset")[2] for bag in (short[0], long))
-    return Result(
+    return ConversionSpeed(
         ratio=round(median(baselines_s) / median(times_s), 2),
         baseline_s=round(median(baselines_s), 2),
         convert_s=round(median(times_s), 2),
@@ -86,7 +89,8 @@ def _convert(bags: Path, out: Path) -> tuple[float, int, float]:
     """The time in s, the frames, and the peak memory in MB."""
     time_s, output = _run("-c", _PAVE, "convert", bags, "--out", out, *_TAGS, "--json")
     shutil.rmtree(out)
-    report, peak_kb = json.loads(output.splitlines()[0]), int(output.splitlines()[-1])
+    report = json.loads(output.splitlines()[0])
+    peak_kb = int(output.splitlines()[-1])
     if report["invalid_frames"] or report["known"]:
         raise PaveError(f"{bags}: not every frame was converted, so the time would mean nothing")
     return time_s, report["frames"], peak_kb * 1024 / 1e6

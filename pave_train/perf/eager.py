@@ -65,7 +65,9 @@ def load_eager(preset: Preset, robot: str, bundle: Path) -> tuple[Runtime, Graph
     """Also writes the bundle that the others run. The baseline has no padding to compute, and no committed action."""
     source = random_source(preset, load_profile(robot))
     write_random_bundle(bundle, source)
-    eager, interface, frame = Eager(source.model), source.interface, random_frame(source.interface)
+    eager = Eager(source.model)
+    interface = source.interface
+    frame = random_frame(source.interface)
     prompt = interface.prompt.encode(source.tokenizer, frame.instruction, Condition.POSITIVE)
     prompt = prompt._replace(token_ids=prompt.token_ids[: prompt.placeholder_index[-1] + 1])
     noise = torch.randn(interface.horizon, len(interface.action_names)).numpy()

@@ -57,7 +57,7 @@ class Report(Stored):
         layers = "{} encoder, {} backbone and {} decoder layers".format(*self.layers)
         lines = [f"{self.gpu or 'No GPU that torch can use'}; torch {self.torch}; {layers}; {self.seconds:.0f} s"]
         lines += [f"{name}\n{textwrap.indent(str(part), '  ')}" for name, part in parts.items()]
-        return "\n".join([*lines, *[f"Ratio: {self.ratio} (above 1 is better)"] * bool(self.ratio), GOALS])
+        return "\n".join([*lines, *([f"Ratio: {self.ratio} (above 1 is better)"] if self.ratio else []), GOALS])
 
 
 def bench_gpu(

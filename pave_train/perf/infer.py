@@ -45,7 +45,7 @@ class Row(Timing):
     """The baseline's p50 over its own."""
 
 
-class Result(Model):
+class InferenceSpeed(Model):
     """The output of `pave bench infer`, `pave bench infer-compact` and `pave bench infer-paper`."""
 
     ratio: float
@@ -86,7 +86,8 @@ class Result(Model):
         whole = f"{self.whole_p50_ms:.1f} ms, p95 {self.whole_p95_ms:.1f}"
         lines.append(f"From JPEGs to a chunk: {whole}; a tick is {self.tick_ms:.1f}")
         lines.append(f"Ratio: {self.ratio} (above 1 is better; aim: at least {self.aim:g} on a CPU)")
-        if on_gpu := [row for row in self.rows if row.gpu_gb is not None]:
+        on_gpu = [row for row in self.rows if row.gpu_gb is not None]
+        if on_gpu:
             own = [(row.runtime, self.weights / 1e9, row.p50_ms, row.p95_ms, row.gpu_gb) for row in on_gpu]
             lines += ["", _cells("As in Table 5", "params B", "p50 ms", "p95 ms", "GPU GB", "critics", first=24)]
             lines += [_cells(name, *(f"{x:.2f}" for x in rest), 0, first=24) for name, *rest in [TABLE_5, *own]]
@@ -97,19 +98,25 @@ def _cells(name: object, *cells: object, first: int = 10) -> str:
     return f"{name!s:<{first}}" + "".join(f"{cell!s:>11}" for cell in cells)
 
 
-def bench_infer(bundle: Path, preset: Preset, robot: str, runtimes: Sequence[str], calls: int, aim: float) -> Result:
+def bench_infer(
+    bundle: Path, preset: Preset, robot: str, runtimes: Sequence[str], calls: int, aim: float
+) -> InferenceSpeed:
     """Writes `bundle`. The contenders then take turns, so that a change in the machine's speed meets them all."""
     on_gpu = torch.cuda.is_available()
     runtimes = list(dict.fromkeys(runtimes or (["tensorrt", "torch", "onnx"] if on_gpu else ["onnx"])))
     loaders = {EAGER: partial(load_eager, preset, robot, bundle)}
     loaders |= {name: partial(load_policy, bundle, name) for name in runtimes}
     with ExitStack() as stack:
-        contenders, described, gpu_gb, call_s = [], {}, {}, {}
+        contenders = []
+        described = {}
+        gpu_gb = {}
+        call_s = {}
         for name, loader in loaders.items():
             console.print("Making the model and its bundle" if name == EAGER else f"Loading and verifying {name}")
             free_bytes = torch.cuda.mem_get_info()[0] if on_gpu else 0
             contenders.append(contender := stack.enter_context(closing(Contender(name))))
-            described[name], call_s[name] = contender.load(loader), contender.call_seconds(1)[0]
+            described[name] = contender.load(loader)
+            call_s[name] = contender.call_seconds(1)[0]
             gpu_gb[name] = (free_bytes - torch.cuda.mem_get_info()[0]) / 1e9 if on_gpu and name != "onnx" else None
         # Beside a GPU, one that takes seconds a call gets only its first few turns.
         wanted = {name: min(calls, max(3, round(60 / each_s))) if on_gpu else calls for name, each_s in call_s.items()}
@@ -121,7 +128,8 @@ def bench_infer(bundle: Path, preset: Preset, robot: str, runtimes: Sequence[str
                 seconds[each.name] += each.call_seconds(max(0, min(turn, wanted[each.name] - len(seconds[each.name]))))
         timings = {c.name: Timing.of(seconds[c.name], c.stage_seconds(1 + wanted[c.name] // 10)) for c in contenders}
         resident_gb = {each.name: each.resident_gb() for each in contenders}
-    interface, gflop = read_manifest(bundle, check_files=False).interface, _gflop(bundle)
+    interface = read_manifest(bundle, check_files=False).interface
+    gflop = _gflop(bundle)
     peak = max(peak, _peak_gflops())
     rows = tuple(
         Row(
@@ -137,7 +145,7 @@ def bench_infer(bundle: Path, preset: Preset, robot: str, runtimes: Sequence[str
     )
     images_ms, images_in_turn_ms = _images_ms(interface)
     whole = Timing.of(_whole_seconds(bundle, runtimes[0], wanted[runtimes[0]]), [{}])
-    return Result(
+    return InferenceSpeed(
         ratio=rows[1].ratio,
         aim=aim,
         preset=preset.name,
@@ -159,7 +167,9 @@ def _whole_seconds(bundle: Path, runtime: str, calls: int) -> list[float]:
     """Time what the policy's node does for each request."""
     with closing(Policy(bundle, runtime=runtime)) as policy:
         frame = random_frame(policy.interface, policy.interface.max_delay)
-        observation = Observation(dict(frame.images), frame.state, np.empty(0), frame.state, ())
+        observation = Observation(
+            images=dict(frame.images), joints=frame.state, posture=np.empty(0), state=frame.state, used=()
+        )
         rng = np.random.default_rng(0)
         act = partial(policy.act, observation, frame.instruction, rng, committed=frame.committed)
         return [seconds_of(act) for _ in range(calls)]
@@ -190,7 +200,8 @@ def _peak_gflops() -> float:
 
 
 def _images_ms(interface: Interface) -> tuple[float, float]:
-    images, size_px = random_frame(interface).images, interface.image_size_px
+    images = random_frame(interface).images
+    size_px = interface.image_size_px
     ways = partial(decode_views, interface, images), lambda: [preprocess_image(i, size_px) for i in images.values()]
     together, in_turn = np.median([[1e3 * seconds_of(way) for way in ways] for _ in range(30)], 0).tolist()
     return together, in_turn

@@ -16,12 +16,14 @@ from pave_core.profile import load_profile
 from pave_core.robots import s1
 from pave_sim import S1_DEFINITIONS
 
-JOINT_RATE_HZ, CAMERA_RATE_HZ = 250, 30
+JOINT_RATE_HZ = 250
+CAMERA_RATE_HZ = 30
 START_S = 1_750_000_000
 S1_IMAGES = ((1280, 720, 80_000), (640, 360, 40_000), (640, 360, 40_000))
 """Width, height and bytes, as the S1's cameras give them."""
 _CAMERA_DELAY_NS = 60_000_000
-_JOINTS, _IMAGE = "astribot_msgs/msg/RobotJointState", "sensor_msgs/msg/CompressedImage"
+_JOINTS = "astribot_msgs/msg/RobotJointState"
+_IMAGE = "sensor_msgs/msg/CompressedImage"
 
 
 @cache
@@ -40,11 +42,14 @@ def jpegs(width: int, height: int, size: int) -> Sequence[bytes]:
 
 def write_s1_bag(folder: Path, seconds: int, start_s: int = START_S) -> None:
     """The arms sway about the ready pose."""
-    profile, store = load_profile("s1"), typestore(S1_DEFINITIONS)
-    task, none = profile.task("tabletop"), np.empty(0)
+    profile = load_profile("s1")
+    store = typestore(S1_DEFINITIONS)
+    task = profile.task("tabletop")
+    none = np.empty(0)
     rest = dict(zip(s1.STATE_JOINTS, task.ready, strict=True)) | task.posture
     signals = [*profile.state, *profile.posture, *profile.action, *filter(None, [profile.chassis])]
-    start_ns, images_sent = start_s * 10**9, 0
+    start_ns = start_s * 10**9
+    images_sent = 0
     with Writer(folder, version=9, storage_plugin=StoragePlugin.MCAP) as writer:
         joints = [writer.add_connection(signal.topic, _JOINTS, typestore=store) for signal in signals]
         cameras = [writer.add_connection(camera.topic, _IMAGE, typestore=store) for camera in profile.cameras.values()]
@@ -57,7 +62,8 @@ def write_s1_bag(folder: Path, seconds: int, start_s: int = START_S) -> None:
                 message = store.types[_JOINTS](stamp, 0, [], position, 0 * position, none, 0 * position)
                 writer.write(connection, now_ns, store.serialize_cdr(message, _JOINTS))
             if tick * CAMERA_RATE_HZ >= images_sent * JOINT_RATE_HZ:
-                stamp, images_sent = header(now_ns - _CAMERA_DELAY_NS, store.types.__getitem__), images_sent + 1
+                stamp = header(now_ns - _CAMERA_DELAY_NS, store.types.__getitem__)
+                images_sent = images_sent + 1
                 for shape, connection in zip(S1_IMAGES, cameras, strict=True):
                     data = np.frombuffer(jpegs(*shape)[images_sent % len(jpegs(*shape))], np.uint8)
                     writer.write(

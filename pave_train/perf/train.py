@@ -24,7 +24,8 @@ from pave_train.training.samples.pool import Draw
 from pave_train.training.trainer import Trainer
 
 DISK_GB = 200
-DEMONSTRATIONS, ROLLOUTS = 120, 150
+DEMONSTRATIONS = 120
+ROLLOUTS = 150
 FRAMES, PAIRS = 36_418, 32_698 + 136_552
 """Of those demonstrations, by the paper's Table 8. Rollouts are taken to be as long."""
 
@@ -38,7 +39,7 @@ class Expected(Model):
     """Over no cache, with the time to fill it."""
 
 
-class Result(Model):
+class TrainingSpeed(Model):
     """The output of `pave bench train`."""
 
     ratio: float
@@ -100,20 +101,24 @@ class _Costs(NamedTuple):
 
 def bench_train(
     folder: Path, depth: float, batch: int | None, updates: int, changes: Sequence[str], host: bool = True
-) -> Result:
+) -> TrainingSpeed:
     """Both trainers share one actor, and take the same batches in turn."""
     on_gpu = accelerator().device.type == "cuda"
     batch = batch or (32 if on_gpu else 1)
     preset = brief(random_paper(depth), batch, updates).changed(changes)
     rig = TrainingRig(folder, preset)
     item_s = rig.fill_cache()
-    actor, sampler, interface = rig.actor(), rig.sampler, rig.interface
-    cached, uncached = rig.batches(), rig.batches(cached=False)
+    actor = rig.actor()
+    sampler = rig.sampler
+    interface = rig.interface
+    cached = rig.batches()
+    uncached = rig.batches(cached=False)
     trainers = [Trainer(actor, sampler, cached, preset.compute)]
     passes = trainers[0].passes
     trainers.append(Trainer(actor, sampler, uncached, preset.compute.model_copy(update=passes._asdict())))
     trainers[1].optimiser = trainers[0].optimiser
-    runs, times_s = [trainer.updates() for trainer in trainers], []
+    runs = [trainer.updates() for trainer in trainers]
+    times_s = []
     for _ in track(range(updates + 1), "Training", updates + 1):
         rig.forget_pages()
         times_s.append([timed(run.__next__) for run in runs])
@@ -122,11 +127,16 @@ def bench_train(
     del trainers, runs, uncached
 
     costs = _Costs(
-        cached_s, uncached_s, item_s, cached.frames.kind.codec.row_bytes, cached.targets.kind.codec.row_bytes
+        cached_s=cached_s,
+        uncached_s=uncached_s,
+        item_s=item_s,
+        frame_bytes=cached.frames.kind.codec.row_bytes,
+        pair_bytes=cached.targets.kind.codec.row_bytes,
     )
-    pairs, draw = 1 + preset.masks.anchor_count, sampler.draw(0)
+    pairs = 1 + preset.masks.anchor_count
+    draw = sampler.draw(0)
     round_samples = preset.retrain.steps * preset.retrain.batch_size
-    return Result(
+    return TrainingSpeed(
         ratio=round(uncached_s / cached_s, 2),
         cached_samples_per_s=1 / cached_s,
         uncached_samples_per_s=1 / uncached_s,
@@ -152,13 +162,18 @@ def bench_train(
 def expected_gain(costs: _Costs, rollouts: int, preset: Preset) -> Expected:
     """For the base, which starts with an empty cache, or for a round, which finds the base's and adds what fits."""
     schedule, share = (preset.retrain, preset.demonstration_share) if rollouts else (preset.base, 1)
-    room, needed, hit_share, added = ACTOR_SHARE * DISK_GB * 1e9, 0, 0.0, 0
+    room = ACTOR_SHARE * DISK_GB * 1e9
+    needed = 0
+    hit_share = 0.0
+    added = 0
     pools = [(DEMONSTRATIONS, share), (rollouts, 1 - share)] if rollouts else [(DEMONSTRATIONS, share)]
     for episodes, drawn in pools:
         counts = [round(count * episodes / DEMONSTRATIONS) for count in (FRAMES, PAIRS)]
         sizes = np.repeat([costs.frame_bytes, costs.pair_bytes], counts)
         chosen = choose(np.ones(len(sizes)), sizes, room)
-        room, needed, added = room - sizes[chosen].sum(), needed + sizes.sum(), int(chosen.sum())
+        room = room - sizes[chosen].sum()
+        needed = needed + sizes.sum()
+        added = int(chosen.sum())
         hit_share += drawn * chosen.mean()
     sample_s = costs.cached_s + (1 - hit_share) * (costs.uncached_s - costs.cached_s)
     sample_s += added * costs.item_s / (schedule.steps * schedule.batch_size)
@@ -167,7 +182,8 @@ def expected_gain(costs: _Costs, rollouts: int, preset: Preset) -> Expected:
 
 def _sampling_s(actor: Actor, preset: Preset, draw: Draw, views: int) -> float:
     """From images to a chunk. A GPU gets one call to warm up."""
-    device, size_px = accelerator().device, preset.encoder.image_size_px
+    device = accelerator().device
+    size_px = preset.encoder.image_size_px
     model = Deployed(load_encoder(preset.encoder), actor).to(device).eval()
     inputs = [255 * torch.rand(1, views, size_px, size_px, 3, device=device)]
     inputs += [

@@ -59,7 +59,8 @@ class TrainingRig:
 
     def fill_cache(self) -> float:
         """Return the seconds that an item took."""
-        batches, budget_gb = self.batches(), self.preset.cache.budget_gb
+        batches = self.batches()
+        budget_gb = self.preset.cache.budget_gb
         wants = self.sampler.wants(batches)
         estimate, _ = plan(wants, self.cache, budget_gb)
         if estimate.hit_share < 1:

@@ -94,7 +94,8 @@ class Preset(Stored):
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Preset:
-        own, target = self.encoder, self.targets
+        own = self.encoder
+        target = self.targets
         same_grid = own.image_size_px // own.patch_px == target.image_size_px // target.patch_px
         if self.keypoints and (target != own or own.encodes_pairs or own.kind == "colour_moments"):
             raise ValueError("keypoints: they need an encoder that gives a grid for an image, and no target_encoder")

@@ -94,7 +94,8 @@ def seeds_chart(by_task: Mapping[str, Sequence[Summary]], joined: bool) -> bytes
     figure = Figure((4.6 * len(by_task), 3.2), layout="constrained")
     panels = figure.subplots(1, len(by_task), sharey=True, squeeze=False)[0]
     for axes, (task, rows) in zip(panels, by_task.items(), strict=True):
-        places, means = range(len(rows)), [row.mean or 0 for row in rows]
+        places = range(len(rows))
+        means = [row.mean or 0 for row in rows]
         axes.errorbar(places, means, [row.sd or 0 for row in rows], fmt="o-" if joined else "o", color=_BLUE, capsize=4)
         for place, row in enumerate(rows):
             rates = [seed.rate for seed in row.seeds.values()]

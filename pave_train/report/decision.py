@@ -51,11 +51,13 @@ def decide(situation: Situation) -> Decision:
         if number not in situation.rounds:
             reason = f"The actor of {round_name(number)} cannot be read."
             command = commands.for_round("round", situation.workspace, number)
-            return Decision(False, _KEEP_UNNAMED, reason, _UNREAD, [command])
+            return Decision(promote=False, headline=_KEEP_UNNAMED, reason=reason, trials=_UNREAD, commands=[command])
     new = situation.rounds[last_number]
     if new is in_use:
         reason = "It is in use already, and there is no later round."
-        return Decision(False, f"Keep {new.name}", reason, _SETTLED, [_collect(situation)])
+        return Decision(
+            promote=False, headline=f"Keep {new.name}", reason=reason, trials=_SETTLED, commands=[_collect(situation)]
+        )
     keep = f"Keep {in_use.name}" if in_use else _KEEP_UNNAMED
     damaged = _damaged_evidence(situation, keep, [situation.rounds[number] for number in numbers])
     if damaged:
@@ -105,17 +107,32 @@ def _alone(situation: Situation, new: RoundResults) -> Decision:
     trials = _own_trials(situation, new)
     if not trials:
         reason = f"It has no trials on the {situation.platform}."
-        return Decision(False, keep, reason, _UNKNOWN, _first_trials(situation, [new]))
+        return Decision(
+            promote=False, headline=keep, reason=reason, trials=_UNKNOWN, commands=_first_trials(situation, [new])
+        )
     if not any(trial.succeeded for trial in trials):
-        return Decision(False, keep, f"It failed all its {len(trials)} trials.", _SETTLED, _demonstrate(situation))
+        return Decision(
+            promote=False,
+            headline=keep,
+            reason=f"It failed all its {len(trials)} trials.",
+            trials=_SETTLED,
+            commands=_demonstrate(situation),
+        )
     reason = f"There is no earlier round to beat, and it succeeded in {successes_of(trials)} trials."
-    return Decision(True, f"Promote {new.name}", reason, _SETTLED, _first_promotion(situation, new))
+    return Decision(
+        promote=True,
+        headline=f"Promote {new.name}",
+        reason=reason,
+        trials=_SETTLED,
+        commands=_first_promotion(situation, new),
+    )
 
 
 def _own_trials(situation: Situation, results: RoundResults) -> list[TrialRow]:
     """Return a round's trials in its newest blind evaluation, or else, for the twin, those of `pave eval`."""
     for evaluation in situation.planned:
-        if trials := blind_trials(results, evaluation):
+        trials = blind_trials(results, evaluation)
+        if trials:
             return trials
     return results.trials(mishap=False) if situation.platform == Platform.TWIN else []
 
@@ -126,22 +143,39 @@ def _between(situation: Situation, new: RoundResults, old: RoundResults) -> Deci
     evidence = find_evidence(new, old, situation.planned, situation.platform)
     if not evidence.contests:
         reason = f"{subject} has not been tried beside it on the {situation.platform}."
-        return Decision(False, keep, reason, _UNKNOWN, _first_trials(situation, [old, new]))
-    if worse := evidence.having("worse"):
-        return Decision(False, keep, f"{subject} is worse: {worse[0]}.", _SETTLED, [_collect(situation)])
+        return Decision(
+            promote=False, headline=keep, reason=reason, trials=_UNKNOWN, commands=_first_trials(situation, [old, new])
+        )
+    worse = evidence.having("worse")
+    if worse:
+        return Decision(
+            promote=False,
+            headline=keep,
+            reason=f"{subject} is worse: {worse[0]}.",
+            trials=_SETTLED,
+            commands=[_collect(situation)],
+        )
     if evidence.untried_tasks:
         reason = f"{subject} has not been tried on {' or '.join(evidence.untried_tasks)}, as {old.name} has."
-        return Decision(False, keep, reason, _UNKNOWN, _plan(situation, [old, new]))
+        return Decision(
+            promote=False, headline=keep, reason=reason, trials=_UNKNOWN, commands=_plan(situation, [old, new])
+        )
     if not any(trial.succeeded for contest in evidence.contests for trial in (*contest.new, *contest.old)):
         reason = f"Neither it nor {new.name} has succeeded in any trial."
         trials = "More trials are of no use before a policy succeeds, so give more demonstrations first."
-        return Decision(False, keep, reason, trials, _demonstrate(situation))
+        return Decision(promote=False, headline=keep, reason=reason, trials=trials, commands=_demonstrate(situation))
     if evidence.favours_new:
         best = evidence.having("better")[0]
         others = ", and it is not shown to be worse in the other trials" if len(evidence.contests) > 1 else ""
         reason = f"It is better than {old.name}: {best}{others}."
         sheets = _sheets_of(situation, best, [old, new])
-        return Decision(True, f"Promote {new.name}", reason, _SETTLED, _promotion(situation, new, sheets))
+        return Decision(
+            promote=True,
+            headline=f"Promote {new.name}",
+            reason=reason,
+            trials=_SETTLED,
+            commands=_promotion(situation, new, sheets),
+        )
     if not evidence.contests[0].planned and bool(old.recovery) != bool(new.recovery):
         return _without_recovery(situation, evidence.contests[0], new, old)
     return _too_close(situation, evidence, new, old)
@@ -154,7 +188,7 @@ def _without_recovery(situation: Situation, contest: Contest, new: RoundResults,
     missing = len(old.trials(mishap=True) or new.trials(mishap=True))
     trials = f"{missing} trials with a mishap may settle it, since {lacking.name} has had none."
     command = _as_many_as_others(situation, lacking, [old, new], mishap=True)
-    return Decision(False, f"Keep {old.name}", reason, trials, [command])
+    return Decision(promote=False, headline=f"Keep {old.name}", reason=reason, trials=trials, commands=[command])
 
 
 def _too_close(situation: Situation, evidence: Evidence, new: RoundResults, old: RoundResults) -> Decision:
@@ -169,18 +203,20 @@ def _too_close(situation: Situation, evidence: Evidence, new: RoundResults, old:
     difference = f"a difference of {100 * sought_difference(contest.comparison):.0f} points"
     if not unsettled:
         trials = f"{_SETTLED} These were enough to show {difference}, and none showed."
-        return Decision(False, keep, reason, trials, [_collect(situation)])
+        return Decision(promote=False, headline=keep, reason=reason, trials=trials, commands=[_collect(situation)])
     chance = f"{difference} would then show four times in five"
     if contest.planned:
         trials = f"About {contest.needed} more trials of each, in a new blind evaluation, would settle it: {chance}."
         per_group = math.ceil(contest.needed / contest.planned.groups[contest.new[0].task])
-        return Decision(False, keep, reason, trials, _plan(situation, [old, new], per_group))
+        return Decision(
+            promote=False, headline=keep, reason=reason, trials=trials, commands=_plan(situation, [old, new], per_group)
+        )
     trials = f"About {contest.needed - contest.done} more trials of each would settle it: {chance}."
     lines = [
         commands.twin_trials(situation.workspace, each.number, situation.split, contest.mishap, contest.needed)
         for each in (old, new)
     ]
-    return Decision(False, keep, reason, trials, lines)
+    return Decision(promote=False, headline=keep, reason=reason, trials=trials, commands=lines)
 
 
 def _damaged_evidence(situation: Situation, headline: str, rounds: Sequence[RoundResults]) -> Decision | None:
@@ -188,7 +224,13 @@ def _damaged_evidence(situation: Situation, headline: str, rounds: Sequence[Roun
     if situation.unreadable_evaluations:
         folder = situation.unreadable_evaluations[0]
         reason = f"The blind evaluation {folder.name} cannot be read; restore it, or move it out of the workspace."
-        return Decision(False, headline, reason, _UNREAD, [commands.pave("protocol", "show", folder)])
+        return Decision(
+            promote=False,
+            headline=headline,
+            reason=reason,
+            trials=_UNREAD,
+            commands=[commands.pave("protocol", "show", folder)],
+        )
     if situation.platform == Platform.HARDWARE:
         return None
     lines = [
@@ -197,7 +239,13 @@ def _damaged_evidence(situation: Situation, headline: str, rounds: Sequence[Roun
     if not lines:
         return None
     names = " and ".join(each.name for each in rounds if each.unsound_trials)
-    return Decision(False, headline, f"Some trials of {names} cannot be read.", _UNREAD, lines)
+    return Decision(
+        promote=False,
+        headline=headline,
+        reason=f"Some trials of {names} cannot be read.",
+        trials=_UNREAD,
+        commands=lines,
+    )
 
 
 def _as_many_as_others(situation: Situation, own: RoundResults, rounds: Sequence[RoundResults], mishap: bool) -> str:

@@ -141,7 +141,8 @@ def unconverted_bags(workspace: Workspace, recordings: Recordings, faults: list[
             stored = read_own_episode(bag)
             if stored.has_frames and not stored.facts.outcome.excluded:
                 missing.add(stored.facts.id)
-    if not (missing := missing - converted_ids):
+    missing = missing - converted_ids
+    if not missing:
         return []
     sentence = f"{_episodes(len(missing))} been recorded, but not converted."
     return [Outdated(sentence, commands.pave("convert", workspace.bags, "--out", workspace.dataset))]

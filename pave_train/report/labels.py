@@ -19,7 +19,9 @@ from pave_train.labelling.returns import value_targets
 from pave_train.labelling.store import judged_episodes, read_label_rows
 from pave_train.presets import Preset
 
-_BINS, _EXTREMES, _VIEW_WIDTH_PX = 10, 3, 192
+_BINS = 10
+_EXTREMES = 3
+_VIEW_WIDTH_PX = 192
 
 
 class ChunkPicture(NamedTuple):
@@ -49,11 +51,13 @@ def audit_labels(folder: Path, preset: Preset, episodes: Sequence[Episode], came
     stored = read_label_rows(folder)
     judged = judged_episodes(episodes, preset)
     rows = [(e, row) for e in judged if (row := stored.get(e.facts.id)) and row["episode_key"] == e.key]
-    pairs, balance = [np.empty((0, 2))], defaultdict[tuple[str, str], Counter[str]](Counter)
+    pairs = [np.empty((0, 2))]
+    balance = defaultdict[tuple[str, str], Counter[str]](Counter)
     highs: list[tuple[Episode, int, float]] = []
     lows: list[tuple[Episode, int, float]] = []
     for episode, row in rows:
-        if (known := episode_masks(episode, preset.masks).value).any():
+        known = episode_masks(episode, preset.masks).value
+        if known.any():
             target, kept = value_targets(episode, preset)
             pairs.append(np.column_stack([row["value"], target])[known & kept])
         if any(row["condition"]):
@@ -77,7 +81,13 @@ def audit_labels(folder: Path, preset: Preset, episodes: Sequence[Episode], came
         [ChunkPicture(e, t, advantage, _picture(e, t, preset, cameras)) for e, t, advantage in chunks[:_EXTREMES]]
         for chunks in (highs, lows)
     )
-    return LabelAudit(len(stored) - len(rows), np.reshape(bins, (-1, 2)), dict(sorted(balance.items())), best, worst)
+    return LabelAudit(
+        changed=len(stored) - len(rows),
+        calibration=np.reshape(bins, (-1, 2)),
+        balance=dict(sorted(balance.items())),
+        best=best,
+        worst=worst,
+    )
 
 
 def positive_percent(counts: Counter[str]) -> float:

@@ -24,6 +24,7 @@ def chunk_plot(evaluation: OfflineEvaluation, episodes: Sequence[Episode], rate_
     counts = Counter(chunk.episode_id for chunk in evaluation.chunks if chunk.episode_id in by_id)
     for episode_id, _ in counts.most_common():
         episode = by_id[episode_id]
-        if chunks := evaluation.chunks_of(episode):
+        chunks = evaluation.chunks_of(episode)
+        if chunks:
             return ChunkPlot(episode, chunks_chart(episode.unedited().action, chunks, [*evaluation.actions], rate_hz))
     return None

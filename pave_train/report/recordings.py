@@ -102,12 +102,14 @@ def stops(episodes: Sequence[Episode]) -> list[Stop]:
     """The commonest first. Causes that differ only in their figures are one."""
     groups = defaultdict(list)
     for episode in episodes:
-        if stop := next((event for event in episode.events if event.kind == EventKind.STOP), None):
+        stop = next((event for event in episode.events if event.kind == EventKind.STOP), None)
+        if stop:
             words = "".join(letter for letter in stop.cause if not letter.isdigit())
             groups[stop.origin, words].append((stop.cause, episode.facts.round))
     rows = [Stop(origin, own[0][0], len(own), sorted({n for _, n in own})) for (origin, _), own in groups.items()]
     rows.sort(key=lambda row: -row.episodes)
-    if rest := rows[_MAX_STOP_CAUSES:]:
+    rest = rows[_MAX_STOP_CAUSES:]
+    if rest:
         rounds = sorted({number for row in rest for number in row.rounds})
         rows[_MAX_STOP_CAUSES:] = [Stop("", f"{len(rest)} other causes", sum(row.episodes for row in rest), rounds)]
     return rows

@@ -48,10 +48,12 @@ class RoundLabels:
         """Labels from before an edit are still shown, where they lay then, and said to be outdated."""
         found = []
         for number, rows in self._rows.items():
-            if (row := rows.get(episode.facts.id)) is None:
+            row = rows.get(episode.facts.id)
+            if row is None:
                 continue
             earlier = (episode.with_edits(in_force(log[:count])) for count in range(len(log), -1, -1))
-            if labelled := next((each for each in earlier if each.key == row["episode_key"]), None):
+            labelled = next((each for each in earlier if each.key == row["episode_key"]), None)
+            if labelled:
                 first = labelled.rows.start
                 curves = {name: _curve(row[name], first) for name in ("value", "advantage")}
                 outdated = labelled.key != episode.key
@@ -82,7 +84,8 @@ class RoundPredictions:
         self.unreadable: list[str] = []
         for folder in workspace.rounds() if workspace else ():
             with noting(self.unreadable):
-                if evaluation := read_offline(folder):
+                evaluation = read_offline(folder)
+                if evaluation:
                     self._evaluations.append(evaluation)
         self.episode_ids = {chunk.episode_id for each in self._evaluations for chunk in each.chunks}
 
@@ -117,7 +120,9 @@ def summary(episode: Episode, labels: RoundLabels) -> Json:
 
 def details(episode: Episode, labels: RoundLabels, log: Sequence[Edit]) -> Json:
     """All that is shown while it plays. `log` has every edit of this episode, also those that were taken back."""
-    stored, first, masks = episode.unedited(), episode.rows.start, episode_masks(episode, labels.masks)
+    stored = episode.unedited()
+    first = episode.rows.start
+    masks = episode_masks(episode, labels.masks)
     untrimmed = episode.untrimmed()
     verdicts = np.where(untrimmed.correction_kept, "keep", "reject")
     trains = {"action": masks.chunk, "prediction": masks.local | masks.relative_weight.any(1), "value": masks.value}

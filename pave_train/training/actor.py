@@ -50,14 +50,17 @@ _OF_NO_ACTOR = {
 
 def train_actor(workspace: Workspace, number: int, preset: Preset) -> ActorRecord:
     """Train round `number`'s actor, unless the one on disk came from the same episodes, labels and settings."""
-    main, folder = accelerator().is_main_process, workspace.round(number)
+    main = accelerator().is_main_process
+    folder = workspace.round(number)
     dataset, episodes = workspace.training_episodes(number, preset.tasks)
     parent = starting_actor(workspace, number, preset)
     parent_record = read_actor_record(parent) if parent else None
     parent_digest = parent_record.digest if parent_record else ""
     labels = read_labels(folder.labels, episodes, preset) if number and preset.needs_labels else None
-    held_out, used = hold_out(episodes, preset, workspace), in_round(preset, number)
-    schedule, digests = preset.retrain if number else preset.base, pretrained_digests(preset, parent_record)
+    held_out = hold_out(episodes, preset, workspace)
+    used = in_round(preset, number)
+    schedule = preset.retrain if number else preset.base
+    digests = pretrained_digests(preset, parent_record)
     labelled = (labels.record.inputs_key, labels.record.critics) if labels else None
     run_key = key_of(
         RECIPE_VERSION, _recipe(preset, number), digests, [e.key for e in episodes], parent_digest, labelled
@@ -93,7 +96,8 @@ def train_actor(workspace: Workspace, number: int, preset: Preset) -> ActorRecor
         sampler = make_sampler(episodes, held_out, conditions, preset, number, interface, tokenizer)
         if not sampler.pool.demonstrated_chunks:
             raise PaveError(f"{workspace.dataset}: no demonstration has {interface.horizon} valid frames in a row")
-        if far := sampler.pool.actions_out_of_range:
+        far = sampler.pool.actions_out_of_range
+        if far:
             console.print(
                 f"Round {number}: warning: {', '.join(far)} moves over {STATE_BOUND:g} times as far as the range that "
                 "the base's demonstrations gave it, so it will be learnt badly; add demonstrations of that motion to "
@@ -143,7 +147,8 @@ def _recipe(preset: Preset, number: int) -> object:
 
 
 def _log(run: Run, pool: Pool, held_out: Sequence[bool], batch_size: int) -> TrainingLog:
-    history, ids = np.array(run.history), np.array([episode.facts.id for episode in pool.episodes])
+    history = np.array(run.history)
+    ids = np.array([episode.facts.id for episode in pool.episodes])
     stretches = np.array_split(np.arange(len(history)), min(_LOG_POINTS, len(history)))
     on_gpu = accelerator().device.type == "cuda"
     return TrainingLog(

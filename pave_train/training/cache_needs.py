@@ -27,10 +27,12 @@ class Needs(Model):
 
 def cache_needs(workspace: Workspace, number: int, preset: Preset, encode: bool, tidy: bool) -> Needs:
     """With `tidy`, first delete what the round does not use. With `encode`, then fill the cache."""
-    if (folder := cache_folder(preset.cache, workspace.features)) is None:
+    folder = cache_folder(preset.cache, workspace.features)
+    if folder is None:
         raise PaveError(f"preset {preset.name}: cache.budget_gb is 0, so there is no cache")
     dataset, episodes = workspace.training_episodes(number, preset.tasks)
-    held_out, budget_gb = hold_out(episodes, preset, workspace), preset.cache.budget_gb
+    held_out = hold_out(episodes, preset, workspace)
+    budget_gb = preset.cache.budget_gb
     # No token or label changes which frames are cached, so neither the real tokenizer nor the critics are waited for.
     language = preset.language.model_copy(
         update={"tokenizer": None, "template": "{instruction}", "prompt_length": 1000}

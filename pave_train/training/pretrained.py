@@ -19,7 +19,8 @@ from pave_train.models.weights.tensors import check_fit, is_state, read_tensors
 from pave_train.presets.models import RANDOM, LanguageSettings
 
 _EMBEDDINGS = "backbone.model.embed_tokens.weight"
-_STATE_INPUT, _ACTION_INPUT = "decoder.state_encoder.0.weight", "decoder.action_input.weight"
+_STATE_INPUT = "decoder.state_encoder.0.weight"
+_ACTION_INPUT = "decoder.action_input.weight"
 _OF_THE_ROBOT = ("decoder.state_encoder.0.", "decoder.action_input.", "decoder.action_decoder.2.")
 
 
@@ -35,7 +36,8 @@ def load_start(actor: Actor, settings: LanguageSettings) -> Loaded:
     """Load what `settings.weights` holds. Each part that it has must be whole and fit."""
     if settings.weights == RANDOM:
         return Loaded()
-    stored = read_tensors(path := locate(settings.weights))
+    path = locate(settings.weights)
+    stored = read_tensors(path)
     weights = (
         jepa_wam.our_names(stored["model"], path) if "model" in stored else _of_transformers(stored, path, settings)
     )

@@ -35,7 +35,10 @@ class Run:
     """`history` has each update's losses, and `validations` the held-out ones by the number of updates done."""
 
     def __init__(self, trainer: Trainer, schedule: Schedule, checkpoint: Path, title: str) -> None:
-        self._trainer, self._schedule, self._checkpoint, self._title = trainer, schedule, checkpoint, title
+        self._trainer = trainer
+        self._schedule = schedule
+        self._checkpoint = checkpoint
+        self._title = title
         self.history: list[Floats] = []
         self.validations: dict[int, tuple[float, ...]] = {}
         self.seconds = 0.0
@@ -44,8 +47,11 @@ class Run:
 
     def finish(self, board: Path, save_minutes: float) -> None:
         """Train until the schedule ends, or validation has stopped improving."""
-        first, steps, main = len(self.history), self._schedule.steps, accelerator().is_main_process
-        checks, started = validation_steps(self._schedule), time.monotonic() - self.seconds
+        first = len(self.history)
+        steps = self._schedule.steps
+        main = accelerator().is_main_process
+        checks = validation_steps(self._schedule)
+        started = time.monotonic() - self.seconds
         saved = time.monotonic()
         writer = Board(board, first + 1) if main else None
         for done, losses in enumerate(track(self._trainer.updates(first), self._title, steps - first), first + 1):
@@ -86,7 +92,8 @@ class Run:
     def _restore(self) -> None:
         try:
             tensors, progress = load_with_record(_Progress, self._checkpoint)
-            if (done := len(tensors["history"])) > self._schedule.steps:
+            done = len(tensors["history"])
+            if done > self._schedule.steps:
                 raise PaveError(
                     f"{self._checkpoint}: an unfinished run of these settings has done {done} updates, more than "
                     f"the {self._schedule.steps} asked for; ask for at least as many, or delete the file"
@@ -96,7 +103,8 @@ class Run:
         except (DamagedFileError, ValueError, KeyError, TypeError, RuntimeError) as error:
             cause = str(error).removeprefix(f"{self._checkpoint}: ").splitlines()[0]
             raise PaveError(f"{self._checkpoint}: cannot be resumed from ({cause}); delete it to start anew") from None
-        self.history, self.validations = list(tensors["history"].numpy().copy()), dict(progress.validations)
+        self.history = list(tensors["history"].numpy().copy())
+        self.validations = dict(progress.validations)
         self.seconds = progress.seconds
         console.print(f"{self._title}: going on after update {done}")
 

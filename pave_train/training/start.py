@@ -58,7 +58,8 @@ def starting_actor(workspace: Workspace, number: int, preset: Preset) -> Path | 
 
     folder = workspace.round(number - 1 if preset.start_from == "previous" else 0).actor
     start = shape(read_actor_record(folder).preset)
-    if changed := [name for name, value in shape(preset).items() if value != start[name]]:
+    changed = [name for name, value in shape(preset).items() if value != start[name]]
+    if changed:
         raise PaveError(f"preset {preset.name}: {', '.join(changed)} must be as in {folder}, from which it starts")
     return folder
 
@@ -71,7 +72,8 @@ def base_start(
     interface = fit_interface(
         profile, [e for e, held in zip(episodes, held_out, strict=True) if not held], preset, prompt
     )
-    loaded = load_start(actor := new_actor(preset, interface, tokenizer), preset.language)
+    actor = new_actor(preset, interface, tokenizer)
+    loaded = load_start(actor, preset.language)
     # A frozen random projector is not what the paper ran.
     actor.projector.requires_grad_(not loaded.projector)
     actor.decoder.learn_conditions(False)

@@ -64,8 +64,12 @@ class Trainer:
     """Trains an actor in place."""
 
     def __init__(self, actor: Actor, sampler: Sampler, batches: Batches, compute: Compute) -> None:
-        self.actor, self._sampler, self._batches, self._compute = actor, sampler, batches, compute
-        if (processes := accelerator().num_processes) > sampler.schedule.batch_size:
+        self.actor = actor
+        self._sampler = sampler
+        self._batches = batches
+        self._compute = compute
+        processes = accelerator().num_processes
+        if processes > sampler.schedule.batch_size:
             raise PaveError(f"{processes} processes cannot share a batch_size of {sampler.schedule.batch_size}")
         self.passes = choose_passes(actor, sampler, batches, compute)
         actor.backbone.checkpointing = self.passes.checkpointing
@@ -75,7 +79,9 @@ class Trainer:
     def _passes(self, step: int, draw: Draw) -> Iterator[_Pass]:
         count = pass_count(len(draw), self.passes.micro_batch, accelerator().num_processes)
         mine = my_share(list(enumerate(np.array_split(np.arange(len(draw)), count))))
-        return (_Pass(step, draw, number, rows, number == mine[-1][0]) for number, rows in mine)
+        return (
+            _Pass(step=step, draw=draw, number=number, rows=rows, last=number == mine[-1][0]) for number, rows in mine
+        )
 
     def _loaded(self, passes: Iterable[_Pass], training: bool) -> Iterator[tuple[_Pass, ActorBatch]]:
         batches = self._batches
@@ -85,7 +91,8 @@ class Trainer:
 
     def updates(self, first: int = 0) -> Iterator[Floats]:
         """Take the schedule's steps from `first` on. Yields each one's losses, in the order of `TERMS`."""
-        steps, report = range(first, self._sampler.schedule.steps), None
+        steps = range(first, self._sampler.schedule.steps)
+        report = None
         passes = (each for step in steps for each in self._passes(step, self._sampler.draw(step)))
         for each, batch in self._loaded(passes, training=True):
             if not self.actor.training:
@@ -98,14 +105,16 @@ class Trainer:
                 accelerator().backward(losses.total * accelerator().num_processes)
             report = _add(report, losses, finite, each)
             if each.last:
-                summed, report = self._checked(report, each.draw, f"update {each.step + 1}"), None
+                summed = self._checked(report, each.draw, f"update {each.step + 1}")
+                report = None
                 self.optimiser.step(each.step)
                 yield summed
 
     @torch.no_grad()
     def validate(self) -> Floats | None:
         """The losses on the held-out episodes, if there are any."""
-        if (draw := self._sampler.validation) is None:
+        draw = self._sampler.validation
+        if draw is None:
             return None
         report = torch.zeros(len(TERMS) + len(draw), device=accelerator().device)
         self.actor.eval()
@@ -117,15 +126,18 @@ class Trainer:
 
     def held_out_batches(self) -> Iterator[ActorBatch]:
         """All of the validation samples, in this one process."""
-        if (draw := self._sampler.validation) is not None:
+        draw = self._sampler.validation
+        if draw is not None:
             for rows in np.array_split(np.arange(len(draw)), math.ceil(len(draw) / self.passes.micro_batch)):
                 yield self._batches.finish(self._batches.prepare(draw.part(rows), False), totals_of(draw))
 
     def _checked(self, report: Tensor, draw: Draw, when: str) -> Floats:
         """Every process learns of a bad sample, so that all stop together."""
         summed = accelerator().reduce(report, "sum").double().cpu().numpy()
-        if len(bad := np.flatnonzero(summed[len(TERMS) :])):
-            episode, others = self._sampler.pool.episodes[draw.episode[bad[0]]], len(bad) - 1
+        bad = np.flatnonzero(summed[len(TERMS) :])
+        if len(bad):
+            episode = self._sampler.pool.episodes[draw.episode[bad[0]]]
+            others = len(bad) - 1
             lone = "look at that episode, and leave it out with `pave dataset edit --exclude`"
             raise PaveError(
                 f"{episode.path}: the loss is not finite at frame {draw.t[bad[0]]} of episode {episode.facts.id}, in "

@@ -43,14 +43,16 @@ def exclusion(episode: Episode, number: int, tasks: Sequence[str]) -> str:
 def training_episodes(dataset: Dataset, number: int, tasks: Sequence[str] = ()) -> list[Episode]:
     """Those collected for a round or before. One that started from a state which is kept for evaluation is an error."""
     known = {episode.facts.task for episode in dataset}
-    if unknown := [task for task in tasks if task not in known]:
+    unknown = [task for task in tasks if task not in known]
+    if unknown:
         raise PaveError(f"{dataset.path}: no episode has the task {unknown[0]!r}; {choices_hint(unknown[0], known)}")
     trials = [e.facts for e in dataset if e.facts.kind == Kind.EVALUATION and not e.facts.outcome.excluded]
     evaluated = {facts.group: f"the evaluation episode {facts.id}" for facts in trials if facts.group}
     episodes = [episode for episode in dataset if not exclusion(episode, number, tasks)]
     for facts in (episode.facts for episode in episodes):
         split = split_of(facts.group)
-        if rival := f"the {split} trials" if split else evaluated.get(facts.group):
+        rival = f"the {split} trials" if split else evaluated.get(facts.group)
+        if rival:
             raise PaveError(
                 f"{dataset.path}: the {facts.kind} {facts.id} shares its group, {facts.group!r}, with {rival}, so it "
                 f"may not be trained on; leave it out with `pave dataset edit --exclude`"

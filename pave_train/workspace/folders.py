@@ -147,7 +147,8 @@ class Workspace:
         """The round of that number, or else the last that has an actor."""
         if number is not None:
             return self.round(number)
-        if not (rounds := self.rounds()):
+        rounds = self.rounds()
+        if not rounds:
             raise PaveError(f"{self.path}: no actor has been trained here; `pave train` makes the first")
         return rounds[-1]
 

@@ -75,9 +75,11 @@ class RoundManifest(Stored):
 def write_manifest(workspace: Workspace, number: int, preset: Preset) -> None:
     """For a round whose labels and actor are up to date."""
     folder = workspace.round(number)
-    record, (dataset, episodes) = read_actor_record(folder.actor), workspace.training_episodes(number, preset.tasks)
+    record = read_actor_record(folder.actor)
+    (dataset, episodes) = workspace.training_episodes(number, preset.tasks)
     used = tuple(_used(episode, episode.facts.id in record.log.validation_episodes) for episode in episodes)
-    trained, interface = record.preset, record.interface
+    trained = record.preset
+    interface = record.interface
     sources = {"encoder": trained.encoder.weights, "target_encoder": trained.targets.weights}
     sources["language"] = trained.language.weights
     pretrained = {part: (source, record.pretrained[part]) for part, source in sources.items()}
@@ -129,7 +131,8 @@ def _collection_policies(workspace: Workspace, episodes: tuple[UsedEpisode, ...]
     policies = {}
     for policy_id in sorted({policy for episode in episodes for policy in episode.policies}):
         known = {}
-        if record := here.get(policy_id):
+        record = here.get(policy_id)
+        if record:
             known = {"actor": record.digest, **record.lineage.model_dump(include={"round", "parent_actor"})}
         policies[policy_id] = CollectionPolicy(episodes=sum(policy_id in e.policies for e in episodes), **known)
     return policies
@@ -139,7 +142,8 @@ def _action_units(profile: Profile) -> dict[str, str]:
     if profile.space == "joint":
         fields = [f"{signal.field} of {signal.topic}" for signal in profile.action for _ in signal.names]
         return {name: f"as the {field}" for name, field in zip(profile.action_names, fields, strict=True)}
-    position, rotation = f"m, absolute, in {profile.frame}", "rad, of the rotation vector from the home orientation"
+    position = f"m, absolute, in {profile.frame}"
+    rotation = "rad, of the rotation vector from the home orientation"
     units = []
     for arm in kinematics_of(profile).arms:
         units += [position] * 3 + [rotation] * 3 + ["{:g} open to {:g} closed".format(*arm.gripper_ends)]

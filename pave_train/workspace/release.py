@@ -24,7 +24,8 @@ class Release(Model):
 def this_release() -> Release:
     package = metadata.distribution("pave")
     if (_CHECKOUT / ".git").exists():
-        commit, changes = _git("rev-parse", "HEAD"), _git("status", "--porcelain", "--untracked-files=no")
+        commit = _git("rev-parse", "HEAD")
+        changes = _git("status", "--porcelain", "--untracked-files=no")
         return Release(version=package.version, commit=commit, modified=bool(changes))
     origin = json.loads(package.read_text("direct_url.json") or "{}")
     return Release(version=package.version, commit=origin.get("vcs_info", {}).get("commit_id", ""))

@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from pave_bags.bag import Bag
     from pave_train.data.bags.summary import BagSummary
 
-info_app, profile_app = typer.Typer(add_completion=False), typer.Typer(add_completion=False)
+info_app = typer.Typer(add_completion=False)
+profile_app = typer.Typer(add_completion=False)
 
 BagPath = Annotated[Path, typer.Argument(metavar="BAG", help="A rosbag2 folder, or a .mcap, .db3 or .bag file.")]
 
@@ -78,7 +79,8 @@ def _row(summary: BagSummary, topic: str) -> tuple[object, ...]:
         "reordered": timing.reordered,
     }
     notes = [f"{count} {flaw}" for flaw, count in flaws.items() if count]
-    if (span_ms := timing.clock_offset_range_ms) and span_ms[1] - span_ms[0] > 100:
+    span_ms = timing.clock_offset_range_ms
+    if span_ms and span_ms[1] - span_ms[0] > 100:
         notes.append(f"offset from {span_ms[0]} to {span_ms[1]} ms")
     figures = summary.topics[topic], timing.rate_hz, timing.gaps, timing.longest_gap_ms, timing.clock_offset_ms
     return topic, *figures, summary.types[topic], ", ".join(notes)

@@ -40,7 +40,8 @@ def main(
     given = conversion_options.given_tags(task, source, outcome, instruction, round_number)
     if given and (missing := missing_options(given)):
         raise PaveError(f"a bag that PAVE did not record also needs {missing}")
-    tags, profile = validate(Tags, given, "options") if given else None, load_profile(robot) if robot else None
+    tags = validate(Tags, given, "options") if given else None
+    profile = load_profile(robot) if robot else None
     report = convert(bags, profile, out, tags=tags, mix_platforms=mix_platforms, definitions=definitions or ())
     if report.added or report.replaced:
         _warn_of_dataset(out)

@@ -15,7 +15,8 @@ from pave_train.commands.options import DatasetPath
 if TYPE_CHECKING:
     from pave_train.data.masks import MaskSettings
 
-info_app, check_app = typer.Typer(add_completion=False), typer.Typer(add_completion=False)
+info_app = typer.Typer(add_completion=False)
+check_app = typer.Typer(add_completion=False)
 
 MasksOf = Annotated[str, typer.Option("--preset", help="The preset, by name or file, whose masks are counted.")]
 _SECTIONS = {
@@ -50,7 +51,8 @@ def info(
     from pave_train.data.curate.inventory import take_inventory
     from pave_train.data.dataset import open_dataset
 
-    settings, dataset = _masks(preset), open_dataset(path)
+    settings = _masks(preset)
+    dataset = open_dataset(path)
     if episodes:
         rows = [sheet_row(episode) for episode in dataset]
         titles = [name for name in (rows[0] if rows else ()) if any(row[name] != "" for row in rows)]
@@ -67,7 +69,8 @@ def info(
     for name, count in inventory.model_dump(exclude={"groups", *_SECTIONS, *_COLUMNS}).items():
         print(f"{name.replace('_', ' ').capitalize():<18} {count:>10,}")
     for name, title in _SECTIONS.items():
-        if lines := [printable(f"  {key}: {value}") for key, value in getattr(inventory, name).items()]:
+        lines = [printable(f"  {key}: {value}") for key, value in getattr(inventory, name).items()]
+        if lines:
             print("", title, *lines, sep="\n")
 
 

@@ -72,7 +72,7 @@ def edit(
         "exclude": _YES_NO.get(exclude, ""),
         "cause": cause,
         "spill": _YES_NO.get(spill, ""),
-        "reset": "yes" * reset,
+        "reset": "yes" if reset else "",
     }
     cells = {name: value.strip() for name, value in given.items() if value.strip()}
     if bool(episodes) != bool(cells) or sum(map(bool, (episodes, sheet, write_sheet, log, undo))) != 1:

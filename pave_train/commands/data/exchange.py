@@ -17,7 +17,8 @@ from pave_core.profile import load_profile
 from pave_train.commands.data import conversion_options
 from pave_train.commands.options import Changes, DatasetPath, PresetName, RoundNumber, Tasks, WorkspacePath
 
-import_app, export_app = typer.Typer(add_completion=False), typer.Typer(add_completion=False)
+import_app = typer.Typer(add_completion=False)
+export_app = typer.Typer(add_completion=False)
 mix_app = typer.Typer(add_completion=False)
 
 _FORMATS = {"lerobot-v3": "v3.0", "lerobot-v2.1": "v2.1"}
@@ -68,7 +69,8 @@ def import_(
     from pave_train.data.formats.importing import import_episodes
     from pave_train.data.formats.lerobot.columns import Choices
 
-    if wrong := [pair for pair in feature or () if "=" not in pair]:
+    wrong = [pair for pair in feature or () if "=" not in pair]
+    if wrong:
         raise PaveError(f"--feature {wrong[0]}: expected PART=KEY, as in head=observation.images.top")
     choices = Choices(
         features=dict(pair.split("=", 1) for pair in feature or ()),
@@ -87,7 +89,8 @@ def import_(
         for path in paths:
             import_demonstrations(path, fold(benchmark), out, report, [task] if task else (), features=choices.features)
         if not any(vars(report).values()):
-            raise PaveError(f"{paths[0]}: holds no demonstration{f' of {task}' * bool(task)}")
+            of_task = f" of {task}" if task else ""
+            raise PaveError(f"{paths[0]}: holds no demonstration{of_task}")
     try:
         conversion_options.tell(report, out, as_json)
     finally:

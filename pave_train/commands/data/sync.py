@@ -57,6 +57,6 @@ def main(
         print(json.dumps(asdict(result)))
     else:
         counts = f"{len(result.copied)} bags copied, {len(result.known)} known, {len(result.pruned)} pruned"
-        print(f"{workspace}: {counts}" + f"; the safety log is {result.safety_log}" * bool(result.safety_log))
+        print(f"{workspace}: {counts}" + (f"; the safety log is {result.safety_log}" if result.safety_log else ""))
     if result.failed:
         raise PaveError("\n".join(printable(f"{name}: {cause}") for name, cause in result.failed.items()))

@@ -87,7 +87,8 @@ def main(
     profile = workspace.profile(robot)
     subject = Subject.of_policy(policy, workspace, profile) if policy else Subject.of_round(workspace.latest(number))
     interface = subject.interface
-    chunking, task = Chunking.choose(interface, execution, committed, executed), task or usual_task(interface)
+    chunking = Chunking.choose(interface, execution, committed, executed)
+    task = task or usual_task(interface)
     if checks and task != TABLETOP:
         raise PaveError(f"--checks needs the opposite instructions and planted mistakes of the task {TABLETOP}")
     evaluation = evaluate(

@@ -49,7 +49,9 @@ def work(path: Path, folder: StudyFolder, asked: Asked, arena: Callable[[], Aren
             listed = [dict(zip(("name", "needs", "done"), row, strict=True)) for row in rows]
             return json.dumps({"jobs": listed, "results": results})
         if asked.listing:
-            return format_table(("Job", "Needs", "Done"), [(n, " ".join(of), "yes" * done) for n, of, done in rows])
+            return format_table(
+                ("Job", "Needs", "Done"), [(n, " ".join(of), "yes" if done else "") for n, of, done in rows]
+            )
         return results or f"{asked.only} is done"
 
     if asked.listing or asked.tables:

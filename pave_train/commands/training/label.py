@@ -13,7 +13,8 @@ from pave_core.commands.options import AsJson
 from pave_core.io.tables import format_table
 from pave_train.commands.options import Changes, PresetName, RoundNumber, Tasks, WorkspacePath
 
-app, diagnose_app = typer.Typer(add_completion=False), typer.Typer(add_completion=False)
+app = typer.Typer(add_completion=False)
+diagnose_app = typer.Typer(add_completion=False)
 
 
 @app.command()

@@ -36,7 +36,8 @@ def draft_profile(bag: Bag) -> str:
     """The text of a profile. What could not be guessed is left empty, under a comment that says so."""
     survey = Survey(bag)
     topics = survey.summary.topics
-    if own := survey.findings.metadata.get(OWN_RECORD, {}).get("profile"):
+    own = survey.findings.metadata.get(OWN_RECORD, {}).get("profile")
+    if own:
         return "# The profile that this bag was recorded with.\n" + yaml.safe_dump(
             json.loads(own), sort_keys=False, default_flow_style=None, width=120
         )

@@ -116,7 +116,14 @@ def _entries(survey: Survey, topic: str) -> list[Entry]:
     names = list(series.names) or [f"{_stem(topic)}_{ending}" for ending in endings]
     parts = [slice(3), slice(3, None)] if "," in numbers.path else [slice(None)]
     return [
-        Entry(topic, path, names[part], series.arrivals_ns, series.values[:, part], named=bool(series.names))
+        Entry(
+            topic=topic,
+            path=path,
+            names=names[part],
+            arrivals_ns=series.arrivals_ns,
+            values=series.values[:, part],
+            named=bool(series.names),
+        )
         for path, part in zip(numbers.path.split(","), parts, strict=True)
     ]
 
@@ -155,7 +162,16 @@ def _by_publisher(entry: Entry) -> list[Entry]:
         rows = present[:, group].any(axis=1)
         names = [entry.names[column] for column in group]
         values = entry.values[rows][:, group]
-        parts.append(Entry(entry.topic, entry.path, names, entry.arrivals_ns[rows], values, named=True))
+        parts.append(
+            Entry(
+                topic=entry.topic,
+                path=entry.path,
+                names=names,
+                arrivals_ns=entry.arrivals_ns[rows],
+                values=values,
+                named=True,
+            )
+        )
     return parts
 
 

@@ -34,10 +34,13 @@ class BagSummary(Model):
 
 def summarise(bag: Bag, findings: Findings | None = None, look: Callable[[Record], None] | None = None) -> BagSummary:
     """Read a bag to its end. `look` is shown every message."""
-    findings, times, last_episode = findings or Findings(), dict[str, TopicTimes](), None
+    findings = findings or Findings()
+    times = dict[str, TopicTimes]()
+    last_episode = None
     try:
         for record in bag.read(findings):
-            name, data = record.topic.name, plain_bytes(record)
+            name = record.topic.name
+            data = plain_bytes(record)
             if name not in times:
                 times[name] = TopicTimes(data, record.topic.encoding)
             times[name].add(record.arrival_ns, data)
@@ -58,7 +61,8 @@ def summarise(bag: Bag, findings: Findings | None = None, look: Callable[[Record
     for name, each in times.items():
         stamps_ns = None
         with suppress(PaveError):  # A type that is not known still has its arrivals.
-            if (known := decoder(findings.topics[name], bag.definitions)).header_first:
+            known = decoder(findings.topics[name], bag.definitions)
+            if known.header_first:
                 stamps_ns = each.stamps_ns(known)
         timing[name] = measure(each.arrivals_ns, stamps_ns)
     return BagSummary(

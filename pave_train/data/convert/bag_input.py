@@ -55,7 +55,8 @@ class BagInput:
         """Read the bag into `spool`. Convert its episodes in order, while that is open."""
         recording = Recording(self.bag, self.profile, spool)
         own_profile = recording.own_profile
-        if (profile := self.profile or own_profile) is None:
+        profile = self.profile or own_profile
+        if profile is None:
             raise PaveError("; ".join([*recording.losses[:1], "it holds no robot profile, so give one with --robot"]))
         if own_profile is not None:
             check_compatible(profile, own_profile, "the bag's")

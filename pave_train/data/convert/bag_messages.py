@@ -41,8 +41,10 @@ class _Index:
     """Where one topic's messages are in the spool."""
 
     def __init__(self, topic: Topic, first: bytes) -> None:
-        self.topic, self.times = topic, TopicTimes(first, topic.encoding)
-        self.starts, self.sizes = array("q"), array("i")
+        self.topic = topic
+        self.times = TopicTimes(first, topic.encoding)
+        self.starts = array("q")
+        self.sizes = array("i")
 
 
 class Recording:
@@ -53,7 +55,9 @@ class Recording:
 
     def __init__(self, bag: Bag, profile: Profile | None, spool: Spool) -> None:
         """Keep the topics of `profile`, or of the profile in the bag if that is None."""
-        self._bag, self.spool, self._findings = bag, spool, Findings()
+        self._bag = bag
+        self.spool = spool
+        self._findings = Findings()
         self._indexes: dict[str, _Index] = {}
         self._tracks: dict[str, Track] = {}
         self._prepared: dict[tuple[str, int, str, float], Track] = {}
@@ -85,7 +89,8 @@ class Recording:
         topic = profile.clock or CLOCK_TOPIC
         self.require([*profile.observation_topics, topic])
         readings = Readings.of(self._whole(topic))
-        if resets := readings.resets():
+        resets = readings.resets()
+        if resets:
             self.notes.append(f"{topic}: the simulation was reset {len(resets)} times, and each reset is a gap")
             self._bounds = list(pairwise(sorted({*resets, *(start for start, _ in self._bounds), self._end})))
         for part, bounds in enumerate(self._bounds):
@@ -96,9 +101,12 @@ class Recording:
                 self.notes.append(f"{topic}: {found.note}")
 
     def _read(self, wanted: set[str] | None) -> tuple[list[StepBack], str]:
-        findings, indexes, spool = self._findings, self._indexes, self.spool
+        findings = self._findings
+        indexes = self._indexes
+        spool = self.spool
         hashes = defaultdict[str, "hashlib._Hash"](hashlib.sha256)
-        steps_back, last_ns = list[StepBack](), 0
+        steps_back = list[StepBack]()
+        last_ns = 0
         for record in self._bag.read(findings):
             topic, arrival_ns, _ = record
             name = topic.name
@@ -111,7 +119,8 @@ class Recording:
                 wanted = _topics(own)
             if wanted is not None and name not in wanted:
                 continue
-            if (index := indexes.get(name)) is None:
+            index = indexes.get(name)
+            if index is None:
                 index = indexes[name] = _Index(topic, data)
             elif topic is not index.topic and topic.type != index.topic.type:
                 raise PaveError(f"{name}: holds both {index.topic.type} and {topic.type} messages")
@@ -181,7 +190,7 @@ class Recording:
                 remedy = "; if its clock is wrong, give it `time: arrival` or a `stamp_offset_ms` in the profile"
                 notes[feed.topic] = (
                     f"{feed.topic}: {astray.sum() / len(stamped):.0%} of its stamps are about {abs(offset_ms):.0f} ms "
-                    f"{'behind' if offset_ms > 0 else 'ahead of'} the recorder's clock{remedy * (not self.tagged)}"
+                    f"{'behind' if offset_ms > 0 else 'ahead of'} the recorder's clock{'' if self.tagged else remedy}"
                 )
         return notes
 
@@ -196,9 +205,16 @@ class Recording:
         if topic not in self._tracks:
             index = self._indexes[topic]
             known = decoder(index.topic, self._bag.definitions)
-            starts, sizes = np.frombuffer(index.starts, np.int64), np.frombuffer(index.sizes, np.int32)
+            starts = np.frombuffer(index.starts, np.int64)
+            sizes = np.frombuffer(index.sizes, np.int32)
             track = Track(
-                topic, known, self.spool, index.times.arrivals_ns, index.times.stamps_ns(known), starts, sizes
+                topic=topic,
+                decoder=known,
+                spool=self.spool,
+                arrivals_ns=index.times.arrivals_ns,
+                stamps_ns=index.times.stamps_ns(known),
+                starts=starts,
+                sizes=sizes,
             )
             if known.has_header and not known.header_first:
                 for row in range(len(track)):

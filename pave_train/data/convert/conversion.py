@@ -202,7 +202,8 @@ def _remove_other_splits(episodes: list[_Staging], store: Store, out: Path) -> i
         return 0
     # An edit counts frames from its own episode's start, so it would mean other frames in a new one.
     vanishing = outdated - {header.facts.id for header in made}
-    if edited := sorted(vanishing & edited_origins(out).keys()):
+    edited = sorted(vanishing & edited_origins(out).keys())
+    if edited:
         raise PaveError(
             f"its bag is now split otherwise, but episode {edited[0]} of it has edits that would not fit; "
             "reset them, or convert into a new dataset"

@@ -29,7 +29,8 @@ def build_frames(
     state, joints, posture = (np.full((len(ticks), size), np.nan) for size in sizes)
     action, action_asked = np.full((2, len(ticks), profile.action_size), np.nan)
     images = {camera: SpooledImages(spool, len(ticks)) for camera in profile.cameras}
-    reasons, checked = [""] * len(ticks), dict[str, bytes]()
+    reasons = [""] * len(ticks)
+    checked = dict[str, bytes]()
     for t in order:
         tick = ticks[t]
         try:
@@ -50,7 +51,9 @@ def build_frames(
         except InvalidFrameError as error:
             reasons[t] = str(error)
             continue
-        state[t], joints[t], posture[t] = observation.state, observation.joints, observation.posture
+        state[t] = observation.state
+        joints[t] = observation.joints
+        posture[t] = observation.posture
         for camera, image in observation.images.items():
             images[camera][t] = image
 
@@ -91,7 +94,8 @@ def _checked_action(action: Floats, profile: Profile) -> Floats:
 
 
 def _segments(ticks: list[Tick], valid: Bools) -> Ints:
-    segments, count = np.full(len(ticks), -1, dtype=np.int64), 0
+    segments = np.full(len(ticks), -1, dtype=np.int64)
+    count = 0
     for t, tick in enumerate(ticks):
         if valid[t]:
             before = ticks[t - 1]

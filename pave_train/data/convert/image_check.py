@@ -36,7 +36,8 @@ def check_image(topic: str, data: bytes) -> None:
 def _complaints() -> Iterator[list[bytes]]:
     """Collect libjpeg's warnings. It fills in what it cannot read, and OpenCV lets it say so only on standard error."""
     complaints: list[bytes] = []
-    original, capture = os.dup(_STDERR), os.memfd_create("stderr")
+    original = os.dup(_STDERR)
+    capture = os.memfd_create("stderr")
     try:
         os.dup2(capture, _STDERR)
         yield complaints
@@ -46,5 +47,6 @@ def _complaints() -> Iterator[list[bytes]]:
         os.close(original)
         os.close(capture)
     complaints += _COMPLAINT.findall(written)
-    if unrelated := _COMPLAINT.sub(b"", written):  # Such as the progress bar, which another thread draws.
+    unrelated = _COMPLAINT.sub(b"", written)
+    if unrelated:  # Such as the progress bar, which another thread draws.
         os.write(_STDERR, unrelated)

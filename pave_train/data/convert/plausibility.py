@@ -26,7 +26,8 @@ def check_publishers(recording: Recording, profile: Profile) -> None:
         for signal in () if recording.tagged else streamed:
             _check_signal(recording, signal, part, may_leave_out=False)
         for camera in profile.cameras.values():
-            if frames := camera_frames(recording.track(camera, part)):
+            frames = camera_frames(recording.track(camera, part))
+            if frames:
                 shares = " and ".join(f"{count} of {name[:80]!r}" for name, count in frames.most_common(3))
                 recording.notes.append(f"{camera.topic}: several cameras seem to publish on it: {shares}")
 
@@ -50,7 +51,8 @@ def measured_action_notes(profile: Profile) -> list[str]:
     measured = {(signal.topic, signal.field, name) for signal in profile.state for name in signal.names}
     notes = []
     for signal in profile.action:
-        if names := [name for name in signal.names if (signal.topic, signal.field, name) in measured]:
+        names = [name for name in signal.names if (signal.topic, signal.field, name) in measured]
+        if names:
             notes.append(f"{signal.topic}: the action of {', '.join(names)} is the measured state, not a command")
     return notes
 
@@ -59,6 +61,7 @@ def masked_frame_notes(frames: Frames) -> list[str]:
     """Count the invalid frames by their reason, which names the topic."""
     reasons = Counter(frames.invalid_reason[~frames.valid].tolist()).most_common()
     notes = [f"{count} of {len(frames.valid)} frames are masked: {reason}" for reason, count in reasons[:_MAX_REASONS]]
-    if others := sum(count for _, count in reasons[_MAX_REASONS:]):
+    others = sum(count for _, count in reasons[_MAX_REASONS:])
+    if others:
         notes.append(f"{others} more frames are masked for other reasons")
     return notes

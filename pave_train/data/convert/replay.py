@@ -30,7 +30,8 @@ class Replay:
 
     def _observe(self, tick: Tick) -> Observation:
         part = self._parts[tick.part]
-        if (used := tick.used) is None:
+        used = tick.used
+        if used is None:
             return part.observer.build(lambda topic: part.players[topic].offers(tick.time_ns))
         observation = part.observer.build(
             lambda topic: part.tracks[topic].stamped([stamp_ns for named, stamp_ns in used if named == topic])

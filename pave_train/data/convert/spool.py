@@ -57,7 +57,8 @@ class SpooledImages(Sequence[bytes | None]):
     """One camera's image for each frame; None until it is set."""
 
     def __init__(self, spool: Spool, frames: int) -> None:
-        self._spool, self._spans = spool, np.zeros((frames, 2), np.int64)
+        self._spool = spool
+        self._spans = np.zeros((frames, 2), np.int64)
 
     def __len__(self) -> int:
         return len(self._spans)

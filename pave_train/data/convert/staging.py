@@ -92,7 +92,9 @@ def stage(job: Job) -> Staged | PaveError | None:
 
 
 def _write(converted: Converted, job: Job) -> Staged:
-    timeline, frames, facts = converted.timeline, converted.frames, converted.timeline.facts
+    timeline = converted.timeline
+    frames = converted.frames
+    facts = converted.timeline.facts
     if not _FILE_NAME.fullmatch(facts.id):
         raise PaveError(f"the episode's id {facts.id!r} is not 1 to 128 letters, digits, dots, dashes or underscores")
     # A PAVE bag may itself say that every frame is at fault.
@@ -101,7 +103,9 @@ def _write(converted: Converted, job: Job) -> Staged:
         # Nearly always a wrong profile or clock, which should not pass as a success.
         reason = Counter(frames.invalid_reason.tolist()).most_common(1)[0][0]
         remedy = converted.remedies.get(reason.partition(": ")[0])
-        raise PaveError(f"none of its {len(frames.valid)} frames is valid: {reason}" + f" ({remedy})" * bool(remedy))
+        raise PaveError(
+            f"none of its {len(frames.valid)} frames is valid: {reason}" + (f" ({remedy})" if remedy else "")
+        )
     provenance = Provenance(
         bag=Path(job.input.name).absolute().name,
         bag_key=converted.source_key,

@@ -26,7 +26,9 @@ class _Lazy:
     __slots__ = ("_decoded", "_index", "_track")
 
     def __init__(self, track: Track, index: int) -> None:
-        self._track, self._index, self._decoded = track, index, None
+        self._track = track
+        self._index = index
+        self._decoded = None
 
     @property
     def decoded(self) -> Message:
@@ -65,7 +67,8 @@ class Track:
         """With its stamps corrected or set aside, as the profile says."""
         if feed.time == "arrival":
             return replace(self, stamps_ns=np.zeros_like(self.stamps_ns))
-        if offset_ns := round(feed.stamp_offset_ms * 1e6):
+        offset_ns = round(feed.stamp_offset_ms * 1e6)
+        if offset_ns:
             return replace(self, stamps_ns=self.stamps_ns + offset_ns * (self.stamps_ns != 0))
         return self
 
@@ -90,7 +93,8 @@ class Track:
         """
         if not stamps_ns:
             raise InvalidFrameError(f"{self.topic}: the policy did not use this topic")
-        rows, (order, ordered_ns) = [], self._by_stamp
+        rows = []
+        (order, ordered_ns) = self._by_stamp
         for stamp_ns in sorted(set(stamps_ns), reverse=True):
             found = order[ordered_ns.searchsorted(stamp_ns) : ordered_ns.searchsorted(stamp_ns, "right")]
             if not len(found) and len(self) and not self.stamps_ns.any():
@@ -110,13 +114,16 @@ class Player:
     """Hands a track's messages to a stream as they arrived, so that the live rule chooses among them."""
 
     def __init__(self, track: Track, stream: Stream) -> None:
-        self._track, self._stream, self._played = track, stream, 0
+        self._track = track
+        self._stream = stream
+        self._played = 0
         times_ns = track.times_ns
         self._orderly = (np.diff(times_ns) > 0).all() and (times_ns - track.arrivals_ns <= MAX_CLOCK_LEAD_NS).all()
 
     def offers(self, time_ns: int) -> Iterator[Sample]:
         """`Stream.offers`. Ask in order of time."""
-        track, stream = self._track, self._stream
+        track = self._track
+        stream = self._stream
         arrived = int(track.arrivals_ns.searchsorted(time_ns, "right"))
         # Where stamps only rise, the last arrival is the best, and at 250 Hz most others are never asked for.
         for row in range(max(self._played, arrived - 1) if self._orderly else self._played, arrived):

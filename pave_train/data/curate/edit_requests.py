@@ -58,13 +58,17 @@ COLUMNS = (
     "as_of",
 )
 _MIN_ID_PREFIX = 4
-_YES, _NO = ("yes", "true", "y", "1", "x"), ("no", "false", "n", "0")
+_YES = ("yes", "true", "y", "1", "x")
+_NO = ("no", "false", "n", "0")
 _RANGE = re.compile(r"([0-9]{1,9})?(\.\.\.?|…|-|\N{EN DASH})([0-9]{1,9})?|([0-9]{1,9})")
 
 
 def plan_edits(dataset: Dataset, rows: Sequence[Row]) -> list[Request]:
     """What `rows` would change. Every fault is named at once, and a value that an episode has already is left out."""
-    finder, log, requests, faults = _Finder(dataset), read_edits(dataset.path), [], []
+    finder = _Finder(dataset)
+    log = read_edits(dataset.path)
+    requests = []
+    faults = []
     said: dict[tuple[str, str], tuple[str, object]] = {}
     current: dict[str, Episode] = {}
     edits = edits_in_force(dataset.path)
@@ -82,7 +86,8 @@ def plan_edits(dataset: Dataset, rows: Sequence[Row]) -> list[Request]:
                 if other != values[name]:
                     raise PaveError(f"{name}: contradicts {other_place.rpartition(': ')[2]}")
             reason = cells.get("reason", "")
-            if (change := _news(values, episode, reason)) != Change():
+            change = _news(values, episode, reason)
+            if change != Change():
                 edited = current[episode.facts.id] = _with(episode, change, reason)
                 for part in parts_of(edited, edits):
                     _check(part)
@@ -147,20 +152,21 @@ def _touched(cells: Mapping[str, str], episode: Episode, log: Sequence[Edit]) ->
 
 def sheet_row(episode: Episode) -> dict[str, object]:
     """An episode as it is now. Read back unchanged, it edits nothing."""
-    facts, stored = episode.facts, episode.unedited()
+    facts = episode.facts
+    stored = episode.unedited()
     outcome = _with(episode, Change(exclude=False), "").facts.outcome
     whole = episode.untrimmed()
     verdicts = set(whole.correction_kept[whole.source == Source.CORRECTION].tolist())
     return {
         "episode": facts.id,
         **dict(zip(SHOWN_ONLY, (episode.provenance.bag, facts.kind.value, facts.round, len(stored)), strict=True)),
-        "outcome": outcome.value * (outcome != Outcome.DISCARDED),
+        "outcome": "" if outcome == Outcome.DISCARDED else outcome.value,
         "task": facts.task,
         "instruction": facts.instruction,
         "takeover": "; ".join(map(str, takeovers_of(episode.edits))),
         "corrections": ("keep" if verdicts.pop() else "reject") if len(verdicts) == 1 else "",
         "split": "; ".join(map(str, split_of(episode.edits))),
-        "trim": f"{episode.rows[0]}..{episode.rows[-1]}" * (len(episode) < len(stored)),
+        "trim": (f"{episode.rows[0]}..{episode.rows[-1]}" if len(episode) < len(stored) else ""),
         "mask": "; ".join(str(span) for edit in episode.edits for span in edit.change.mask),
         "exclude": "yes" if facts.outcome == Outcome.DISCARDED else "no",
         "cause": "; ".join(episode.causes),
@@ -192,7 +198,8 @@ class _Finder:
     def find(self, name: str) -> Episode:
         if not name:
             raise PaveError("episode: is empty")
-        if episode := self._by_id.get(key := name.lower()):
+        episode = self._by_id.get(key := name.lower())
+        if episode:
             return episode
         recording, _, first = name.rpartition(PART_MARK)
         if self._parts and recording and first.isdecimal():
@@ -258,15 +265,18 @@ def _word(column: str, text: str, words: Collection[str]) -> str:
 
 
 def _spans(column: str, text: str, episode: Episode) -> tuple[Span, ...]:
-    time_ns, spans = episode.unedited().time_ns, []
+    time_ns = episode.unedited().time_ns
+    spans = []
     if re.search(r"[0-9],[0-9]{3}\b", text):
         raise PaveError(f"{column}: {text!r} could be one number or two; leave out the comma, or put a space after it")
     for part in re.split(r"[\s,;]+", re.sub(r"\s*(\.\.+|…|-|\N{EN DASH})\s*", r"\1", text.strip(" ,;"))):
-        if not (match := _RANGE.fullmatch(part)) or (match[2] == "-" and not (match[1] and match[3])):
+        match = _RANGE.fullmatch(part)
+        if not match or (match[2] == "-" and not (match[1] and match[3])):
             raise PaveError(
                 f"{column}: {part!r} is no range of frames; write FIRST..LAST, which no spreadsheet takes for a date"
             )
-        first, last = int(match[1] or match[4] or 0), int(match[3] or match[4] or len(time_ns) - 1)
+        first = int(match[1] or match[4] or 0)
+        last = int(match[3] or match[4] or len(time_ns) - 1)
         if not first <= last < len(time_ns):
             raise PaveError(f"{column}: {part} is not a range within the episode's frames, 0..{len(time_ns) - 1}")
         end = {"last": last, "last_ns": int(time_ns[last])} if match[3] or match[4] else {}
@@ -308,8 +318,10 @@ def _one_span(column: str, text: str, episode: Episode) -> Span:
 def _news(values: dict[str, Any], episode: Episode, reason: str) -> Change:
     """The part of `values` that the episode does not have yet."""
     if values.pop("reset", False) and episode.edits:
-        values["reset"], episode = True, episode.with_edits(())
-    now, stored = sheet_row(episode), episode.unedited()
+        values["reset"] = True
+        episode = episode.with_edits(())
+    now = sheet_row(episode)
+    stored = episode.unedited()
     if now["exclude"] == "yes" and not now["outcome"] and values.get("exclude") is False and "outcome" not in values:
         raise PaveError("exclude: the operator discarded it; to take it back, give it an outcome")
     same: dict[str, bool] = {
@@ -322,7 +334,8 @@ def _news(values: dict[str, Any], episode: Episode, reason: str) -> Change:
     revived = not now["outcome"] and "outcome" in values
     same["exclude"] = values.get("exclude") == (now["exclude"] == "yes") and not revived
     same |= {"cause": values.get("cause") == episode.causes, "spill": values.get("spill") == episode.spilled}
-    if trim := values.get("trim"):
+    trim = values.get("trim")
+    if trim:
         same["trim"] = range(len(stored))[trim.rows(stored.time_ns)] == episode.rows
     if "mask" in values:
         known = [span for edit in episode.edits for span in edit.change.mask]
@@ -339,7 +352,7 @@ def _news(values: dict[str, Any], episode: Episode, reason: str) -> Change:
         if "takeover" in values and not same["takeover"]:
             whole = _with(whole, Change(takeover=values["takeover"]), reason)
         if not (whole.source[span.rows(stored.time_ns) if span else slice(None)] == Source.CORRECTION).any():
-            raise PaveError("corrections: the episode has no correction" + f" in {span}" * bool(span))
+            raise PaveError("corrections: the episode has no correction" + (f" in {span}" if span else ""))
         verdict = Change(corrections=values["corrections"], corrections_in=span)
         unchanged = np.array_equal(_with(whole, verdict, reason).correction_kept, whole.correction_kept)
         same["corrections"] = same["corrections_in"] = unchanged

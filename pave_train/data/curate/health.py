@@ -226,7 +226,7 @@ def _runs(mask: Bools) -> list[range]:
 
 def _frames(episode: Episode, runs: list[range]) -> str:
     spans = [f"{episode.rows[run[0]]}..{episode.rows[run[-1]]}" for run in runs[:5]]
-    return f"frames {' '.join(spans)}" + f" and {len(runs) - 5} more places" * (len(runs) > 5)
+    return f"frames {' '.join(spans)}" + (f" and {len(runs) - 5} more places" if len(runs) > 5 else "")
 
 
 def _may_be_faulty(episode: Episode, camera: str, rate_hz: float) -> bool:
@@ -253,10 +253,13 @@ def _is_black(image: bytes) -> bool:
 
 def _camera(episode: Episode, camera: str, rate_hz: float) -> Iterator[tuple[Code, str]]:
     repeated, black = np.zeros((2, len(episode)), bool)
-    previous, dark, looked_at = None, False, -np.inf
+    previous = None
+    dark = False
+    looked_at = -np.inf
     for t in np.flatnonzero(episode.valid).tolist():
         image = episode.image_bytes(camera, t)
-        repeated[t], previous = image == previous and episode.valid[t - 1], image
+        repeated[t] = image == previous and episode.valid[t - 1]
+        previous = image
         if (dark and not repeated[t]) or t - looked_at >= rate_hz / _IMAGES_PER_S:
             dark = _is_black(image)
             looked_at = t
@@ -274,18 +277,21 @@ def _idle_ends(episode: Episode, span: Floats, rate_hz: float) -> Iterator[tuple
     if episode.facts.kind != Kind.DEMONSTRATION:
         return
     valid = np.flatnonzero(episode.valid)
-    actions, least = episode.action[valid], np.maximum(IDLE_SHARE * span, CONSTANT_RANGE)
+    actions = episode.action[valid]
+    least = np.maximum(IDLE_SHARE * span, CONSTANT_RANGE)
     from_start, from_end = (np.flatnonzero((np.abs(actions - actions[i]) > least).any(axis=1)) for i in (0, -1))
     if not len(from_start) or not len(from_end):
         yield "idle_start", "it is idle throughout"
         return
-    first, last = valid[from_start[0] - 1], valid[from_end[-1] + 1]
+    first = valid[from_start[0] - 1]
+    last = valid[from_end[-1] + 1]
     if first >= IDLE_S * rate_hz:
         yield (
             "idle_start",
             f"it is idle for its first {first / rate_hz:.1f} s; the motion starts at frame {episode.rows[first]}",
         )
-    if (rest := len(episode) - 1 - last) >= IDLE_S * rate_hz:
+    rest = len(episode) - 1 - last
+    if rest >= IDLE_S * rate_hz:
         yield (
             "idle_end",
             f"it is idle for its last {rest / rate_hz:.1f} s; the motion ends at frame {episode.rows[last]}",
@@ -343,7 +349,8 @@ def _echoes(episode: Episode, profile: Profile) -> Iterator[tuple[Code, str]]:
     moves = moving.sum(axis=0)
     for words, measured in (("the state", state[:-1]), ("the next frame's state", state[1:])):
         repeats = (moving & (_distances(action - measured, profile) <= 0.01 * steps)).sum(axis=0)
-        if names := [shared[i] for i in np.flatnonzero((moves >= 5) & (repeats >= _ECHO_SHARE * moves))]:
+        names = [shared[i] for i in np.flatnonzero((moves >= 5) & (repeats >= _ECHO_SHARE * moves))]
+        if names:
             yield "action_repeats_state", f"the action merely repeats {words} in {', '.join(names)}"
 
 

@@ -62,11 +62,16 @@ class Inventory(Counts):
 
 def take_inventory(episodes: Iterable[Episode], settings: MaskSettings) -> Inventory:
     """Count the frames, chunks and pairs of `episodes`."""
-    totals, outcomes, reasons, no_chunk = Counter[str](), Counter[str](), Counter[str](), Counter[str]()
-    groups, excluded = defaultdict[tuple[str, int, str], Counter[str]](Counter), {}
+    totals = Counter[str]()
+    outcomes = Counter[str]()
+    reasons = Counter[str]()
+    no_chunk = Counter[str]()
+    groups = defaultdict[tuple[str, int, str], Counter[str]](Counter)
+    excluded = {}
     recordings: set[str] = set()
     for episode in episodes:
-        facts, masks = episode.facts, episode_masks(episode, settings)
+        facts = episode.facts
+        masks = episode_masks(episode, settings)
         start, end = segment_bounds(episode.segment)
         correction_starts = episode.valid & (episode.source == Source.CORRECTION) & (start == np.arange(len(episode)))
         counted = {
@@ -113,7 +118,8 @@ def take_inventory(episodes: Iterable[Episode], settings: MaskSettings) -> Inven
 
 def _why_no_chunk(episode: Episode, segment_end: Ints, horizon: int) -> Strings:
     """[L] It means something only where there is no chunk."""
-    facts, chunk_end = episode.facts, np.arange(len(episode)) + horizon - 1
+    facts = episode.facts
+    chunk_end = np.arange(len(episode)) + horizon - 1
     reasons = {
         "the episode is excluded": facts.outcome.excluded,
         "the episode is an evaluation": facts.kind == Kind.EVALUATION,

@@ -70,7 +70,8 @@ def _aligned(file: Group, findings: Findings) -> Iterator[Record]:
         series |= {(part, kind): values for part, values in zip(_PARTS, parts, strict=True)}
     cameras = {}
     for camera, (name, _) in _CAMERAS.items():
-        if (group := file.get(f"images_dict/{name}")) is not None:
+        group = file.get(f"images_dict/{name}")
+        if group is not None:
             when[camera] = observed_ns(f"images_dict/{name}/rgb_timestamp")
             cameras[camera] = _jpegs(group, "rgb", "rgb_size", len(times_ns))
     for row in range(len(times_ns)):
@@ -119,7 +120,8 @@ def _times_ns(group: Group, key: str, rows: int | None = None) -> Ints:
 
 
 def _jpegs(group: Group, key: str, size_key: str, count: int) -> Iterator[bytes]:
-    data, sizes = member(group, key), numbers_in(group, size_key, count, 1)[:, 0]
+    data = member(group, key)
+    sizes = numbers_in(group, size_key, count, 1)[:, 0]
     if data.dtype.itemsize != 1 or not ((sizes >= 0) & (sizes <= MAX_MESSAGE_BYTES)).all() or sizes.sum() != data.size:
         raise PaveError(f"{data.name}: its {data.size} bytes are not the images that {size_key} gives the sizes of")
     ends = np.cumsum(sizes.astype(np.int64)).tolist()
@@ -132,7 +134,7 @@ def _header(stamp_ns: int) -> bytes:
 
 
 def _topic(name: str, kind: str) -> Topic:
-    return Topic(name, f"sensor_msgs/msg/{kind}", "cdr", "", "")
+    return Topic(name=name, type=f"sensor_msgs/msg/{kind}", encoding="cdr", definition_encoding="", definition="")
 
 
 def _image(camera: str, stamp_ns: int, arrival_ns: int, jpeg: bytes) -> Record:

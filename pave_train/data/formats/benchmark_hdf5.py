@@ -54,7 +54,7 @@ class _Demonstration:
 
     @property
     def name(self) -> str:
-        return f"{self.path.absolute()}" + f"#{self.inside}" * bool(self.inside)
+        return f"{self.path.absolute()}" + (f"#{self.inside}" if self.inside else "")
 
     def claimed_key(self) -> str:
         return self.key
@@ -73,13 +73,20 @@ class _Demonstration:
                 if not np.isfinite(state[t]).all():
                     raise InvalidFrameError("a value of the state is not finite")
                 images = {camera: encode_jpeg(image(camera, t), JPEG_QUALITY) for camera in profile.cameras}
-                return Observation(images, state[t], np.empty(0), state[t], ())
+                return Observation(images=images, joints=state[t], posture=np.empty(0), state=state[t], used=())
 
             ticks = [Tick(t * profile.period_ns, self.tags.source, row, row) for t, row in enumerate(action)]
             timeline = Timeline(self.tags.facts("", profile), ticks)
             frames, images = build_frames(profile, timeline, observe, spool, range(len(ticks)))
         facts = self.tags.facts(content_key(frames, images), profile).model_copy(update={"platform": Platform.TWIN})
-        return Converted(profile, Timeline(facts, ticks), frames, images, self.key, key_of(self.tags))
+        return Converted(
+            profile=profile,
+            timeline=Timeline(facts, ticks),
+            frames=frames,
+            images=images,
+            source_key=self.key,
+            tags_key=key_of(self.tags),
+        )
 
 
 def _tags(task: str, instruction: str) -> Tags:
@@ -100,8 +107,14 @@ def libero_inputs(path: Path, profile: Profile, tasks: Sequence[str]) -> list[_D
         raise PaveError("LIBERO's files are named TASK_demo.hdf5, and the instruction is read from that name")
     if tasks and task not in tasks:
         return []
-    tags, digest = _tags(task, re.sub(r"^[A-Z_]+SCENE\d+_", "", task).replace("_", " ")), file_digest(path)
-    return [_Demonstration(path, name, profile, tags, key_of(digest, name, tags), _libero_rows) for name in names]
+    tags = _tags(task, re.sub(r"^[A-Z_]+SCENE\d+_", "", task).replace("_", " "))
+    digest = file_digest(path)
+    return [
+        _Demonstration(
+            path=path, inside=name, profile=profile, tags=tags, key=key_of(digest, name, tags), read=_libero_rows
+        )
+        for name in names
+    ]
 
 
 def _libero_rows(file: Group, name: str) -> _Rows:
@@ -127,13 +140,15 @@ def _observed_after_acting(demo: Group, rows: int) -> int:
     width = (getattr(member(demo, "states"), "shape", None) or (0,))[-1]
     if not 8 <= width <= 10_000:
         raise PaveError(f"{demo.name}/states: its rows are no states of the simulator")
-    before, seen = numbers_in(demo, "states", rows, width)[:, 1:8], numbers_in(demo, "obs/joint_states", rows, 7)[:-1]
+    before = numbers_in(demo, "states", rows, width)[:, 1:8]
+    seen = numbers_in(demo, "obs/joint_states", rows, 7)[:-1]
     return int(np.nansum(np.abs(seen - before[1:])) < np.nansum(np.abs(seen - before[:-1])))
 
 
 def robotwin_inputs(path: Path, profile: Profile, tasks: Sequence[str]) -> list[_Demonstration]:
     """A file is one episode, in TASK/SETTING/data. Of its seen instructions it gets one, chosen by its content."""
-    if not (number := re.fullmatch(r"episode(\d+)", path.stem)) or len(above := path.absolute().parents) < 3:
+    number = re.fullmatch(r"episode(\d+)", path.stem)
+    if not number or len(above := path.absolute().parents) < 3:
         raise PaveError("RoboTwin's files lie as TASK/SETTING/data/episodeN.hdf5")
     with _json(above[1] / "scene_info.json", optional=True) as scenes:
         scene = scenes.get(f"episode_{number[1]}", {})
@@ -147,7 +162,9 @@ def robotwin_inputs(path: Path, profile: Profile, tasks: Sequence[str]) -> list[
     with _json(above[1] / "instructions" / f"{path.stem}.json") as wordings:
         seen = list(wordings["seen"]) if isinstance(wordings["seen"], list) else []
         tags = _tags(task, seen[int(digest, 16) % len(seen)].strip())
-    return [_Demonstration(path, "", profile, tags, key_of(digest, tags), _robotwin_rows)]
+    return [
+        _Demonstration(path=path, inside="", profile=profile, tags=tags, key=key_of(digest, tags), read=_robotwin_rows)
+    ]
 
 
 @contextmanager

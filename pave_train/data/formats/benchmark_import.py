@@ -45,8 +45,12 @@ class _Copy(LeRobotInput):
             finger_m = floats_of(table, self.columns.state.feature)[:, self.columns.state.indices[6]]
             action = np.column_stack([action[:, :6], _libero_gripper(action[:, 6], finger_m)])
         gaps = after_gap(table)
-        period_ns, source = self.profile.period_ns, Source.DEMONSTRATION.value
-        return [Tick(t * period_ns, source, row, row, bool(gaps[t])) for t, row in enumerate(action)]
+        period_ns = self.profile.period_ns
+        source = Source.DEMONSTRATION.value
+        return [
+            Tick(time_ns=t * period_ns, source=source, action=row, action_asked=row, breaks=bool(gaps[t]))
+            for t, row in enumerate(action)
+        ]
 
 
 def _libero_gripper(command: Floats, finger_m: Floats) -> Floats:
@@ -78,7 +82,8 @@ def import_demonstrations(
     """
     if benchmark not in BENCHMARKS:
         raise PaveError(f"no benchmark {benchmark!r}; {choices_hint(benchmark, BENCHMARKS)}")
-    profile, inputs = load_profile(benchmark), list[Input]()
+    profile = load_profile(benchmark)
+    inputs = list[Input]()
     with report.noting(path):
         if (path / INFO).is_file():
             inputs += _copies(path, profile, tasks, names or {}, features or {}, report)
@@ -103,7 +108,8 @@ def _copies(
 ) -> list[_Copy]:
     if re.search(r"libero.?plus|randomi[sz]ed|(\b|_)random(\b|_)", "/".join(root.resolve().parts[-2:]), re.IGNORECASE):
         raise PaveError(f"by its name it is not clean; {HELD_OUT}")
-    info, given = read_info(root), {"source": "demonstration", "outcome": "success"}
+    info = read_info(root)
+    given = {"source": "demonstration", "outcome": "success"}
     usual = {
         camera: key
         for camera, aliases in CAMERA_ALIASES.items()
@@ -115,7 +121,8 @@ def _copies(
             raise PaveError("a copy of RoboTwin does not name its task; keep one copy for each, and give --task")
         given["task"] = tasks[0]
     as_labelled = profile.model_copy(update={"rate_hz": info.fps})
-    choices, copies = Choices(features=usual | {"outcome": "none"} | dict(features), by_order=True), []
+    choices = Choices(features=usual | {"outcome": "none"} | dict(features), by_order=True)
+    copies = []
     for each in lerobot_inputs(root, as_labelled, {**given}, choices, report):
         words = each.tags.instruction.strip()
         task = names.get(words, words.replace(" ", "_")) if profile.name == "libero" else tasks[0]

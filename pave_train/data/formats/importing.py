@@ -41,9 +41,11 @@ def import_episodes(
             elif files := find_hdf5(path):
                 if choices.scale or choices.offset:
                     raise PaveError("--scale and --offset are for LeRobot; scale an HDF5 file's signals in the profile")
-                if missing := missing_options(given):
+                missing = missing_options(given)
+                if missing:
                     raise PaveError(f"an HDF5 file does not describe its episode, so give {missing}")
-                robot, tags = profile or load_profile("s1"), validate(Tags, given, "options")
+                robot = profile or load_profile("s1")
+                tags = validate(Tags, given, "options")
                 bags = [BagInput(Hdf5Bag(file, (file,)), robot, tags) for file in files]
                 add_inputs(bags, robot, key_of(tags), out, mix_platforms, report)
             else:

@@ -40,7 +40,8 @@ class Synced:
 def sync_bags(remote: Remote, local: Path, prune: bool) -> Synced:
     """Bring the closed bags of `remote` into the folder `local`, and if asked delete there those that are safe here."""
     local.mkdir(parents=True, exist_ok=True)
-    incoming, result = local / INCOMING, Synced()
+    incoming = local / INCOMING
+    result = Synced()
     closed, marks = _survey(_files_elsewhere(remote, local), result)
     new = {bag: names for bag, names in closed.items() if not (local / bag).exists()}
     known = {bag: names for bag, names in closed.items() if bag not in new}
@@ -57,7 +58,8 @@ def sync_bags(remote: Remote, local: Path, prune: bool) -> Synced:
     # A mark is the one file that changes: when its discard is undone, or made again.
     copied_marks = [mark for mark in marks if mark in later and (local / mark).exists()]
     late |= {mark: [mark] for mark in remote.differing(copied_marks, local)}
-    if wanted := new | late:
+    wanted = new | late
+    if wanted:
         try:
             remote.fetch((name for names in wanted.values() for name in names), incoming)
         except PaveError as error:  # What did arrive is verified below.
@@ -83,7 +85,8 @@ def _prune(remote: Remote, local: Path, closed: dict[PurePosixPath, Names], resu
     own = [bag for bag, names in closed.items() if bag / CHECKSUMS in names]
     spared = {max(own, key=lambda bag: bag.name, default=None), *faults}
     spared |= {bag for bag in here.keys() - {*own} if _still_closing(local / bag)}
-    if safe := sorted(here.keys() - spared):
+    safe = sorted(here.keys() - spared)
+    if safe:
         remote.delete(name for bag in safe for name in here[bag])
         result.pruned = list(map(str, safe))
 
@@ -132,10 +135,12 @@ def _faults(remote: Remote, root: Path, bags: dict[PurePosixPath, Names]) -> dic
     """Why each bag's copy under `root` cannot be trusted. It must equal the robot's, and match its own checksums."""
     if not bags:
         return {}
-    differing, faults = remote.differing((name for names in bags.values() for name in names), root), {}
+    differing = remote.differing((name for names in bags.values() for name in names), root)
+    faults = {}
     for bag, names in track(bags.items(), "Verifying bags", len(bags)):
         try:
-            if wrong := [name for name in names if name in differing or not (root / name).is_file()]:
+            wrong = [name for name in names if name in differing or not (root / name).is_file()]
+            if wrong:
                 raise PaveError(f"{wrong[0].name} here differs from the robot's")
             if bag / CHECKSUMS in names:
                 for name, digest in read_json(Checksums, root / bag / CHECKSUMS).sha256.items():

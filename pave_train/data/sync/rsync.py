@@ -30,7 +30,8 @@ class Remote:
             raise PaveError(f"{place!r}: expected HOST:FOLDER, or a folder")
         # rsync starts in the home folder, and takes a protected ~ for a name.
         root = f"{host}:{folder.removeprefix('~/') or '.'}" if self.host else str(Path(place).expanduser().absolute())
-        self._root, self._name = root.rstrip("/") + "/", place
+        self._root = root.rstrip("/") + "/"
+        self._name = place
 
     def __str__(self) -> str:
         return self._name
@@ -49,7 +50,8 @@ class Remote:
 
     def differing(self, names: Iterable[PurePosixPath], folder: Path, quickly: bool = False) -> set[PurePosixPath]:
         """Those files that are not the same in `folder`: by all their bytes, or `quickly` by size and time."""
-        if not (names := list(names)):
+        names = list(names)
+        if not names:
             return set()
         options = "--dry-run", "--times" if quickly else "--checksum", "--out-format=%i %n"
         lines = self._run(*options, *_FROM_INPUT, self._root, f"{folder.absolute()}/", names=names).splitlines()

@@ -30,7 +30,9 @@ def relative_actions(profile: Profile, demonstrations: Sequence[Episode]) -> Boo
 
 
 def _follows_the_change(demonstrations: Sequence[Episode]) -> Bools:
-    states, changes, actions = [], [], []
+    states = []
+    changes = []
+    actions = []
     for episode in demonstrations:
         t = np.arange(len(episode) - _RESPONSE_FRAMES)
         t = t[episode.valid[t] & (episode.segment[t] == episode.segment[t + _RESPONSE_FRAMES])]

@@ -37,7 +37,11 @@ def predict(policy: Policy, demonstrations: Demonstrations, frames: Sequence[Fra
     `labelled` says whether it has been trained on negative chunks, without which that condition means nothing.
     """
     cameras = policy.interface.cameras
-    own, other_images, other_instruction, redrawn, negative = [], [], [], [], []
+    own = []
+    other_images = []
+    other_instruction = []
+    redrawn = []
+    negative = []
     title = f"Round {policy.manifest.lineage.round}: held-out frames"
     for index, frame in enumerate(track(frames, title, len(frames))):
         observation = frame.observation(cameras)
@@ -45,10 +49,12 @@ def predict(policy: Policy, demonstrations: Demonstrations, frames: Sequence[Fra
         own.append(policy.act(observation, instruction, _noise(index)))
 
         choices = np.random.default_rng([1, index])
-        if elsewhere := demonstrations.elsewhere(frame, choices):
+        elsewhere = demonstrations.elsewhere(frame, choices)
+        if elsewhere:
             other_images.append(policy.act(frame.observation(cameras, elsewhere), instruction, _noise(index)))
         known = policy.manifest.lineage.instructions
-        if others := [text for text in known if text.lower().split() != instruction.lower().split()]:
+        others = [text for text in known if text.lower().split() != instruction.lower().split()]
+        if others:
             other_instruction.append(policy.act(observation, others[choices.integers(len(others))], _noise(index)))
 
         if index % _PROBE_EVERY == 0:

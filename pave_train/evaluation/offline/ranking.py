@@ -122,7 +122,8 @@ def _ranking(task: str, policies: list[RankedPolicy]) -> Ranking:
 def agreement(errors: Sequence[float], successes: Sequence[Count]) -> Agreement:
     """Compare the order of some policies' offline figures with the order of their successes."""
     rates = [count.hits / count.trials for count in successes]
-    in_order, resolved_in_order = [], []
+    in_order = []
+    resolved_in_order = []
     for one, other in combinations(range(len(rates)), 2):
         if rates[one] == rates[other]:
             continue

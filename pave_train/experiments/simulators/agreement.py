@@ -17,7 +17,9 @@ from pave_train.experiments.simulators.design import Benchmark, Track
 from pave_train.experiments.simulators.manifest import ATTEMPTS, Task, begin, find_start
 from pave_train.experiments.simulators.simulator import Simulator, one_simulator
 
-_TASKS, _EPISODES, _SIDE_PX = 3, 20, 24
+_TASKS = 3
+_EPISODES = 20
+_SIDE_PX = 24
 _CLEARLY = 0.7
 """Objects lie elsewhere in every start, so even the right way round leaves a difference."""
 _STATE_TOLERANCE = 0.35

@@ -33,9 +33,11 @@ class BenchmarkArena:
         """The benchmark holds all of the simulator's settings."""
 
     def demonstrate(self, job: Job, workspace: Workspace) -> None:
-        benchmark, report = self.benchmark, Report()
+        benchmark = self.benchmark
+        report = Report()
         tasks = tasks_of(benchmark, benchmark.clean, job.task, self.folder)
-        pattern, by_path = str(expand("demonstrations", benchmark.demonstrations)), dict[str, list[str]]()
+        pattern = str(expand("demonstrations", benchmark.demonstrations))
+        by_path = dict[str, list[str]]()
         for task in tasks:
             path = pattern.replace("{suite}", task.suite).replace("{task}", task.name)
             by_path.setdefault(path, []).append(task.name)
@@ -45,7 +47,8 @@ class BenchmarkArena:
             import_demonstrations(Path(path), benchmark.clean.robot, workspace.dataset, report, names, words)
         report.check()
         episodes = list(open_dataset(workspace.dataset)) if workspace.dataset.exists() else []
-        if lacking := [task.name for task in tasks if not any(e.facts.task == task.name for e in episodes)]:
+        lacking = [task.name for task in tasks if not any(e.facts.task == task.name for e in episodes)]
+        if lacking:
             raise PaveError(f"{pattern}: holds no demonstration of {lacking[0]}, nor of {len(lacking) - 1} other tasks")
         most, count = Counter(episode.facts.task for episode in episodes).most_common(1)[0]
         if count > CLEAN_PER_TASK:

@@ -20,7 +20,9 @@ _SIDE_PX = 192
 
 def check_simulators(benchmark: Benchmark, folder: Path) -> tuple[list[tuple[str, int, int]], Path]:
     """Write the manifests, and start one trial of each column. Gives each one's tasks and trials, and a picture."""
-    counts, strips, cameras = [], [], benchmark.profile().cameras
+    counts = []
+    strips = []
+    cameras = benchmark.profile().cameras
 
     def look(simulator: Simulator, trial: tuple[Task, Start]) -> Pixels:
         task, start = trial

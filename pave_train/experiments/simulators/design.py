@@ -71,7 +71,8 @@ class Benchmark(Design):
 
     @model_validator(mode="after")
     def _runnable(self) -> Benchmark:
-        if missing := [track for track in (self.clean, *self.tracks) if track.simulator not in self.simulators]:
+        missing = [track for track in (self.clean, *self.tracks) if track.simulator not in self.simulators]
+        if missing:
             raise ValueError(f"simulators: {self.title} needs {missing[0].simulator}")
         suites = [suite for pool in self.pools for suite in self.suites(pool)]
         if len(set(suites)) < len(suites):
@@ -138,7 +139,7 @@ class PaperTable(Benchmark):
 
     @property
     def name(self) -> str:
-        return f"table{self.table}" + "-validation" * (self.layouts == Split.VALIDATION)
+        return f"table{self.table}" + ("-validation" if self.layouts == Split.VALIDATION else "")
 
     def suites(self, pool: str) -> tuple[str, ...]:
         return self.groups[pool]
@@ -243,6 +244,7 @@ def load_benchmark(path: Path, overrides: Mapping[str, object] | None = None) ->
 
 def expand(setting: str, text: str) -> Path:
     """A path in which `$NAME` and `~` are filled in."""
-    if unset := [name for name in re.findall(r"\$\{?(\w+)", text) if not os.environ.get(name)]:
+    unset = [name for name in re.findall(r"\$\{?(\w+)", text) if not os.environ.get(name)]
+    if unset:
         raise PaveError(f"{setting} is {text}, but the environment variable {unset[0]} is not set")
     return user_path(os.path.expandvars(text))

@@ -44,7 +44,7 @@ class Plan:
     round: int = 0
 
 
-class Result(NamedTuple):
+class SimulatedEpisode(NamedTuple):
     """The outcome is invalid if the simulator failed."""
 
     facts: EpisodeFacts
@@ -114,7 +114,7 @@ class Runner:
 
     def run(
         self, simulator: Simulator, plan: Plan, bag: Path | None = None, watch: OperatorFactory | None = None
-    ) -> Result:
+    ) -> SimulatedEpisode:
         """If the simulator fails in the episode, a fresh one runs it again. Its second failure stands.
 
         An episode that an operator watches needs a bag.
@@ -131,7 +131,7 @@ class Runner:
 
     def _attempt(
         self, simulator: Simulator, plan: Plan, bag: Path | None, watch: OperatorFactory | None, last: bool
-    ) -> Result:
+    ) -> SimulatedEpisode:
         view = begin(simulator, plan.task, plan.start)
         facts = EpisodeFacts(
             id=str(uuid.uuid5(uuid.NAMESPACE_OID, key_of(vars(plan), self.policy.id))),
@@ -152,7 +152,7 @@ class Runner:
                 if not last:
                     raise
                 tape.end(Outcome.INVALID, str(error).partition("; see ")[0])
-        return Result(tape.facts, tape.frames)
+        return SimulatedEpisode(tape.facts, tape.frames)
 
     def _play(
         self, simulator: Simulator, tape: Tape, view: dict[str, Any], operator: Operator | None, recorded: bool

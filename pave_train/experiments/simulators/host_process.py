@@ -71,12 +71,14 @@ class HostProcess:
     def dismiss(self) -> None:
         """From any thread: the call under way fails at once, and so does every later one."""
         self._dismissed = True
-        if running := self._running:
+        running = self._running
+        if running:
             running[0].kill()
 
     def close(self) -> None:
         if self._running:
-            (process, connection, scratch), self._running = self._running, None
+            (process, connection, scratch) = self._running
+            self._running = None
             connection.close()
             process.kill()
             process.wait()
@@ -84,7 +86,8 @@ class HostProcess:
 
     def _start(self) -> None:
         self._log.parent.mkdir(parents=True, exist_ok=True)
-        scratch, (ours, theirs) = tempfile.mkdtemp(prefix="pave-"), socket.socketpair()
+        scratch = tempfile.mkdtemp(prefix="pave-")
+        (ours, theirs) = socket.socketpair()
         usual = {"PYTHONUNBUFFERED": "1", **self.usual_variables}
         variables = usual | {name: value for name, value in os.environ.items() if name not in _OF_OUR_PYTHON}
         with theirs, self._log.open("ab") as log:
@@ -105,7 +108,8 @@ class HostProcess:
         answer = {"error": f"it gave no answer in {self.patience_s:.0f} s"}
         try:
             if self._running:
-                send(connection := self._running[1], request)
+                connection = self._running[1]
+                send(connection, request)
                 answer = receive(connection) if connection.poll(self.patience_s) else answer
         except (EOFError, OSError):
             answer = {"error": "its process ended"}

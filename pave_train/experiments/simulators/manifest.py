@@ -51,7 +51,8 @@ class Manifest(Stored):
 def find_start(simulator: Simulator, task: Task, numbers: Iterable[int], stored: bool = False) -> Start:
     """The first of these that the task can start from. `stored` asks for the benchmark's own evaluation."""
     for number in numbers:
-        if found := simulator.call("probe", suite=task.suite, task=task.name, number=number, stored=stored):
+        found = simulator.call("probe", suite=task.suite, task=task.name, number=number, stored=stored)
+        if found:
             return Start(number=number, **found)
     raise PaveError(f"the simulator {simulator.track} found no usable start of {task.name} in {ATTEMPTS} seeds")
 
@@ -75,7 +76,8 @@ def trials_of(benchmark: Benchmark, track: Track, group: str, folder: Path) -> l
 def _filled(
     benchmark: Benchmark, track: Track, group: str, folder: Path, count: int
 ) -> list[tuple[Task, Sequence[Start]]]:
-    (home := folder / "manifests" / f"{track}-{benchmark.layouts}").mkdir(parents=True, exist_ok=True)
+    home = folder / "manifests" / f"{track}-{benchmark.layouts}"
+    home.mkdir(parents=True, exist_ok=True)
     paths = [home / f"{suite}.json" for suite in benchmark.suites(group)]
     # Meta-World stores no starts, so its evaluation has seeds of PAVE's.
     official = benchmark.layouts == Split.EVALUATION and track != Track.METAWORLD

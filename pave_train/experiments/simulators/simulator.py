@@ -51,7 +51,8 @@ def on_simulators(
         return []
     count = min(benchmark.workers, len(jobs), len(os.sched_getaffinity(0)))
     simulators = [Simulator(benchmark, track, folder) for _ in range(count)]
-    idle, own = deque(simulators), threading.local()
+    idle = deque(simulators)
+    own = threading.local()
 
     def run(job: T) -> R:
         own.simulator = getattr(own, "simulator", None) or idle.pop()

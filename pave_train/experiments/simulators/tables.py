@@ -19,7 +19,8 @@ from pave_train.experiments.study.markdown import markdown_table, provenance, sp
 
 def write_table(folder: StudyFolder, benchmark: PaperTable) -> Path:
     """Returns `results-TABLE/README.md`. A method's seed counts once all its groups are done."""
-    jobs, paper = jobs_of(benchmark), TABLES[benchmark.table]
+    jobs = jobs_of(benchmark)
+    paper = TABLES[benchmark.table]
     done = {job: found for job in jobs if (found := folder.findings(job))}
     whole = [job for job in done if all(Job(group, job.seed, job.method) in done for group in benchmark.pools)]
     trials = [trial for job in whole for trial in done[job].trials.get("methods", ())]
@@ -27,9 +28,11 @@ def write_table(folder: StudyFolder, benchmark: PaperTable) -> Path:
         f"# Table {benchmark.table}: {paper.title}",
         f"Success in percent: the mean over training seeds, ± their standard deviation. {provenance(done.values())}",
     ]
-    if unlike := departures(benchmark):
+    unlike = departures(benchmark)
+    if unlike:
         lines.append(f"**Not the paper's protocol:** {'; '.join(unlike)}.")
-    if missing := folder.missing():
+    missing = folder.missing()
+    if missing:
         lines.append(f"**Unfinished.** These jobs are missing: {', '.join(missing)}.")
     lines.append(rates_table(benchmark, trials))
     return write_results(folder.path / f"results-{benchmark.name}", lines, trials)
@@ -49,7 +52,8 @@ def write_results(results: Path, paragraphs: Sequence[str], trials: Sequence[Tri
 def rates_table(benchmark: PaperTable, trials: Sequence[TrialRow]) -> str:
     """Ours above the paper's. The average is each seed's mean of the columns, and is given only if it has them all."""
     paper = TABLES[benchmark.table]
-    columns, rows = list(dict.fromkeys([*paper.columns, *(trial.task for trial in trials)])), []
+    columns = list(dict.fromkeys([*paper.columns, *(trial.task for trial in trials)]))
+    rows = []
     for method, own in grouped(trials, lambda trial: trial.method).items():
         seeds = [
             {column: rate_of(cell).rate for column, cell in grouped(each, lambda trial: trial.task).items()}
@@ -74,7 +78,8 @@ def simulator_faults(trials: Sequence[TrialRow]) -> str:
 
 def departures(benchmark: PaperTable, training: bool = True) -> list[str]:
     """What keeps a run from standing beside the paper's, as far as its file shows: in its trials, and its training."""
-    paper, preset = TABLES[benchmark.table], benchmark.settings(0)
+    paper = TABLES[benchmark.table]
+    preset = benchmark.settings(0)
     sizes = {
         "trials a task": (benchmark.trials, paper.trials),
         "suites" if benchmark.table < 3 else "tasks": (sum(map(len, benchmark.groups.values())), paper.suites),

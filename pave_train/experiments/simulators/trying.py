@@ -41,11 +41,15 @@ def collect(
     watch: OperatorFactory | None = None,
 ) -> None:
     """Roll out the previous round's bundle, on the clean track alone. The tasks take turns, across the rounds too."""
-    track, count, title = benchmark.clean, benchmark.rollouts, f"Round {number}: recording rollouts"
-    tasks, jobs = tasks_of(benchmark, track, group, folder), []
+    track = benchmark.clean
+    count = benchmark.rollouts
+    title = f"Round {number}: recording rollouts"
+    tasks = tasks_of(benchmark, track, group, folder)
+    jobs = []
     for i, seed in enumerate(training_seeds(number, True, count * ATTEMPTS)[::ATTEMPTS]):
         task = tasks[((number - 1) * count + i) % len(tasks)]
-        if not (bag := workspace.bags / f"round-{number}" / f"{task.name}-{seed}").exists():
+        bag = workspace.bags / f"round-{number}" / f"{task.name}-{seed}"
+        if not bag.exists():
             jobs.append((task, seed, bag))
     if not jobs:
         console.print(f"{title}: all {count} are there")
@@ -57,7 +61,13 @@ def collect(
         def roll_out(simulator: Simulator, job: tuple[Task, int, Path]) -> Outcome:
             task, seed, bag = job
             start = find_start(simulator, task, range(seed, seed + ATTEMPTS))
-            plan = Plan(Kind.ROLLOUT, task, start, benchmark_group(None, track, task.name, start.number), number)
+            plan = Plan(
+                kind=Kind.ROLLOUT,
+                task=task,
+                start=start,
+                group=benchmark_group(None, track, task.name, start.number),
+                round=number,
+            )
             return runner.run(simulator, plan, bag, watch).facts.outcome
 
         outcomes = on_simulators(benchmark, track, folder, roll_out, sorted(jobs, key=lambda job: job[2]), title)
@@ -110,8 +120,11 @@ def _run_trials(
 ) -> list[_Done]:
     replanning = [entrant.executed_actions] if entrant.executed_actions else []
     keys = [key_of(task, start, benchmark.image_size_px, *replanning) for task, start in trials]
-    done, writing = _read(journal := home / "trials.jsonl"), threading.Lock()
-    if not (missing := [i for i, key in enumerate(keys) if key not in done]):
+    journal = home / "trials.jsonl"
+    done = _read(journal)
+    writing = threading.Lock()
+    missing = [i for i, key in enumerate(keys) if key not in done]
+    if not missing:
         return [done[key] for key in keys]
     count = min(benchmark.recorded_trials, len(trials))
     recorded = {i * len(trials) // count for i in range(count)}

@@ -51,7 +51,8 @@ class StudyFolder:
 
     def claim(self) -> None:
         """Bags are never recorded again, so a folder holds one kind of pool for good."""
-        if (marker := self.path / "study.json").is_file():
+        marker = self.path / "study.json"
+        if marker.is_file():
             if read_json(_Marker, marker).pool_key != self.design.pool_key():
                 raise PaveError(f"{self.path}: its pools come from other settings or sizes; choose a new folder")
         elif self.path.exists() and (not self.path.is_dir() or any(self.path.glob("[!.]*"))):
@@ -85,4 +86,4 @@ class StudyFolder:
 
     def _record(self, job: Job) -> Path:
         name = "" if job.seed is None else self.design.name
-        return self.workspace(job).path / f"done{f'-{name}' * bool(name)}.json"
+        return self.workspace(job).path / (f"done-{name}.json" if name else "done.json")

@@ -23,6 +23,8 @@ def markdown_table(titles: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 def provenance(done: Collection[Findings]) -> str:
     """A sentence on what ran the jobs."""
-    releases = sorted({f"{f.code.version} {f.code.commit[:8]}".strip() + ", modified" * f.code.modified for f in done})
+    releases = sorted(
+        {f"{f.code.version} {f.code.commit[:8]}".strip() + (", modified" if f.code.modified else "") for f in done}
+    )
     trained = f"Trained on {' and '.join(sorted({f.hardware for f in done}))}, by PAVE {'; '.join(releases)}."
     return trained if done else "Nothing has been trained yet."

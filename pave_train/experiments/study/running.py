@@ -44,9 +44,11 @@ class Arena(Protocol):
 
 def run_job(folder: StudyFolder, job: Job, arena: Arena) -> None:
     """Unless it is done. All processes of a `torchrun` train together."""
-    if waiting := [needed.name for needed in job.needs if folder.findings(needed) is None]:
+    waiting = [needed.name for needed in job.needs if folder.findings(needed) is None]
+    if waiting:
         raise PaveError(f"{folder.path}: the job {job.name} needs {waiting[0]}, which is not done")
-    design, workspace = folder.design, folder.workspace(job)
+    design = folder.design
+    workspace = folder.workspace(job)
     workspace.path.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
         on_main(
@@ -61,10 +63,8 @@ def run_job(folder: StudyFolder, job: Job, arena: Arena) -> None:
         if job.seed is None:
             on_main(partial(arena.demonstrate, job, workspace))
         else:
-            preset, source = (
-                _with_cache(design.settings(job.seed, job.method), folder.path),
-                folder.workspace(*job.needs),
-            )
+            preset = _with_cache(design.settings(job.seed, job.method), folder.path)
+            source = folder.workspace(*job.needs)
             found = (_method if job.method else _rounds)(design, job, preset, workspace, source, arena)
         about = {"inputs_key": folder.key(job), "code": this_release(), "hardware": hardware()}
         on_main(partial(folder.finish, job, Findings.model_validate(about | found)))

@@ -39,7 +39,8 @@ class Study(Design):
 
     @model_validator(mode="after")
     def _tasks_fit(self) -> Study:
-        if strangers := set(self.compare_on) - set(self.tasks):
+        strangers = set(self.compare_on) - set(self.tasks)
+        if strangers:
             raise ValueError(f"compare_on: {min(strangers)} is not among the tasks")
         if self.critics and not self.rounds:
             raise ValueError("critics: there are none without rounds")

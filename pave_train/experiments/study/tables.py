@@ -42,11 +42,13 @@ def write_tables(folder: StudyFolder, study: Study) -> Path:
         "each table's first row, with 95% intervals, and unresolved if either holds zero. Successes an hour count "
         "the time of failures too, and none for laying the table.",
     ]
-    if missing := folder.missing():
+    missing = folder.missing()
+    if missing:
         lines.append(f"**Unfinished.** These jobs are missing: {', '.join(missing)}.")
     with atomic(results := folder.path / "results") as partial:
         for table, title in _TITLES.items():
-            if trials := [trial for found in done.values() for trial in found.trials.get(table, ())]:
+            trials = [trial for found in done.values() for trial in found.trials.get(table, ())]
+            if trials:
                 write_trials(partial / f"{table}.csv", (trial.model_dump(mode="json") for trial in trials))
                 by_task = {
                     task: grouped(own, lambda t: t.method) for task, own in grouped(trials, lambda t: t.task).items()
@@ -101,7 +103,9 @@ def _throughputs(by_task: dict[str, dict[str, list[TrialRow]]]) -> str:
 
 
 def _critics(done: dict[Job, Findings]) -> list[str]:
-    diagnostics, errors, mistakes = list[list[str]](), list[list[str]](), list[list[str]]()
+    diagnostics = list[list[str]]()
+    errors = list[list[str]]()
+    mistakes = list[list[str]]()
     for task in dict.fromkeys(job.task for job in done):
         seeds = [found for job, found in done.items() if job.task == task and found.return_errors]
         for name in dict.fromkeys(name for found in seeds for name in found.diagnostics):
@@ -123,4 +127,6 @@ def _critics(done: dict[Job, Findings]) -> list[str]:
         (("Task", "Predicting the return, out of fold", "MAE", "RMSE"), errors),
         (("Task", "Planted mistake", "Ranked below the clean chunk"), mistakes),
     )
-    return ["## The last critics"] * bool(errors) + [markdown_table(titles, rows) for titles, rows in tables if rows]
+    return (["## The last critics"] if errors else []) + [
+        markdown_table(titles, rows) for titles, rows in tables if rows
+    ]

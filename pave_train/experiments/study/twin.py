@@ -55,13 +55,14 @@ class TwinArena:
         tables = self._tables(job, "rounds", rounds)
         if study.methods and job.task in study.compared:
             tables |= self._tables(job, "methods", {"PAVE": last})
-        for each in [Condition.POSITIVE, *study.other_conditions] * bool(study.conditions):
+        for each in [Condition.POSITIVE, *study.other_conditions] if study.conditions else []:
             tables.setdefault("conditions", []).extend(self._trials(job, last, each.value, condition=each))
-        for variation in dict.fromkeys([Variation.NONE, *study.variations] * bool(study.variations)):
+        for variation in dict.fromkeys([Variation.NONE, *study.variations] if study.variations else []):
             tables.setdefault("variations", []).extend(self._trials(job, last, variation.value, variation=variation))
         if not (study.critics and preset.needs_labels):
             return {"trials": tables}
-        rows, profile = compare_critics(workspace, last.number, preset).rows, study.profile(job.task)
+        rows = compare_critics(workspace, last.number, preset).rows
+        profile = study.profile(job.task)
         errors, mistakes = check_critics(workspace, last.number, profile, study.trials, study.layouts, job.task)
         return {
             "trials": tables,
@@ -97,7 +98,9 @@ class TwinArena:
         variation: Variation = Variation.NONE,
         control: Control = Control.NONE,
     ) -> list[TrialRow]:
-        study, profile, chunking = self.study, self.study.profile(job.task), self._chunking(folder)
+        study = self.study
+        profile = self.study.profile(job.task)
+        chunking = self._chunking(folder)
         evaluation = evaluate(
             folder,
             profile,

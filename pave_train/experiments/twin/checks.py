@@ -51,7 +51,8 @@ def check_critics(
     if not number or not (preset := read_actor_record((folder := workspace.round(number)).actor).preset).needs_labels:
         return {}, {}
     dataset, episodes = workspace.training_episodes(number, preset.tasks)
-    rollouts, cache = rollouts_of(episodes), cache_folder(preset.cache, workspace.features)
+    rollouts = rollouts_of(episodes)
+    cache = cache_folder(preset.cache, workspace.features)
     record = read_labels(folder.labels, episodes, preset).record
     frames = CriticInputs(dataset.profile, rollouts, preset, cache).frames()
     seats = assign_folds(workspace.folds, [episode.facts for episode in rollouts], preset.critic)

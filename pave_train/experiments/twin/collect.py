@@ -112,7 +112,7 @@ def _is_due(index: int, share: float) -> bool:
 def _record(
     workspace: Workspace, profile: Profile, policy: str | None, plans: Sequence[Plan], title: str, task: str
 ) -> None:
-    prefix = f"{task}-" * (task != TABLETOP)
+    prefix = f"{task}-" if task != TABLETOP else ""
     bags = {plan: workspace.bags / f"round-{plan.round}" / f"{prefix}{plan.kind}-{plan.seed:09d}" for plan in plans}
     missing = [plan for plan in plans if not bags[plan].exists()]
     if not missing:
@@ -122,5 +122,6 @@ def _record(
     look = read_look(workspace)
     results = run_plans(profile, policy, missing, title, folders, task=task, truth_in=workspace, look=look)
     outcomes = ", ".join(f"{n} {outcome}" for outcome, n in Counter(r.facts.outcome for r in results).most_common())
-    rescued, stopped = sum(r.rescued for r in results), sum(r.stopped for r in results)
+    rescued = sum(r.rescued for r in results)
+    stopped = sum(r.stopped for r in results)
     console.print(f"{title}: {outcomes}; {rescued} with a takeover, {stopped} with a stop")

@@ -16,7 +16,7 @@ from pave_core.profile import Profile
 from pave_core.seeds import Split, trial_seeds
 from pave_sim.looks.look import Look
 from pave_sim.looks.variation import Variation
-from pave_sim.runner.episodes import Plan, Result
+from pave_sim.runner.episodes import Plan, TwinEpisode
 from pave_sim.task import TABLETOP, load_task, task_key
 from pave_train.experiments.twin.look import look_of_bundle, read_look
 from pave_train.experiments.twin.run import TWIN_RUNTIME, run_plans
@@ -118,7 +118,8 @@ def evaluate(
         return stored.model_copy(update={"trials": stored.trials[:trials]})
     # A trial depends on its layout alone, so asking for more runs only those that are missing.
     done = stored.trials if stored and stored.inputs_key == key else ()
-    swapped, other_images = control == Control.SWAPPED, control == Control.OTHER_IMAGES
+    swapped = control == Control.SWAPPED
+    other_images = control == Control.OTHER_IMAGES
     plan = Plan(Kind.EVALUATION, 0, subject.round, condition=condition, swapped=swapped, other_images=other_images)
     plan = replace(plan, chunking=chunking, delay_ms=delay_ms, variation=variation, mishap=control == Control.MISHAP)
     plans = [replace(plan, seed=seed) for seed in trial_seeds(split, trials)[len(done) :]]
@@ -145,7 +146,7 @@ def _write_sheet(path: Path, evaluation: Evaluation, training_seed: int, rate_hz
     write_trials(path, rows, [name for name in rows[0] if name not in COLUMNS])
 
 
-def _trial(result: Result) -> Trial:
+def _trial(result: TwinEpisode) -> Trial:
     facts = result.facts
     return Trial(
         layout=result.plan.seed,

@@ -46,10 +46,12 @@ class LiveTwin:
     Its clock is simulated, so on a busy computer it slows down instead of stopping.
     """
 
-    platform, mode = Platform.TWIN, "command"
+    platform = Platform.TWIN
+    mode = "command"
 
     def __init__(self, profile: Profile, bags: Path, state: StateFolder, look: Look = Look.PLAIN) -> None:
-        self.profile, self.snapshot = profile, Snapshot()
+        self.profile = profile
+        self.snapshot = Snapshot()
         twin = Twin(profile, look=look)
         self._rig = rig = Rig(profile, twin)
         rig.now_ns = time.time_ns()
@@ -62,7 +64,9 @@ class LiveTwin:
         self._table = LiveTable(profile, twin, rig)
         self._watch = StreamWatch(profile.model_copy(update={"chassis": None}))
         rig.record = lambda *arrival: self._recorder.add(Arrival(*arrival))
-        rig.announce, rig.sense, rig.controller.watchdog = self._announce, self._watch.add, self._watchdog
+        rig.announce = self._announce
+        rig.sense = self._watch.add
+        rig.controller.watchdog = self._watchdog
         rig.controller.restore(self._journal.read_latch())
         # SimpleQueue.get can wait for ever when its timeout runs out just as it is woken, as by Ctrl-C.
         self._work: queue.Queue[Callable[[], None]] = queue.Queue()
@@ -116,12 +120,15 @@ class LiveTwin:
             console.print(line)
 
     def _tick(self) -> None:
-        rig, controller, policy = self._rig, self._rig.controller, self._parts.policy
+        rig = self._rig
+        controller = self._rig.controller
+        policy = self._parts.policy
         if not controller.token:
             self._supervised_by = ""
             rig.now_ns = max(rig.now_ns, time.time_ns()) if rig.follower.at_rest else rig.now_ns
         self._infer()
-        step, observed_ns = rig.tick(), rig.now_ns - self.profile.period_ns
+        step = rig.tick()
+        observed_ns = rig.now_ns - self.profile.period_ns
         self._table.watch()
         self._journal.keep(controller.latch)
         for line in [line for lines in self._recorder.poll() for line in lines]:
@@ -148,8 +155,10 @@ class LiveTwin:
         )
 
     def _infer(self) -> None:
-        if (policy := self._parts.policy) and (request := self._rig.request()):
-            observation, started_ns = self._rig.observation(), time.monotonic_ns()
+        policy = self._parts.policy
+        if policy and (request := self._rig.request()):
+            observation = self._rig.observation()
+            started_ns = time.monotonic_ns()
             try:
                 actions = policy.act(observation, request.instruction, self._noise, committed=request.committed)
             except PaveError as error:
@@ -164,7 +173,8 @@ class LiveTwin:
         # Only a page can arm this twin, so it is never armed and unsupervised on purpose.
         if not token or token != self._supervised_by:
             raise Hazard(f"the console says: {lapse}", Origin.CONSOLE)
-        if fault := self._journal.fault:
+        fault = self._journal.fault
+        if fault:
             raise Hazard(fault, Origin.CONTROLLER)
         if self._rig.controller.episode and (fault := self._recorder.fault()):
             raise Hazard(f"the recorder says: {fault}", Origin.RECORDER)

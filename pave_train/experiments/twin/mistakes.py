@@ -14,7 +14,7 @@ from pave_core.episode import Kind, Outcome
 from pave_core.profile import Profile
 from pave_core.robots import s1
 from pave_sim.looks.look import Look
-from pave_sim.runner.episodes import Plan, Result
+from pave_sim.runner.episodes import Plan, TwinEpisode
 from pave_sim.tasks.tabletop.scene import draw_layout
 from pave_train.data.convert.conversion import convert
 from pave_train.data.dataset import open_dataset
@@ -36,7 +36,7 @@ class _Planted:
     plan: Plan
 
 
-def plant(clean: Result, kind: str, arm: int, horizon: int) -> tuple[int, Floats]:
+def plant(clean: TwinEpisode, kind: str, arm: int, horizon: int) -> tuple[int, Floats]:
     """The frame at which a mistake's chunk starts, and the clean actions up to just past it, with the mistake in."""
     actions = clean.actions.copy()
     tool = actions[:, 7 * arm : 7 * arm + 7]
@@ -90,7 +90,8 @@ def mistakes_ranked_lower(
     for i, (one, good, bad) in enumerate(zip(planted, clean, faulty, strict=True)):
         if len(bad.actions) > one.start + horizon:  # Otherwise the guard stopped it, and there is no whole chunk.
             # Both chunks earn the same rewards, so Equation 11 differs only in these two terms.
-            critic, ends = critics[i // (2 * len(KINDS)) % len(critics)], [one.start, one.start + horizon]
+            critic = critics[i // (2 * len(KINDS)) % len(critics)]
+            ends = [one.start, one.start + horizon]
             gains = [np.diff(values(critic, frames[r.facts.id], horizon)[ends]) for r in (good, bad)]
             lower[one.kind].append(bool(gains[1] < gains[0]))
     return {kind: Count(hits=sum(hits), trials=len(hits)) for kind, hits in lower.items()}

@@ -26,7 +26,8 @@ _BATCH = 200
 
 def run_planned(ledger: Ledger, profile: Profile) -> None:
     """Run the trials that are due. Nothing drifts here, so each policy runs its share of a batch at once."""
-    plan, session = ledger.plan, secrets.token_hex(4)
+    plan = ledger.plan
+    session = secrets.token_hex(4)
     if any(scene.twin_seed is None for scene in plan.configurations):
         raise PaveError(f"{ledger.folder}: planned for hardware; launch the robot with evaluation:={ledger.folder}")
     for entrant in plan.entrants:
@@ -36,7 +37,8 @@ def run_planned(ledger: Ledger, profile: Profile) -> None:
     while batch := ledger.due()[:_BATCH]:
         started = datetime.now(timezone.utc).replace(microsecond=0)
         for entrant in plan.entrants:
-            if not (numbers := [number for number in batch if plan.trial(number)[1] == entrant]):
+            numbers = [number for number in batch if plan.trial(number)[1] == entrant]
+            if not numbers:
                 continue
             plans = [Plan(Kind.EVALUATION, plan.trial(number)[0].twin_seed or 0) for number in numbers]
             look = look_of_bundle(Path(entrant.path), shared_look)
@@ -53,7 +55,8 @@ def run_planned(ledger: Ledger, profile: Profile) -> None:
 
 def twin_configurations(split: Split, trials: int) -> list[Configuration]:
     """The first layouts of a split that fall into each of the task's groups."""
-    found, counts = list[Configuration](), Counter[str]()
+    found = list[Configuration]()
+    counts = Counter[str]()
     layouts = map(tabletop.draw_layout, trial_seeds(split, _TWIN_LAYOUTS))
     while len(found) < trials * len(tabletop.GROUPS):
         if counts[(layout := next(layouts)).group] < trials:

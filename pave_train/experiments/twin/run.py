@@ -15,7 +15,7 @@ from pave_core.policies.protocol import LoadOptions, load_exactly
 from pave_core.profile import Profile
 from pave_core.system.parallel import run_jobs
 from pave_sim.looks.look import Look
-from pave_sim.runner.episodes import Plan, Result, Runner
+from pave_sim.runner.episodes import Plan, Runner, TwinEpisode
 from pave_sim.task import TABLETOP, load_task, task_key
 from pave_train.experiments.twin.truth import write_truth
 from pave_train.workspace.folders import Workspace
@@ -48,7 +48,7 @@ def _runner(setup: _Setup) -> Runner:
     return Runner(profile, policy, setup.task, setup.look)
 
 
-def _run(setup: _Setup, truth_in: Workspace | None, job: tuple[Plan, Path | None]) -> Result:
+def _run(setup: _Setup, truth_in: Workspace | None, job: tuple[Plan, Path | None]) -> TwinEpisode:
     runner = _runner(setup)
     plan, bag = job
     if bag is None:
@@ -71,7 +71,7 @@ def run_plans(
     task: str = TABLETOP,
     truth_in: Workspace | None = None,
     look: Look = Look.PLAIN,
-) -> list[Result]:
+) -> list[TwinEpisode]:
     """Run each plan with a policy of any kind, recorded in its folder of `bags` if those are given.
 
     The truth of each recorded episode is stored in the workspace `truth_in`, if that is given. A policy that

@@ -79,7 +79,8 @@ def refuse_existing(out: Path) -> None:
 def export_lerobot(dataset: Dataset, out: Path, version: str, as_video: bool, labels: Path | None) -> Exported:
     """Write `out`, which appears whole or not at all. `labels` is a round's folder of labels."""
     refuse_existing(out)
-    profile, rows = dataset.profile, read_label_rows(labels) if labels else None
+    profile = dataset.profile
+    rows = read_label_rows(labels) if labels else None
     kept = [e for e in dataset if e.facts.kind != Kind.EVALUATION and not e.facts.outcome.excluded and e.valid.any()]
     if not kept:
         raise PaveError(f"{dataset.path}: holds no episode that may be trained on")
@@ -150,7 +151,8 @@ def label_columns(
     columns: dict[str, NDArray[Any]] = {layout.LABEL: (masks.chunk & ~masks.ranked).astype(np.int64)}
     if rows is not None:
         columns["advantage"] = np.zeros(len(episode), np.float32)
-        if row := rows.get(episode.facts.id):
+        row = rows.get(episode.facts.id)
+        if row:
             if row["episode_key"] != episode.key:
                 raise PaveError(f"{folder}: episode {episode.facts.id} has changed since; run `pave label` again")
             condition = np.array(row["condition"])
@@ -161,7 +163,8 @@ def label_columns(
 
 
 def _values(job: _Job, rate_hz: float) -> dict[str, NDArray[Any]]:
-    episode, rows = job.episode, slice(job.frames.start, job.frames.stop)
+    episode = job.episode
+    rows = slice(job.frames.start, job.frames.stop)
     count: Ints = np.arange(len(job.frames))
     done = (np.arange(len(episode)) == len(episode) - 1) & (episode.facts.outcome != Outcome.UNKNOWN)
     numbers = {
@@ -189,14 +192,17 @@ def _values(job: _Job, rate_hz: float) -> dict[str, NDArray[Any]]:
 def _write(
     root: Path, version: str, as_video: bool, profile: Profile, sizes: dict[str, tuple[int, int]], job: _Job
 ) -> Written:
-    episode, frames, values = job.episode, job.frames, _values(job, profile.rate_hz)
+    episode = job.episode
+    frames = job.frames
+    values = _values(job, profile.rate_hz)
     chunk, file = divmod(job.index, layout.CHUNK_SIZE)
     path = partial(
         layout.file_path, root, episode_chunk=chunk, episode_index=job.index, chunk_index=chunk, file_index=file
     )
     pixels: dict[str, Floats] = {}
     for camera, size in sizes.items():
-        if other := {encoded_size(episode.image_bytes(camera, t)) for t in frames} - {size}:
+        other = {encoded_size(episode.image_bytes(camera, t)) for t in frames} - {size}
+        if other:
             raise PaveError(
                 f"episode {episode.facts.id}: {camera} has images of {other.pop()} and {size}; LeRobot needs one size"
             )
@@ -211,14 +217,16 @@ def _write(
 
 def _sampled_pixels(job: _Job, camera: str, width_px: int) -> Floats:
     """[n, 3] from 0 to 1: a coarse grid of a few images."""
-    every, step = math.ceil(len(job.frames) / _IMAGES_FOR_STATISTICS), max(1, width_px // 16)
+    every = math.ceil(len(job.frames) / _IMAGES_FOR_STATISTICS)
+    step = max(1, width_px // 16)
     grids = [job.episode.image(camera, t)[::step, ::step].reshape(-1, 3) for t in job.frames[::every]]
     return np.asarray(np.concatenate(grids) / np.float32(255))
 
 
 def _write_rows(path: Path, job: _Job, values: dict[str, NDArray[Any]], cameras: list[str]) -> None:
     """An episode's Parquet file, with the images of `cameras` in it."""
-    episode, frames = job.episode, job.frames
+    episode = job.episode
+    frames = job.frames
     table = pa.table({name: _column(column) for name, column in values.items()})
     # Without this, the `datasets` library would not know the images for images.
     described = {"info": {"features": {layout.IMAGES + camera: {"_type": "Image"} for camera in cameras}}}

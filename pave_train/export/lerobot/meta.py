@@ -84,7 +84,8 @@ def write_meta(
             row |= _places(row["episode_index"], episode, videos, profile.rate_hz)
             for key, statistic in _statistics([episode], _QUANTILES).items():
                 row |= {f"stats/{key}/{name}": value for name, value in statistic.items()}
-        (listing := root / "meta/episodes/chunk-000/file-000.parquet").parent.mkdir(parents=True)
+        listing = root / "meta/episodes/chunk-000/file-000.parquet"
+        listing.parent.mkdir(parents=True)
         parquet.write_table(pa.Table.from_pylist(rows), listing)
         table = pa.table({"task_index": range(len(tasks)), "task": tasks}, metadata={"pandas": json.dumps(_TASK_INDEX)})
         parquet.write_table(table, root / "meta/tasks.parquet")
@@ -105,7 +106,8 @@ def _places(index: int, episode: Written, videos: list[str], rate_hz: float) -> 
 
 
 def _statistics(episodes: Sequence[Written], quantiles: Sequence[int]) -> Statistics:
-    statistics, count = {}, sum(map(len, episodes))
+    statistics = {}
+    count = sum(map(len, episodes))
     for key in (*episodes[0].values, *episodes[0].pixels):
         image = key in episodes[0].pixels
         rows = np.concatenate([(each.pixels if image else each.values)[key] for each in episodes]).astype(np.float64)

@@ -31,7 +31,8 @@ class Weights:
     """One stage's weights, in float32, as ONNX's external data. The graphs of every precision point into it."""
 
     def __init__(self, file: BinaryIO) -> None:
-        self._file, self._stored = file, dict[str, TensorProto]()
+        self._file = file
+        self._stored = dict[str, TensorProto]()
 
     def store(self, name: str, values: Tensor) -> TensorProto:
         """Write a tensor, unless its name has been written."""
@@ -55,7 +56,9 @@ class Graph:
     """
 
     def __init__(self, stage: str, weights: Weights, precision: Precision) -> None:
-        self.stage, self.precision, self._weights = stage, precision, weights
+        self.stage = stage
+        self.precision = precision
+        self._weights = weights
         self.nodes: list[onnx.NodeProto] = []
         self.inputs: list[onnx.ValueInfoProto] = []
         self.outputs: list[onnx.ValueInfoProto] = []
@@ -104,7 +107,8 @@ class Graph:
         return self.op("Slice", value, [start], [end], [axis])
 
     def _node(self, kind: str, names: list[str], attributes: dict[str, Any], narrow: bool) -> str:
-        if (key := repr((kind, names, attributes))) not in self._known:
+        key = repr((kind, names, attributes))
+        if key not in self._known:
             self._known[key] = name = f"{self.stage}/{kind}_{len(self.nodes)}"
             self.nodes.append(helper.make_node(kind, names, [name], name, **attributes))
             if narrow:
@@ -116,7 +120,8 @@ class Graph:
             return operand
         if not isinstance(operand, np.ndarray):
             operand = np.array(operand, np.float32 if isinstance(operand, float) else np.int64)
-        if (key := (operand.dtype, operand.shape, operand.tobytes())) not in self._known:
+        key = (operand.dtype, operand.shape, operand.tobytes())
+        if key not in self._known:
             self._known[key] = name = f"{self.stage}/constant_{len(self._known)}"
             self.initializers[name] = numpy_helper.from_array(operand, name)
         return self._known[key]

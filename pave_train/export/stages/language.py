@@ -60,7 +60,10 @@ class _LlamaLayers:
     """Also Qwen2's."""
 
     def __init__(self, g: Graph, settings: LanguageSettings, length: int, rotation: Rotation) -> None:
-        self._g, self._settings, self._length, self._rotation = g, settings, length, rotation
+        self._g = g
+        self._settings = settings
+        self._length = length
+        self._rotation = rotation
         self._mask = causal_mask(g, length)
 
     def final_norm(self, states: str, model: Any) -> str:  # noqa: ANN401
@@ -74,7 +77,11 @@ class _LlamaLayers:
 
     def apply(self, states: str, name: str, layer: Any, read: str | None) -> str:  # noqa: ANN401
         """Given `read`, only those positions come out, and the others are no more than keys and values."""
-        g, settings, own, rotation, mask = self._g, self._settings, layer.self_attn, self._rotation, self._mask
+        g = self._g
+        settings = self._settings
+        own = layer.self_attn
+        rotation = self._rotation
+        mask = self._mask
         x = g.narrow(self.norm(states, f"{name}.attention_norm", layer.input_layernorm))
         key = rotation.turn(g, split_heads(g, linear(g, x, f"{name}.key", _merged(own.k_proj)), settings.kv_heads))
         value = split_heads(g, linear(g, x, f"{name}.value", _merged(own.v_proj)), settings.kv_heads)
@@ -101,7 +108,9 @@ class _LlamaLayers:
         return g.op("Concat", *blocks, axis=1)
 
     def _for_every_head(self, shared: str) -> str:
-        g, heads, groups = self._g, self._settings.heads, self._settings.kv_heads
+        g = self._g
+        heads = self._settings.heads
+        groups = self._settings.kv_heads
         if heads == groups:
             return shared
         repeated = g.op("Expand", g.op("Reshape", shared, [groups, 1, self._length, -1]), [1, heads // groups, 1, 1])
@@ -109,7 +118,9 @@ class _LlamaLayers:
 
     def _attend(self, query: str, key: str, value: str, start: int, end: int) -> str:
         """For some rows. The heads of a group share their keys and values by broadcasting."""
-        g, groups, width = self._g, self._settings.kv_heads, self._settings.width // self._settings.heads
+        g = self._g
+        groups = self._settings.kv_heads
+        width = self._settings.width // self._settings.heads
         query = g.op("Reshape", g.cut(query, 2, start, end), [groups, -1, end - start, width])
         key, value = (g.op("Reshape", g.cut(each, 2, 0, end), [groups, 1, end, width]) for each in (key, value))
         mask = g.cut(g.cut(self._mask, 0, start, end), 1, 0, end)

@@ -105,12 +105,14 @@ def _transformer(g: Graph, images: str, encoder: Any, settings: EncoderSettings,
         vit = _siglip(encoder.vit, settings)
     if vit.activation not in _GELUS:
         raise PaveError(f"{settings.weights}: its activation, {vit.activation}, cannot be exported")
-    patch, side = settings.patch_px, settings.image_size_px // settings.patch_px
+    patch = settings.patch_px
+    side = settings.image_size_px // settings.patch_px
     pixels = g.op("Div", g.op("Sub", images, g.weight("mean", encoder.mean)), g.weight("spread", encoder.spread))
     grid = g.op("Reshape", g.narrow(pixels), [views * side, patch, side, patch * 3])
     patches = g.op("Reshape", g.op("Transpose", grid, perm=[0, 2, 1, 3]), [views, side * side, -1])
     tokens = linear(g, patches, "patches", Affine(vit.patches.permute(0, 2, 3, 1).flatten(1)))
-    if extra := len(vit.start) - side * side:
+    extra = len(vit.start) - side * side
+    if extra:
         blank = g.narrow(g.weight(f"class_tokens.{views}", torch.zeros(views, extra, settings.width)))
         tokens = g.op("Concat", blank, tokens, axis=1)
     tokens = g.op("Add", tokens, g.weight("start", vit.start))
@@ -125,7 +127,8 @@ def _transformer(g: Graph, images: str, encoder: Any, settings: EncoderSettings,
         parts |= {"key": block.key, "value": block.value}
         query, key, value = (split_heads(g, linear(g, x, f"{i}.{n}", p), settings.heads) for n, p in parts.items())
         if rotation:
-            query, key = rotation.turn(g, query), rotation.turn(g, key)
+            query = rotation.turn(g, query)
+            key = rotation.turn(g, key)
         attended = join_heads(g, attend(g, query, key, value))
         tokens = g.op("Add", tokens, linear(g, attended, f"{i}.output", block.output))
         x = linear(g, normed(tokens, f"{i}.mlp_norm", block.mlp_norm), f"{i}.widen", block.widen)
@@ -136,18 +139,25 @@ def _transformer(g: Graph, images: str, encoder: Any, settings: EncoderSettings,
 
 def _vjepa(vit: VJepa, settings: EncoderSettings) -> _Vit:
     model: Any = vit
-    side, width = settings.image_size_px // settings.patch_px, settings.width
+    side = settings.image_size_px // settings.patch_px
+    width = settings.width
     if vit.shape.version == "2":  # It sees an image as a clip of two equal frames.
-        embed, start, norm = model.patch_embed.proj, model.patch_embed.proj.bias, model.norm
+        embed = model.patch_embed.proj
+        start = model.patch_embed.proj.bias
+        norm = model.norm
     else:
-        embed, norm = model.patch_embed_img.proj, model.norms_block[-1]
+        embed = model.patch_embed_img.proj
+        norm = model.norms_block[-1]
         start = embed.bias + model.img_mod_embed.flatten()
     # V-JEPA pairs neighbouring channels. The same new order for queries and keys leaves their products as they are.
     order = torch.arange(width).view(settings.heads, -1, 2).transpose(1, 2).flatten()
     blocks = []
     for block in model.blocks:
-        qkv, rest = Affine.of(block.attn.qkv), map(Affine.of, (block.attn.proj, block.mlp.fc1, block.mlp.fc2))
-        query, key, value = qkv.rows(order), qkv.rows(order + width), qkv.rows(slice(2 * width, None))
+        qkv = Affine.of(block.attn.qkv)
+        rest = map(Affine.of, (block.attn.proj, block.mlp.fc1, block.mlp.fc2))
+        query = qkv.rows(order)
+        key = qkv.rows(order + width)
+        value = qkv.rows(slice(2 * width, None))
         blocks.append(_Block(block.norm1, query, key, value, next(rest), block.norm2, *rest))
     angles = vit.angles(1, side, side, order.device)[:, order[: width // settings.heads]]
     return _Vit(embed.weight.sum(2), start.expand(side * side, -1), blocks, norm, angles=angles)
@@ -158,22 +168,60 @@ def _dinov2(vit: Any, settings: EncoderSettings) -> _Vit:  # noqa: ANN401
     for layer in vit.encoder.layer:
         # By their order, for their names differ between releases of transformers.
         query, key, value, output, *mlp = (Affine.of(part) for part in layer.modules() if isinstance(part, nn.Linear))
-        output, narrow = output.scaled(layer.layer_scale1.lambda1), mlp[-1].scaled(layer.layer_scale2.lambda1)
-        blocks.append(_Block(layer.norm1, query, key, value, output, layer.norm2, mlp[0], narrow))
+        output = output.scaled(layer.layer_scale1.lambda1)
+        narrow = mlp[-1].scaled(layer.layer_scale2.lambda1)
+        blocks.append(
+            _Block(
+                attention_norm=layer.norm1,
+                query=query,
+                key=key,
+                value=value,
+                output=output,
+                mlp_norm=layer.norm2,
+                widen=mlp[0],
+                narrow=narrow,
+            )
+        )
     activation = "swiglu" if vit.config.use_swiglu_ffn else vit.config.hidden_act
     start = vit.embeddings(_zero_image(settings))[0]
-    return _Vit(vit.embeddings.patch_embeddings.projection.weight, start, blocks, vit.layernorm, activation)
+    return _Vit(
+        patches=vit.embeddings.patch_embeddings.projection.weight,
+        start=start,
+        blocks=blocks,
+        norm=vit.layernorm,
+        activation=activation,
+    )
 
 
 def _siglip(vit: Any, settings: EncoderSettings) -> _Vit:  # noqa: ANN401
-    vit, blocks = getattr(vit, "vision_model", vit), []
+    vit = getattr(vit, "vision_model", vit)
+    blocks = []
     for layer in vit.encoder.layers:
-        own, mlp = layer.self_attn, layer.mlp
+        own = layer.self_attn
+        mlp = layer.mlp
         query, key, value, output = map(Affine.of, (own.q_proj, own.k_proj, own.v_proj, own.out_proj))
-        widen, narrow = Affine.of(mlp.fc1), Affine.of(mlp.fc2)
-        blocks.append(_Block(layer.layer_norm1, query, key, value, output, layer.layer_norm2, widen, narrow))
+        widen = Affine.of(mlp.fc1)
+        narrow = Affine.of(mlp.fc2)
+        blocks.append(
+            _Block(
+                attention_norm=layer.layer_norm1,
+                query=query,
+                key=key,
+                value=value,
+                output=output,
+                mlp_norm=layer.layer_norm2,
+                widen=widen,
+                narrow=narrow,
+            )
+        )
     start = vit.embeddings(_zero_image(settings), interpolate_pos_encoding=True)[0]
-    return _Vit(vit.embeddings.patch_embedding.weight, start, blocks, vit.post_layernorm, vit.config.hidden_act)
+    return _Vit(
+        patches=vit.embeddings.patch_embedding.weight,
+        start=start,
+        blocks=blocks,
+        norm=vit.post_layernorm,
+        activation=vit.config.hidden_act,
+    )
 
 
 def _zero_image(settings: EncoderSettings) -> Tensor:

@@ -148,7 +148,8 @@ class FlowDecoder(nn.Module, ABC):
         clean = self.to_flow(actions, context.state)
         noisy = _keep_committed(torch.lerp(noise, clean, tau[:, None, None]), clean, context.committed)
         miss = self(noisy, tau, context) - (clean - noise)
-        if threshold := self.settings.huber:
+        threshold = self.settings.huber
+        if threshold:
             clean_miss = miss * (1 - tau[:, None, None])
             errors = functional.smooth_l1_loss(clean_miss, torch.zeros_like(miss), reduction="none", beta=threshold)
         else:

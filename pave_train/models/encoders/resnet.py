@@ -38,7 +38,8 @@ class ResNet(Encoder):
             )
         stages = nn.Sequential(model.embedder.embedder, model.embedder.pooler, *model.encoder.stages[: settings.layers])
         _fold_norms(stages)
-        if (merged := settings.patch_px // 2 ** (settings.layers + 1)) > 1:
+        merged = settings.patch_px // 2 ** (settings.layers + 1)
+        if merged > 1:
             stages.append(nn.AvgPool2d(merged))
         self.stages = stages.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 

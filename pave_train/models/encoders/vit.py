@@ -76,9 +76,11 @@ def _image_vit(settings: EncoderSettings) -> Any:  # noqa: ANN401
     }
     kind: Any
     if settings.kind == "dinov2":
-        kind, sizes["mlp_ratio"] = Dinov2Model, settings.mlp_width // settings.width
+        kind = Dinov2Model
+        sizes["mlp_ratio"] = settings.mlp_width // settings.width
     else:
-        kind, sizes["intermediate_size"] = SiglipVisionModel, settings.mlp_width
+        kind = SiglipVisionModel
+        sizes["intermediate_size"] = settings.mlp_width
     size_px = settings.image_size_px
     if settings.weights == RANDOM:
         return kind(kind.config_class(image_size=size_px, **sizes))

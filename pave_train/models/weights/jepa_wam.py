@@ -62,7 +62,8 @@ def our_names(groups: Any, path: Path) -> dict[str, Tensor]:  # noqa: ANN401
 
 def normalisers(source: str, entry: str) -> tuple[Normaliser, Normaliser]:
     """A policy's own rule for states and for actions, from the statistics in the folder above its checkpoints."""
-    if len(parts := source.rsplit("/", 2)) < 3:
+    parts = source.rsplit("/", 2)
+    if len(parts) < 3:
         raise PaveError(f"{source}: name a policy as RUN/checkpoints/FILE, where RUN holds dataset_statistics.json")
     path = locate(f"{parts[0]}/dataset_statistics.json")
     try:
@@ -77,7 +78,8 @@ def normalisers(source: str, entry: str) -> tuple[Normaliser, Normaliser]:
 
 def with_libero_gripper(action: Normaliser) -> Normaliser:
     """The policy learnt 1 for open and 0 for closed, where the simulator takes -1 and 1."""
-    centre, half_range = 1 - 2 * action.centre[-1], -2 * action.half_range[-1]
+    centre = 1 - 2 * action.centre[-1]
+    half_range = -2 * action.half_range[-1]
     last = {"centre": (*action.centre[:-1], centre), "half_range": (*action.half_range[:-1], half_range)}
     return action.model_copy(update=last)
 
@@ -85,5 +87,6 @@ def with_libero_gripper(action: Normaliser) -> Normaliser:
 def _normaliser(statistics: dict[str, Any]) -> Normaliser:
     low, high = (np.array(statistics[key], float) for key in ("q01", "q99"))
     scaled = np.array(statistics.get("mask", [True] * len(low)), bool)
-    centre, half_range = np.where(scaled, (low + high) / 2, 0), np.where(scaled, (high - low + 1e-8) / 2, 1)
+    centre = np.where(scaled, (low + high) / 2, 0)
+    half_range = np.where(scaled, (high - low + 1e-8) / 2, 1)
     return Normaliser(centre=tuple(centre.tolist()), half_range=tuple(half_range.tolist()), clips=True)

@@ -28,7 +28,8 @@ TOKENIZER_FILES = ("tokenizer.json",)
 
 _WEB = ("https://", "http://")
 _ON_THE_HUB = re.compile(r"(?P<repo>\w[\w.-]*/(?P<name>\w[\w.-]*))(@(?P<revision>[^/]+))?(/(?P<file>.+))?")
-_BLOCK_BYTES, _TIMEOUT_S = 1 << 22, 60
+_BLOCK_BYTES = 1 << 22
+_TIMEOUT_S = 60
 
 
 def weights_folder() -> Path:
@@ -40,12 +41,17 @@ def locate(source: str, files: Sequence[str] = MODEL_FILES) -> Path:
     """The source's file or folder on this machine. Of a whole repository, only `files` are downloaded."""
     if source.startswith(_WEB):
         return _from_address(source)
-    if (path := user_path(source)).exists():
+    path = user_path(source)
+    if path.exists():
         return path
-    if not (hub := _ON_THE_HUB.fullmatch(source)):
+    hub = _ON_THE_HUB.fullmatch(source)
+    if not hub:
         raise PaveError(f"{source}: no such file or folder, and not a hub repository such as OWNER/NAME")
-    repo, revision = hub["repo"], hub["revision"]
-    if (copy := (copies := _copies(hub)) / (hub["file"] or "")).exists():
+    repo = hub["repo"]
+    revision = hub["revision"]
+    copies = _copies(hub)
+    copy = copies / (hub["file"] or "")
+    if copy.exists():
         return copy
     by_hand = f"run `hf download {repo}` on another machine, and copy its files to {copies}"
     try:
@@ -72,7 +78,7 @@ def at_hand(source: str, files: Sequence[str] = MODEL_FILES) -> bool:
 
 
 def _copies(hub: re.Match[str]) -> Path:
-    return weights_folder() / (hub["name"] + f"@{hub['revision']}" * bool(hub["revision"]))
+    return weights_folder() / (hub["name"] + (f"@{hub['revision']}" if hub["revision"] else ""))
 
 
 def _places(address: str) -> tuple[Path, Path]:
@@ -106,7 +112,8 @@ def _from_hub(repo: str, revision: str | None, file: str | None, files: tuple[st
 
 def _from_address(address: str) -> Path:
     copy, path = _places(address)
-    if found := [each for each in (copy, path) if each.is_file()]:
+    found = [each for each in (copy, path) if each.is_file()]
+    if found:
         return found[0]
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -151,7 +158,8 @@ def weights_digest(source: str | None) -> str:
 def tokenizer_file(source: str) -> Path:
     """The file itself, or a model's."""
     path = locate(source, TOKENIZER_FILES)
-    if not (path := path / TOKENIZER_FILES[0] if path.is_dir() else path).is_file():
+    path = path / TOKENIZER_FILES[0] if path.is_dir() else path
+    if not path.is_file():
         raise PaveError(f"{path}: no such tokenizer")
     return path
 

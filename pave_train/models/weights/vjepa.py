@@ -25,8 +25,10 @@ _FROM_TRANSFORMERS = (
 
 def load_vjepa(shape: VJepaShape, path: Path) -> VJepa:
     """A frozen float32 encoder with the weights in `path`: Meta's `.pt` file, or transformers' file or folder."""
-    stored, entry = read_tensors(path), _META_ENTRIES[shape.version]
-    if not is_state(stored := stored.get(entry, stored)):
+    stored = read_tensors(path)
+    entry = _META_ENTRIES[shape.version]
+    stored = stored.get(entry, stored)
+    if not is_state(stored):
         raise PaveError(f"{path}: has no entry {entry}, so it is no checkpoint of V-JEPA {shape.version}")
     weights = _meta_names(stored)
     with torch.device("meta"):  # So that no weight can be left at a random start.

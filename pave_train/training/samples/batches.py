@@ -46,7 +46,9 @@ class Batches:
     """A masked pair is never read or encoded."""
 
     def __init__(self, preset: Preset, cameras: Sequence[str], episodes: Sequence[Episode], cache: Path | None) -> None:
-        self._preset, self._episodes, bits = preset, episodes, preset.cache
+        self._preset = preset
+        self._episodes = episodes
+        bits = preset.cache
         self._vision = Vision(preset.encoder, cameras, preset.compute.precision)
         shared = preset.targets == preset.encoder
         target_vision = self._vision if shared else Vision(preset.targets, cameras, preset.compute.precision)
@@ -70,7 +72,9 @@ class Batches:
     def _target_items(self, places: Places, live: Bools) -> Ints:
         """[1, pairs] of a video encoder, or [2, pairs] frames of an image encoder."""
         rows = live.nonzero()[0]
-        episode, t, other = places.episode[rows], places.t[rows], places.others[live]
+        episode = places.episode[rows]
+        t = places.t[rows]
+        other = places.others[live]
         pairs = [(t, other)] if self._preset.targets.encodes_pairs else [(t, t), (other, other)]
         return np.stack([item(episode, *pair) for pair in pairs])
 
@@ -106,7 +110,8 @@ class Batches:
             originals = self.frames.fetch(item(draw.episode, draw.t, draw.t)[copy < 0])
             changed = self._copies.fetch(item(draw.episode, draw.t, copy.clip(0))[copy >= 0])
             return Prepared(draw, _Mixed(originals, changed, copy >= 0), targets)
-        vision, images = self._vision, []
+        vision = self._vision
+        images = []
         for episode, t, seed in zip(draw.episode, draw.t, draw.augmentation_seed, strict=True):
             images.append(augment(vision.pixels(self._episodes[episode], t), vision.cameras, settings, seed))
         return Prepared(draw, np.stack(images)[:, None], targets)
@@ -121,11 +126,14 @@ class Batches:
 
     def finish(self, prepared: Prepared, totals: Totals) -> ActorBatch:
         """On the run's device."""
-        draw, current, prediction = prepared.draw, prepared.current, self._preset.prediction
+        draw = prepared.draw
+        current = prepared.current
+        prediction = self._preset.prediction
         pairs = self.targets.finish(prepared.targets)
         if not self._preset.targets.encodes_pairs:
             pairs = torch.cat(pairs.tensor_split(2), -1)
-        targets, weights = pairs.new_zeros(*draw.weights.shape, *pairs.shape[1:]), on_device(draw.weights).float()
+        targets = pairs.new_zeros(*draw.weights.shape, *pairs.shape[1:])
+        weights = on_device(draw.weights).float()
         targets[tuple(map(on_device, (draw.weights > 0).nonzero()))] = pairs
         return ActorBatch(
             features=self._features(current),

@@ -48,7 +48,8 @@ class Sampler:
 
     def wants(self, batches: Batches) -> list[Want]:
         """What the run will ask of the cache. One too short to meet every frame asks only for those that it meets."""
-        steps, size = self.schedule.steps, self.schedule.batch_size
+        steps = self.schedule.steps
+        size = self.schedule.batch_size
         checks = min(self.schedule.validations, steps)
         held_out = [(draw, np.full(len(draw), float(checks))) for draw in filter(None, [self.validation])]
         if steps * size < 2 * self.pool.size():

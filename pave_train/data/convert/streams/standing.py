@@ -30,7 +30,8 @@ def is_position(signal: Signal) -> bool:
 def named_columns(signal: Signal, names: tuple[str, ...]) -> tuple[list[int], list[int]]:
     """The joints that a signal shares with a message: their places in the signal, and in the message."""
     shared = [name for name in signal.names if name in names]
-    if repeated := [name for name in shared if names.count(name) > 1]:
+    repeated = [name for name in shared if names.count(name) > 1]
+    if repeated:
         raise InvalidFrameError(f"{signal.topic}: a message names {repeated[0]} twice")
     return [signal.names.index(name) for name in shared], [names.index(name) for name in shared]
 

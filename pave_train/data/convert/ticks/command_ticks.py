@@ -24,7 +24,8 @@ MAX_INTERVAL_PERIODS = 1.5
 """Past this, a command is nearer to the tick after next than to the next one: one was lost."""
 HELD_MS = 1000
 """A command with a `max_age_ms` of this or more stays in force, so a pause in its topic is no loss."""
-_SAME_TICK_PERIODS, _BURST_PERIODS = 0.75, 0.25
+_SAME_TICK_PERIODS = 0.75
+_BURST_PERIODS = 0.25
 _LOOKED_AT = 50
 """Of a topic's first commands, to see whether publishers share it."""
 
@@ -55,8 +56,10 @@ class Sender:
         robot obeying it. A delay far from the usual may as well be a jump of the sender's clock, and a burst without
         stamps hides when its commands were sent.
         """
-        arrivals_ns, stamped = self.track.arrivals_ns, self.track.stamps_ns != 0
-        times_ns, doubtful = arrivals_ns, np.zeros(len(arrivals_ns), bool)
+        arrivals_ns = self.track.arrivals_ns
+        stamped = self.track.stamps_ns != 0
+        times_ns = arrivals_ns
+        doubtful = np.zeros(len(arrivals_ns), bool)
         if stamped.any():
             delays_ns = arrivals_ns - self.track.times_ns
             median_ns = np.quantile(delays_ns[stamped], 0.5, method="lower")
@@ -108,7 +111,8 @@ def command_ticks(steady: list[Sender], commands: dict[str, Track], actions: Act
         if topic in others:
             yield from others[topic].offers(time_ns)
 
-    stamps_ns, previous_ns = steady[0].track.times_ns, None
+    stamps_ns = steady[0].track.times_ns
+    previous_ns = None
     for rows in _rows_by_tick(steady, profile.period_ns).tolist():
         group = [(sender, row) for sender, row in zip(steady, rows, strict=True) if row >= 0]
         time_ns = max(int(sender.issued[0][row]) for sender, row in group)
@@ -118,7 +122,8 @@ def command_ticks(steady: list[Sender], commands: dict[str, Track], actions: Act
         if time_ns < start_ns:
             previous_ns = stamp_ns
             continue
-        if lost := [sender.track.topic for sender, row in zip(steady, rows, strict=True) if row < 0]:
+        lost = [sender.track.topic for sender, row in zip(steady, rows, strict=True) if row < 0]
+        if lost:
             tick = Tick.invalid(time_ns, source, f"{lost[0]}: the command for this tick was not recorded")
         elif doubtful := [sender.track.topic for sender, row in group if sender.issued[1][row]]:
             tick = Tick.invalid(time_ns, source, f"{doubtful[0]}: the command was held up, or its clock jumped")

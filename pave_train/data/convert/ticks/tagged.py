@@ -47,11 +47,11 @@ def tagged_timeline(recording: Recording, profile: Profile) -> Timeline:
     facts = _facts(recording)
     chunks = {
         chunk.chunk_id: _Observed(
-            list(zip(chunk.topics, chunk.stamps_ns.tolist(), strict=True)),
-            chunk.observation_digest,
-            stamp_ns(chunk),
-            chunk.inference_ns,
-            chunk.actions,
+            used=list(zip(chunk.topics, chunk.stamps_ns.tolist(), strict=True)),
+            digest=chunk.observation_digest,
+            time_ns=stamp_ns(chunk),
+            inference_ns=chunk.inference_ns,
+            actions=chunk.actions,
         )
         for chunk, _ in recording.messages(CHUNK_TOPIC)
         if chunk.episode_id == facts.id and len(chunk.topics) == len(chunk.stamps_ns)
@@ -63,7 +63,9 @@ def tagged_timeline(recording: Recording, profile: Profile) -> Timeline:
     }
     ticks: list[Tick] = []
     sequences: list[int] = []
-    lost_steps, broken, previous = 0, False, None
+    lost_steps = 0
+    broken = False
+    previous = None
     for sequence, (source, tick) in sorted(steps.items()):
         if previous is not None:
             lost_steps += sequence - previous - 1
@@ -83,7 +85,8 @@ def tagged_timeline(recording: Recording, profile: Profile) -> Timeline:
     check_length(facts, len(ticks))
     _place_real_time_observations(ticks, chunks)
 
-    events, stops = [], list[tuple[Message, int]]()
+    events = []
+    stops = list[tuple[Message, int]]()
     for message, _ in sorted(recording.messages(EVENT_TOPIC), key=lambda event: event[0].sequence):
         if message.episode_id == facts.id:
             frame = bisect_left(sequences, message.sequence)
@@ -100,7 +103,7 @@ def tagged_timeline(recording: Recording, profile: Profile) -> Timeline:
                 stops.append((message, frame))
     _distrust(ticks, stops, profile)
     inference_ms = tuple(round(each.inference_ns / 1e6, 1) for each in chunks.values() if each.inference_ns > 0)
-    return Timeline(facts, ticks, tuple(events), lost_steps, inference_ms)
+    return Timeline(facts=facts, ticks=ticks, events=tuple(events), lost_steps=lost_steps, inference_ms=inference_ms)
 
 
 def _left_of_chunk(tick: Tick, chunks: dict[int, _Observed], action_size: int) -> list[list[float]]:
@@ -117,11 +120,13 @@ def _place_real_time_observations(ticks: list[Tick], chunks: dict[int, _Observed
     That frame gets the policy's observation, unless the policy looked only after the next tick.
     """
     for t, tick in enumerate(ticks):
-        asked, observed = t - tick.chunk_index, chunks.get(tick.chunk_id)
+        asked = t - tick.chunk_index
+        observed = chunks.get(tick.chunk_id)
         if observed and 0 <= asked < t and ticks[t - 1].chunk_id != tick.chunk_id:
             unbroken = not any(later.breaks for later in ticks[asked + 1 : t + 1])
             if unbroken and observed.time_ns < ticks[asked + 1].time_ns:
-                ticks[asked].used, ticks[asked].digest = observed.used, observed.digest
+                ticks[asked].used = observed.used
+                ticks[asked].digest = observed.digest
 
 
 def _distrust(ticks: list[Tick], stops: list[tuple[Message, int]], profile: Profile) -> None:
@@ -141,7 +146,8 @@ def _facts(recording: Recording) -> EpisodeFacts:
     ids = {recording.episode_id} if recording.episode_id else {message.id for message in messages}
     if len(ids) > 1:
         raise PaveError(f"it holds {len(ids)} episodes, and a bag must hold one")
-    if not (own := [message for message in messages if message.id in ids]):
+    own = [message for message in messages if message.id in ids]
+    if not own:
         raise PaveError(f"no message on {EPISODE_TOPIC} is about its episode, {recording.episode_id}")
     check_bag_version(own[-1].format_version)
     facts = validate(EpisodeFacts, {name: getattr(own[-1], name) for name in EpisodeFacts.model_fields}, EPISODE_TOPIC)
@@ -172,5 +178,6 @@ def _tick(step: Message, part: int, observed: _Observed | None) -> Tick:
         if observed is None:
             tick.fault = f"{CHUNK_TOPIC}: the chunk that names the observation was not recorded"
         else:
-            tick.used, tick.digest = observed.used, observed.digest
+            tick.used = observed.used
+            tick.digest = observed.digest
     return tick

@@ -57,9 +57,11 @@ def _marked_episodes(
     timelines = []
     for span in spans:
         facts = tags.facts(f"{recording.content_key} {span.start.part} {span.start.time_ns}", profile)
-        if outcome := marked_outcome(marker, span):
+        outcome = marked_outcome(marker, span)
+        if outcome:
             facts = facts.model_copy(update={"outcome": outcome})
-        if cause := _why_cut(recording, profile, marker, changes, span):
+        cause = _why_cut(recording, profile, marker, changes, span)
+        if cause:
             facts = cut_short(facts, cause)
         timelines.append(Timeline(facts, ticks[span.ticks], actions_are_joints=True))
     outside = len(ticks) - sum(len(timeline.ticks) for timeline in timelines)

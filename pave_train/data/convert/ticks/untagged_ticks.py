@@ -143,7 +143,8 @@ def _grids(commands: Iterable[Track], tracks: Iterable[Track], start_ns: int, pe
     """The ticks' times, in each stretch between silences. The first command of a stretch sets its phase."""
     arrivals_ns = np.sort(np.concatenate([_sparse(track.arrivals_ns) for track in tracks]))
     resumed_ns = arrivals_ns[1:][np.diff(arrivals_ns) > MAX_SILENCE_NS].tolist()
-    commanded_ns, grids = np.sort(np.concatenate([_sparse(track.arrivals_ns) for track in commands])), []
+    commanded_ns = np.sort(np.concatenate([_sparse(track.arrivals_ns) for track in commands]))
+    grids = []
     for stretch_ns in np.split(commanded_ns, commanded_ns.searchsorted(resumed_ns)):
         if len(stretch_ns):
             first_ns = int(stretch_ns[0])

@@ -165,12 +165,14 @@ class Features:
         if abs(fps / profile.rate_hz - 1) > RATE_TOLERANCE:
             raise PaveError(f"it has {fps:g} frames a second, and the profile {profile.name} has {profile.rate_hz:g}")
         parts = ["state", "action", *_OPTIONAL_PARTS, *profile.cameras]
-        if unknown := sorted(self._choices.features.keys() - parts):
+        unknown = sorted(self._choices.features.keys() - parts)
+        if unknown:
             raise PaveError(f"--feature {unknown[0]}: no such part; {choices_hint(unknown[0], parts)}")
 
     def _check_absolute(self, action: str, inferred: bool, notes: list[str]) -> None:
         groups = [group for key in action.split(JOIN) for group in self._modality.groups_in(key).items()]
-        if relative := [name for name, group in groups if not group.absolute]:
+        relative = [name for name, group in groups if not group.absolute]
+        if relative:
             words = f"{MODALITY} says that the actions of {', '.join(relative)} are changes, not targets"
             if not inferred and not self._choices.by_order:
                 raise PaveError(f"{words}; if the profile's are too, give --by-order")
@@ -215,12 +217,14 @@ class Features:
         for key in keys:
             if all(each in self._info.features for each in key.split(JOIN)):
                 names = self._names(key)
-                if (indices := names.find(wanted)) is not None:
+                indices = names.find(wanted)
+                if indices is not None:
                     return Numbers(key, names.size, indices)
         return None
 
     def _numbers(self, key: str, wanted: Sequence[str], inferred: bool, notes: list[str]) -> Numbers:
-        if found := self._named((key,), wanted):
+        found = self._named((key,), wanted)
+        if found:
             return found
         names = self._names(key)
         fits = names.size == len(wanted)
@@ -232,7 +236,8 @@ class Features:
             raise PaveError(f"the feature {key} has {names.size} numbers, and the profile has {len(wanted)}")
         remedy = "; if only the names differ, give --by-order" if fits else ""
         known = names.unique or names.stated
-        if missing := [name for name in wanted if name not in known]:
+        missing = [name for name in wanted if name not in known]
+        if missing:
             raise PaveError(f"the feature {key} has no {missing[0]}; {choices_hint(missing[0], known)}{remedy}")
         raise PaveError(f"the feature {key} does not give each of its {names.size} numbers a name of its own{remedy}")
 

@@ -92,12 +92,13 @@ class LeRobotInput:
                 raise InvalidFrameError("a value of the state or the action is not finite")
             seen = {}
             for camera, key in columns.cameras.items():
-                if (image := images[camera][t]) is None:
+                image = images[camera][t]
+                if image is None:
                     raise InvalidFrameError(f"{key}: it has no image for this frame")
                 check_encoded(key, image)
                 seen[camera] = image
             model_state = state[t] if columns.in_space else in_space(profile, state[t], posture[t])
-            return Observation(seen, joints[t], posture[t], model_state, ())
+            return Observation(images=seen, joints=joints[t], posture=posture[t], state=model_state, used=())
 
         timeline = Timeline(facts, ticks, actions_are_joints=not columns.in_space)
         frames, kept_images = build_frames(profile, timeline, observe, spool, range(len(ticks)))
@@ -112,7 +113,13 @@ class LeRobotInput:
         if len(whole) < self.stored.length and self.kept[1] in (None, len(whole)):
             facts = cut_short(facts, notes[-1])
         return Converted(
-            profile, replace(timeline, facts=facts), frames, kept_images, self.key, self.tags_key, notes=notes
+            profile=profile,
+            timeline=replace(timeline, facts=facts),
+            frames=frames,
+            images=kept_images,
+            source_key=self.key,
+            tags_key=self.tags_key,
+            notes=notes,
         )
 
     def _column_names(self) -> list[str]:
@@ -206,7 +213,8 @@ class LeRobotInput:
         notes = []
         if self.tags.source != "policy" and len(set(_flags(table, self.columns.takeover))) > 1:
             notes.append(f"{self.columns.takeover} marks takeovers, so a policy acted too; give --source policy")
-        if restarts := np.flatnonzero(_restarts(table)).tolist():
+        restarts = np.flatnonzero(_restarts(table)).tolist()
+        if restarts:
             starts = "; ".join(map(str, restarts))
             notes.append(f"it goes on after {_DONE}; `pave dataset edit --split '{starts}'` makes episodes of it")
         return notes

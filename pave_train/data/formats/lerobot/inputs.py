@@ -52,7 +52,8 @@ def lerobot_inputs(
     if not listing.episodes:
         raise PaveError("it lists no episodes")
     source = _Source(root, listing, profile, given, choices, existing)
-    if notes := source.notes():
+    notes = source.notes()
+    if notes:
         report.notes[str(root)] = notes
     inputs = []
     for episode in listing.episodes.values():
@@ -138,11 +139,13 @@ class _Source:
             notes.append(f"left out, as depth maps or without any video: {', '.join(unused)}")
         if info.discarded_episode_indices:
             notes.append(f"{len(info.discarded_episode_indices)} episodes that it calls discarded are left out")
-        if unlisted := self._survey.rows.keys() - self._listing.episodes.keys():
+        unlisted = self._survey.rows.keys() - self._listing.episodes.keys()
+        if unlisted:
             notes.append(f"{len(unlisted)} episodes have rows but are not listed, and are left out")
         elif (info.total_episodes or 0) > len(self._listing.episodes) + len(self._listing.faults):
             notes.append(f"it counts {info.total_episodes} episodes, but lists only {len(self._listing.episodes)}")
-        if others := sorted((info.splits or {}).keys() - {"train"}):
+        others = sorted((info.splits or {}).keys() - {"train"})
+        if others:
             notes.append(f"as in LeRobot, the episodes of its splits {', '.join(others)} are taken like the rest")
         rewarded = {any(map(_verdict, values.get(_REWARD, ()))) for values in self._survey.values.values()}
         if len(rewarded) > 1 and not self._columns.outcome:

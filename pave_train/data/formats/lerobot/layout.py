@@ -20,10 +20,16 @@ from pave_core.errors import PaveError, reason
 from pave_core.io.files import Model, Stored, read_json
 from pave_core.profile import Profile, Task
 
-INFO, SIDECAR = "meta/info.json", "meta/pave.json"
+INFO = "meta/info.json"
+SIDECAR = "meta/pave.json"
 MIX = "meta/pave-mix.json"
-IMAGES, STATE, ACTION = "observation.images.", "observation.state", "action"
-JOINTS, POSTURE, INTERVENTION, LABEL = "pave.joints", "pave.posture", "intervention", "label"
+IMAGES = "observation.images."
+STATE = "observation.state"
+ACTION = "action"
+JOINTS = "pave.joints"
+POSTURE = "pave.posture"
+INTERVENTION = "intervention"
+LABEL = "label"
 SUCCESS_KEYS = ("next.success", "is_episode_successful", "episode_success", "is_success", "success")
 """The names, of a column or in the listing, under which a dataset says how an episode ended."""
 TAKEOVER_KEYS = (INTERVENTION, "is_intervention", "complementary_info.is_intervention")

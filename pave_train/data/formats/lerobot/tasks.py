@@ -71,7 +71,8 @@ class Tasks:
             if len(readings) != 1:
                 raise PaveError(f"{self._path} is not in the order of its task_index, so the task is in doubt")
             words = readings[0]
-        if unknown := [cell for cell, text in words.items() if text is None]:
+        unknown = [cell for cell, text in words.items() if text is None]
+        if unknown:
             raise PaveError(f"its rows have the task {unknown[0]}, which {self._path} lacks; give --instruction")
         stretches = []
         start = 0

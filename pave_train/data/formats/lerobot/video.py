@@ -15,7 +15,8 @@ from pave_core.errors import PaveError
 from pave_core.sensing.images import MAX_IMAGE_SIDE_PX
 from pave_train.data.formats.extras import optional
 
-CODEC, PIXEL_FORMAT = "h264", "yuv420p"
+CODEC = "h264"
+PIXEL_FORMAT = "yuv420p"
 _OPTIONS = {"crf": "18", "g": "2", "preset": "veryfast"}
 """`g` is LeRobot's key frame interval, which is short since training seeks at random."""
 _REORDERING_S = 2
@@ -24,14 +25,18 @@ _REORDERING_S = 2
 
 def write_video(path: Path, images: Iterable[Pixels], rate_hz: float) -> None:
     """`images` are RGB [height, width, 3], all of one size."""
-    av, rest = optional("av"), iter(images)
-    height, width, _ = (first := next(rest)).shape
+    av = optional("av")
+    rest = iter(images)
+    first = next(rest)
+    height, width, _ = first.shape
     if height % 2 or width % 2:
         raise PaveError(f"video needs an even width and height, not {width} x {height}; leave out --video")
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w") as container:
         stream = container.add_stream(CODEC, Fraction(rate_hz).limit_denominator(1001), options=_OPTIONS)
-        stream.width, stream.height, stream.pix_fmt = width, height, PIXEL_FORMAT
+        stream.width = width
+        stream.height = height
+        stream.pix_fmt = PIXEL_FORMAT
         for image in chain([first], rest):
             container.mux(stream.encode(av.VideoFrame.from_ndarray(image, format="rgb24")))
         container.mux(stream.encode())

@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 
 _STEP_LIMITS = {"libero_spatial": 220, "libero_object": 280, "libero_goal": 300, "libero_10": 520, "libero_90": 400}
-_SETTLE_STEPS, _REST = 10, [0, 0, 0, 0, 0, 0, -1]
+_SETTLE_STEPS = 10
+_REST = [0, 0, 0, 0, 0, 0, -1]
 _NOISE_SIZE_PX = 224
 """LIBERO-Plus's filters are written for images of this size."""
 _SAME_START = 1e-3
@@ -78,7 +79,8 @@ class Host:
     def reset(self, suite: str, task: str, number: int, digest: str) -> dict[str, Any]:
         self._lay(suite, task, number)
         if digest:
-            if _digest(state := self._stored_states(suite, task)[number]) != digest:
+            state = self._stored_states(suite, task)[number]
+            if _digest(state) != digest:
                 raise ValueError(f"the initial state {number} of {task} is not the one in the manifest")
             self._env.set_init_state(state)
         for _ in range(_SETTLE_STEPS):
@@ -107,7 +109,8 @@ class Host:
         if self._loaded != (suite, task):
             if self._env is not None:
                 self._env.close()
-            self._env, self._loaded = None, ("", "")
+            self._env = None
+            self._loaded = ("", "")
             found, places = self._suite(suite)
             size_px = _NOISE_SIZE_PX if self._classes.get((suite, task)) == "Sensor Noise" else self._size_px
             scene = str(found.get_task_bddl_file_path(places[task]))

@@ -40,7 +40,9 @@ class Host:
         settings.update(task_config=_SETTINGS[track], dual_arm_embodied=True, eval_mode=True, render_freq=0)
         importlib.import_module("envs")
         self._task: Any = None
-        self._open, self._scenes, self._errors = False, 0, 0
+        self._open = False
+        self._scenes = 0
+        self._errors = 0
         self._planned: tuple[str, int] | None = None
 
     def versions(self) -> dict[str, str]:
@@ -53,7 +55,8 @@ class Host:
 
     def probe(self, suite: str, task: str, number: int, stored: bool) -> dict[str, Any]:
         """A seed's instruction; nothing if the expert fails on it. Only evaluation may use the unseen wordings."""
-        if (facts := self._expert(task, number)) is None:
+        facts = self._expert(task, number)
+        if facts is None:
             return {}
         random.seed(number)
         (wordings,) = self._describe(task, [facts], _INSTRUCTIONS)
@@ -95,7 +98,8 @@ class Host:
 
     def _close(self) -> None:
         if self._open:
-            self._open, self._scenes = False, self._scenes + 1
+            self._open = False
+            self._scenes = self._scenes + 1
             self._task.close_env(clear_cache=self._scenes % self._settings["clear_cache_freq"] == 0)
 
     def _view(self) -> dict[str, Any]:

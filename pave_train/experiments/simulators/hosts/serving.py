@@ -12,7 +12,8 @@ from .wire import receive, send
 
 def main(module: str, descriptor: str) -> None:
     """The first message holds the arguments of the module's `Host`. The process ends with the connection."""
-    connection, host = Connection(int(descriptor)), None
+    connection = Connection(int(descriptor))
+    host = None
     answer: dict[str, object]
     while True:
         try:

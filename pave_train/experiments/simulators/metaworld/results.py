@@ -34,7 +34,8 @@ def write_page(folder: StudyFolder, benchmark: MetaWorld) -> Path:
         paragraphs.append(f"The preset is changed: {', '.join(f'`{change}`' for change in benchmark.changes)}.")
     if benchmark.step_limit:
         paragraphs.append(f"**The step limit is {benchmark.step_limit}**, and not Meta-World's own.")
-    if missing := folder.missing():
+    missing = folder.missing()
+    if missing:
         paragraphs.append(f"**Unfinished.** These jobs are missing: {', '.join(missing)}.")
     paragraphs.append(success_table(benchmark.tasks, trials))
     pools = [job for job in done if job.seed is not None and not job.method]

@@ -40,7 +40,8 @@ class TransformerNetwork:
 
     def output(self, chunk: str, step: int) -> str:
         """See `Network`."""
-        g, decoder = self._g, self._decoder
+        g = self._g
+        decoder = self._decoder
         rows = g.op("Where", self._clean, np.array([self._steps], np.int32), np.array([step], np.int32))
         tokens = g.op("Concat", self._leading, self._embed(chunk, self._own(rows, 0)), axis=1)
         for i in range(len(decoder.blocks)):
@@ -53,7 +54,9 @@ class TransformerNetwork:
         return linear(g, hidden, "output.1", Affine.of(decoder.action_decoder[2]), exact=True)
 
     def _embed(self, actions: str, rows: str) -> str:
-        g, decoder, (first, _, second) = self._g, self._decoder, self._decoder.action_encoder
+        g = self._g
+        decoder = self._decoder
+        (first, _, second) = self._decoder.action_encoder
         of_action, of_time = first.weight.chunk(2, 1)
         folded = Affine(of_action, first.bias).after(Affine.of(decoder.action_input))
         x = linear(g, actions, "actions.0", Affine(folded.weight), exact=True)
@@ -62,13 +65,15 @@ class TransformerNetwork:
         return g.op("Add", x, g.weight("positions", decoder.positions[: self._horizon] + second.bias))
 
     def _block(self, tokens: str, i: int, rows: str) -> str:
-        g, block = self._g, self._decoder.blocks[i]
+        g = self._g
+        block = self._decoder.blocks[i]
         scale, shift = block.modulation(self._time).chunk(2, -1)
         x = g.op("Mul", standardised(g, tokens, self._width), self._looked_up(f"{i}.scale", 1 + scale, rows))
         x = g.narrow(g.op("Add", x, self._looked_up(f"{i}.shift", shift, rows)))
         key, value = self._memories.get(i) or self._context(x, i)
         if i == len(self._decoder.blocks) - 1:  # Only the actions' tokens are read after it.
-            x, tokens = self._own(x, 1), self._own(tokens, 1)
+            x = self._own(x, 1)
+            tokens = self._own(tokens, 1)
         query = linear(g, x, f"{i}.query", Affine.of(block.query).scaled((self._width // block.heads) ** -0.5))
         attended = join_heads(g, attend(g, split_heads(g, query, block.heads), key, value))
         tokens = g.op("Add", tokens, linear(g, attended, f"{i}.output", Affine.of(block.output)))
@@ -80,7 +85,8 @@ class TransformerNetwork:
         return g.op("Add", tokens, linear(g, x, f"{i}.narrow", Affine.of(block.narrow)))
 
     def _context(self, x: str, i: int) -> tuple[str, str]:
-        g, block = self._g, self._decoder.blocks[i]
+        g = self._g
+        block = self._decoder.blocks[i]
         key, value = (linear(g, x, f"{i}.{name}", Affine.of(getattr(block, name))) for name in ("key", "value"))
         return split_heads(g, key, block.heads), split_heads(g, value, block.heads)
 

@@ -18,7 +18,8 @@ class Checksums(Stored):
 
 def _declared(bag: Bag) -> dict[str, str]:
     """The checksums of the files that hold messages. `metadata.yaml` is left out, since reindexing rewrites it."""
-    if not (path := bag.path / CHECKSUMS).is_file():
+    path = bag.path / CHECKSUMS
+    if not path.is_file():
         return {}
     return {name: digest for name, digest in read_json(Checksums, path).sha256.items() if storage_suffix(name)}
 
@@ -30,10 +31,12 @@ def claimed_key(bag: Bag) -> str:
 
 def verified_key(bag: Bag, findings: Findings) -> str:
     """The same hash, of the files as they are. After a pass over the bag, it adds missing files to `findings`."""
-    declared, actual = _declared(bag), {file.name: file_digest(file) for file in bag.files}
+    declared = _declared(bag)
+    actual = {file.name: file_digest(file) for file in bag.files}
     differing = [name for name, digest in declared.items() if digest not in actual.values()]
     # A cut file differs too, but its whole chunks have passed their own checks.
-    if (changed := [name for name in differing if name in actual]) and not findings.losses:
+    changed = [name for name in differing if name in actual]
+    if changed and not findings.losses:
         raise PaveError(f"{changed[0]} does not match its checksum in {CHECKSUMS}; copy the bag again")
     findings.losses.extend(f"{name} is missing" for name in differing if name not in actual)
     return key_of(sorted(actual.values()))

@@ -55,7 +55,8 @@ class Recording:
         try:
             if self._sync is not None and self._sync[1].done():
                 self._sync[1].result()
-                self._synced_ns, self._sync = self._sync[0], None
+                self._synced_ns = self._sync[0]
+                self._sync = None
             if closing or now_ns - self._flushed_ns >= FLUSH_NS:
                 if self._drops.total() != self._drops_noted:
                     self._drops_noted = self._drops.total()
@@ -79,4 +80,5 @@ class Recording:
     def _fail(self, error: PaveError) -> None:
         assert self.writer is not None
         self.writer.abandon()
-        self.writer, self.error = None, str(error)
+        self.writer = None
+        self.error = str(error)

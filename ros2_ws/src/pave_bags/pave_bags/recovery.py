@@ -62,7 +62,8 @@ def recover(bag: Path) -> Recovered:
 def _rewrite(path: Path, file: BinaryIO) -> Recovered:
     for leftover in path.parent.glob(".partial-*"):
         leftover.unlink()
-    scan, messages = Scan(file), 0
+    scan = Scan(file)
+    messages = 0
     schemas: dict[int, records.Schema] = {}
     topics: dict[int, str] = {}
     with atomic(path) as partial:
@@ -75,7 +76,8 @@ def _rewrite(path: Path, file: BinaryIO) -> Recovered:
                 elif isinstance(record, records.Schema):
                     schemas[record.id] = record
                 elif isinstance(record, records.Channel):
-                    topics[record.id], schema = record.topic, schemas[record.schema_id]
+                    topics[record.id] = record.topic
+                    schema = schemas[record.schema_id]
                     copy.add_topic(record.topic, schema.name, schema.data)
                 elif isinstance(record, records.Metadata):
                     copy.add_metadata(record.name, record.metadata)

@@ -26,13 +26,15 @@ def find_bags(path: Path, definitions: Sequence[Path] = ()) -> list[Bag]:
         if storage_suffix(path.name) is None:
             raise PaveError(f"{path}: not a bag; expected a rosbag2 folder or a .mcap, .db3 or .bag file")
         return [Bag(path, (path,), tuple(definitions))]
-    if not (bags := list(_search(path, set()))):
+    bags = list(_search(path, set()))
+    if not bags:
         raise PaveError(f"{path}: holds no bag (no .mcap, .db3 or .bag file at any depth)")
     return [replace(bag, definitions=tuple(definitions)) for bag in bags]
 
 
 def _search(folder: Path, visited: set[Path]) -> Iterator[Bag]:
-    if (real := folder.resolve()) in visited:  # A link can lead back up the tree.
+    real = folder.resolve()
+    if real in visited:  # A link can lead back up the tree.
         return
     visited.add(real)
     entries = visible_entries(folder)
@@ -58,12 +60,14 @@ def _stem(file: Path) -> str | None:
 
 def _runs_of_splits(files: Sequence[Path]) -> Iterator[list[Path]]:
     """By their names, run_0.mcap and run_1.mcap may as well be two episodes. Splits follow on without a pause."""
-    span_ns, run = cache(_span_ns), list[Path]()
+    span_ns = cache(_span_ns)
+    run = list[Path]()
     for file in files:
         try:
             follows = False
             if run and _stem(file) is not None and _stem(file) == _stem(run[-1]):
-                (first_ns, end_ns), (start_ns, _) = span_ns(run[-1]), span_ns(file)
+                (first_ns, end_ns) = span_ns(run[-1])
+                (start_ns, _) = span_ns(file)
                 # Two short recordings of a simulator both start at zero.
                 follows = abs(start_ns - end_ns) <= MAX_SPLIT_PAUSE_NS and start_ns > first_ns
         except (PaveError, OSError, ValueError):

@@ -20,7 +20,8 @@ class TopicTimes:
     """The times of one topic's messages, in the order of the bag's files."""
 
     def __init__(self, first: bytes, encoding: str) -> None:
-        self._arrivals_ns, self._stamps = array("q"), bytearray()
+        self._arrivals_ns = array("q")
+        self._stamps = bytearray()
         self._order = ">" if encoding == "cdr" and first.startswith(b"\0\0") else "<"
 
     def add(self, arrival_ns: int, data: bytes) -> None:
@@ -60,7 +61,8 @@ def measure(arrivals_ns: Ints, stamps_ns: Ints | None) -> Timing:
     """`stamps_ns` is None for a type without a header."""
     order = np.argsort(arrivals_ns, kind="stable")
     found: dict[str, object] = {}
-    if (intervals_ms := np.diff(arrivals_ns[order]) / 1e6).any():
+    intervals_ms = np.diff(arrivals_ns[order]) / 1e6
+    if intervals_ms.any():
         # Not the median, which is zero for a topic that comes in bursts.
         usual_ms = max(float(np.quantile(intervals_ms, 0.75, method="lower")), float(intervals_ms.mean()) / 2)
         gaps = intervals_ms > GAP_INTERVALS * usual_ms

@@ -31,7 +31,8 @@ class McapFile:
     """A new MCAP file of CDR messages. It is locked while open, so that no recovery takes it for a dead one."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self._file = path, path.open("xb")
+        self.path = path
+        self._file = path.open("xb")
         fcntl.flock(self._file, fcntl.LOCK_EX)
         # Most of a bag is JPEG, which does not compress.
         self._writer = Writer(self._file, compression=CompressionType.NONE)

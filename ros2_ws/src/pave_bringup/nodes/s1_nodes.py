@@ -84,7 +84,8 @@ class NodeSpec(NamedTuple):
 def nodes(**given: str) -> list[NodeSpec]:
     """The processes of s1.launch.py."""
     arguments = _resolved(_checked(given))
-    watching, local = arguments["teleop"] == "vendor", arguments["policy"] == "local"
+    watching = arguments["teleop"] == "vendor"
+    local = arguments["policy"] == "local"
     if not local and (chosen := [name for name in _OF_POLICY if arguments[name] != "auto"]):
         raise BadArgument(f"{chosen[0]}:= has no use here: give it to policy.launch.py")
     if watching and arguments["dry_run"] == "true":
@@ -187,7 +188,8 @@ def _policy(arguments: dict[str, str]) -> NodeSpec:
 
 
 def _spec(arguments: dict[str, str], package: str, executable: str, parameters: dict[str, object]) -> NodeSpec:
-    environment, twin = {}, arguments["sim"] == "true"
+    environment = {}
+    twin = arguments["sim"] == "true"
     if twin:  # Its topics are the robot's own, so none of its traffic may leave this computer.
         environment["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
         if os.environ.get("ROS_DISTRO") == "humble":
@@ -236,7 +238,8 @@ def _promoted(arguments: dict[str, str]) -> str:
     if not record.exists():
         return ""
     try:
-        if (stored := json.loads(record.read_bytes()))["format_version"] != 1:
+        stored = json.loads(record.read_bytes())
+        if stored["format_version"] != 1:
             raise BadArgument(f"{record}: written by a later release; upgrade PAVE")
         return str(record.with_name(stored["bundles"][-1]["folder"])) if stored["bundles"] else ""
     except (OSError, ValueError, KeyError, TypeError):

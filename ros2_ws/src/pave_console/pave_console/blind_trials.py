@@ -39,15 +39,19 @@ class Evaluation:
     """A bundle is loaded before every trial, the same or not, while the operator lays the scene."""
 
     def __init__(self, stack: Stack, ledger: Ledger) -> None:
-        self._stack, self._ledger, self.plan = stack, ledger, ledger.plan
+        self._stack = stack
+        self._ledger = ledger
+        self.plan = ledger.plan
         place = ledger.folder / PLAN
         if self.plan.platform != stack.platform:
             raise PaveError(f"{place}: planned for the {self.plan.platform}, and this is the {stack.platform}")
         if stack.mode != "command":
             raise PaveError(f"{place}: no trial can run while PAVE does not command the robot")
-        if unknown := {scene.task for scene in self.plan.configurations} - stack.profile.tasks.keys():
+        unknown = {scene.task for scene in self.plan.configurations} - stack.profile.tasks.keys()
+        if unknown:
             raise PaveError(f"{place}: the profile {stack.profile.name} has no task {min(unknown)!r}")
-        self._session, self._operator = secrets.token_hex(4), ""
+        self._session = secrets.token_hex(4)
+        self._operator = ""
         self._watched: dict[str, _Watched] = {}
         self._events: dict[str, _Events] = {}
         self._due = ledger.due()
@@ -55,7 +59,9 @@ class Evaluation:
         self._loading: asyncio.Task[None] | None = None
         self._asked = 0
         """The trial whose start has been asked for, and not yet seen."""
-        self._unsaved, self._disk_fault, self._load_fault = False, "", ""
+        self._unsaved = False
+        self._disk_fault = ""
+        self._load_fault = ""
         self._supervised = False
 
     @property
@@ -69,11 +75,21 @@ class Evaluation:
         return text
 
     def progress(self) -> Progress:
-        total, running = len(self.plan.order), {key for key, each in self._watched.items() if each.ending is None}
+        total = len(self.plan.order)
+        running = {key for key, each in self._watched.items() if each.ending is None}
         excluded = sum(attempt.episode not in running for attempt in self._ledger.excluded())
-        title, note = "Blind evaluation", f"{excluded} invalid, run again" * bool(excluded)
+        title = "Blind evaluation"
+        note = f"{excluded} invalid, run again" if excluded else ""
         objection, advice = self._obstacle()
-        progress = Progress(title, total - len(self._due), total, note, "", objection=objection, advice=advice)
+        progress = Progress(
+            title=title,
+            done=total - len(self._due),
+            target=total,
+            note=note,
+            instruction="",
+            objection=objection,
+            advice=advice,
+        )
         if not self._due:
             return progress
         scene, _ = self.plan.trial(self._due[0])
@@ -111,7 +127,8 @@ class Evaluation:
             try:
                 await asyncio.to_thread(self._ledger.save, list(self._ledger.attempts.values()))
             except PaveError as error:
-                self._unsaved, self._disk_fault = True, str(error)
+                self._unsaved = True
+                self._disk_fault = str(error)
                 return
             self._disk_fault = ""
         if self._loading is not None and self._loading.done():
@@ -128,7 +145,8 @@ class Evaluation:
     async def start(self, operator: str) -> None:
         refuse("start", self.progress().objection)
         scene, _ = self.plan.trial(self._due[0])
-        self._asked, self._operator = self._due[0], operator
+        self._asked = self._due[0]
+        self._operator = operator
         fields = {"kind": Kind.EVALUATION.value, "task": scene.task, "group": _group(scene)}
         if scene.twin_seed is None:
             await ask(self._stack, "start_episode", instruction=scene.instruction, **fields)
@@ -173,7 +191,8 @@ class Evaluation:
             self._load_fault = "" if "an episode is open" in str(error) else str(error)
             await asyncio.sleep(1)
         else:
-            self._loaded, self._load_fault = turn, ""
+            self._loaded = turn
+            self._load_fault = ""
             await asyncio.sleep(0.3)  # For the snapshot to follow.
 
     def _hear_event(self, event: Event) -> None:
@@ -190,7 +209,8 @@ class Evaluation:
             attempt = Attempt(
                 trial=self._asked, episode=facts.id, started=now, session=self._session, operator=self._operator
             )
-            self._watched[facts.id], self._asked = _Watched(attempt, record.stamp_ns), 0
+            self._watched[facts.id] = _Watched(attempt, record.stamp_ns)
+            self._asked = 0
         if facts.ended and (watched := self._watched.get(facts.id)):
             if watched.ending is None:
                 watched.ending = record
@@ -203,18 +223,22 @@ class Evaluation:
     def _is_next(self, record: Episode) -> bool:
         if not self._asked:
             return False
-        facts, (scene, entrant) = record.facts, self.plan.trial(self._asked)
+        facts = record.facts
+        (scene, entrant) = self.plan.trial(self._asked)
         return (facts.kind, facts.group, facts.policy_id) == (Kind.EVALUATION, _group(scene), entrant.policy_id)
 
     def _judge(self, watched: _Watched) -> None:
-        attempt, events = watched.attempt, self._events.get(watched.attempt.episode, _Events())
-        if ending := watched.ending:
+        attempt = watched.attempt
+        events = self._events.get(watched.attempt.episode, _Events())
+        ending = watched.ending
+        if ending:
             seconds = max(0, (events.stopped_ns or ending.stamp_ns) - watched.started_ns) / 1e9
             attempt = attempt.judged(ending.facts, len(events.takeovers), bool(events.stopped_ns), seconds)
         if watched.discard is not None:
             attempt = attempt.discarded(watched.discard)
         if attempt != self._ledger.attempts.get(attempt.episode):
-            self._ledger.attempts[attempt.episode], self._unsaved = attempt, True
+            self._ledger.attempts[attempt.episode] = attempt
+            self._unsaved = True
             self._due = self._ledger.due()
 
 

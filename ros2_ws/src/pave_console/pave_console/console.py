@@ -51,7 +51,9 @@ class Console:
 
     def __init__(self, stack: Stack, bags: Path, timeout_s: float, ledger: Ledger | None = None) -> None:
         """With a `ledger` it runs that evaluation, and else it collects."""
-        self.stack, self.seat, self.teleop = stack, Seat(time.monotonic, timeout_s), Teleop(stack)
+        self.stack = stack
+        self.seat = Seat(time.monotonic, timeout_s)
+        self.teleop = Teleop(stack)
         self.programme: Programme = Evaluation(stack, ledger) if ledger else Collection(stack, bags)
         self.viewers: dict[Viewer, Gamepad | None] = {}
         """With each page's gamepad as it last was."""
@@ -188,7 +190,8 @@ class Console:
         """In a trial the judge decides, as in `pave eval`. In a collection it only advises."""
         while self.stack.platform == Platform.TWIN:
             await asyncio.sleep(0.1)
-            if (episode := self.open_episode) is None or self.snapshot.activity != Activity.EPISODE:
+            episode = self.open_episode
+            if episode is None or self.snapshot.activity != Activity.EPISODE:
                 self.verdict = ""
                 continue
             with suppress(PaveError):
@@ -207,7 +210,8 @@ class Console:
         self.seat.beat(viewer, beat.at_ms / 1e3, beat.hidden)
         # The operator's node may be reading the same gamepad.
         usable = beat.pad if self.teleop.steers and not self.snapshot.has_gamepad else None
-        before, pad = self.viewers.get(viewer), Gamepad(usable.axes, usable.buttons) if usable else None
+        before = self.viewers.get(viewer)
+        pad = Gamepad(usable.axes, usable.buttons) if usable else None
         self.viewers[viewer] = pad
         if viewer is self.seat.holder:
             self.teleop.take(beat, pad, round((time.monotonic() - viewer.heard_s) * 1e9))
@@ -228,7 +232,8 @@ class Console:
 
     async def _ask_stop(self, cause: str) -> None:
         try:
-            if message := (await ask(self.stack, "stop", cause=cause))["message"]:
+            message = (await ask(self.stack, "stop", cause=cause))["message"]
+            if message:
                 self.notice.post(message)
         except PaveError as error:
             self.seat.lapse(cause)  # The heartbeat is a second way to the controller.
@@ -250,8 +255,9 @@ class Console:
         self.notice.clear()
 
     def _command(self, viewer: Viewer, command: Command) -> None:
-        action, verb = command.action, command.action.replace("_", " ")
-        refuse(verb, "the request was too long on its way" * (time.monotonic() - command.at_ms / 1e3 > STALE_S))
+        action = command.action
+        verb = command.action.replace("_", " ")
+        refuse(verb, "the request was too long on its way" if time.monotonic() - command.at_ms / 1e3 > STALE_S else "")
         if action == "take_command":
             self.seat.take(viewer, self.armed)
             viewer.name = command.text.strip()[:60]
@@ -259,7 +265,7 @@ class Console:
             return
         refuse(verb, self._not_holder(viewer))
         if action == "give_up_command":
-            refuse(verb, "disarm the robot first" * self.armed)
+            refuse(verb, "disarm the robot first" if self.armed else "")
             self.seat.give_up(viewer, "the operator gave up command")
             return
         refuse(verb, self.objections()[action])
@@ -269,7 +275,8 @@ class Console:
         # These may fail after many seconds, when the operator is looking at the robot.
         task = self._spawn(self._act(command, viewer.name), lasting=action in ("arm", "start"))
         if action in _STARTS_MOTION:
-            self.doing, self._motion = action, _Motion(task, self.seat.supervision().token)
+            self.doing = action
+            self._motion = _Motion(task, self.seat.supervision().token)
             task.add_done_callback(self._motion_done)
 
     async def _act(self, command: Command, operator: str) -> None:
@@ -306,7 +313,7 @@ class Console:
         self._motion = None
 
     def _not_holder(self, viewer: Viewer) -> str:
-        return "this page is only watching" * (viewer is not self.seat.holder)
+        return "this page is only watching" if viewer is not self.seat.holder else ""
 
     def _spawn(self, work: Coroutine[Any, Any, None], lasting: bool = False) -> asyncio.Task[None]:
         def done(task: asyncio.Task[None]) -> None:

@@ -82,7 +82,7 @@ async def start_on_twin(stack: Stack, seed: int, operator: str, **fields: object
 
     Only here is a start tried again: a robot moves at once or not at all.
     """
-    refuse("start", "the robot is stopped" * bool(stack.snapshot.stop_cause))
+    refuse("start", "the robot is stopped" if stack.snapshot.stop_cause else "")
     await ask(stack, "reset")
     layout = await _insist(stack, "twin/reset", 0.1, seed=seed)
     await asyncio.sleep(_SETTLE_S)

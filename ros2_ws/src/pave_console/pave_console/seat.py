@@ -39,13 +39,15 @@ class Seat:
     """A supervision that has lapsed never comes back: the same page gets another token."""
 
     def __init__(self, steady_s: Callable[[], float], timeout_s: float) -> None:
-        self._steady_s, self.timeout_s = steady_s, timeout_s
+        self._steady_s = steady_s
+        self.timeout_s = timeout_s
         self.holder: Viewer | None = None
         self._state = Supervision("", "")
 
     def supervision(self) -> Supervision:
         """Another thread may ask, and so notices when the server's has hung."""
-        holder, state = self.holder, self._state
+        holder = self.holder
+        state = self._state
         return Supervision("", _SILENT) if state.token and holder and self._silent(holder) else state
 
     def objection(self, viewer: Viewer, armed: bool) -> str:
@@ -71,7 +73,8 @@ class Seat:
         """Take a page's sign of life."""
         if viewer is self.holder and (hidden or self._silent(viewer)):
             self.lapse("the operator's page was hidden or closed" if hidden else _SILENT)
-        viewer.heard_s, viewer.hidden = min(sent_s, self._steady_s()), hidden
+        viewer.heard_s = min(sent_s, self._steady_s())
+        viewer.hidden = hidden
         if viewer is self.holder:
             self._renew(viewer)
 

@@ -25,7 +25,8 @@ class Teleop:
     """Only the twin is steered from a page. On hardware its takeover holds the robot, for the gamepad to move."""
 
     def __init__(self, stack: Stack) -> None:
-        self._stack, self._grippers = stack, Grippers.of(stack.profile)
+        self._stack = stack
+        self._grippers = Grippers.of(stack.profile)
         self.steers = stack.platform == Platform.TWIN
         self._held = ""
         self._at_press: Floats = np.empty(0)
@@ -39,7 +40,8 @@ class Teleop:
         """Pass on one beat."""
         snapshot = self._stack.snapshot
         if not beat.held:
-            self._held, self._following = "", False
+            self._held = ""
+            self._following = False
         elif not self._held:  # One press keeps its meaning, so a jog that arrives does not turn into a takeover.
             self._at_press = snapshot.command[self._grippers.mask] if snapshot.command.size else self._grippers.opened
             outside = snapshot.activity == Activity.OUTSIDE_LIMITS
@@ -77,7 +79,8 @@ class Teleop:
     def _rates(self, beat: Beat, snapshot: Snapshot) -> Floats:
         # The controller gives a gripper to a target only once that has met its command.
         self._following |= snapshot.moving and snapshot.in_control in (Source.CORRECTION, Source.DEMONSTRATION)
-        opened, closed = self._grippers.opened, self._grippers.closed
+        opened = self._grippers.opened
+        closed = self._grippers.closed
         opposite = np.where(np.abs(self._at_press - opened) < np.abs(self._at_press - closed), closed, opened)
         grippers = np.where(np.array(beat.toggles) & self._following, opposite, self._at_press)
         return np.column_stack([SPEED_SHARE * np.reshape(beat.rates, (2, 6)), grippers]).ravel()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import secrets
-import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -15,11 +14,12 @@ from pave_control.execution.chunking import Chunking
 from pave_control.execution.chunks import ChunkAction, ChunkExecutor
 from pave_control.execution.motions import Home, Jog, Yield
 from pave_control.last_episode import LastEpisode
+from pave_control.outbox import Moment, Outbox
 from pave_control.safety.command_layout import Grippers
 from pave_control.safety.envelope import Envelope
 from pave_control.safety.guard import Guard
 from pave_control.safety.latch import DamagedLatch, Grip, Latch
-from pave_control.teleop.presses import Held, HeldButtons
+from pave_control.teleop.buttons import Intent, OperatorButtons
 from pave_control.teleop.takeover import Takeover, Target
 from pave_core.arrays import Floats
 from pave_core.episode import EpisodeFacts, EventKind, Kind, Outcome, Source
@@ -52,7 +52,10 @@ class Controller:
         self, profile: Profile, clocks: Clocks, timeouts: Timeouts | None = None, dry_run: bool = False
     ) -> None:
         """In a `dry_run` the robot is not expected to follow, and every episode is discarded."""
-        self._profile, self._clocks, self._timeouts, self._dry_run = profile, clocks, timeouts or Timeouts(), dry_run
+        self._profile = profile
+        self._clocks = clocks
+        self._timeouts = timeouts or Timeouts()
+        self._dry_run = dry_run
         if profile.kinematics and profile.limits:
             Envelope(profile)  # It may read meshes, which is too slow for an arm request. Later ones reuse them.
         self.token = ""
@@ -67,18 +70,17 @@ class Controller:
         self._last_episode: LastEpisode | None = None
         self._motion: Takeover | Home | Jog | Yield | None = None
         self._yield_at_ns: int | None = None
-        self._buttons = HeldButtons(self._timeouts.operator_ns)
-        self._holder: tuple[str, str] | None = None
+        self._buttons = OperatorButtons(self._timeouts.operator_ns)
         self._chunks = ChunkExecutor(profile, clocks)
         self._grippers = Grippers.of(profile)
         self._grip = Grip()
         self._orphan_id = ""
         """The episode that an earlier controller left open. Its bag is closed, so only the log hears more of it."""
         self._joints = self._posture = self._chassis = _NOTHING
-        self._state_fault, self._camera_fault = "the robot's state has not arrived", ""
-        self._sequence = 1
+        self._state_fault = "the robot's state has not arrived"
+        self._camera_fault = ""
         self._ticked_ns: tuple[int, int] | None = None
-        self._outbox: list[Step | Event | Episode] = []
+        self._outbox = Outbox(profile, self._timeouts.step_ns)
 
     @property
     def stop_cause(self) -> str:
@@ -125,7 +127,8 @@ class Controller:
 
     def restore(self, latch: Latch) -> None:
         """Take up where an earlier controller ended: stopped, if it was stopped or still armed."""
-        self._grip, self._orphan_id = latch.grip, latch.episode_id
+        self._grip = latch.grip
+        self._orphan_id = latch.episode_id
         if latch.stop_cause:
             self._stop_causes.append(latch.stop_cause)
             if isinstance(latch, DamagedLatch):  # An earlier controller has logged every other stop.
@@ -140,7 +143,8 @@ class Controller:
             self.lose_state("the robot's state is not finite")
             return
         self._joints, self._posture, self._chassis = (np.array(v, np.float64) for v in (joints, posture, chassis))
-        self._state_fault, self._camera_fault = "", camera_fault
+        self._state_fault = ""
+        self._camera_fault = camera_fault
 
     def lose_state(self, cause: str) -> None:
         """Say that the robot's state is not known."""
@@ -157,7 +161,8 @@ class Controller:
         """Take command of the robot where it stands. Returns the token, which the driver must have too."""
         self.check_arm()
         self._guard = Guard(self._profile, self._grip.keeping(self._joints, self._grippers), self._posture)
-        self.token, self._ticked_ns = token or new_token(), None
+        self.token = token or new_token()
+        self._ticked_ns = None
         self._event(EventKind.ARM, "a dry run" if self._dry_run else "")
         return self.token
 
@@ -187,10 +192,11 @@ class Controller:
         episode = EpisodeState(self._profile, facts, self._chassis)
         refuse("start", self.sensing_fault)
         refuse("start", episode.posture_fault(self._posture, self._chassis))
-        self._episode, self._chunks.chunking = episode, chunking or Chunking()
+        self._episode = episode
+        self._chunks.chunking = chunking or Chunking()
         if self._guard is not None:
             self._guard.use(episode.task)
-        self._outbox += episode.announcement(self._clocks.stamp())
+        self._outbox.add_facts(episode.announcement(self._clocks.stamp()))
         self._hand_over(Source.NONE if facts.kind == Kind.DEMONSTRATION else Source.POLICY)
 
     def end_episode(self, outcome: Outcome, reason: str = "", corrections_kept: bool = True) -> EpisodeFacts:
@@ -227,31 +233,21 @@ class Controller:
 
     def button(self, device: str, held: str, stamp_ns: int = 0) -> None:
         """Take what a device says is held. A fresh press takes over or jogs, until the device lets go."""
-        pressed = self._buttons.pressed(device, bool(held), self._clocks.steady_at(stamp_ns))
-        if self._holder is not None and self._holder[0] == device and self._holder[1] != held:
+        intent = self._buttons.read(device, held, self._clocks.steady_at(stamp_ns))
+        if self._buttons.lets_go(device, held):
             self.release()
-        # A doubtful press may not move the robot, but whoever made it wants the motion to end.
-        doubtful = held == Held.TAKE_OVER and not pressed
-        if (doubtful or held == Held.HOLD) and not self._holder and (self.source != Source.NONE or self._moving()):
-            self._event(EventKind.TAKEOVER, device)
-            self._event(EventKind.RELEASE, "the press may have been a repeat; press again" if doubtful else "")
-            self._hold()
-        if not pressed or held not in (Held.TAKE_OVER, Held.JOG):
-            return
-        if self._holder:
-            refuse(held.replace("_", " "), "another device is held")
-        if held == Held.JOG:
-            guard = self._armed("jog")
-            if not guard.outside:
-                refuse("jog", "the arms are inside the limits")
-            refuse("jog", self._moving())
-            if self._episode:
-                refuse("jog", "an episode is open")
-            self._event(EventKind.JOG, guard.outside)
-            self._hand_over(Source.NONE, Jog(guard))
-        else:
-            self._take_over(False, device)
-        self._holder = device, held
+        if intent == Intent.HOLD:
+            self._interrupt(device, "")
+        elif intent == Intent.DOUBTFUL_TAKE_OVER:
+            self._interrupt(device, "the press may have been a repeat; press again")
+        elif intent != Intent.NOTHING:
+            if self._buttons.is_held:
+                refuse(held.replace("_", " "), "another device is held")
+            if intent == Intent.JOG:
+                self._jog()
+            else:
+                self._take_over(False, device)
+            self._buttons.grant(device, held)
 
     def take_over(self, absolute: bool = False) -> None:
         """Give control to a program's targets; `Takeover` explains `absolute`."""
@@ -293,13 +289,14 @@ class Controller:
 
         A cause that has been given since the last reset is no event, unless it has happened `anew`.
         """
-        cause, first = cause or "no cause given", not self._stop_causes
+        cause = cause or "no cause given"
+        first = not self._stop_causes
         if anew or cause not in self._stop_causes:
             self._stop_causes.append(cause)
             self._event(EventKind.STOP, cause, origin)
             self._hand_over(Source.NONE)
-        if first:  # Before its event, so that the driver hears of it first.
-            self._outbox.insert(len(self._outbox) - 1, self._step(None))
+        if first:
+            self._outbox.add_stopped_step(self._moment(self._clocks.stamp()))
 
     def reset(self, policy_at_fault: bool | None = None, corrections_kept: bool = True) -> EpisodeFacts | None:
         """Clear a stop and disarm. Returns the stopped episode: a failure if `policy_at_fault`, else unknown."""
@@ -318,7 +315,10 @@ class Controller:
             outcome = Outcome.FAILURE if blamed else Outcome.UNKNOWN
             facts = self._end(outcome, f"safety stop: {self.stop_cause}", corrections_kept)
         self._hand_over(Source.NONE)
-        self._guard, self.token, self._stop_causes, self._orphan_id = None, "", [], ""
+        self._guard = None
+        self.token = ""
+        self._stop_causes = []
+        self._orphan_id = ""
         return facts
 
     @property
@@ -349,7 +349,8 @@ class Controller:
         if self._episode and self._episode.at_limit and not self.stop_cause:
             self._end(Outcome.FAILURE, f"reached the step limit of {self._episode.facts.step_limit}", True)
         stamp_ns = self._clocks.stamp() if stamp_ns is None else stamp_ns
-        moved, fault = None, ""
+        moved = None
+        fault = ""
         if (self._guard or self._episode) and not self.stop_cause:
             try:
                 fault = self._check()
@@ -362,29 +363,25 @@ class Controller:
         if self._guard is not None and not (self.stop_cause or self._dry_run):
             self._grip = Grip.of(self._guard.command.joints, self._joints, self._grippers)
         if self._episode is not None:
-            self._episode.frames += moved is not None
-            self._outbox += self._episode.announcement(stamp_ns)
-        self._outbox.append(step := self._step(moved, fault, stamp_ns))
-        return step
+            if moved is not None:
+                self._episode.frames += 1
+            self._outbox.add_facts(self._episode.announcement(stamp_ns))
+        return self._outbox.add_step(self._moment(stamp_ns), moved, fault)
 
     def drain(self) -> list[Step | Event | Episode]:
         """The steps, events and episode facts since the last call, in order."""
-        records, self._outbox = self._outbox, []
-        return records
+        return self._outbox.drain()
 
     def _check(self) -> str:
         """Raise `Hazard` if the robot must stop. Returns why this tick's frame must not be learnt, or nothing."""
-        last, steady_ns = self._ticked_ns, self._clocks.steady()
-        self._ticked_ns = steady_ns, self._clocks.stamp()
-        if last is not None and steady_ns - last[0] > self._profile.period_ns + self._timeouts.step_ns:
-            raise Hazard("the controller missed its ticks until its last step had expired", Origin.CONTROLLER)
-        if last is not None and abs(jump_ns := self._ticked_ns[1] - last[1] - (steady_ns - last[0])) > CLOCK_JUMP_NS:
-            raise Hazard(f"this computer's clock jumped by {jump_ns / 1e9:.1f} s", Origin.CONTROLLER)
-        if fault := self._state_fault or (self._camera_fault if self._episode else ""):
-            raise Hazard(fault, Origin.ROBOT)
+        steady_ns = self._clocks.steady()
+        self._check_clocks(steady_ns)
+        if self._state_fault:
+            raise Hazard(self._state_fault, Origin.ROBOT)
+        if self._camera_fault and self._episode:
+            raise Hazard(self._camera_fault, Origin.ROBOT)
         self.watchdog()
-        if self._holder is not None and self._buttons.silent(self._holder[0], steady_ns):
-            raise Hazard(f"the held button is older than {self._timeouts.operator_ns / 1e6:g} ms", Origin.OPERATOR)
+        self._buttons.check_holder(steady_ns)
         if self._guard is not None:
             self._guard.sense(self._guard.command.joints if self._dry_run else self._joints, self._posture)
             self._guard.check_tracking()
@@ -392,6 +389,21 @@ class Controller:
         if drift and self.episode and self.episode.kind != Kind.DEMONSTRATION:
             raise Hazard(f"the posture drifted: {drift}")
         return "the posture is not the task's" if drift else ""
+
+    def _check_clocks(self, steady_ns: int) -> None:
+        """Raise `Hazard` if the last tick is too long ago, or the wall clock has jumped since."""
+        last_tick = self._ticked_ns
+        stamp_ns = self._clocks.stamp()
+        self._ticked_ns = steady_ns, stamp_ns
+        if last_tick is None:
+            return
+        last_steady_ns, last_stamp_ns = last_tick
+        elapsed_ns = steady_ns - last_steady_ns
+        if elapsed_ns > self._profile.period_ns + self._timeouts.step_ns:
+            raise Hazard("the controller missed its ticks until its last step had expired", Origin.CONTROLLER)
+        jump_ns = stamp_ns - last_stamp_ns - elapsed_ns
+        if abs(jump_ns) > CLOCK_JUMP_NS:
+            raise Hazard(f"this computer's clock jumped by {jump_ns / 1e9:.1f} s", Origin.CONTROLLER)
 
     def _move(self) -> ChunkAction | None:
         """Advance the guard's command. Returns what was asked, or None if the robot only holds."""
@@ -406,34 +418,35 @@ class Controller:
             if motion.advance():
                 self._hand_over(Source.NONE)
             return None if isinstance(motion, Yield) else ChunkAction(guard.action, 0, 0)
-        if self.source == Source.POLICY and self._episode and (row := self._chunks.next_action(self._episode.facts)):
-            (guard.move_tools if self._profile.space == "tool" else guard.move_joints)(row.action)
-            return row
-        return None
+        if self.source != Source.POLICY or self._episode is None:
+            return None
+        row = self._chunks.next_action(self._episode.facts)
+        if row is None:
+            return None
+        if self._profile.space == "tool":
+            guard.move_tools(row.action)
+        else:
+            guard.move_joints(row.action)
+        return row
 
-    def _step(self, moved: ChunkAction | None, fault: str = "", stamp_ns: int | None = None) -> Step:
-        stamp_ns = self._clocks.stamp() if stamp_ns is None else stamp_ns
-        facts = self.episode
-        asked, chunk_id, chunk_index = moved or (self.last_action, 0, 0)
-        self._sequence += 1
-        return Step(
-            stamp_ns=stamp_ns,
-            frame_id=self._profile.frame,
-            token=self.token,
-            sequence=self._sequence - 1,
-            expiry_ns=stamp_ns + self._profile.period_ns + self._timeouts.step_ns,
-            episode_id=facts.id if facts else "",
-            source=self.source,
-            held=moved is None,
-            stopped=bool(self.stop_cause),
-            fault=fault,
-            policy_id=facts.policy_id if facts and self.source == Source.POLICY else "",
-            chunk_id=chunk_id,
-            chunk_index=chunk_index,
-            action_asked=asked,
-            action_sent=self.last_action,
-            joint_target=self._guard.command.joints if self._guard else _NOTHING,
-        )
+    def _interrupt(self, device: str, cause: str) -> None:
+        """End the present motion, unless a held button keeps it going. It is logged as a takeover of no length."""
+        is_in_motion = self.source != Source.NONE or self._moving()
+        if is_in_motion and not self._buttons.is_held:
+            self._event(EventKind.TAKEOVER, device)
+            self._event(EventKind.RELEASE, cause)
+            self._hold()
+
+    def _jog(self) -> None:
+        """Start to bring the arms back inside the limits."""
+        guard = self._armed("jog")
+        if not guard.outside:
+            refuse("jog", "the arms are inside the limits")
+        refuse("jog", self._moving())
+        if self._episode:
+            refuse("jog", "an episode is open")
+        self._event(EventKind.JOG, guard.outside)
+        self._hand_over(Source.NONE, Jog(guard))
 
     def _take_over(self, absolute: bool, device: str) -> None:
         guard = self._armed("take over") if self._episode else self._inside_limits("take over")
@@ -446,7 +459,10 @@ class Controller:
     def _hand_over(self, source: Source, motion: Takeover | Home | Jog | Yield | None = None) -> None:
         """Every change of control passes here, so nothing from before it can be executed after it."""
         self._chunks.clear()
-        self.source, self._motion, self._holder, self._yield_at_ns = source, motion, None, None
+        self._buttons.revoke()
+        self.source = source
+        self._motion = motion
+        self._yield_at_ns = None
 
     def _hold(self) -> None:
         self._hand_over(Source.NONE)
@@ -455,7 +471,7 @@ class Controller:
     def _end(self, outcome: Outcome, reason: str, corrections_kept: bool) -> EpisodeFacts:
         assert self._episode is not None
         ending = self._episode.ending(self._clocks.stamp(), outcome, reason, corrections_kept)
-        self._outbox.append(ending)
+        self._outbox.add_facts([ending])
         self._episode = None
         self._last_episode = LastEpisode(ending.facts, stopped=bool(self.stop_cause))
         self._hold()
@@ -473,27 +489,26 @@ class Controller:
 
     def _announce_last(self) -> EpisodeFacts:
         assert self._last_episode is not None
-        self._outbox.append(Episode(self._clocks.stamp(), self._last_episode.facts))
+        self._outbox.add_facts([Episode(self._clocks.stamp(), self._last_episode.facts)])
         return self._last_episode.facts
 
     def _event(self, kind: EventKind, cause: str = "", origin: Origin = Origin.OPERATOR) -> None:
-        facts = self.episode
-        event = Event(
-            stamp_ns=self._clocks.stamp(),
-            id=str(uuid.uuid4()),
-            kind=kind,
-            cause=cause,
-            origin=origin,
-            operator_name=self.operator,
-            episode_id=facts.id if facts else self._orphan_id,
-            policy_id=facts.policy_id if facts else "",
-            sequence=self._sequence,
-            in_control=self.source,
+        self._outbox.add_event(self._moment(self._clocks.stamp()), kind, cause, origin)
+
+    def _moment(self, stamp_ns: int) -> Moment:
+        return Moment(
+            stamp_ns=stamp_ns,
+            token=self.token,
+            source=self.source,
+            operator=self.operator,
+            stopped=bool(self.stop_cause),
+            episode=self.episode,
+            orphan_id=self._orphan_id,
             joints=self._joints,
             posture=self._posture,
+            action=self.last_action,
             command=self._guard.command.joints if self._guard else _NOTHING,
         )
-        self._outbox.append(event)
 
     def _stopped(self) -> str:
         return f"the robot is stopped ({self.stop_cause}); reset it" if self.stop_cause else ""

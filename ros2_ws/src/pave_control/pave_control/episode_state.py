@@ -47,14 +47,16 @@ class EpisodeState:
     def __init__(self, profile: Profile, facts: EpisodeFacts, chassis: Floats) -> None:
         """`chassis` is the odometry at the start."""
         self.facts = facts
-        self._chassis, self._chassis_tolerance = chassis, profile.chassis_tolerance
+        self._chassis = chassis
+        self._chassis_tolerance = profile.chassis_tolerance
         self.task = profile.task(facts.task)
         if not facts.instruction.strip():
             raise PaveError("the instruction is empty")
         if facts.kind != Kind.DEMONSTRATION and not facts.policy_id:
             raise PaveError(f"a {facts.kind} needs a policy")
         names = joint_names(profile.posture)
-        if unknown := [name for name in self.task.posture if name not in names]:
+        unknown = [name for name in self.task.posture if name not in names]
+        if unknown:
             hint = choices_hint(unknown[0], names)
             raise PaveError(f"profile {profile.name}: task {facts.task} fixes {unknown[0]}, no posture joint; {hint}")
         self._fixed = [(name, names.index(name), angle_rad) for name, angle_rad in self.task.posture.items()]
@@ -86,6 +88,7 @@ class EpisodeState:
     def ending(self, now_ns: int, outcome: Outcome, reason: str, corrections_kept: bool) -> Episode:
         """The last word on the episode. One that was discarded from its start stays so."""
         if self.facts.outcome == Outcome.DISCARDED:
-            outcome, reason = self.facts.outcome, self.facts.reason
+            outcome = self.facts.outcome
+            reason = self.facts.reason
         verdict = {"ended": True, "outcome": outcome, "reason": reason, "corrections_kept": corrections_kept}
         return Episode(now_ns, self.facts.model_copy(update=verdict))

@@ -39,8 +39,11 @@ class Follower:
 
     def __init__(self, profile: Profile, clocks: Clocks, measure: Callable[[], Floats | None]) -> None:
         """`measure` gives the state joints now, or None if they are not known."""
-        self._clocks, self._measure, self._limits = clocks, measure, limits_of(profile)
-        self._period_s, self._grippers = profile.period_ns / 1e9, Grippers.of(profile).mask
+        self._clocks = clocks
+        self._measure = measure
+        self._limits = limits_of(profile)
+        self._period_s = profile.period_ns / 1e9
+        self._grippers = Grippers.of(profile).mask
         self._top_speed_rad_s = Stride.of(profile).joint_rad / self._period_s
         self._phase = _Phase.IDLE
         self._recent: deque[Floats] = deque(maxlen=round(_RECENT_S * profile.rate_hz) + 1)
@@ -68,7 +71,9 @@ class Follower:
     def arm(self, token: str) -> None:
         """Obey steps with this token. Only while `at_rest`."""
         assert self.at_rest
-        self.token, self.fault, self.last_step = token, "", None
+        self.token = token
+        self.fault = ""
+        self.last_step = None
 
     def disarm(self) -> None:
         """Hold, and obey no step."""
@@ -80,12 +85,14 @@ class Follower:
         if self.obeying:
             self.fault = fault
         if self._phase == _Phase.FOLLOWING:
-            self._phase, self._moved_ns = _Phase.BRAKING, self._clocks.steady()
+            self._phase = _Phase.BRAKING
+            self._moved_ns = self._clocks.steady()
 
     def accept(self, step: Step) -> bool:
         """Follow a step if it has the token, is newer than the last and has not expired. Returns whether it did."""
         self._watch()  # After a lapse the controller may be far ahead, and catching up would be a jump.
-        last, left_ns = self.last_step, step.expiry_ns - max(self._clocks.stamp(), step.stamp_ns)
+        last = self.last_step
+        left_ns = step.expiry_ns - max(self._clocks.stamp(), step.stamp_ns)
         if not self.obeying or step.token != self.token or (last is not None and step.sequence <= last.sequence):
             return False
         if step.stopped:
@@ -107,9 +114,11 @@ class Follower:
         if self.at_rest:
             return None
         now_ns = self._clocks.steady()
-        dt_ns, self._commanded_ns = now_ns - self._commanded_ns, now_ns
+        dt_ns = now_ns - self._commanded_ns
+        self._commanded_ns = now_ns
         if dt_ns > max(_STALL_NS, self._period_s * 1e9):
-            dt_ns, self._speed = 0, np.zeros_like(self._speed)
+            dt_ns = 0
+            self._speed = np.zeros_like(self._speed)
         if dt_ns > 0:
             self._advance(dt_ns / 1e9)
         if self._speed.any():
@@ -129,15 +138,18 @@ class Follower:
             self.hold("the first step does not start from the measured state")
             return False
         # The grippers may be told to squeeze harder than they show; a ramp from there would loosen the grip.
-        self.position, self._speed = np.where(self._grippers, target, measured), np.zeros_like(target)
-        self._phase, self._commanded_ns = _Phase.FOLLOWING, self._clocks.steady()
+        self.position = np.where(self._grippers, target, measured)
+        self._speed = np.zeros_like(target)
+        self._phase = _Phase.FOLLOWING
+        self._commanded_ns = self._clocks.steady()
         self._recent.clear()
         return True
 
     def _aim(self, target: Floats) -> None:
         distance = np.abs(target - self.position)
         arms = np.minimum(self._safe_speed(distance, self._period_s), self._top_speed_rad_s)
-        self._target, self._cruise = target, np.where(self._grippers, distance / self._period_s, arms)
+        self._target = target
+        self._cruise = np.where(self._grippers, distance / self._period_s, arms)
         self._recent.append(target)
 
     def _safe_speed(self, distance_rad: Floats, for_s: float) -> Floats:
@@ -146,7 +158,8 @@ class Follower:
         return np.asarray(np.sqrt((acceleration * for_s) ** 2 + 2 * acceleration * distance_rad) - acceleration * for_s)
 
     def _advance(self, dt_s: float) -> None:
-        left, change = self._target - self.position, self._limits.joint_acceleration_rad_s2 * dt_s
+        left = self._target - self.position
+        change = self._limits.joint_acceleration_rad_s2 * dt_s
         reach = np.where(self._grippers, np.abs(left) / dt_s, self._safe_speed(np.abs(left), dt_s))
         wanted = np.sign(left) * np.minimum(self._cruise, reach) * (np.abs(left) > 1e-9)
         if self._phase == _Phase.BRAKING:
@@ -155,11 +168,13 @@ class Follower:
         self.position = self.position + self._speed * dt_s
 
     def _latch(self) -> _Phase:
-        measured, margin_rad = self._measure(), 2 * self._limits.tracking_error_rad
+        measured = self._measure()
+        margin_rad = 2 * self._limits.tracking_error_rad
         if measured is None:
             return _Phase.IDLE
         # A state far from all that was lately commanded is more likely false than true, and must not be obeyed.
-        low, high = np.min(self._recent, 0) - margin_rad, np.max(self._recent, 0) + margin_rad
+        low = np.min(self._recent, 0) - margin_rad
+        high = np.max(self._recent, 0) + margin_rad
         plausible = (measured > low) & (measured < high)
         if not plausible[~self._grippers].all():
             return _Phase.IDLE

@@ -27,17 +27,20 @@ class StateFolder:
 
     def __init__(self, path: Path) -> None:
         self.path = path.expanduser().absolute()
-        self.latch, self.log = self.path / "latch.json", self.path / "safety.jsonl"
+        self.latch = self.path / "latch.json"
+        self.log = self.path / "safety.jsonl"
         self.commissioning = self.path / "commissioning.json"
         self.policies = self.path / "policies"
         self.calibration = self.path / "calibration"
-        self.taught_profile, self.delays = self.calibration / "robot.yaml", self.calibration / "delays.json"
+        self.taught_profile = self.calibration / "robot.yaml"
+        self.delays = self.calibration / "delays.json"
         self.cameras = self.calibration / "cameras"
         self._reserve = self.path / "reserve"
 
     def prepare(self) -> None:
         """Make the folder, or raise `PaveError`."""
-        if built := [folder for folder in self.path.resolve().parents if (folder / ".colcon_install_layout").exists()]:
+        built = [folder for folder in self.path.resolve().parents if (folder / ".colcon_install_layout").exists()]
+        if built:
             raise PaveError(
                 f"{self.path}: inside {built[0]}, which a rebuild deletes; keep the robot's state elsewhere"
             )

@@ -35,11 +35,13 @@ class Watcher(Controller):
 
     def sense_action(self, accepted: Floats) -> None:
         """Take the joints of the profile's `action`."""
-        self._accepted, self._action_fault = accepted, ""
+        self._accepted = accepted
+        self._action_fault = ""
 
     def lose_action(self, cause: str) -> None:
         """Say that they are not known."""
-        self._accepted, self._action_fault = np.empty(0), cause
+        self._accepted = np.empty(0)
+        self._action_fault = cause
 
     def button(self, device: str, held: str, stamp_ns: int = 0) -> None:
         """No button can move the robot here."""

@@ -75,7 +75,8 @@ class Observer:
 
     def build(self, offers: Callable[[str], Iterable[Sample]]) -> Observation:
         """The observation made of each topic's offers, which come best first, or `InvalidFrameError`."""
-        profile, images = self._profile, {}
+        profile = self._profile
+        images = {}
         used: list[tuple[str, int]] = []
 
         def joined(signals: tuple[Signal, ...]) -> Floats:
@@ -90,6 +91,14 @@ class Observer:
             sample = next(iter(offers(camera.topic)))
             images[name] = encoded_image(camera.topic, sample.message)
             used.append((camera.topic, sample.stamp_ns))
-        joints, posture = joined(profile.state), joined(profile.posture)
+        joints = joined(profile.state)
+        posture = joined(profile.posture)
         state = in_space(profile, joints, posture)
-        return Observation(images, joints, posture, state, tuple(dict.fromkeys(used)), profile.frame)
+        return Observation(
+            images=images,
+            joints=joints,
+            posture=posture,
+            state=state,
+            used=tuple(dict.fromkeys(used)),
+            frame=profile.frame,
+        )

@@ -92,9 +92,11 @@ class Policy:
         For real-time chunking, `committed` holds the actions that run while this is computed, row after row. The chunk
         starts with exactly those.
         """
-        interface, size = self.interface, len(self.interface.action_names)
+        interface = self.interface
+        size = len(self.interface.action_names)
         committed = np.reshape([] if committed is None else committed, (-1, size))
-        noise, prompt = rng.standard_normal((interface.horizon, size)), self.prompt(instruction, condition)
+        noise = rng.standard_normal((interface.horizon, size))
+        prompt = self.prompt(instruction, condition)
         actions = self._actions(
             graph_inputs(interface, observation.images, observation.state, prompt, noise, committed, condition)
         )

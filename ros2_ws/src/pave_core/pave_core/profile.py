@@ -156,7 +156,8 @@ class Profile(Stored, Extensible):
             raise ValueError("kinematics: urdf and the section urdf go together; give both or neither")
         for key, signals in (("state", self.state + self.posture), ("action", self.action)):
             names = joint_names(signals)
-            if repeated := sorted({name for name in names if names.count(name) > 1}):
+            repeated = sorted({name for name in names if names.count(name) > 1})
+            if repeated:
                 raise ValueError(f"{key}: {', '.join(repeated)} named more than once")
         clocks: dict[str, tuple[str, float]] = {}
         for feed in (*self.observed, *self.action):
@@ -173,11 +174,14 @@ class Profile(Stored, Extensible):
 
     @model_validator(mode="after")
     def _enforceable(self) -> Profile:
-        names, limits = joint_names(self.state), self.limits
+        names = joint_names(self.state)
+        limits = self.limits
         for key, named in (("grippers", self.grippers), ("limits.joint_range", limits.joint_range if limits else {})):
-            if unknown := [name for name in named if name not in names]:
+            unknown = [name for name in named if name not in names]
+            if unknown:
                 raise ValueError(f"{key}: {unknown[0]} is no state joint; {choices_hint(unknown[0], names)}")
-        if same := [name for name, (opened, closed) in self.grippers.items() if opened == closed]:
+        same = [name for name, (opened, closed) in self.grippers.items() if opened == closed]
+        if same:
             raise ValueError(f"grippers: {same[0]} has one value for open and closed")
         for name, task in self.tasks.items():
             if task.ready and len(task.ready) != len(names):
@@ -195,14 +199,16 @@ class Profile(Stored, Extensible):
         if self.grippers and limits.gripper_speed_per_s is None:
             raise ValueError("limits: gripper_speed_per_s is needed")
         if self.kinematics:
-            if missing := [key for key in NEED_KINEMATICS if getattr(limits, key) is None]:
+            missing = [key for key in NEED_KINEMATICS if getattr(limits, key) is None]
+            if missing:
                 raise ValueError(f"limits: {missing[0]} is needed")
         elif missing := [name for name in names if name not in limits.joint_range and name not in self.grippers]:
             raise ValueError(f"limits.joint_range: {missing[0]} needs its [lowest, highest]")
         # A limit that nothing enforces would be worse than none.
         unenforceable = [] if self.kinematics else [*NEED_KINEMATICS, "tool_step_m", "table"]
         for pace in (limits, *(task.limits for task in self.tasks.values())):
-            if given := [key for key in unenforceable if getattr(pace, key, None) is not None]:
+            given = [key for key in unenforceable if getattr(pace, key, None) is not None]
+            if given:
                 raise ValueError(f"limits: {given[0]} cannot be enforced without kinematics")
             if pace.gripper_force_n and self.driver and not self.driver.is_s1:
                 raise ValueError(f"limits: the driver {self.driver.kind} cannot set gripper_force_n; leave it out")

@@ -48,7 +48,8 @@ def benchmark_group(split: Split | None, track: str, task: str, start: int) -> s
 
 def split_of(group: str) -> Split | None:
     """The trials that a group's layout is kept for, if any."""
-    if named := re.match(r"benchmark-(validation|evaluation)/", group):
+    named = re.match(r"benchmark-(validation|evaluation)/", group)
+    if named:
         return Split(named[1])
     seed = re.search(r"-layout-([0-9]{1,18})$", group)
     return next((split for split in Split if seed and int(seed[1]) in trial_seeds(split, _BLOCK)), None)

@@ -25,8 +25,12 @@ from pave_nodes.clients.client import Client
 from pave_nodes.clients.enable import Enable
 from pave_nodes.clients.held_motion import PATIENCE_S, HeldMotion, Trace
 
-NUDGE_RAD, NUDGE_M, GRIPPER_SHARE = 0.04, 0.02, 0.4
-SWING_S, TAIL_S, WATCH_S = 1.2, 0.4, 2.0
+NUDGE_RAD = 0.04
+NUDGE_M = 0.02
+GRIPPER_SHARE = 0.4
+SWING_S = 1.2
+TAIL_S = 0.4
+WATCH_S = 2.0
 MAX_LAG_MS = 150
 _LAGS = "it lags by"
 MAX_TRAVEL_RAD = 0.1
@@ -65,11 +69,14 @@ class Checks:
     """Runs one check after another on an armed robot."""
 
     def __init__(self, client: Client, profile: Profile, operator: Operator, enable: Enable) -> None:
-        self._client, self._profile, self._operator = client, profile, operator
+        self._client = client
+        self._profile = profile
+        self._operator = operator
         # First, since it may read meshes for seconds, and presses of the button would queue up meanwhile.
         self._envelope = Envelope(profile)
         self._motion = HeldMotion(client, profile, operator.say, enable)
-        self._names, self._grippers = joint_names(profile.state), Grippers.of(profile)
+        self._names = joint_names(profile.state)
+        self._grippers = Grippers.of(profile)
         self._stopped_by_us = False
         self._motion.steering.need_idle()
 
@@ -96,7 +103,8 @@ class Checks:
         return self._follows(name, self._nudge(self._names.index(name)))
 
     def _gripper(self, name: str) -> Finding:
-        (opened, closed), index = self._profile.grippers[name], self._names.index(name)
+        (opened, closed) = self._profile.grippers[name]
+        index = self._names.index(name)
         is_open = abs(self._command()[index] - opened) <= abs(self._command()[index] - closed)
         offset = np.eye(len(self._names))[index] * GRIPPER_SHARE * (closed - opened) * (1 if is_open else -1)
         first, then = ("close", "open") if is_open else ("open", "close")
@@ -137,7 +145,8 @@ class Checks:
         return self._interrupted(lambda: self._client.call("stop", cause="commissioning: a stop in motion"))
 
     def _killed_driver(self) -> Finding:
-        driver, program = self._client.statuses["driver"], b""
+        driver = self._client.statuses["driver"]
+        program = b""
         with suppress(OSError):
             program = Path(f"/proc/{driver.pid}/cmdline").read_bytes()
         if driver.host != socket.gethostname() or b"driver" not in program:
@@ -147,7 +156,8 @@ class Checks:
         return self._interrupted(lambda: os.kill(driver.pid, signal.SIGKILL))
 
     def _lost_link(self) -> Finding:
-        client, steering = self._client, self._motion.steering
+        client = self._client
+        steering = self._motion.steering
         before = steering.await_state()[0]
         self._operator.say("Unplug the cable between this computer and the robot. The arms may sink.")
         client.wait("the link to be lost", lambda: client.step.stopped and not steering.measured(), PATIENCE_S)
@@ -156,12 +166,14 @@ class Checks:
         return self._at_rest({"travel_rad": travel_rad})
 
     def _interrupted(self, interrupt: Callable[[], object]) -> Finding:
-        steering, start = self._motion.steering, self._command()
+        steering = self._motion.steering
+        start = self._command()
         index = int(np.flatnonzero(~self._grippers.mask)[0])
         offset = self._nudge(index)
 
         def interrupt_in_motion(trace: Trace) -> bool:
-            if is_moving := _speed_rad_s(trace, index) >= LEAST_SPEED_RAD_S:
+            is_moving = _speed_rad_s(trace, index) >= LEAST_SPEED_RAD_S
+            if is_moving:
                 interrupt()
             return is_moving
 
@@ -207,7 +219,8 @@ class Checks:
         return sorted(findings, key=lambda each: each.measured["lag_ms"])[1]
 
     def _follows_once(self, name: str, offset: Floats) -> Finding:
-        start, index = self._command(), self._names.index(name)
+        start = self._command()
+        index = self._names.index(name)
         trace = self._motion.run(Form.JOINT, lambda time_s: start + offset * _swing(time_s), SWING_S + TAIL_S)
         gain, lag_ms = _response(trace, index, 1 / self._profile.rate_hz)
         others = np.ptp([joints for _, joints in trace.measured], axis=0) * ~self._grippers.mask
@@ -227,7 +240,8 @@ class Checks:
 
     def _nudge(self, index: int) -> Floats:
         """A small offset of one joint, to the side on which there is more room."""
-        posture, start = self._motion.steering.await_state()[1], self._command()
+        posture = self._motion.steering.await_state()[1]
+        start = self._command()
         offset: Floats = np.eye(len(start))[index] * NUDGE_RAD
         return min((offset, -offset), key=lambda each: self._envelope.excess(start + each, posture).max())
 
@@ -268,6 +282,7 @@ def _response(trace: Trace, index: int, period_s: float) -> tuple[float, float]:
         return math.nan, math.nan
     lags_s = np.arange(0, TAIL_S, 0.002)
     delayed = np.array([np.interp(measured_s - period_s - lag_s, command_s, command) for lag_s in lags_s])
-    overlaps, energies = delayed @ measured, (delayed**2).sum(axis=1)
+    overlaps = delayed @ measured
+    energies = (delayed**2).sum(axis=1)
     best = int((overlaps**2 / energies).argmax())
     return float(overlaps[best] / energies[best]), float(lags_s[best] * 1e3)

@@ -36,12 +36,15 @@ Times = Mapping[str, list[tuple[int, int]]]
 
 def checks(patient: Patient) -> Iterator[Finding]:
     """The robot must be on, or the twin launched. PAVE's other nodes need not run."""
-    profile, driver, real = patient.profile, patient.profile.driver, patient.platform == Platform.HARDWARE
+    profile = patient.profile
+    driver = patient.profile.driver
+    real = patient.platform == Platform.HARDWARE
     if not real:
         stay_on_this_computer()
     ages_ms = {feed.topic: feed.max_age_ms for feed in (*profile.observed, *filter(None, [profile.chassis]))}
     ages_ms |= {each.topic: each.max_age_ms for each in (driver.fault_topics if driver else ()) if each.max_age_ms}
-    capture, times = Capture(profile, "the robot", 0.2), defaultdict[str, list[tuple[int, int]]](list)
+    capture = Capture(profile, "the robot", 0.2)
+    times = defaultdict[str, list[tuple[int, int]]](list)
 
     def take(topic: str, message: Message, arrival_ns: int) -> None:
         times[topic].append((stamp_ns(message), arrival_ns))
@@ -50,7 +53,8 @@ def checks(patient: Patient) -> Iterator[Finding]:
     with connect("pave_doctor") as client:
         yield from _ros(patient, client.node.context.get_domain_id())
         listener = Listener(client, ages_ms)
-        missing, end_s = listener.unheard(ages_ms), time.monotonic() + _LISTEN_S
+        missing = listener.unheard(ages_ms)
+        end_s = time.monotonic() + _LISTEN_S
         listener.listen(take, lambda: time.monotonic() > end_s)
         owners = rivals.serving(client.node, s1.CONTROL_RIGHTS_SERVICE)
         has_joy_node = s1.JOY_NODE in client.node.get_node_names()
@@ -61,7 +65,8 @@ def checks(patient: Patient) -> Iterator[Finding]:
     if real:
         yield devices.gamepads(robot_reads_one=bool(driver and driver.is_s1 and has_joy_node))
     yield _topics(patient, len(ages_ms), missing, listener.unreadable)
-    if heard := {topic: age_ms for topic, age_ms in ages_ms.items() if topic not in missing}:
+    heard = {topic: age_ms for topic, age_ms in ages_ms.items() if topic not in missing}
+    if heard:
         yield _rates(patient, heard, times)
         yield _clocks(patient, heard, times)
     if not missing:
@@ -69,7 +74,8 @@ def checks(patient: Patient) -> Iterator[Finding]:
 
 
 def _ros(patient: Patient, domain: int) -> Iterator[Finding]:
-    distribution, real = os.environ.get("ROS_DISTRO", ""), patient.platform == Platform.HARDWARE
+    distribution = os.environ.get("ROS_DISTRO", "")
+    real = patient.platform == Platform.HARDWARE
     fine = f"{distribution or 'from wheels'}, on {rclpy.get_rmw_implementation_identifier()}"
     fault = f"it is {fine}" if distribution not in ("humble", "jazzy") and (real or distribution) else ""
     yield judged("ROS", fault, "source Humble or Jazzy, then: make clean-robot robot", fine, Verdict.WARNING)
@@ -84,7 +90,8 @@ def _ros(patient: Patient, domain: int) -> Iterator[Finding]:
 
 
 def _sdk() -> Finding:
-    if fault := try_import():
+    fault = try_import()
+    if fault:
         return Finding("SDK", Verdict.FAILED, f"it cannot be imported: {fault.cause}", fault.remedy)
     return Finding("SDK", Verdict.OK, "it can be imported")
 
@@ -114,7 +121,9 @@ def _topics(patient: Patient, count: int, missing: list[str], unreadable: Mappin
 
 
 def _rates(patient: Patient, ages_ms: Mapping[str, float], times: Times) -> Finding:
-    faults, rates_hz, observed = [], [], patient.profile.observation_topics
+    faults = []
+    rates_hz = []
+    observed = patient.profile.observation_topics
     for topic, age_ms in ages_ms.items():
         gaps_ms = np.diff([arrival_ns for _, arrival_ns in times[topic]]) / 1e6 if len(times[topic]) > 1 else np.inf
         rate_hz = 1e3 / np.mean(gaps_ms)
@@ -129,9 +138,11 @@ def _rates(patient: Patient, ages_ms: Mapping[str, float], times: Times) -> Find
 
 
 def _clocks(patient: Patient, ages_ms: Mapping[str, float], times: Times) -> Finding:
-    faults, lags_ms = [], [0.0]
+    faults = []
+    lags_ms = [0.0]
     for topic, age_ms in ages_ms.items():
-        if stamped := [arrival_ns - sent_ns for sent_ns, arrival_ns in times[topic] if sent_ns]:
+        stamped = [arrival_ns - sent_ns for sent_ns, arrival_ns in times[topic] if sent_ns]
+        if stamped:
             lags_ms.append(lag_ms := float(np.median(stamped)) / 1e6)
             if lag_ms < -MAX_CLOCK_LEAD_NS / 1e6:
                 faults.append(f"{topic} is stamped {-lag_ms:.0f} ms ahead")

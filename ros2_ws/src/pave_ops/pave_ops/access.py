@@ -49,7 +49,8 @@ class Address(NamedTuple):
         match = re.fullmatch(r"(?:(\[[0-9A-Fa-f:]+\]|[\w.-]+):)?([0-9]{1,5})", text.strip(), re.ASCII)
         if not match or int(match[2]) > 65535:
             raise PaveError(f"{text!r} is no address; write it as 127.0.0.1:8710, or 0.0.0.0:8710 for a tablet")
-        host, token = (match[1] or "127.0.0.1").strip("[]"), os.environ.get(TOKEN_VARIABLE, "")
+        host = (match[1] or "127.0.0.1").strip("[]")
+        token = os.environ.get(TOKEN_VARIABLE, "")
         if token and not re.fullmatch(r"[\w-]{16,200}", token, re.ASCII):
             raise PaveError(f"{TOKEN_VARIABLE} must be 16 to 200 letters, digits, dashes or underscores")
         return cls(host, int(match[2]), token or ("" if _is_loopback(host) else secrets.token_urlsafe(18)))
@@ -63,7 +64,7 @@ class Address(NamedTuple):
     @property
     def url(self) -> str:
         """What to open."""
-        return f"http://{self.place}/" + f"?token={self.token}" * bool(self.token)
+        return f"http://{self.place}/" + (f"?token={self.token}" if self.token else "")
 
 
 def listen(address: Address) -> tuple[socket.socket, Address]:
@@ -82,7 +83,8 @@ class Gate:
     """Goes before every route."""
 
     def __init__(self, app: ASGIApp, address: Address) -> None:
-        self._app, self._token = app, address.token
+        self._app = app
+        self._token = address.token
         self._cookie = f"pave-{address.port}"  # Cookies do not tell ports apart.
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -98,7 +100,9 @@ class Gate:
             await (answer or self._app)(scope, receive, send_with_headers)
 
     def _own_answer(self, request: HTTPConnection) -> Response | None:
-        headers, host, method = request.headers, request.headers.get("host", ""), request.scope.get("method")
+        headers = request.headers
+        host = request.headers.get("host", "")
+        method = request.scope.get("method")
         # Another site can point a name of its own at this computer, but that name gets no cookie of ours.
         if not self._token and not _is_loopback(re.sub(r":[0-9]+$", "", host)):
             return PlainTextResponse("Open this page as localhost or 127.0.0.1.", 403)

@@ -79,7 +79,8 @@ def refit_camera(index: int, model: Any, camera: Calibrated) -> None:  # noqa: A
     if mounting:
         x, y, z, w = np.array(mounting.rotation_xyzw) / np.linalg.norm(mounting.rotation_xyzw)
         # MuJoCo's cameras look along -z with y up, which is a half turn about x from an optical frame.
-        model.cam_pos[index], model.cam_quat[index] = mounting.translation_m, (-x, w, z, -y)
+        model.cam_pos[index] = mounting.translation_m
+        model.cam_quat[index] = (-x, w, z, -y)
 
 
 def _text(values: Iterable[float]) -> str:

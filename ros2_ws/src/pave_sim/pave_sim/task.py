@@ -168,6 +168,7 @@ def _from_file(path: Path, _digest: str) -> Task:
         spec.loader.exec_module(module)
     except Exception as error:  # It is the user's code.
         raise PaveError(f"{path}: cannot be loaded: {error!r}") from error
-    if not isinstance(task := getattr(module, "TASK", None), Task) or task.name != path.stem:
+    task = getattr(module, "TASK", None)
+    if not isinstance(task, Task) or task.name != path.stem:
         raise PaveError(f"{path}: must define TASK = Task(name={path.stem!r}, ...)")
     return task

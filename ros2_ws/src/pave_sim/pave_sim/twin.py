@@ -42,7 +42,8 @@ class Twin:
         """`cameras` are a real robot's, to be taken in place of the vendor's nominal ones."""
         if profile.kinematics != "s1" or not set(profile.cameras) <= set(model.CAMERAS):
             raise PaveError(f"profile {profile.name}: the twin is an S1, with the cameras {', '.join(model.CAMERAS)}")
-        self.task, self._settings = load_task(task), profile.task(task)
+        self.task = load_task(task)
+        self._settings = profile.task(task)
         if len(self._settings.ready) != len(s1.STATE_JOINTS) or set(self._settings.posture) != set(s1.POSTURE_JOINTS):
             raise PaveError(f"profile {profile.name}: on the twin, a task needs 16 ready joints and all 6 of posture")
         self._image_size_px = image_size_px
@@ -60,7 +61,8 @@ class Twin:
         self.data = mujoco.MjData(self.model)
         self.looks = ClutteredLooks(self.model, self.task) if look == Look.CLUTTERED else Looks(self.model)
         driven = [*s1.STATE_JOINTS, *s1.POSTURE_JOINTS]
-        driven[7], driven[15] = "left_finger_0", "right_finger_0"
+        driven[7] = "left_finger_0"
+        driven[15] = "right_finger_0"
         self._qpos = np.array([self.model.joint(name).qposadr[0] for name in driven])
         self._servos = np.array([self.model.actuator(name).id for name in driven])
         self._fingers = [{self.model.geom(f"{side}_finger_{i}").id for i in range(2)} for side in s1.SIDES]
@@ -144,7 +146,8 @@ class Twin:
 
     def part_positions(self) -> dict[str, Floats]:
         """The measured joints by part, as the S1 publishes them."""
-        joints, posture = self.joints(), self.posture()
+        joints = self.joints()
+        posture = self.posture()
         ordered = np.concatenate([posture[:4], joints, posture[4:]])
         ends = np.cumsum(list(s1.PARTS.values()))
         return {part: ordered[end - size : end] for (part, size), end in zip(s1.PARTS.items(), ends, strict=True)}
@@ -156,7 +159,9 @@ class Twin:
 
     def table_force_n(self) -> float:
         """With which the table is pressed, the blocks' weight included."""
-        table, force, total_n = self.model.geom("table").id, np.zeros(6), 0.0
+        table = self.model.geom("table").id
+        force = np.zeros(6)
+        total_n = 0.0
         for i, pair in enumerate(self.data.contact.geom.tolist()):
             if table in pair:
                 mujoco.mj_contactForce(self.model, self.data, i, force)
@@ -192,7 +197,10 @@ class Twin:
     def onlooker_view(self, size_px: tuple[int, int]) -> Pixels:
         """The robot seen from across the table, as RGB [height, width, 3]. It is for films, not for models."""
         camera = mujoco.MjvCamera()
-        camera.lookat[:], camera.distance, camera.azimuth, camera.elevation = (0.33, 0, 1.08), 1.25, 200, -27
+        camera.lookat[:] = (0.33, 0, 1.08)
+        camera.distance = 1.25
+        camera.azimuth = 200
+        camera.elevation = -27
         return self._render(camera, size_px)
 
     def _render(self, camera: str | mujoco.MjvCamera, size_px: tuple[int, int]) -> Pixels:

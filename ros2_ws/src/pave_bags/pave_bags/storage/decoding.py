@@ -38,7 +38,8 @@ class Decoder:
         if topic.encoding not in ("cdr", "ros1"):
             raise PaveError(f"{topic.name}: its messages are serialised as {topic.encoding}, which PAVE does not read")
         parts = PurePosixPath(topic.type).parts
-        self._topic, self._type = topic.name, f"{parts[0]}/msg/{parts[1]}" if len(parts) == 2 else topic.type
+        self._topic = topic.name
+        self._type = f"{parts[0]}/msg/{parts[1]}" if len(parts) == 2 else topic.type
         try:
             # A goal's event is described by the text of its whole action, which is no message definition.
             if topic.definition and not self._type.endswith("GripperCommand_SendGoal_Event"):
@@ -103,7 +104,8 @@ def _known_types(folders: tuple[Path, ...], built_in: tuple[Path, ...]) -> Types
     """The types that need no definition in the bag. The user's own `PACKAGE/msg/NAME.msg` come before all others."""
     types = common_types() | typestore(*built_in).fielddefs
     for folder in folders:
-        if not (paths := sorted(folder.resolve().rglob("*.msg"))):
+        paths = sorted(folder.resolve().rglob("*.msg"))
+        if not paths:
             raise PaveError(f"{folder}: holds no .msg file")
         for path in paths:
             package = path.parent.parent if path.parent.name == "msg" else path.parent

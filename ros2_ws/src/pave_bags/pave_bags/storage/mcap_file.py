@@ -70,6 +70,14 @@ def _topic(channel: records.Channel, schema: records.Schema | None) -> Topic:
         encoding = channel.message_encoding.upper() or "unknown"
         raise PaveError(f"not a ROS bag: {channel.topic} holds {encoding} messages, and PAVE reads ROS messages only")
     if schema is None:
-        return Topic(channel.topic, "", channel.message_encoding, "", "")
+        return Topic(
+            name=channel.topic, type="", encoding=channel.message_encoding, definition_encoding="", definition=""
+        )
     definition = schema.data.decode(DEFINITION_ENCODING)
-    return Topic(channel.topic, schema.name, channel.message_encoding, schema.encoding, definition)
+    return Topic(
+        name=channel.topic,
+        type=schema.name,
+        encoding=channel.message_encoding,
+        definition_encoding=schema.encoding,
+        definition=definition,
+    )

@@ -30,11 +30,14 @@ def read_ros1(path: Path, findings: Findings) -> Iterator[Record]:
         if file.read(len(_MAGIC)) != _MAGIC:
             raise PaveError(f"{path.name} is not a ROS 1 bag of format 2.0")
         topics: dict[bytes, Topic] = {}
-        index_at, chunks, indexed_chunks = 0, 0, 0
+        index_at = 0
+        chunks = 0
+        indexed_chunks = 0
         try:
             for outer, body in _records(file, size):
                 if outer[b"op"] == _BAG_HEADER:
-                    index_at, chunks = _number(outer[b"index_pos"]), _number(outer[b"chunk_count"])
+                    index_at = _number(outer[b"index_pos"])
+                    chunks = _number(outer[b"chunk_count"])
                 indexed_chunks += outer[b"op"] == _CHUNK_INFO
                 # The chunk that was open has no length yet, so its records seem to follow it.
                 for fields, data in _unpack(outer, body) if outer[b"op"] == _CHUNK else [(outer, body)]:
@@ -69,16 +72,19 @@ def _block(file: BinaryIO, size: int) -> bytes:
 
 
 def _fields(data: bytes) -> Fields:
-    fields, at = {}, 0
+    fields = {}
+    at = 0
     while at < len(data):
-        start, at = at + 4, at + 4 + _number(data[at : at + 4])
+        start = at + 4
+        at = at + 4 + _number(data[at : at + 4])
         name, value = data[start:at].split(b"=", 1)
         fields[name] = value
     return fields
 
 
 def _unpack(fields: Fields, body: bytes) -> Iterator[tuple[Fields, bytes]]:
-    size, compression = _number(fields[b"size"]), fields[b"compression"]
+    size = _number(fields[b"size"])
+    compression = fields[b"compression"]
     if size > MAX_CHUNK_BYTES:
         raise ValueError(f"a chunk is larger than the limit of {MAX_CHUNK_BYTES} bytes")
     if compression != b"none":
@@ -92,4 +98,10 @@ def _unpack(fields: Fields, body: bytes) -> Iterator[tuple[Fields, bytes]]:
 def _topic(name: bytes, connection: Fields) -> Topic:
     package, _, kind = connection[b"type"].decode().partition("/")
     definition = connection[b"message_definition"].decode(DEFINITION_ENCODING)
-    return Topic(name.decode(), f"{package}/msg/{kind}", "ros1", "ros1msg", definition)
+    return Topic(
+        name=name.decode(),
+        type=f"{package}/msg/{kind}",
+        encoding="ros1",
+        definition_encoding="ros1msg",
+        definition=definition,
+    )

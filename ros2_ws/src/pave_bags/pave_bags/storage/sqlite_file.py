@@ -23,7 +23,8 @@ def read_sqlite(path: Path, findings: Findings) -> Iterator[Record]:
     The database alone is asked. `rosbags` matches its topics against `metadata.yaml`, and yields nothing where the two
     spell a type differently.
     """
-    whole_bytes, count = _whole_pages_if_cut(path), 0
+    whole_bytes = _whole_pages_if_cut(path)
+    count = 0
     journals = [
         file for end in ("-wal", "-journal") if (file := Path(f"{path}{end}")).is_file() and file.stat().st_size
     ]
@@ -44,7 +45,8 @@ def read_sqlite(path: Path, findings: Findings) -> Iterator[Record]:
 def _whole_pages_if_cut(path: Path) -> int:
     """The bytes of a cut file's whole pages; 0 if the file is as long as its header says."""
     with path.open("rb") as file:
-        head, size = file.read(32), os.fstat(file.fileno()).st_size
+        head = file.read(32)
+        size = os.fstat(file.fileno()).st_size
     if len(head) < 32 or not head.startswith(_MAGIC):
         return 0
     page_bytes, pages = struct.unpack_from(">H10xI", head, 16)

@@ -54,7 +54,8 @@ def _in_episode(console: Console) -> str:
     episode = console.open_episode
     if episode is None:
         return ""
-    if rescue := console.programme.entry(episode).reason:
+    rescue = console.programme.entry(episode).reason
+    if rescue:
         return f"End it with Success or Failure: {rescue}."
     in_control = console.snapshot.in_control
     if episode.kind == Kind.DEMONSTRATION:
@@ -76,7 +77,8 @@ def _at_rest(console: Console, progress: Progress) -> str:
         return "Put right what the banner names, for it blocks a start."
     objections = console.objections()
     needs_arming = console.stack.platform == Platform.HARDWARE and console.stack.mode != "watch" and not console.armed
-    if objection := objections["arm" if needs_arming else "start"]:
+    objection = objections["arm" if needs_arming else "start"]
+    if objection:
         return f"Wait: {objection}."
     if needs_arming:
         return "Press Arm."

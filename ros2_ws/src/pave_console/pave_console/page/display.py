@@ -36,8 +36,12 @@ _SHORT_OF_DISK_MB = 10_000
 
 def page_state(console: Console, viewer: Viewer) -> dict[str, Any]:
     """All that one page shows."""
-    snapshot, stack, programme, holder = console.snapshot, console.stack, console.programme, console.seat.holder
-    names, blind = stream_names(stack.profile), isinstance(programme, Evaluation)
+    snapshot = console.snapshot
+    stack = console.stack
+    programme = console.programme
+    holder = console.seat.holder
+    names = stream_names(stack.profile)
+    blind = isinstance(programme, Evaluation)
 
     def hidden(text: str) -> str:
         return programme.hide(text) if isinstance(programme, Evaluation) else text
@@ -48,7 +52,9 @@ def page_state(console: Console, viewer: Viewer) -> dict[str, Any]:
             text = text.replace(topic, names[topic])
         return text if text.startswith("/") else text[:1].upper() + text[1:]
 
-    progress, episode, objections = programme.progress(), console.open_episode, console.objections()
+    progress = programme.progress()
+    episode = console.open_episode
+    objections = console.objections()
     tone, headline, detail = _banner(console, snapshot, episode)
     entry = programme.entry(console.episode) if console.episode else Entry("")
     if tone in ("disarmed", "armed"):
@@ -109,7 +115,7 @@ def _banner(console: Console, snapshot: Snapshot, episode: EpisodeFacts | None) 
         return "stopped", "Stopped", snapshot.stop_cause
     if snapshot.activity != Activity.EPISODE:
         return _BANNERS[snapshot.activity]
-    verdict = f"the twin's judge says: {console.verdict}" * bool(console.verdict)
+    verdict = f"the twin's judge says: {console.verdict}" if console.verdict else ""
     if snapshot.in_control == Source.POLICY:
         return "policy", "Policy in control", verdict
     if snapshot.in_control != Source.NONE:

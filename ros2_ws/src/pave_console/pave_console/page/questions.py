@@ -35,9 +35,12 @@ def _blame(console: Console) -> dict[str, str]:
     programme = console.programme
     episode = console.open_episode
     if not isinstance(programme, Evaluation):
-        yes, no = "it is a failure", "something else did"
+        yes = "it is a failure"
+        no = "something else did"
     elif episode and programme.was_taken_over(episode):
-        yes, no = "the trial is a rescue", "the trial is still a rescue"
+        yes = "the trial is a rescue"
+        no = "the trial is still a rescue"
     else:
-        yes, no = "it is a failure", "the trial is invalid"
+        yes = "it is a failure"
+        no = "the trial is invalid"
     return {"blame-words": f"Yes: {yes}", "absolve-words": f"No: {no}"}

@@ -24,7 +24,8 @@ class StreamWatch:
     """Keeps the newest messages."""
 
     def __init__(self, profile: Profile) -> None:
-        self._names, self._cameras = stream_names(profile), {name: c.topic for name, c in profile.cameras.items()}
+        self._names = stream_names(profile)
+        self._cameras = {name: c.topic for name, c in profile.cameras.items()}
         self._streams = streams_of(filter(None, (*profile.observed, profile.chassis)))
         self._damage: dict[str, str] = {}
         self._encoded: dict[str, tuple[Sample, bytes]] = {}
@@ -43,7 +44,8 @@ class StreamWatch:
 
     def at(self, now_ns: int) -> tuple[tuple[Health, ...], dict[str, bytes]]:
         """Each stream's health, and the images that are young enough to use."""
-        health, samples = [], {}
+        health = []
+        samples = {}
         for topic, name in self._names.items():
             try:
                 sample = samples[topic] = self._streams[topic].at(now_ns)

@@ -31,7 +31,8 @@ class ChunkExecutor:
     """Has at most one request open. Ids never repeat, so a dropped request's answer is recognised."""
 
     def __init__(self, profile: Profile, clocks: Clocks) -> None:
-        self._clocks, self._frame = clocks, profile.frame
+        self._clocks = clocks
+        self._frame = profile.frame
         self._action_size = profile.action_size
         self._period_ns = profile.period_ns
         self._timeout_ms = profile.limits.inference_timeout_ms if profile.limits else 0.0
@@ -52,7 +53,11 @@ class ChunkExecutor:
             self._last_id += 1
             committed = np.ravel([row.action for row in self._queue])
             self.open_request = ChunkRequest(
-                self._clocks.stamp(), facts.id, self._last_id, facts.instruction, committed
+                stamp_ns=self._clocks.stamp(),
+                episode_id=facts.id,
+                chunk_id=self._last_id,
+                instruction=facts.instruction,
+                committed=committed,
             )
             self._requested_ns = self._clocks.steady()
             if self._waiting_since_ns is None:
@@ -88,7 +93,8 @@ class ChunkExecutor:
         age_ns = self._clocks.steady() - self._requested_ns
         if age_ns > chunk.horizon * self._period_ns and not scene_at_rest:
             return f"it came after {age_ns / 1e6:.0f} ms, later than its own length"
-        rows, (committed, executed) = chunk.actions.reshape(chunk.horizon, -1), self.chunking
+        rows = chunk.actions.reshape(chunk.horizon, -1)
+        (committed, executed) = self.chunking
         end = min(chunk.horizon, committed + (executed or chunk.horizon))
         self._queue.extend(ChunkAction(rows[i], chunk.chunk_id, i) for i in range(given // self._action_size, end))
         self._waiting_since_ns = None

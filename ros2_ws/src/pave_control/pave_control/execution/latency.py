@@ -9,8 +9,10 @@ import numpy as np
 from pave_control.clocks import Clocks
 from pave_core.messages.values import Chunk, ChunkRequest
 
-LEAST_SAMPLES, WINDOW = 20, 100
-_RETRY_NS, _IDLE_PERIOD_NS = 90_000_000, 1_000_000_000
+LEAST_SAMPLES = 20
+WINDOW = 100
+_RETRY_NS = 90_000_000
+_IDLE_PERIOD_NS = 1_000_000_000
 _GIVE_UP_NS = 5_000_000_000
 
 
@@ -34,7 +36,8 @@ class Latency:
         if policy != self._policy:
             self._samples_ns.clear()
             self._awaited = None
-        self._policy, self._limit_ns = policy, limit_ns
+        self._policy = policy
+        self._limit_ns = limit_ns
 
     def probe(self) -> ChunkRequest | None:
         """A request of no episode, if one is due: soon while `fault` says anything, and else once a second."""
@@ -48,12 +51,14 @@ class Latency:
 
     def asked(self, request: ChunkRequest) -> None:
         """Note a request as it is sent."""
-        self._awaited, self._asked_ns = (request.episode_id, request.chunk_id), self._clocks.steady()
+        self._awaited = (request.episode_id, request.chunk_id)
+        self._asked_ns = self._clocks.steady()
 
     def answered(self, chunk: Chunk) -> None:
         """Note an answer."""
         if (chunk.episode_id, chunk.chunk_id) == self._awaited:
-            self._awaited, self._error = None, chunk.error
+            self._awaited = None
+            self._error = chunk.error
             if not chunk.error:
                 self._samples_ns.append(self._clocks.steady() - self._asked_ns)
 

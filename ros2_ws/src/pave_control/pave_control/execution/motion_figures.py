@@ -22,7 +22,8 @@ class StepSizes(Model):
     @classmethod
     def joined(cls, parts: Sequence[StepSizes]) -> StepSizes:
         parts = [part for part in parts if part.count]
-        count, kinds = sum(part.count for part in parts), parts[0].mean if parts else {}
+        count = sum(part.count for part in parts)
+        kinds = parts[0].mean if parts else {}
         return cls(
             count=count,
             mean={kind: sum(part.count * part.mean[kind] for part in parts) / count for kind in kinds},
@@ -61,7 +62,9 @@ class Motion(Model):
 
 def measure_motion(steps: Sequence[Step]) -> Motion:
     """From one episode's steps, in order."""
-    idle, last, changes = 0, None, {True: list[Floats](), False: list[Floats]()}
+    idle = 0
+    last = None
+    changes = {True: list[Floats](), False: list[Floats]()}
     for step in steps:
         if step.source != Source.POLICY:
             last = None

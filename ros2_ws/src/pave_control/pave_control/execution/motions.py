@@ -21,11 +21,13 @@ class Home:
     """To a task's ready joints, leaving the grippers alone. Tools go straight there, and then the elbows follow."""
 
     def __init__(self, guard: Guard, ready: Floats) -> None:
-        self._guard, self._joints = guard, np.where(guard.grippers.mask, guard.command.joints, ready)
+        self._guard = guard
+        self._joints = np.where(guard.grippers.mask, guard.command.joints, ready)
         self._by_tools = bool(guard.command.tools.size)
 
     def advance(self) -> bool:
-        guard, before = self._guard, self._guard.command
+        guard = self._guard
+        before = self._guard.command
         if self._by_tools:
             guard.move_tools(guard.tools_of(self._joints), HOME_SPEED_SHARE)
             self._by_tools = not np.allclose(guard.command.tools, before.tools, rtol=0, atol=5e-4)
@@ -45,7 +47,8 @@ class Jog:
         self._guard = guard
 
     def advance(self) -> bool:
-        guard, joints = self._guard, self._guard.command.joints
+        guard = self._guard
+        joints = self._guard.command.joints
         excess = guard.excess(joints)
         if excess.max() <= 0:
             return True
@@ -62,13 +65,15 @@ class Yield:
     """To where the arms were measured to be, so that they stop pressing."""
 
     def __init__(self, guard: Guard, measured: Floats) -> None:
-        self._guard, self._joints = guard, np.where(guard.grippers.mask, guard.command.joints, measured)
+        self._guard = guard
+        self._joints = np.where(guard.grippers.mask, guard.command.joints, measured)
         if np.abs(self._joints - guard.command.joints).max() < PRESSING_RAD:
             self._joints = guard.command.joints
 
     def advance(self) -> bool:
         left = self._joints - self._guard.command.joints
-        if not (left_rad := np.abs(left).max()):
+        left_rad = np.abs(left).max()
+        if not left_rad:
             return True
         share = HOME_SPEED_SHARE * self._guard.stride.joint_rad / left_rad
         self._guard.place(self._joints if share >= 1 else self._guard.command.joints + share * left)
@@ -77,7 +82,8 @@ class Yield:
 
 def _shortest(rows: Floats, least: Floats) -> Floats:
     """The shortest x with `rows @ x >= least`, or zero if there is none: least-distance programming by NNLS."""
-    system, unit = np.vstack([rows.T, least]), np.eye(rows.shape[1] + 1)[-1]
+    system = np.vstack([rows.T, least])
+    unit = np.eye(rows.shape[1] + 1)[-1]
     try:
         residual = system @ nnls(system, unit)[0] - unit
     except (RuntimeError, np.linalg.LinAlgError):

@@ -19,8 +19,10 @@ class DropCounter:
 
     def lost_before(self, sequence: int | None, sent_ns: int) -> int:
         """How many messages are missing between the last one and this."""
-        last, self._sequence = self._sequence, sequence or 0
-        interval_ns, self._sent_ns = sent_ns - self._sent_ns, sent_ns
+        last = self._sequence
+        self._sequence = sequence or 0
+        interval_ns = sent_ns - self._sent_ns
+        self._sent_ns = sent_ns
         if sequence is not None:  # A lower number is a publisher that has started again.
             return max(sequence - last - 1, 0) if last else 0
         if not 0 < interval_ns < _PAUSE_NS:  # Command topics fall silent between armings.

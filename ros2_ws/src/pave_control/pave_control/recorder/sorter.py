@@ -73,8 +73,12 @@ class Recorder:
             self._device = folder.stat().st_dev
         except OSError as error:
             raise PaveError(f"{folder}: cannot hold bags: {reason(error)}") from None
-        self._folder, self._profile, self._store = folder, profile, store
-        self._steady, self._disk, self._preamble = steady, disk, preamble
+        self._folder = folder
+        self._profile = profile
+        self._store = store
+        self._steady = steady
+        self._disk = disk
+        self._preamble = preamble
         ages_ms = [camera.max_age_ms for camera in profile.cameras.values()]
         ages_ms += [signal.max_age_ms for signal in profile.state + profile.posture]
         self._pre_roll_ns = 1_000_000_000 + round(max(ages_ms) * 1e6)
@@ -84,7 +88,8 @@ class Recorder:
         self._step_stamp_ns = 0
         self._unmarked: dict[str, _Unmarked] = {}
         # Checksums and recovery take long enough to hold up both the messages and the syncing.
-        self._closer, self._syncer = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
+        self._closer = ThreadPoolExecutor(1)
+        self._syncer = ThreadPoolExecutor(1)
         self._jobs: deque[Future[str]] = deque()
         for bag in recovery.unclosed_bags(folder):
             self._later(partial(_recover, bag))
@@ -107,7 +112,8 @@ class Recorder:
         running = [recording for recording in self._open.values() if recording.ended_stamp_ns is None]
         if running and (fault := running[-1].fault(self._steady(), self._disk.max_unsynced_ms)):
             return fault
-        if fault := self._restore_folder():
+        fault = self._restore_folder()
+        if fault:
             return fault
         if not running and (unmarked := list(self._unmarked.values())):
             return unmarked[0].fault
@@ -177,7 +183,8 @@ class Recorder:
                 self._begin(episode_id, arrival.arrival_ns)
             if message.ended and episode_id not in self._open:
                 self._later(partial(self._store_mark, message))
-        if (recording := self._open.get(episode_id)) is not None:
+        recording = self._open.get(episode_id)
+        if recording is not None:
             recording.heard_ns = self._steady()
             if arrival.topic == EPISODE_TOPIC and message.ended:
                 recording.ended_stamp_ns = stamp_ns(message)
@@ -227,9 +234,12 @@ class Recorder:
         self._jobs.append(self._closer.submit(job))
 
     def _collect(self) -> tuple[list[str], list[str]]:
-        news, errors = [], []
+        news = []
+        errors = []
         while self._jobs and self._jobs[0].done():
-            if error := (job := self._jobs.popleft()).exception():
+            job = self._jobs.popleft()
+            error = job.exception()
+            if error:
                 errors.append(str(error))
             elif job.result():
                 news.append(job.result())

@@ -11,7 +11,9 @@ from pave_core.errors import PaveError
 from pave_core.io.files import Model, Stored, key_of, read_json
 from pave_core.profile import Profile, joint_names
 
-STOP, LOST_LINK, KILLED_DRIVER = "stop", "lost link", "killed driver"
+STOP = "stop"
+LOST_LINK = "lost link"
+KILLED_DRIVER = "killed driver"
 
 
 class Check(Model):

@@ -26,21 +26,25 @@ class FaultWatch:
     """What the robot's fault topics say."""
 
     def __init__(self, topics: Iterable[FaultTopic], steady: Clock) -> None:
-        self._topics, self._steady = tuple(topics), steady
+        self._topics = tuple(topics)
+        self._steady = steady
         self._heard: dict[str, tuple[int, str]] = {}
 
     def add(self, topic: str, codes: Iterable[int]) -> str:
         """Take a message's codes. Returns its fault, if that is news."""
-        if not (codes := list(codes)):  # It says nothing, not that all is well.
+        codes = list(codes)
+        if not codes:  # It says nothing, not that all is well.
             return ""
-        before, fault = self._current(topic), vendor_fault(codes)
+        before = self._current(topic)
+        fault = vendor_fault(codes)
         self._heard[topic] = self._steady(), fault
         return fault if fault != before else ""
 
     def fault(self) -> str:
         """Why the robot must not move, or nothing."""
         for each in self._topics:
-            if fault := self._current(each.topic):
+            fault = self._current(each.topic)
+            if fault:
                 return fault
         for each in self._topics:
             heard_ns = self._heard.get(each.topic, (None,))[0]

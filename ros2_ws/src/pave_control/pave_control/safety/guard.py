@@ -48,11 +48,14 @@ class Guard:
 
     def __init__(self, profile: Profile, joints: Floats, posture: Floats) -> None:
         """Start from the state joints at which the robot is armed."""
-        self._profile, self._names = profile, joint_names(profile.state)
+        self._profile = profile
+        self._names = joint_names(profile.state)
         if profile.space == "joint" and profile.action_names != self._names:
             raise PaveError(f"profile {profile.name}: to be armed, its action must name the same joints as its state")
         self._tracking_error_rad = limits_of(profile).tracking_error_rad
-        self.grippers, self.envelope, self.stride = Grippers.of(profile), Envelope(profile), Stride.of(profile)
+        self.grippers = Grippers.of(profile)
+        self.envelope = Envelope(profile)
+        self.stride = Stride.of(profile)
         self._is_workspace = self.envelope.bounds == Bound.WORKSPACE.value
         self._kinematics: Kinematics | None = kinematics_of(profile) if profile.kinematics else None
         self.arms = self._kinematics.arms if self._kinematics else ()
@@ -83,7 +86,8 @@ class Guard:
 
     def sense(self, measured: Floats, posture: Floats) -> None:
         """Take this tick's state and posture joints."""
-        self._measured, self._posture = measured, posture
+        self._measured = measured
+        self._posture = posture
         # The tools have moved with the torso. Judged from where they were, the next step would be a jump.
         if np.abs(posture - self._placed_posture).max(initial=0) > _POSTURE_MOVED_RAD:
             self.place(self.command.joints)
@@ -111,12 +115,15 @@ class Guard:
     def place(self, joints: Floats) -> None:
         """Command state joints without any check. Only for where the robot has been measured to be."""
         self.command = Command(joints, self.tools_of(joints))
-        self._allowance, self._placed_posture = self.excess(joints).clip(0), self._posture
+        self._allowance = self.excess(joints).clip(0)
+        self._placed_posture = self._posture
 
     def move_joints(self, asked: Floats, speed_share: float = 1.0) -> None:
         """Advance `command` one tick toward state joints, or raise `Hazard` and leave it as it was."""
         _check_finite(asked)
-        stride, mask, last = self.stride.slowed(speed_share), self.grippers.mask, self.command.joints
+        stride = self.stride.slowed(speed_share)
+        mask = self.grippers.mask
+        last = self.command.joints
         goal = asked.clip(np.minimum(self.envelope.low, last), np.maximum(self.envelope.high, last))
         goal[mask] = self.grippers.toward(goal[mask], last[mask], self.stride.gripper)
         step = (goal - last) * ~mask
@@ -133,15 +140,18 @@ class Guard:
     def move_tools(self, asked: Floats, speed_share: float = 1.0) -> None:
         """Advance `command` one tick toward a tool-space vector, or raise `Hazard` and leave it as it was."""
         _check_finite(asked)
-        stride, before = self.stride.slowed(speed_share), (self.command, self._allowance)
-        goal, last = asked.reshape(-1, 7).copy(), self.command.tools.reshape(-1, 7)
+        stride = self.stride.slowed(speed_share)
+        before = (self.command, self._allowance)
+        goal = asked.reshape(-1, 7).copy()
+        last = self.command.tools.reshape(-1, 7)
         goal[:, :3] = goal[:, :3].clip(*self.envelope.box)
         gripping = self._gripping_arms
         grips = self.grippers.toward(goal[gripping, 6], last[gripping, 6], self.stride.gripper)
         goal[:, 6] = 0
         goal[gripping, 6] = grips
         tools = np.array([_tool_step(last[arm], goal[arm], stride) for arm in range(len(goal))])
-        if (command := self._solve(tools, self._measured, stride, self.command)) and self._admit(command):
+        command = self._solve(tools, self._measured, stride, self.command)
+        if command and self._admit(command):
             return
         try:  # One at a time, so that a blocked arm does not hinder the other.
             for arm in range(len(goal)):
@@ -156,11 +166,13 @@ class Guard:
         return self._kinematics.joints_from_tools(tools.ravel(), self._posture, start, self._rest, iterations)
 
     def _move_arm(self, arm: int, goal: Floats, stride: Stride, before: Command) -> None:
-        tools, last = self.command.tools.reshape(-1, 7).copy(), before.tools.reshape(-1, 7)[arm]
+        tools = self.command.tools.reshape(-1, 7).copy()
+        last = before.tools.reshape(-1, 7)[arm]
         for shares in _SHORTER_STEPS:
             tools[arm] = _tool_step(last, goal, stride, *shares)
             # The measured joints lag, and a solution from there can be too far from the last command.
-            if not (command := self._solve(tools, self.command.joints, stride, before)):
+            command = self._solve(tools, self.command.joints, stride, before)
+            if not command:
                 continue
             if self._admit(command):
                 return
@@ -168,7 +180,8 @@ class Guard:
             if over_m.size and over_m.max() > 0:  # Slide along the table instead of sticking to it.
                 tools[arm, 2] += over_m.max() + 2e-4
                 tools[arm] = _tool_step(last, tools[arm], stride)
-                if (command := self._solve(tools, self.command.joints, stride, before)) and self._admit(command):
+                command = self._solve(tools, self.command.joints, stride, before)
+                if command and self._admit(command):
                     return
         if len(self.arms[arm].joints) <= 6 and self._bend(arm, _tool_step(last, goal, stride, 0.2, 0), stride):
             return
@@ -222,7 +235,8 @@ class Guard:
         # Inverse kinematics may miss a target on the workspace's edge by a little.
         over = excess - self._allowance - np.where(self._is_workspace & solved, REACHED_M, _SLACK)
         if over.max() <= 0:
-            self.command, self._allowance = command, np.minimum(self._allowance, excess.clip(0))
+            self.command = command
+            self._allowance = np.minimum(self._allowance, excess.clip(0))
             return True
         over[self.envelope.bounds != Bound.CLEARANCE.value] = 0
         if over.max() > 0:
@@ -244,11 +258,15 @@ def _check_finite(asked: Floats) -> None:
 
 def _tool_step(last: Floats, goal: Floats, stride: Stride, shift_share: float = 1, turn_share: float = 1) -> Floats:
     """One arm's next tool vector [7], turning by slerp. What is within the stride passes unchanged, to the last bit."""
-    tool, shift, start = goal.copy(), goal[:3] - last[:3], rotation_matrix(last[3:6])
-    if (share := shift_share * _share(math.hypot(*shift), stride.tool_m)) < 1:
+    tool = goal.copy()
+    shift = goal[:3] - last[:3]
+    start = rotation_matrix(last[3:6])
+    share = shift_share * _share(math.hypot(*shift), stride.tool_m)
+    if share < 1:
         tool[:3] = last[:3] + share * shift
     turn = rotation_vector(rotation_matrix(goal[3:6].clip(-1e3, 1e3)) @ start.T)
-    if (share := turn_share * _share(math.hypot(*turn), stride.turn_rad)) < 1 or math.hypot(*goal[3:6]) > math.pi:
+    share = turn_share * _share(math.hypot(*turn), stride.turn_rad)
+    if share < 1 or math.hypot(*goal[3:6]) > math.pi:
         tool[3:6] = rotation_vector(rotation_matrix(share * turn) @ start)
     return tool
 

@@ -25,12 +25,14 @@ class Journal:
     """What could not be written is kept, and tried again until it can."""
 
     def __init__(self, folder: StateFolder, platform: Platform) -> None:
-        self._folder, self._platform = folder, platform
+        self._folder = folder
+        self._platform = platform
         self._entries: deque[safety_log.Entry] = deque()
         self._latch: Latch | None = None
         self.saved: Latch | None = None
         """The latch that is on the disk."""
-        self._error, self._closing = "", False
+        self._error = ""
+        self._closing = False
         self._busy_since_s: float | None = None
         self._wake = threading.Event()
         self._thread = threading.Thread(target=self._work, daemon=True)
@@ -57,7 +59,8 @@ class Journal:
 
     def keep(self, latch: Latch) -> None:
         """Queue the latch."""
-        last, self._latch = self._latch, latch
+        last = self._latch
+        self._latch = latch
         if last is None or (last.armed, last.stop_cause) != (latch.armed, latch.stop_cause):
             self._wake.set()
 
@@ -72,7 +75,8 @@ class Journal:
         while True:
             self._wake.wait(_PAUSE_S)
             self._wake.clear()
-            closing, self._busy_since_s = self._closing, time.monotonic()
+            closing = self._closing
+            self._busy_since_s = time.monotonic()
             self._error = "; ".join(filter(None, (self._write_entries(), self._write_latch())))
             self._busy_since_s = None
             if closing:
@@ -89,7 +93,8 @@ class Journal:
 
     def _write_latch(self) -> str:
         try:
-            if (latch := self._latch) is not None and latch != self.saved:
+            latch = self._latch
+            if latch is not None and latch != self.saved:
                 self._folder.write(partial(write_json, self._folder.latch, latch, durable=True))
                 self.saved = latch
         except OSError as error:

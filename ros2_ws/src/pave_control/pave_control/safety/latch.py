@@ -26,7 +26,8 @@ class Grip(Model):
         """The state joints to arm at. A gripper that was squeezing, and has not opened since, goes on squeezing."""
         joints = joints.copy()
         if len(self.commanded) == len(self.measured) == grippers.mask.sum():
-            now, closing = joints[grippers.mask], np.sign(grippers.closed - grippers.opened)
+            now = joints[grippers.mask]
+            closing = np.sign(grippers.closed - grippers.opened)
             squeezing = (closing * (self.commanded - now) > 0) & (closing * (now - grippers.opened) > grippers.near)
             not_opened = closing * (now - self.measured) > -grippers.near
             joints[grippers.mask] = np.where(squeezing & not_opened, self.commanded, now)

@@ -76,7 +76,8 @@ def read(path: Path, damage: list[str]) -> Iterator[Entry]:
         # A byte that is no text becomes an escape that JSON lacks, so it costs its own line and no other.
         with path.open(encoding=encoding, errors="backslashreplace") as text:
             for number, line in enumerate(iter(lambda: text.readline(_MAX_LINE_BYTES), ""), 1):
-                if not (line := line.strip("\0 \t\r\n")):
+                line = line.strip("\0 \t\r\n")
+                if not line:
                     continue
                 try:
                     entry = from_json(Entry, line, f"{path}: line {number}")

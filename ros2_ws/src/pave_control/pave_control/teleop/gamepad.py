@@ -13,7 +13,8 @@ from pave_core.robots.kinematics import Arm
 from pave_core.robots.s1.model import ARMS as S1_ARMS
 
 A, B, X, Y, BACK, _GUIDE, START, LEFT_STICK, RIGHT_STICK, LB, RB, UP, DOWN, LEFT, RIGHT = range(15)
-AXES, BUTTONS = 6, 15
+AXES = 6
+BUTTONS = 15
 DEAD_ZONE = 0.12
 
 _REQUESTS: dict[int, tuple[str, dict[str, str]]] = {

@@ -61,7 +61,8 @@ class RepeatFilter:
 
     def check(self, request: str) -> None:
         """Note a request, and raise `PaveError` if it is a repeat."""
-        now_ns, last_ns = self._steady(), self._asked_ns.get(request)
+        now_ns = self._steady()
+        last_ns = self._asked_ns.get(request)
         self._asked_ns[request] = now_ns
         if last_ns is not None and now_ns - last_ns < REPEAT_NS:
             raise PaveError(f"{request} came twice within {REPEAT_NS / 1e9:g} s, as from a repeating key; ask again")

@@ -48,20 +48,30 @@ class Takeover:
     def __init__(
         self, profile: Profile, guard: Guard, clocks: Clocks, timeout_ns: int, absolute: bool, device: str
     ) -> None:
-        self._profile, self._guard, self._clocks = profile, guard, clocks
-        self._timeout_ns, self._absolute, self._device = timeout_ns, absolute, device
-        self._pressed_stamp_ns, self._input_ns = clocks.stamp(), clocks.steady()
+        self._profile = profile
+        self._guard = guard
+        self._clocks = clocks
+        self._timeout_ns = timeout_ns
+        self._absolute = absolute
+        self._device = device
+        self._pressed_stamp_ns = clocks.stamp()
+        self._input_ns = clocks.steady()
         self._form: Form | None = None
 
     def update(self, target: Target) -> None:
         """Take a target, or raise `Hazard`. One from another device, or from before the press, is passed over."""
         if target.device != self._device or 0 < target.stamp_ns < self._pressed_stamp_ns:
             return
-        form, values = self._checked_form(target), target.values
+        form = self._checked_form(target)
+        values = target.values
         if self._form is None:
-            self._form, self._following = form, np.zeros(len(values), bool)
-            self._first, self._at_press, self._crossed = values, values, self._following
-        grippers, following = self._grippers, self._arms_but(target.idle_arm)
+            self._form = form
+            self._following = np.zeros(len(values), bool)
+            self._first = values
+            self._at_press = values
+            self._crossed = self._following
+        grippers = self._grippers
+        following = self._arms_but(target.idle_arm)
         pressed = following & ~self._following
         self._first = np.where(pressed, values, self._first)
         self._at_press = np.where(pressed, self._command, self._at_press)
@@ -69,7 +79,8 @@ class Takeover:
         beyond = ((values - self._at_press) * np.sign(self._first - self._at_press))[grippers]
         self._crossed = self._crossed & ~pressed
         self._crossed[grippers] |= beyond <= self._near
-        self._values, self._following = values, following
+        self._values = values
+        self._following = following
         self._input_ns = self._clocks.steady_at(target.stamp_ns)
 
     def advance(self) -> Floats | None:
@@ -78,7 +89,8 @@ class Takeover:
             raise Hazard(f"the operator's input is older than {self._timeout_ns / 1e6:g} ms", Origin.OPERATOR)
         if self._form is None:
             return None
-        guard, in_tools = self._guard, self._profile.space == "tool"
+        guard = self._guard
+        in_tools = self._profile.space == "tool"
         asked = np.where(self._following, self._asked(), self._command)
         if self._form == Form.JOINT:
             guard.move_joints(asked)
@@ -113,7 +125,8 @@ class Takeover:
         return following
 
     def _checked_form(self, target: Target) -> Form:
-        has_arms, form = bool(self._profile.kinematics), target.form or self._profile.space
+        has_arms = bool(self._profile.kinematics)
+        form = target.form or self._profile.space
         size = len(self._guard.command.joints if form == Form.JOINT else self._guard.command.tools)
         if form not in (tuple(Form) if has_arms else (Form.JOINT,)):
             objection = f"has the form {form!r}, which this robot cannot follow"
@@ -130,16 +143,20 @@ class Takeover:
         raise Hazard(f"the operator's target {objection}", Origin.OPERATOR)
 
     def _asked(self) -> Floats:
-        values, stride = self._values, self._guard.stride
+        values = self._values
+        stride = self._guard.stride
         if self._form == Form.RATE:
             # From the present command, so that a stick held against a limit stores up no motion.
-            start, first = self._command, np.zeros_like(values)
+            start = self._command
+            first = np.zeros_like(values)
             full_step = np.repeat([stride.tool_m, stride.turn_rad, 0], [3, 3, 1])
             moved = values.clip(-1, 1) * np.tile(full_step, len(self._guard.arms))
         elif self._absolute:
             return values
         else:
-            start, first, moved = self._at_press, self._first, values
+            start = self._at_press
+            first = self._first
+            moved = values
         asked = start + (moved - first)
         for part in rotation_parts(len(asked)) if self._form != Form.JOINT else ():
             turn = rotation_matrix(moved[part]) @ rotation_matrix(first[part]).T

@@ -50,7 +50,8 @@ class PromptFormat(Model):
         if self.conditioned and condition != Condition.NULL:
             text += f"\nAdvantage: {condition}"
         encoding = tokenizer.encode(text, add_special_tokens=False)
-        ids, unknown_id = encoding.ids, tokenizer.token_to_id(UNKNOWN_WORD)
+        ids = encoding.ids
+        unknown_id = tokenizer.token_to_id(UNKNOWN_WORD)
         if unknown_id in ids:
             word = text[slice(*encoding.offsets[ids.index(unknown_id)])]
             # A word of every training instruction is known only as a part of its phrases.

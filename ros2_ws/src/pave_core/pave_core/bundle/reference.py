@@ -95,12 +95,12 @@ def read_reference(path: Path, interface: Interface) -> list[Case]:
         columns = zip(*(stored[name] for name in ("states", "instructions", "noise", "actions")), strict=True)
         return [
             Case(
-                {camera: stored[f"image/{i}/{camera}"].tobytes() for camera in interface.cameras},
-                state,
-                str(instruction),
-                stored[f"committed/{i}"],
-                noise,
-                actions,
+                images={camera: stored[f"image/{i}/{camera}"].tobytes() for camera in interface.cameras},
+                state=state,
+                instruction=str(instruction),
+                committed=stored[f"committed/{i}"],
+                noise=noise,
+                actions=actions,
             )
             for i, (state, instruction, noise, actions) in enumerate(columns)
         ]

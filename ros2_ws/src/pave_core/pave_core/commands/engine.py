@@ -24,9 +24,12 @@ from pave_core.runtimes.precisions import PRECISION_HELP
 from pave_core.runtimes.tensorrt import Fusion, TensorRtRuntime
 from pave_core.runtimes.timing import Timing
 
-build_app, verify_app = typer.Typer(add_completion=False), typer.Typer(add_completion=False)
+build_app = typer.Typer(add_completion=False)
+verify_app = typer.Typer(add_completion=False)
 
-_TIMED_S, _FEWEST_CALLS, _MOST_CALLS = 10, 3, 200
+_TIMED_S = 10
+_FEWEST_CALLS = 3
+_MOST_CALLS = 200
 
 
 @build_app.command()
@@ -125,5 +128,5 @@ def _table(agreement: Agreement) -> str:
     width = max(map(len, (*agreement.names, "Action"))) + 2
     lines = [f"{'Action':<{width}}{'Largest error':>14}{'Limit':>11}   in the robot's units: m, rad, or the gripper's"]
     for name, error, limit in zip(*agreement, strict=True):
-        lines.append(f"{name:<{width}}{error:>14.2e}{limit:>11.2e}{'   MISS' * bool(error > limit)}")
+        lines.append(f"{name:<{width}}{error:>14.2e}{limit:>11.2e}{'   MISS' if error > limit else ''}")
     return "\n".join(lines)

@@ -45,24 +45,27 @@ class Comparison(Model):
         spread = "{:+.1f} to {:+.1f}".format
         basis = f"{self.pairs} paired trials" if self.pairs else "unpaired trials"
         text = f"{self.difference:+.1f} points against {self.baseline} ({spread(*self.interval)} over {basis}"
-        text += f", leaving out {self.unpaired}" * bool(self.unpaired) + f"; p = {self.p:.2g}"
+        text += (f", leaving out {self.unpaired}" if self.unpaired else "") + f"; p = {self.p:.2g}"
         text += f"; {spread(*self.seed_interval)} over training seeds" if self.seed_interval else ""
         return f"{text}): {self.verdict}"
 
 
 def compare(trials: Sequence[TrialRow], baseline: Sequence[TrialRow]) -> Comparison | None:
     """Two methods' trials of one task; None unless each has a valid one. They are paired if half of both can be."""
-    own, other = valid(trials), valid(baseline)
+    own = valid(trials)
+    other = valid(baseline)
     if not (own and other):
         return None
-    pairs, total = _pairs(own, other), len(own) + len(other)
+    pairs = _pairs(own, other)
+    total = len(own) + len(other)
     if len(pairs) >= _LEAST_PAIRED_SHARE * max(len(own), len(other)):
         own, other = map(list, zip(*pairs, strict=True))
     else:
         pairs = []
     only_this = sum(a.succeeded and not b.succeeded for a, b in pairs)
     only_baseline = sum(b.succeeded and not a.succeeded for a, b in pairs)
-    first, second = rate_of(own), rate_of(other)
+    first = rate_of(own)
+    second = rate_of(other)
     difference = first.rate - second.rate
     if pairs:
         interval = _paired_interval(only_this, only_baseline, len(pairs))
@@ -95,7 +98,8 @@ def _pairs(own: Sequence[TrialRow], other: Sequence[TrialRow]) -> list[tuple[Tri
         return []  # Pairing would leave out whole seeds.
 
     def keyed(side: Sequence[TrialRow]) -> dict[tuple[object, int], TrialRow]:
-        seen, found = Counter[object](), dict[tuple[object, int], TrialRow]()
+        seen = Counter[object]()
+        found = dict[tuple[object, int], TrialRow]()
         for trial in (trial for trial in side if trial.layout):
             key = trial.seed if by_seed else "", trial.layout, trial.platform
             seen[key] += 1
@@ -108,7 +112,8 @@ def _pairs(own: Sequence[TrialRow], other: Sequence[TrialRow]) -> list[tuple[Tri
 
 def _paired_interval(only_this: int, only_baseline: int, pairs: int) -> Interval:
     """Bonett and Price's adjusted Wald interval, which keeps its coverage when few pairs differ."""
-    ahead, behind = (only_this + 1) / (pairs + 2), (only_baseline + 1) / (pairs + 2)
+    ahead = (only_this + 1) / (pairs + 2)
+    behind = (only_baseline + 1) / (pairs + 2)
     reach = _Z * math.sqrt((ahead + behind - (ahead - behind) ** 2) / (pairs + 2))
     return 100 * max(-1, ahead - behind - reach), 100 * min(1, ahead - behind + reach)
 

@@ -75,8 +75,10 @@ def summarise(trials: Sequence[TrialRow]) -> Summary:
     """The trials of one method on one task."""
     counted = valid(trials)
     seeds = {seed: rate_of(own) for seed, own in grouped(counted, lambda trial: trial.seed).items()}
-    rates, timed = [each.rate for each in seeds.values()], [(t, t.seconds) for t in counted if t.seconds is not None]
-    completions, hours = [s for trial, s in timed if trial.succeeded], sum(s for _, s in timed) / 3600
+    rates = [each.rate for each in seeds.values()]
+    timed = [(t, t.seconds) for t in counted if t.seconds is not None]
+    completions = [s for trial, s in timed if trial.succeeded]
+    hours = sum(s for _, s in timed) / 3600
     return Summary(
         task=trials[0].task,
         method=trials[0].method,

@@ -62,10 +62,13 @@ def write_trials(path: Path, rows: Iterable[Mapping[str, object]], more_columns:
 
 def read_trials(paths: Iterable[Path]) -> list[TrialRow]:
     """Every sheet's trials, in order. All faults are named at once. Names that differ only in case are one name."""
-    trials, faults, spelt = [], [], dict[tuple[str, str], str]()
+    trials = []
+    faults = []
+    spelt = dict[tuple[str, str], str]()
     first_in: dict[tuple[str, ...], Path] = {}
     for path in {path.resolve(): path for path in paths}.values():
-        if not (rows := read_sheet(path, COLUMNS, "outcome", required=REQUIRED, others=True)):
+        rows = read_sheet(path, COLUMNS, "outcome", required=REQUIRED, others=True)
+        if not rows:
             raise PaveError(f"{path}: holds no trial")
         for place, cells in rows:
             try:
@@ -76,7 +79,8 @@ def read_trials(paths: Iterable[Path]) -> list[TrialRow]:
             names = {key: getattr(trial, key) for key in ("task", "method", "seed", "layout")}
             if trial.platform == Platform.TWIN and trial.layout and trial.outcome != TrialOutcome.INVALID:
                 key = tuple(name.casefold() for name in names.values())
-                if (other := first_in.setdefault(key, path)) != path:
+                other = first_in.setdefault(key, path)
+                if other != path:
                     faults.append(f"{place}: {other} has this trial too, and the twin's would count twice")
             trials.append(
                 trial.model_copy(update={k: spelt.setdefault((k, v.casefold()), v) for k, v in names.items()})
@@ -87,10 +91,12 @@ def read_trials(paths: Iterable[Path]) -> list[TrialRow]:
 
 
 def _trial(cells: Mapping[str, str]) -> TrialRow:
-    if missing := [name for name in REQUIRED if name not in cells]:
+    missing = [name for name in REQUIRED if name not in cells]
+    if missing:
         raise PaveError(f"{missing[0]}: is empty; every row must be one trial, with its own {', '.join(REQUIRED)}")
     outcome = _word("outcome", cells["outcome"], TrialOutcome)
-    if not (takeovers := _name(cells.get("takeovers", "0"))).isdecimal() or len(takeovers) > 6:
+    takeovers = _name(cells.get("takeovers", "0"))
+    if not takeovers.isdecimal() or len(takeovers) > 6:
         raise PaveError(f"takeovers: {cells['takeovers'][:40]!r} is no count")
     if int(takeovers) and outcome == TrialOutcome.SUCCESS:
         raise PaveError("outcome: a trial with a takeover is a rescue, not a success")
@@ -109,7 +115,8 @@ def _trial(cells: Mapping[str, str]) -> TrialRow:
 
 
 def _word(column: str, text: str, words: type[W]) -> W:
-    if (word := fold(text)) not in (known := [each.value for each in words]):
+    word = fold(text)
+    if word not in (known := [each.value for each in words]):
         raise PaveError(f"{column}: {text[:40]!r} is not known; {choices_hint(text, known)}")
     return words(word)
 
@@ -120,7 +127,8 @@ def _name(text: str) -> str:
         return re.sub(r"\D", "", text)
     if re.fullmatch(r"[0-9][.,][0-9]+E\+[0-9]+", text, re.IGNORECASE):
         raise PaveError(f"{text!r} has been rounded by the spreadsheet; format its column as whole numbers")
-    return match[1] if (match := re.fullmatch(r"'?0*([0-9]+)([.,]0{1,2})?", text)) else text
+    match = re.fullmatch(r"'?0*([0-9]+)([.,]0{1,2})?", text)
+    return match[1] if match else text
 
 
 def _seconds(text: str) -> float:
@@ -129,6 +137,7 @@ def _seconds(text: str) -> float:
     if re.fullmatch(r"[0-9]{1,2}:[0-9]{2}:[0-9]{2}([.,][0-9]+)?", text):
         hours, minutes, seconds = map(float, text.replace(",", ".").split(":"))
         return 3600 * hours + 60 * minutes + seconds
-    if not (match := re.fullmatch(r"\+?(([0-9]{1,6}([.,][0-9]*)?|[.,][0-9]+)([Ee][+-]0?[0-5])?) ?s?", text)):
+    match = re.fullmatch(r"\+?(([0-9]{1,6}([.,][0-9]*)?|[.,][0-9]+)([Ee][+-]0?[0-5])?) ?s?", text)
+    if not match:
         raise PaveError(f"seconds: {text[:40]!r} is no time; write it as 42.5 or 0:00:42")
     return float(match[1].replace(",", "."))

@@ -77,7 +77,7 @@ def validate(model: type[M], data: object, origin: object, where: Callable[[Plac
         for problem in error.errors()[:5]:
             place = ".".join(map(str, problem["loc"]))
             cause = "unknown key" if problem["type"] == "extra_forbidden" else problem["msg"]
-            lines.append(where(problem["loc"]) + f"{place}: " * bool(place) + cause.removeprefix("Value error, "))
+            lines.append(where(problem["loc"]) + (f"{place}: " if place else "") + cause.removeprefix("Value error, "))
         raise PaveError(f"{origin}: {'; '.join(lines)}") from None
 
 

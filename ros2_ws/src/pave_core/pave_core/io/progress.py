@@ -27,7 +27,8 @@ def track(items: Iterable[T], title: str, total: int) -> Iterator[T]:
     start = logged = time.monotonic()
     for done, item in enumerate(items, 1):
         yield item
-        if (now := time.monotonic()) - logged >= LOG_PERIOD_S:
+        now = time.monotonic()
+        if now - logged >= LOG_PERIOD_S:
             logged = now
             console.print(f"{title}: {done}/{total}, {(now - start) * (total - done) / done:.0f} s left")
     console.print(f"{title}: {total} done in {time.monotonic() - start:.0f} s")

@@ -178,13 +178,15 @@ class _Speller:
     """Spells keys and fixed words as the model does. Names that the user chose, such as a camera's, stay as written."""
 
     def __init__(self, path: Path | str, numbered: bool = True) -> None:
-        self._path, self._numbered = path, numbered
+        self._path = path
+        self._numbered = numbered
         self.lines: dict[Place, int] = {}
 
     def spell(self, value: Any, kind: Any, place: Place) -> Any:  # noqa: ANN401
         while get_origin(kind) in (Annotated, Union, UnionType):
             kind = get_args(kind)[0]
-        origin, arguments = get_origin(kind), get_args(kind)
+        origin = get_origin(kind)
+        arguments = get_args(kind)
         if (origin is Literal or (isinstance(kind, type) and issubclass(kind, Enum))) and isinstance(value, str):
             return fold(value)
         if origin is tuple and isinstance(value, list):
@@ -199,8 +201,9 @@ class _Speller:
     def _fields(self, value: _Mapping, model: type[BaseModel], place: Place) -> dict[str, Any]:
         spelt = {}
         for key, item in value.items():
-            name, line = fold(str(key)), value.lines.get(key, min(value.lines.values(), default=1))
-            where = f"{self._path}: " + f"line {line}: " * self._numbered + ".".join(map(str, (*place, key)))
+            name = fold(str(key))
+            line = value.lines.get(key, min(value.lines.values(), default=1))
+            where = f"{self._path}: " + (f"line {line}: " if self._numbered else "") + ".".join(map(str, (*place, key)))
             if name not in model.model_fields:
                 raise PaveError(f"{where}: unknown key; {choices_hint(name, model.model_fields)}")
             if name in spelt:

@@ -54,17 +54,19 @@ def read_sheet(
     text = _text(path)
     for delimiter in ",;\t|":
         rows = _rows(path, text, delimiter)
-        if (header := _header(rows, key)) is not None:
+        header = _header(rows, key)
+        if header is not None:
             line, titles = header
             names = [fold(title) for title in titles]
-            if missing := [name for name in required if name not in names]:
+            missing = [name for name in required if name not in names]
+            if missing:
                 raise PaveError(f"{path}: line {line}: no column {missing[0]}; it needs {', '.join(required)}")
             names = [name if name in columns or not others else "#" for name in names]
             _check_header(f"{path}: line {line}", names, columns)
             return [_row(f"{path}: line {n}", names, cells) for n, cells in rows if cells != titles]
     needed = required or [key]
     rest = ", ".join(column for column in columns if column not in needed)
-    plural = "s" * (len(needed) > 1)
+    plural = "s" if len(needed) > 1 else ""
     raise PaveError(f"{path}: no header row; it needs the column{plural} {', '.join(needed)}, and any of {rest}")
 
 
@@ -100,7 +102,8 @@ def _rows(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str
     line = 1
     try:
         for cells in reader:
-            if any(stripped := [" ".join(cell.split()) for cell in cells]):
+            stripped = [" ".join(cell.split()) for cell in cells]
+            if any(stripped):
                 yield line, stripped
             line = reader.line_num + 1
     except csv.Error as error:

@@ -153,7 +153,8 @@ class ChunkRequest:
 
     def refuse(self, policy_id: str, now_ns: int, error: str) -> Chunk:
         """The answer that says why there are no actions."""
-        no_stamps, answers = np.empty(0, np.int64), (self.episode_id, self.chunk_id)
+        no_stamps = np.empty(0, np.int64)
+        answers = (self.episode_id, self.chunk_id)
         return Chunk(now_ns, "", *answers, policy_id, [], no_stamps, "", 0, np.empty(0), 0, error)
 
 

@@ -14,7 +14,8 @@ from pave_core.errors import PaveError
 
 MAX_VALUES = 20_000
 """Outside arrays. Each becomes a Python object, many times its size on the wire."""
-_ARRAY, _NUMBER = b"__ndarray__", b"__npgeneric__"
+_ARRAY = b"__ndarray__"
+_NUMBER = b"__npgeneric__"
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,8 @@ def unpack(data: bytes, what: str = "the request") -> dict[Any, Any]:
 
     def counted(values: list[Any]) -> list[Any]:
         nonlocal room
-        if (room := room - len(values) - 1) < 0:
+        room = room - len(values) - 1
+        if room < 0:
             raise PaveError(f"{what} has more than {MAX_VALUES} loose values; send images as NumPy arrays")
         return values
 

@@ -21,8 +21,10 @@ from pave_core.runtimes.inputs import GraphInputs
 AUTO = "auto"
 _WITHOUT_A_GPU = (34, 100)
 """What `cuInit` says of a toolkit's stub library, and when it finds no device, or no kernel module."""
-_PCI_DEVICES, _JETSON = Path("/sys/bus/pci/devices"), Path("/etc/nv_tegra_release")
-_NVIDIA, _DISPLAY_CLASS = "0x10de", "0x03"
+_PCI_DEVICES = Path("/sys/bus/pci/devices")
+_JETSON = Path("/etc/nv_tegra_release")
+_NVIDIA = "0x10de"
+_DISPLAY_CLASS = "0x03"
 
 
 class Runtime(Protocol):
@@ -73,7 +75,8 @@ def runtime_named(name: str) -> str:
 
 def load_runtime(name: str, bundle: Path, manifest: Manifest, precision: str | None = None) -> Runtime:
     """Load a bundle's graph into the named runtime. If that fails, no other is tried."""
-    known, name = {point.name: point for point in entry_points(group="pave.runtimes")}, runtime_named(name)
+    known = {point.name: point for point in entry_points(group="pave.runtimes")}
+    name = runtime_named(name)
     if name not in known:
         raise PaveError(f"no runtime {name!r} is installed; {choices_hint(name, [AUTO, *known])}")
     try:

@@ -21,7 +21,9 @@ CANCELLED = threading.Event()
 def build_progress(trt: Any, part: str) -> Iterator[object]:  # noqa: ANN401
     """A monitor for a builder's configuration. A thread reports, since a single phase can be silent for minutes."""
     phases: dict[str, tuple[int, int]] = {}
-    started, done, interrupted = time.monotonic(), threading.Event(), threading.Event()
+    started = time.monotonic()
+    done = threading.Event()
+    interrupted = threading.Event()
 
     class Monitor(trt.IProgressMonitor):  # type: ignore[misc]
         def phase_start(self, phase_name: str, parent_phase: str | None, num_steps: int) -> None:

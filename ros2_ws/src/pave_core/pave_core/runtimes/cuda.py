@@ -43,7 +43,8 @@ class Gpu:
             call("cuInit", 0)
         except PaveError as error:
             raise PaveError(f"{error}; mend that, or choose the onnx runtime, which computes on the CPU") from None
-        self.handle, kinds = call("cuDeviceGet", 0), driver().CUdevice_attribute
+        self.handle = call("cuDeviceGet", 0)
+        kinds = driver().CUdevice_attribute
         self.name = call("cuDeviceGetName", _NAME_BYTES, self.handle).split(b"\0")[0].decode().strip()
         major = call("cuDeviceGetAttribute", kinds.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, self.handle)
         minor = call("cuDeviceGetAttribute", kinds.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, self.handle)

@@ -28,7 +28,8 @@ _AMPERE = (8, 0)
 @cache
 def library() -> tuple[Any, Any]:
     """TensorRT's module, and the one logger that must outlive all that it makes. `PAVE_TENSORRT` names the module."""
-    names, faults = [os.environ["PAVE_TENSORRT"]] if os.environ.get("PAVE_TENSORRT") else LIBRARIES, []
+    names = [os.environ["PAVE_TENSORRT"]] if os.environ.get("PAVE_TENSORRT") else LIBRARIES
+    faults = []
     for name in names:
         if name not in LIBRARIES:
             raise PaveError(f"PAVE_TENSORRT is {name!r}, and must be {' or '.join(LIBRARIES)}")
@@ -145,7 +146,8 @@ class Engines:
         graph = self._bundle / graph_file(part, precision)
         path = self._path(part)
         console.print(f"Building the {part} engine in {precision}, with {self.library}, for {self.gpu}")
-        started, builder = time.monotonic(), trt.Builder(self._logger)
+        started = time.monotonic()
+        builder = trt.Builder(self._logger)
         # The flag's number differs between versions.
         network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
         parser = trt.OnnxParser(network, self._logger)
@@ -187,14 +189,16 @@ class Engines:
 
     def _aim(self, config: Any) -> None:  # noqa: ANN401
         """Unless it is told, `tensorrt-rtx` builds for the RTX cards from Ampere on, whichever GPU is here."""
-        kinds, name = self._trt.ComputeCapability, "SM{}{}".format(*self._capability)
+        kinds = self._trt.ComputeCapability
+        name = "SM{}{}".format(*self._capability)
         if not hasattr(kinds, name):
             console.print(f"Warning: {self.library} is not made for the {self.gpu}; if it fails, pip install tensorrt")
         config.num_compute_capabilities = 1
         config.set_compute_capability(getattr(kinds, name, kinds.CURRENT), 0)
 
     def _trim(self) -> None:
-        own, total = {self._path(part) for part in self.parts}, 0
+        own = {self._path(part) for part in self.parts}
+        total = 0
         ours = (path for part in (*STAGES, WHOLE) for path in self.folder.glob(f"{part}-{'[0-9a-f]' * 16}.engine"))
         for path in sorted(filter(Path.is_file, ours), key=lambda path: -path.stat().st_mtime_ns):
             total += path.stat().st_size

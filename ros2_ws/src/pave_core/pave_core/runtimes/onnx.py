@@ -60,7 +60,8 @@ class _Stage:
         options.add_session_config_entry("session.dynamic_block_base", "4")  # So a core that is shared does less.
         unfused = ["MatMulAddFusion"]  # It would copy each bias over the whole output, on one core.
         if (bundle / weights_file(stage)).stat().st_size < _SMALL_STAGE_BYTES:
-            options.intra_op_num_threads, unfused = 1, []
+            options.intra_op_num_threads = 1
+            unfused = []
         path = bundle / graph_file(stage, Precision.FP32)
         try:
             self._session = onnxruntime.InferenceSession(

@@ -130,7 +130,8 @@ class TensorRtRuntime:
         types = {self._trt.DataType.FLOAT: np.dtype(np.float32), self._trt.DataType.INT32: np.dtype(np.int32)}
         for name in map(engine.get_tensor_name, range(engine.num_io_tensors)):
             if name not in self._addresses:
-                shape, dtype = tuple(engine.get_tensor_shape(name)), types[engine.get_tensor_dtype(name)]
+                shape = tuple(engine.get_tensor_shape(name))
+                dtype = types[engine.get_tensor_dtype(name)]
                 self._addresses[name] = self._stream.on_device(math.prod(shape) * dtype.itemsize)
                 self._pinned[name] = self._stream.pinned(shape, dtype)
             if not context.set_tensor_address(name, self._addresses[name]):

@@ -43,7 +43,8 @@ class Stream:
         kept = self._by_stamp
         if sample.arrival_ns < self._arrival_ns:
             kept.clear()  # The clock was set back, and no new stamp could beat the old ones.
-        self._arrival_ns, self._lead_ns = sample.arrival_ns, sample.stamp_ns - sample.arrival_ns
+        self._arrival_ns = sample.arrival_ns
+        self._lead_ns = sample.stamp_ns - sample.arrival_ns
         # One stamp from the future would otherwise hide every sound message until that time came.
         if self._lead_ns > MAX_CLOCK_LEAD_NS:
             return

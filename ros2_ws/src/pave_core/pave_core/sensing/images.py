@@ -18,10 +18,12 @@ MAX_IMAGE_SIDE_PX = 8192
 PREPROCESSING = "RGB, stretched to a square by area averaging"
 """What `preprocess_image` does. Cached features are keyed by these words, so change them with it."""
 
-_JPEG_START, _JPEG_END = b"\xff\xd8\xff", b"\xff\xd9"
+_JPEG_START = b"\xff\xd8\xff"
+_JPEG_END = b"\xff\xd9"
 _JPEG_FRAME_MARKERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _JPEG_SCAN_MARKER = 0xDA
-_PNG_START, _PNG_END = b"\x89PNG", b"IEND"
+_PNG_START = b"\x89PNG"
+_PNG_END = b"IEND"
 _PNG_LAST_CHUNK = b"\0\0\0\0IEND\xaeB`\x82"
 _VIDEO_CODECS = {"h264": r"[hx]\.?264|\bavc", "hevc": r"[hx]\.?265|hevc", "av1": "av1", "vp8": "vp8", "vp9": "vp9"}
 """By FFmpeg's name, how drivers and their encoders spell each."""
@@ -85,7 +87,8 @@ def check_whole(topic: str, message: Message) -> None:
     if hasattr(message, "format"):
         _whole_file(topic, message)
         return
-    if (raw := _RAW.get(message.encoding.lower())) is None:
+    raw = _RAW.get(message.encoding.lower())
+    if raw is None:
         _refuse_video(topic, message)
         raise InvalidFrameError(f"{topic}: the encoding {message.encoding!r} is none of {', '.join(_RAW)}")
     _check_size(topic, message.width, message.height)
@@ -122,7 +125,8 @@ def _whole_file(topic: str, message: Message) -> bytes:
 
 
 def _refuse_video(topic: str, message: Message) -> None:
-    if codec := video_codec(message):
+    codec = video_codec(message)
+    if codec:
         raise InvalidFrameError(f"{topic}: its messages are {codec} video, which only `pave convert` decodes")
 
 
@@ -169,7 +173,8 @@ def encoded_size(data: bytes) -> tuple[int, int]:
     with suppress(struct.error):
         if data.startswith(_PNG_START):
             return struct.unpack_from(">II", data, 16)
-        if frame := _jpeg_segment(data, _JPEG_FRAME_MARKERS):
+        frame = _jpeg_segment(data, _JPEG_FRAME_MARKERS)
+        if frame:
             return struct.unpack_from(">HH", data, frame + 4)[::-1]
     return 0, 0
 

@@ -27,7 +27,8 @@ def names_along(path: str, message: Message) -> Sequence[str]:
     value = message
     try:
         for part in path.split("."):
-            if names := names_in(value) or getattr(value, "dof_names", ()):
+            names = names_in(value) or getattr(value, "dof_names", ())
+            if names:
                 return names
             value = _member(value, part)
             if part == "dof_states":
@@ -39,7 +40,8 @@ def names_along(path: str, message: Message) -> Sequence[str]:
 
 def named_joints(signal: Signal, message: Message) -> tuple[str, ...]:
     """The joint that each number of a signal's field stands for."""
-    if names := names_in(message):
+    names = names_in(message)
+    if names:
         return tuple(names)
     if signal.field != "position":
         names = names_along(signal.field, message)
@@ -94,7 +96,8 @@ def _flatten(value: Message) -> Floats:
         return value.astype(np.float64, copy=False)
     if isinstance(value, str):
         raise TypeError
-    if names := field_names(value):
+    names = field_names(value)
+    if names:
         value = [getattr(value, name) for name in names if name != "header"]
     if isinstance(value, list):
         return np.concatenate([np.empty(0), *map(_flatten, value)])
@@ -117,21 +120,26 @@ def gather(signal: Signal, offers: Iterable[Sample]) -> tuple[Floats, list[Sampl
     value is unsound, no older one stands in. A recorded message that is still serialised offers `decoded`.
     """
     values: Floats = np.empty(len(signal.names))
-    topic, used = signal.topic, list[Sample]()
-    missing, seen = dict(zip(signal.names, range(len(values)), strict=True)), set[str]()
+    topic = signal.topic
+    used = list[Sample]()
+    missing = dict(zip(signal.names, range(len(values)), strict=True))
+    seen = set[str]()
     for sample in offers:
         message = getattr(sample.message, "decoded", sample.message)
         names = named_joints(signal, message)
         seen.update(names)
-        if not (found := [name for name in missing if name in names]):
+        found = [name for name in missing if name in names]
+        if not found:
             continue
         numbers = field_values(topic, signal.field, message)
         if len(numbers) != len(names):
             raise InvalidFrameError(f"{topic}: {signal.field} has {len(numbers)} values for {len(names)} joints")
         if names == signal.names and not used:
-            values, used = numbers, [sample]
+            values = numbers
+            used = [sample]
             break
-        if repeated := [name for name in found if names.count(name) > 1]:
+        repeated = [name for name in found if names.count(name) > 1]
+        if repeated:
             raise InvalidFrameError(f"{topic}: a message names {repeated[0]} twice")
         values[[missing.pop(name) for name in found]] = numbers[[names.index(name) for name in found]]
         used.append(sample)

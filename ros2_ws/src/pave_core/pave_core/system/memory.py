@@ -7,7 +7,9 @@ from __future__ import annotations
 
 import ctypes
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
+_M_MMAP_MAX = -4
 
 
 def keep_freed_tensors() -> None:
@@ -21,6 +23,7 @@ def keep_freed_images() -> None:
 
 
 def _set(options: dict[int, int]) -> None:
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+    mallopt = getattr(ctypes.CDLL(None), "mallopt", None)
+    if mallopt:
         for option, value in options.items():
             mallopt(option, value)

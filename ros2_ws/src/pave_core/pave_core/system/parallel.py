@@ -27,7 +27,8 @@ def _end_with_parent() -> None:
     """A worker of a killed command would otherwise wait for jobs for ever, holding whatever it inherited."""
 
     def watch() -> None:
-        if parent := multiprocessing.parent_process():
+        parent = multiprocessing.parent_process()
+        if parent:
             while os.getppid() == parent.pid:
                 time.sleep(0.1)
             os._exit(1)

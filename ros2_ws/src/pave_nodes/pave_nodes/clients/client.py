@@ -37,7 +37,9 @@ class Client:
     """Calls the services under `pave/`, and keeps what the nodes last said. It hears them only while it waits."""
 
     def __init__(self, node: Node, executor: SingleThreadedExecutor, timeout_s: float = 60) -> None:
-        self.node, self._executor, self.timeout_s = node, executor, timeout_s
+        self.node = node
+        self._executor = executor
+        self.timeout_s = timeout_s
         self.interrupted = False
         """Set it to have the present wait raise `KeyboardInterrupt`, between callbacks."""
         self.clients = {name: node.create_client(service, f"pave/{name}") for name, service in graph.SERVICES.items()}
@@ -92,7 +94,8 @@ class Client:
             self.pause(self._called_s[name] + REPEAT_NS / 1e9 - time.monotonic())
         future = client.call_async(client.srv_type.Request(**fields))
         self.wait(f"an answer from pave/{name}", future.done)
-        self._called_s[name], response = time.monotonic(), future.result()
+        self._called_s[name] = time.monotonic()
+        response = future.result()
         if not getattr(response, "success", True):
             raise Refused(response.message)
         return response

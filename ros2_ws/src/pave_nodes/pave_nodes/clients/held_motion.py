@@ -40,7 +40,8 @@ class HeldMotion:
     """
 
     def __init__(self, client: Client, profile: Profile, say: Callable[[str], None], enable: Enable) -> None:
-        self._client, self._say = client, say
+        self._client = client
+        self._say = say
         self.steering = Steering(client, profile, DEVICE)
         self._buttons = client.node.create_publisher(Button, graph.BUTTON_TOPIC, 10)
         self._enable = enable
@@ -53,7 +54,8 @@ class HeldMotion:
     def need_new_press(self) -> None:
         """After the operator has been busy with something else, a button that is still down does not count."""
         self._client.pause(0.2)
-        self._seen_up, self._holder = set(), None
+        self._seen_up = set()
+        self._holder = None
 
     @property
     def _enabled(self) -> bool:
@@ -76,7 +78,8 @@ class HeldMotion:
                 self._say(f"Hold {self._enable.name}. If it is down already, let go first.")
             client.wait("the enable button", self._may_press, PATIENCE_S)
             try:
-                if trace := self._attempt(form, path, duration_s, interrupted):
+                trace = self._attempt(form, path, duration_s, interrupted)
+                if trace:
                     return trace
             finally:
                 self._target = None
@@ -84,17 +87,21 @@ class HeldMotion:
     def _attempt(
         self, form: Form, path: Callable[[float], Floats], duration_s: float, interrupted: Callable[[Trace], bool]
     ) -> Trace | None:
-        client, trace, started_s = self._client, Trace(), float("inf")
+        client = self._client
+        trace = Trace()
+        started_s = float("inf")
         self._target = lambda: (form, path(max(self._now_s() - started_s, 0)))
         client.wait("the takeover", lambda: self._moving() or not self._enabled, 5)
-        started_s, seen = self._now_s(), None
+        started_s = self._now_s()
+        seen = None
         while self._now_s() - started_s < duration_s:
             if not (self._moving() and self._enabled):
                 return None
             if client.step is not seen:
                 seen = client.step
                 trace.commanded.append((stamp_ns(seen) / 1e9, np.array(seen.joint_target)))
-            if measured := self.steering.measured():
+            measured = self.steering.measured()
+            if measured:
                 trace.measured.append((self._now_s(), measured[0]))
                 if interrupted(trace):
                     break

@@ -19,21 +19,24 @@ from pave_nodes.ros import graph
 from pave_nodes.ros.polling import Discovery, Polled
 from pave_ops.calibration.capture import Capture
 
-DISCOVERY_S, LONGEST_S = 10, 1800
+DISCOVERY_S = 10
+LONGEST_S = 1800
 
 
 class Listener:
     """Every message of some topics."""
 
     def __init__(self, client: Client, topics: Iterable[str]) -> None:
-        self._client, self._polled = client, dict[str, Polled]()
+        self._client = client
+        self._polled = dict[str, Polled]()
         self.unreadable: dict[str, str] = {}
         """By topic, why not."""
         Discovery(client.node, topics, self._subscribe)
 
     def unheard(self, needed: Iterable[str]) -> list[str]:
         """Wait for a first message of each, and forget what came meanwhile. Returns those that sent none."""
-        missing, deadline_s = list(needed), time.monotonic() + DISCOVERY_S
+        missing = list(needed)
+        deadline_s = time.monotonic() + DISCOVERY_S
         self.listen(
             lambda topic, *_: missing.remove(topic) if topic in missing else None,
             lambda: not missing or time.monotonic() > deadline_s,
@@ -63,7 +66,8 @@ def capture(into: Capture, what_to_do: str, seconds: float, sim: bool) -> None:
         stay_on_this_computer()
     with connect("pave_calibrate") as client:
         listener = Listener(client, into.topics)
-        if missing := listener.unheard(set(into.topics) & set(into.profile.observation_topics)):
+        missing = listener.unheard(set(into.topics) & set(into.profile.observation_topics))
+        if missing:
             cause = listener.unreadable.get(missing[0], "no messages are arriving")
             raise PaveError(f"{missing[0]}: {cause}; `pave doctor` says more")
         if not seconds and sys.stdin.isatty():  # An Enter from before the prompt would end it at once.
@@ -76,6 +80,7 @@ def capture(into: Capture, what_to_do: str, seconds: float, sim: bool) -> None:
 
 def _entered() -> bool:
     """The line is taken, so that it cannot end the next command too."""
-    if waiting := bool(select.select([sys.stdin], [], [], 0)[0]):
+    waiting = bool(select.select([sys.stdin], [], [], 0)[0])
+    if waiting:
         sys.stdin.readline()
     return waiting

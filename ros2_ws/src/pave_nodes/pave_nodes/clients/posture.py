@@ -133,7 +133,8 @@ class PostureMove:
             raise PaveError("the robot is stopped; reset it, and run this again")
         if step.token:
             raise PaveError("the robot is armed; torso and head move only while it is not")
-        if warning := self._warning():  # A fault code, such as the e-stop's, outlasts the reset of its stop.
+        warning = self._warning()
+        if warning:  # A fault code, such as the e-stop's, outlasts the reset of its stop.
             raise PaveError(f"the robot may not move: {warning}")
         if step.sequence != self._sequence:
             self._sequence = step.sequence

@@ -56,7 +56,11 @@ def read_episode(bag: Path) -> Recorded:
     """Read one of PAVE's bags, by its folder or its file."""
     if not bag.exists():
         raise PaveError(f"{bag}: no such bag")
-    store, topics, profile, facts, steps = typestore(), {}, None, None, list[Message]()
+    store = typestore()
+    topics = {}
+    profile = None
+    facts = None
+    steps = list[Message]()
     try:
         with (only_mcap(bag) if bag.is_dir() else bag).open("rb") as file:
             for record in Scan(file):
@@ -87,16 +91,23 @@ def replay(client: Client, profile: Profile, recorded: Recorded, speed: float) -
     """Go slowly to the first action, and then through the others at a share of their recorded speed."""
     if recorded.profile.action_names != profile.action_names:
         raise PaveError(f"its actions are those of the profile {recorded.profile.name}, not of {profile.name}")
-    steering, arms = Steering(client, profile), ~Grippers.of(profile).mask
-    posture, nothing = steering.need_idle()[1], np.empty(0)
-    if mismatch := EpisodeState(recorded.profile, recorded.facts, nothing).posture_fault(posture, nothing):
+    steering = Steering(client, profile)
+    arms = ~Grippers.of(profile).mask
+    posture = steering.need_idle()[1]
+    nothing = np.empty(0)
+    mismatch = EpisodeState(recorded.profile, recorded.facts, nothing).posture_fault(posture, nothing)
+    if mismatch:
         raise PaveError(mismatch)
     path = np.vstack([client.step.action_sent, recorded.actions])
     times_s = _approach_s(profile, path[0], path[1]) + np.arange(-1, len(path) - 1) / recorded.profile.rate_hz / speed
     times_s[0] = 0
-    form, seen, clipped, worst_rad = Form(profile.space), client.step, 0, 0.0
+    form = Form(profile.space)
+    seen = client.step
+    clipped = 0
+    worst_rad = 0.0
     client.call("take_over", absolute=True)
-    first_sequence, started_s = client.step.sequence, time.monotonic()
+    first_sequence = client.step.sequence
+    started_s = time.monotonic()
     while (elapsed_s := time.monotonic() - started_s) < times_s[-1] + 3 / profile.rate_hz:
         index, share = divmod(min(np.interp(elapsed_s, times_s, range(len(path))), len(path) - 1 - 1e-9), 1)
         start, end = path[int(index) : int(index) + 2]
@@ -120,7 +131,8 @@ def replay(client: Client, profile: Profile, recorded: Recorded, speed: float) -
 
 
 def _approach_s(profile: Profile, start: Floats, end: Floats) -> float:
-    stride, apart = Stride.of(profile).slowed(HOME_SPEED_SHARE), end - start
+    stride = Stride.of(profile).slowed(HOME_SPEED_SHARE)
+    apart = end - start
     if profile.space == "tool":
         shift_m, turn_rad = np.linalg.norm(apart.reshape(-1, 7)[:, :6].reshape(-1, 2, 3), axis=2).max(axis=0)
         ticks = max(shift_m / stride.tool_m, turn_rad / stride.turn_rad)

@@ -22,7 +22,9 @@ class Steering:
     """Sends targets, and reads the robot's joints."""
 
     def __init__(self, client: Client, profile: Profile, device: str = "") -> None:
-        self._client, self._device, self._size = client, device, len(joint_names(profile.state))
+        self._client = client
+        self._device = device
+        self._size = len(joint_names(profile.state))
         self._frame = profile.tool_frame
         self._sensor = JointSensor(profile.state + profile.posture)
         self._robot = NewestMessages(client.node, self._sensor.topics, self._sensor.add)

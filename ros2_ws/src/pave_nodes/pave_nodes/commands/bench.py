@@ -14,7 +14,7 @@ from pave_core.errors import PaveError
 from pave_core.robots import s1
 from pave_core.system.isolation import stay_on_this_computer
 from pave_nodes.clients.client import connect
-from pave_nodes.perf.control import ControlBench, Result, Spread
+from pave_nodes.perf.control import ControlBench, ControlTiming, Spread
 from pave_nodes.perf.freezes import Gaps
 
 app = typer.Typer(add_completion=False)
@@ -43,7 +43,7 @@ def control(
     print(result.model_dump_json() if as_json else _table(result))
 
 
-def _table(result: Result) -> str:
+def _table(result: ControlTiming) -> str:
     def row(name: str, spread: Spread, aim: str = "") -> str:
         figures = f"p50 {spread.p50_ms:.1f} ms, p99 {spread.p99_ms:.1f} ms, most {spread.max_ms:.1f} ms"
         return f"{name:<22}{figures}, of {spread.count}{aim}"

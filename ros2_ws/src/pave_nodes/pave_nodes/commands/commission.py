@@ -34,7 +34,8 @@ class _Terminal:
 
     def describe(self, question: str) -> str:
         self.say(question)
-        if not (line := sys.stdin.readline()):
+        line = sys.stdin.readline()
+        if not line:
             raise PaveError("the input ended before the answer; what has passed is kept")
         return line.strip()
 
@@ -54,10 +55,12 @@ def commission(
     with connect("pave_commission", namespace) as client:
         client.wait_for_nodes()
         (profile, platform, mode), folder = client.describe()
-        path, names = StateFolder(Path(folder)).commissioning, check_names(profile)
+        path = StateFolder(Path(folder)).commissioning
+        names = check_names(profile)
         if mode != Mode.COMMAND or not path.parent.is_dir():
             raise PaveError("run this on the controller's computer, with the stack launched to command the robot")
-        if unknown := sorted(set(again or ()) - {"all", *names}):
+        unknown = sorted(set(again or ()) - {"all", *names})
+        if unknown:
             raise PaveError(f"no check {unknown[0]!r}; {choices_hint(unknown[0], names)}")
         record = read_json(Commissioning, path) if path.exists() else None
         if record is not None and record.wiring != wiring_key(profile, platform):

@@ -40,7 +40,9 @@ def trials(
     number = int(kind == Kind.ROLLOUT) if number is None else number
     seeds = _seeds(kind, number, first_seed, count)
     stay_on_this_computer()
-    episodes, steps, motions = [], list[Step](), list[Motion]()
+    episodes = []
+    steps = list[Step]()
+    motions = list[Motion]()
     with connect("pave_trials", namespace) as client:
         client.wait_for_nodes("driver", "recorder")
         if kind != Kind.DEMONSTRATION:
@@ -74,6 +76,7 @@ def _seeds(kind: Kind, number: int, first: int | None, count: int) -> range:
     if kind == Kind.ROLLOUT and not number:
         raise PaveError("--round: rollouts start with round 1, for the base learns from demonstrations alone")
     seeds = training_seeds(number, kind == Kind.ROLLOUT, count) if first is None else range(first, first + count)
-    if split := split_of(layout_group("", seeds[0])) or split_of(layout_group("", seeds[-1])):
+    split = split_of(layout_group("", seeds[0])) or split_of(layout_group("", seeds[-1]))
+    if split:
         raise PaveError(f"--first-seed: these layouts are kept for {split}, and a {kind} would train on them")
     return seeds

@@ -18,7 +18,10 @@ class Driver(ABC):
 
     def __init__(self, node: Node, profile: Profile, waiter: Waiter) -> None:
         assert profile.driver is not None
-        self._node, self._profile, self._settings, self._waiter = node, profile, profile.driver, waiter
+        self._node = node
+        self._profile = profile
+        self._settings = profile.driver
+        self._waiter = waiter
         self._rivals = Rivals(node, profile.driver)
 
     @abstractmethod
@@ -27,7 +30,8 @@ class Driver(ABC):
 
     async def engage(self, measured: Floats) -> None:
         """Take control, on an arm request, or raise `PaveError`. `measured` is the state joints."""
-        if objection := self.fault():
+        objection = self.fault()
+        if objection:
             raise PaveError(objection)
         for topic in self._settings.command_topics:
             listeners = self._node.get_subscriptions_info_by_topic(topic)

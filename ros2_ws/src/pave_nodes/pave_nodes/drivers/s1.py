@@ -29,7 +29,8 @@ class S1Driver(Driver):
             raise PaveError(
                 f"profile {profile.name}: the driver {self._settings.kind} needs the state of the profile s1"
             )
-        self._raw, group = graph.message_class("astribot_msgs/srv/RawRequest"), ReentrantCallbackGroup()
+        self._raw = graph.message_class("astribot_msgs/srv/RawRequest")
+        group = ReentrantCallbackGroup()
         self._forces = [node.create_client(self._raw, s1.force_service(s), callback_group=group) for s in s1.SIDES]
         self._message = graph.message_class("astribot_msgs/msg/RobotJointController")
         self._commands = {
@@ -56,7 +57,8 @@ class S1Driver(Driver):
         if topics:
             busy()  # What came earlier may be the driver's own.
             await self._waiter.until(lambda: False, _LISTEN_S)
-        if heard := busy():
+        heard = busy()
+        if heard:
             raise PaveError(f"another program is sending commands on {heard[0]}; end the vendor's teleoperation")
 
 
@@ -74,5 +76,6 @@ class S1Topics(S1Driver):
     def send(self, joints: Floats) -> None:
         header = graph.header(graph.now_ns(self._node))
         for (part, where), publisher in zip(s1.COMMANDED_PARTS.items(), self._publishers, strict=True):
-            names, values = list(s1.part_joints(part)), joints[where].tolist()
+            names = list(s1.part_joints(part))
+            values = joints[where].tolist()
             publisher.publish(self._message(header=header, mode=s1.POSITION_MODE, name=names, command=values))

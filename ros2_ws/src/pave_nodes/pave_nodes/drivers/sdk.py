@@ -128,7 +128,8 @@ class AstribotSdk(S1Driver):
             self.close()
             raise PaveError(failure)
         # A new SDK looks for an owner for only 0.2 s, and then takes the rights beside any that it has missed.
-        if owner := self._rivals.owner():
+        owner = self._rivals.owner()
+        if owner:
             self.close()
             raise PaveError(owner)
         if not self._starts_from(sdk, measured):
@@ -160,7 +161,8 @@ class AstribotSdk(S1Driver):
         self._sdk = None
 
     def _refuse_rivals(self) -> None:
-        if objection := self.rival():
+        objection = self.rival()
+        if objection:
             raise PaveError(objection)
 
     async def _answers(self, sdk: SdkProcess, timeout_s: float) -> bool:

@@ -46,7 +46,8 @@ class _RunningTopic:
         self._polled = Polled(self._node, Bool, self._topic, graph.LATCHED)
         self._running = None
         await self._waiter.until(lambda: self._newest() is not None, _LATCHED_S)
-        if fault := self.fault():
+        fault = self.fault()
+        if fault:
             raise PaveError(fault)
 
     def fault(self) -> str:

@@ -27,10 +27,12 @@ class ConsoleNode:
         evaluation = parameters.text(node, "evaluation", "", "a folder that `pave protocol plan` wrote")
         page_ms = parameters.number(node, "page_timeout_ms", PAGE_TIMEOUT_MS, "a page that is silent this long is lost")
         node_ms = parameters.number(node, "node_timeout_ms", 500, "a node that is silent for this long is lost")
-        self._stack, self._cleanup = RosStack(node, setup, node_ms / 1e3), ExitStack()
+        self._stack = RosStack(node, setup, node_ms / 1e3)
+        self._cleanup = ExitStack()
         folders = user_path(bags), user_path(evaluation) if evaluation else None
         self._console = self._cleanup.enter_context(open_console(self._stack, address, *folders, page_ms))
-        self._heartbeat, self._told = Heartbeat(node, "console", setup, self._status), ""
+        self._heartbeat = Heartbeat(node, "console", setup, self._status)
+        self._told = ""
         timing.steady_timer(node, _LOOK_S, self._look)
 
     def close(self) -> None:

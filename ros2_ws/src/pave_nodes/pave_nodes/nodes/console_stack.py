@@ -37,8 +37,12 @@ class RosStack:
     """A `pave_console.stack.Stack`. `look` and the calls run on the node's thread."""
 
     def __init__(self, node: Node, setup: Setup, timeout_s: float) -> None:
-        self._node, self._peers, self.snapshot = node, Peers(node, setup, timeout_s), Snapshot()
-        self.profile, self.platform, self.mode = setup.profile, setup.platform, str(setup.mode)
+        self._node = node
+        self._peers = Peers(node, setup, timeout_s)
+        self.snapshot = Snapshot()
+        self.profile = setup.profile
+        self.platform = setup.platform
+        self.mode = str(setup.mode)
         self._expected = {Origin.RECORDER} | ({Origin.DRIVER} if setup.mode != Mode.WATCH else set())
         self._watch = StreamWatch(setup.profile)
         self._robot = NewestMessages(node, self._watch.topics, self._watch.add)
@@ -46,7 +50,8 @@ class RosStack:
         self._chunks = Polled(node, msg.Chunk, graph.record_topic(Chunk), graph.EVERY_SENSED)
         self._events = Polled(node, msg.Event, graph.record_topic(Event), graph.RELIABLE)
         self._episodes = Polled(node, msg.Episode, graph.record_topic(Episode), graph.RELIABLE)
-        self._step, self._timed_policy = msg.Step(source=Source.NONE.value), ""
+        self._step = msg.Step(source=Source.NONE.value)
+        self._timed_policy = ""
         self._inference_ms: deque[float] = deque(maxlen=WINDOW)
         self._news: deque[Event | Episode] = deque()
         self._buttons = node.create_publisher(msg.Button, graph.BUTTON_TOPIC, 10)
@@ -110,7 +115,8 @@ class RosStack:
         self._tell_gamepad(operator.instance)
 
     def _health(self, name: Origin) -> Health:
-        status, fault = self._peers.status(name), self._peers.objection(name)
+        status = self._peers.status(name)
+        fault = self._peers.objection(name)
         words = (fault or (status.fault if status else "")).removeprefix(f"the {name} says: ")
         return Health("gamepad" if name == Origin.OPERATOR else name.value, words)
 

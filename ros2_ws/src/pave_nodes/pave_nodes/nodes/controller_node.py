@@ -26,9 +26,11 @@ class ControllerNode:
 
     def __init__(self, node: Node) -> None:
         self._node = node
-        setup, clocks = parameters.setup(node), timing.clocks(node)
+        setup = parameters.setup(node)
+        clocks = timing.clocks(node)
         limits_of(setup.profile)
-        number, usual = partial(parameters.number, node), Timeouts()
+        number = partial(parameters.number, node)
+        usual = Timeouts()
         operator_ms = number("operator_timeout_ms", usual.operator_ns / 1e6, "older operator input is a stop")
         step_ms = number("step_timeout_ms", usual.step_ns / 1e6, "how long a step outlives its own tick")
         node_ms = number("node_timeout_ms", 500, "a node that is silent for this long is a stop", lowest=200)
@@ -45,12 +47,21 @@ class ControllerNode:
         self._journal = Journal(state, setup.platform)
         controller.restore(self._journal.read_latch())
 
-        self._senses, self._peers = Senses(node, setup.profile, controller), Peers(node, setup, node_ms / 1e3)
+        self._senses = Senses(node, setup.profile, controller)
+        self._peers = Peers(node, setup, node_ms / 1e3)
         self._latency = Latency(clocks)
         self._requested: ChunkRequest | None = None
         self._publisher = graph.RecordPublisher(node, Step, Event, Episode, ChunkRequest)
         graph.subscribe_records(node, Chunk, self._on_chunk)
-        parts = Parts(setup, controller, self._senses, self._peers, self._latency, self._journal, state)
+        parts = Parts(
+            setup=setup,
+            controller=controller,
+            senses=self._senses,
+            peers=self._peers,
+            latency=self._latency,
+            journal=self._journal,
+            state=state,
+        )
         self._services = serve(node, parts, self._flush)
         self._heartbeat = Heartbeat(node, "controller", setup, self._status, self._figures)
         timing.robot_timer(node, setup.profile.period_ns / 1e9, self._tick)
@@ -86,9 +97,11 @@ class ControllerNode:
         return {"policy_p99_ms": f"{self._latency.p99_ms:.1f}"}
 
     def _watchdog(self) -> None:
-        if fault := self._senses.faults.fault():
+        fault = self._senses.faults.fault()
+        if fault:
             raise Hazard(fault, Origin.ROBOT)
-        if fault := self._journal.fault:
+        fault = self._journal.fault
+        if fault:
             raise Hazard(fault, Origin.CONTROLLER)
         facts = self._controller.episode
         excused = Origin.POLICY if self._services.loading else None
@@ -115,7 +128,8 @@ class ControllerNode:
         self._journal.keep(self._services.latch())
 
     def _ask_policy(self) -> None:
-        policy, request = self._peers.status(Origin.POLICY), self._controller.open_request
+        policy = self._peers.status(Origin.POLICY)
+        request = self._controller.open_request
         if self._controller.episode is None and policy is not None and policy.policy_id:
             self._latency.watch(f"{policy.instance} {policy.policy_id}", policy.max_latency_ns)
             request = self._latency.probe()

@@ -30,7 +30,8 @@ class DriverNode:
     """It commands nothing until the controller arms it. A stop that it makes by itself, it also logs by itself."""
 
     def __init__(self, node: Node) -> None:
-        self._node, setup = node, parameters.setup(node)
+        self._node = node
+        setup = parameters.setup(node)
         self._waiter = timing.Waiter(node)
         self._driver = build_driver(node, setup, self._waiter)
         assert setup.profile.driver is not None
@@ -39,7 +40,9 @@ class DriverNode:
         self._journal = Journal(parameters.state_folder(node, setup.platform), setup.platform)
         self._state = JointSensor(setup.profile.state)
         self._robot = NewestMessages(node, self._state.topics, self._state.add)
-        self._operator, self._reported, self._requests = "", "", 0
+        self._operator = ""
+        self._reported = ""
+        self._requests = 0
         self._rival = ""
         self._events = graph.RecordPublisher(node, Event)
         graph.subscribe_records(node, Step, self._on_step)
@@ -97,7 +100,8 @@ class DriverNode:
                 if mine != self._requests:
                     raise PaveError("a later request came meanwhile")
                 follower.arm(request.token)
-                self._operator, self._reported = request.operator_name, ""
+                self._operator = request.operator_name
+                self._reported = ""
         except PaveError as error:
             return ArmDriver.Response(message=str(error))
         finally:
@@ -120,10 +124,12 @@ class DriverNode:
         self._rival = "" if self._follower.obeying else self._driver.rival()
 
     def _report(self) -> None:
-        follower, step = self._follower, self._follower.last_step
+        follower = self._follower
+        step = self._follower.last_step
         if not follower.fault or follower.fault == self._reported:
             return
-        self._reported, measured = follower.fault, self._measure()
+        self._reported = follower.fault
+        measured = self._measure()
         event = Event(
             stamp_ns=graph.now_ns(self._node),
             id=str(uuid.uuid4()),

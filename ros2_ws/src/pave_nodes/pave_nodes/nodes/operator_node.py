@@ -56,7 +56,8 @@ class OperatorNode:
     """It speaks only when the gamepad does, and passes on the gamepad's stamps, so a lost gamepad is a stop."""
 
     def __init__(self, node: Node) -> None:
-        self._node, setup = node, parameters.setup(node)
+        self._node = node
+        setup = parameters.setup(node)
         teleop = parameters.text(node, "teleop", "gamepad", Teleop.__doc__ or "")
         self._teleop = word(Teleop, "teleop", teleop)
         if self._teleop != Teleop.JOINTS and not setup.profile.kinematics:
@@ -82,7 +83,9 @@ class OperatorNode:
             self._sources |= {topic: Polled(node, Joy, topic, graph.NEWEST) for topic in set(self._mice.values())}
         self._newest: dict[str, tuple[PoseStamped | JointState | Joy, int]] = {}
         self._pad: Gamepad | None = None
-        self._heard_s, self._stopped_s, self._fault = 0.0, 0.0, ""
+        self._heard_s = 0.0
+        self._stopped_s = 0.0
+        self._fault = ""
         self._clients = {name: node.create_client(graph.SERVICES[name], f"pave/{name}") for name in _ASKED}
         self._buttons = node.create_publisher(Button, graph.BUTTON_TOPIC, 10)
         self._targets = node.create_publisher(OperatorTarget, graph.TARGET_TOPIC, 10)
@@ -101,7 +104,9 @@ class OperatorNode:
         now_ns = graph.now_ns(self._node)
         read_ns = stamp_ns(joy) or now_ns
         before = self._pad if time.monotonic() - self._heard_s <= self._silent_s else None
-        self._heard_s, self._pad, self._fault = time.monotonic(), None, ""
+        self._heard_s = time.monotonic()
+        self._pad = None
+        self._fault = ""
         try:
             self._pad = pad = Gamepad(joy.axes, joy.buttons)
         except PaveError as error:
@@ -123,14 +128,21 @@ class OperatorNode:
                 self._newest[name] = message, stamp_ns(message) or arrival_ns
         idle_arm = pad.idle_arm if len(self._sides) == 2 else ""
         if self._teleop == Teleop.GAMEPAD:
-            form, values, used = Form.RATE, pad.rates(self._speed, self._arms), []
+            form = Form.RATE
+            values = pad.rates(self._speed, self._arms)
+            used = []
         elif self._teleop == Teleop.MOUSE:
             mice = {side: topic for side, topic in self._mice.items() if side != idle_arm}
-            form, values, used = Form.RATE, self._mouse_rates(mice, pad), list(mice.values())
+            form = Form.RATE
+            values = self._mouse_rates(mice, pad)
+            used = list(mice.values())
         elif self._teleop == Teleop.JOINTS:
-            form, values, used = Form.JOINT, signal_values(self._signal, self._latest(JOINTS_TOPIC)), [JOINTS_TOPIC]
+            form = Form.JOINT
+            values = signal_values(self._signal, self._latest(JOINTS_TOPIC))
+            used = [JOINTS_TOPIC]
         else:
-            form, used = Form.TOOL, [side for side in self._sides if side != idle_arm]
+            form = Form.TOOL
+            used = [side for side in self._sides if side != idle_arm]
             arms = [self._pose(side) if side in used else np.zeros(6) for side in self._sides]
             values = np.column_stack([arms, pad.grippers(self._arms)]).ravel()
         oldest_ns = min([read_ns, *(self._newest[name][1] for name in used)])
@@ -153,7 +165,8 @@ class OperatorNode:
     def _pose(self, side: str) -> Floats:
         """A hand's position and rotation vector [6]. Only its change since the press counts."""
         message = self._latest(side)
-        position, turn = message.pose.position, message.pose.orientation
+        position = message.pose.position
+        turn = message.pose.orientation
         quaternion = np.array([turn.x, turn.y, turn.z, turn.w])
         if message.header.frame_id != self._frame:
             raise InvalidFrameError(f"the {side} pose is in the frame {message.header.frame_id!r}, not {self._frame}")
@@ -162,7 +175,8 @@ class OperatorNode:
         return np.array([position.x, position.y, position.z, *Rotation.from_quat(quaternion).as_rotvec()])
 
     def _ask(self, name: str, fields: dict[str, str]) -> None:
-        client, settings = self._clients[name], {key: self._node.get_parameter(key).value for key in _NEXT_EPISODE}
+        client = self._clients[name]
+        settings = {key: self._node.get_parameter(key).value for key in _NEXT_EPISODE}
         if not client.service_is_ready() or (name == "start_episode" and not 0 <= settings["round"] < 2**32):
             cause = "its round is out of range" if client.service_is_ready() else "the controller is not running"
             self._node.get_logger().warning(f"cannot {name}: {cause}", throttle_duration_sec=1)

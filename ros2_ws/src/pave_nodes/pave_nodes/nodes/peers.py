@@ -32,7 +32,8 @@ class Peers:
     """A node that the robot relies on is pinned by its instance, so one that restarts quickly is still a lost one."""
 
     def __init__(self, node: Node, setup: Setup, timeout_s: float) -> None:
-        self._setup, self._timeout_s = setup, timeout_s
+        self._setup = setup
+        self._timeout_s = timeout_s
         self._keys = {origin.value: setup.key(origin.value) for origin in Origin}
         self._statuses = Polled(node, Status, graph.STATUS_TOPIC, graph.RELIABLE)
         self._peers: dict[str, _Peer] = {}
@@ -51,7 +52,8 @@ class Peers:
         now_s = time.monotonic()
         for status, arrival_ns, _, _ in self._statuses.take():
             peer = self._peers.setdefault(status.instance, _Peer(status))
-            peer.status, peer.heard_s = status, now_s
+            peer.status = status
+            peer.heard_s = now_s
             peer.lags_ns.append(arrival_ns - stamp_ns(status))
         self._peers = {instance: peer for instance, peer in self._peers.items() if now_s - peer.heard_s < _FORGET_S}
 
@@ -70,12 +72,15 @@ class Peers:
 
     def objection(self, name: Origin) -> str:
         """Why a node cannot be relied on from now on, or nothing."""
-        if not (running := self._running(name)):
+        running = self._running(name)
+        if not running:
             return f"the {name} is not running"
         status = running[0].status
         # The quickest of the last heartbeats spent almost no time on its way, so what is left is the clocks.
-        offset_ms, limit_ms = abs(min(running[0].lags_ns)) / 1e6, limits_of(self._setup.profile).clock_offset_ms
-        if rival := self.rival(name):
+        offset_ms = abs(min(running[0].lags_ns)) / 1e6
+        limit_ms = limits_of(self._setup.profile).clock_offset_ms
+        rival = self.rival(name)
+        if rival:
             return rival
         if status.setup != self._keys[name]:
             return f"the {name} was started with another robot profile, platform or mode"
@@ -93,7 +98,8 @@ class Peers:
     def check(self, token: str, episode_id: str, policy_id: str, excused: Origin | None) -> None:
         """Raise `Hazard` if a pinned node is lost, or cannot do its part in this arming and episode."""
         now_s = time.monotonic()
-        if rival := self.rival(Origin.CONTROLLER):
+        rival = self.rival(Origin.CONTROLLER)
+        if rival:
             raise Hazard(rival, Origin.CONTROLLER)
         self._supervisors |= self._supervising()
         for supervision, peer in self._supervisors.items():
@@ -107,7 +113,8 @@ class Peers:
             Origin.POLICY: ("policy_id", policy_id, "has loaded another bundle"),
         }
         for name, peer in self._pinned.items():
-            status, (key, wanted, complaint) = peer.status, parts.get(name, ("node", name.value, ""))
+            status = peer.status
+            (key, wanted, complaint) = parts.get(name, ("node", name.value, ""))
             agrees = getattr(status, key) == wanted
             if status.fault == SHUT_DOWN or (status.fault and wanted and agrees):
                 raise Hazard(f"the {name} says: {status.fault}", name)

@@ -52,7 +52,9 @@ class PolicyNode:
     """
 
     def __init__(self, node: Node) -> None:
-        self._node, self._setup, self._clocks = node, parameters.setup(node), timing.clocks(node)
+        self._node = node
+        self._setup = parameters.setup(node)
+        self._clocks = timing.clocks(node)
         bundle = parameters.text(node, "bundle", "", "a bundle, a policy file or ws://HOST:PORT; load_bundle swaps it")
         runtime = parameters.text(node, "runtime", AUTO, "tensorrt or onnx; auto is tensorrt on a GPU")
         precision = parameters.text(node, "precision", AUTO, f"{PRECISION_HELP}; auto is bf16 on a GPU")
@@ -71,7 +73,8 @@ class PolicyNode:
         self._publisher = graph.RecordPublisher(node, Chunk)
         self._loaded: _Loaded | None = None
         self._fault = f"it is still loading {bundle}" if bundle else ""
-        self._worker, self._waiter = ThreadPoolExecutor(1), timing.Waiter(node)
+        self._worker = ThreadPoolExecutor(1)
+        self._waiter = timing.Waiter(node)
         self._work: Future[Any] | None = None
         self._blind_loads_s: dict[str, float] = {}
         if bundle:
@@ -97,7 +100,8 @@ class PolicyNode:
         self._worker.shutdown(cancel_futures=True)
 
     def _status(self) -> dict[str, object]:
-        if (loaded := self._loaded) is None:
+        loaded = self._loaded
+        if loaded is None:
             return {"fault": self._fault}
         policy, card, chunking = loaded
         limit_ns = round(chunking.max_latency_ms(policy.interface) * 1e6)
@@ -105,7 +109,8 @@ class PolicyNode:
         return {**bundle, "max_latency_ns": limit_ns, "fault": self._fault}
 
     def _figures(self) -> dict[str, object]:
-        if (loaded := self._loaded) is None:
+        loaded = self._loaded
+        if loaded is None:
             return {}
         return {"runtime": loaded.policy.description, "execution": loaded.chunking.execution}
 
@@ -131,7 +136,9 @@ class PolicyNode:
             if self._fault and self._loaded is None:  # A node that started with no bundle lets demonstrations go on.
                 self._fault = refusal
             return refusal
-        earlier, self._loaded, self._fault = self._loaded, _Loaded(policy, card, chunking), ""
+        earlier = self._loaded
+        self._loaded = _Loaded(policy, card, chunking)
+        self._fault = ""
         if earlier:
             earlier.policy.close()
         if not blind:
@@ -145,7 +152,8 @@ class PolicyNode:
         started_s = time.monotonic()
         self._work = loading = self._worker.submit(self._load, request.path, request.blind)
         await self._waiter.until(loading.done, float("inf"))
-        if (refusal := loading.result()) or self._loaded is None:
+        refusal = loading.result()
+        if refusal or self._loaded is None:
             return LoadBundle.Response(message=refusal)
         policy_id = self._loaded.policy.id
         self._heartbeat.beat()
@@ -159,7 +167,8 @@ class PolicyNode:
         await self._waiter.until(lambda: False, max(self._blind_loads_s.values()) - took_s)
 
     def _on_check(self, request: CheckPolicy.Request, _response: CheckPolicy.Response) -> CheckPolicy.Response:
-        if (loaded := self._loaded) is None:
+        loaded = self._loaded
+        if loaded is None:
             return CheckPolicy.Response(message=self._fault or _NO_BUNDLE)
         policy, _, chunking = loaded
         try:
@@ -177,7 +186,9 @@ class PolicyNode:
     def _answer(self) -> None:
         if self._waiting is None or (self._work is not None and not self._work.done()):
             return
-        (request, received_ns), now_ns, loaded = self._waiting, self._robot.poll(), self._loaded
+        (request, received_ns) = self._waiting
+        now_ns = self._robot.poll()
+        loaded = self._loaded
         policy = loaded.policy if loaded else None
         try:
             if loaded is None:
@@ -193,10 +204,12 @@ class PolicyNode:
     def _infer(self, loaded: _Loaded, request: ChunkRequest, observation: Observation, observed_ns: int) -> None:
         started_ns = time.monotonic_ns()
         policy = loaded.policy
-        instruction, rng = request.instruction, self._rng
+        instruction = request.instruction
+        rng = self._rng
         try:
             if not request.episode_id:  # A probe must not use up the episodes' noise.
-                instruction, rng = loaded.card.probe_instruction, np.random.default_rng(0)
+                instruction = loaded.card.probe_instruction
+                rng = np.random.default_rng(0)
             actions = policy.act(observation, instruction, rng, committed=request.committed)
             self._fault = ""
             time.sleep(self._delay_s)

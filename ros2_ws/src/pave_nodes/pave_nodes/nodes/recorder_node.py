@@ -47,10 +47,14 @@ class RecorderNode:
     """Command topics are stored under another name, so playing one of its bags moves nothing."""
 
     def __init__(self, node: Node) -> None:
-        self._node, setup, self._steady = node, parameters.setup(node), timing.clocks(node).steady
-        profile, driver = setup.profile, setup.profile.driver
+        self._node = node
+        setup = parameters.setup(node)
+        self._steady = timing.clocks(node).steady
+        profile = setup.profile
+        driver = setup.profile.driver
         folder = Path(parameters.text(node, "bags", "bags", "the folder that gets one bag for each episode"))
-        number, usual = partial(parameters.number, node), DiskLimits()
+        number = partial(parameters.number, node)
+        usual = DiskLimits()
         disk = DiskLimits(
             number("least_free_mb", usual.least_free_mb, "no episode starts with less; a tenth of it is a stop", 0),
             number("max_unsynced_ms", usual.max_unsynced_ms, "a disk that is further behind is a stop", 400),
@@ -95,7 +99,8 @@ class RecorderNode:
 
     def _announce(self, cameras: Mapping[str, Calibrated]) -> list[Arrival]:
         """Publish the calibration for whoever comes later, and give it as the start of each bag."""
-        now_ns, store = graph.now_ns(self._node), self._store
+        now_ns = graph.now_ns(self._node)
+        store = self._store
         for topic, msgtype, message in camera_messages(cameras, now_ns, graph.message_class, list):
             self._node.create_publisher(graph.message_class(msgtype), topic, graph.LATCHED).publish(message)
         return [
@@ -144,9 +149,14 @@ class RecorderNode:
         for topic in self._topics:
             count = len(arrivals)
             for cdr, arrival_ns, sent_ns, sequence in topic.polled.take():
-                if lost := topic.drops.lost_before(sequence, sent_ns) if topic.drops else 0:
+                lost = topic.drops.lost_before(sequence, sent_ns) if topic.drops else 0
+                if lost:
                     self._dropped[topic.name_in_bag] += lost
-                arrivals.append(Arrival(topic.name_in_bag, topic.msgtype, cdr, arrival_ns, lost))
+                arrivals.append(
+                    Arrival(
+                        topic=topic.name_in_bag, msgtype=topic.msgtype, cdr=cdr, arrival_ns=arrival_ns, lost_before=lost
+                    )
+                )
             if len(arrivals) > count:
                 self._heard_ns[topic.name_in_bag] = self._steady()
         for arrival in sorted(arrivals, key=lambda arrival: arrival.arrival_ns):

@@ -26,7 +26,8 @@ class Senses:
     """Nothing here wakes the executor."""
 
     def __init__(self, node: Node, profile: Profile, controller: Controller) -> None:
-        self._node, self._controller = node, controller
+        self._node = node
+        self._controller = controller
         self._ends = np.cumsum([len(joint_names(profile.state)), len(joint_names(profile.posture))])
         self._joints = JointSensor(profile.state + profile.posture + tuple(filter(None, [profile.chassis])))
         self._accepted = JointSensor(profile.action if isinstance(controller, Watcher) else ())
@@ -45,7 +46,8 @@ class Senses:
 
     def robot(self) -> None:
         """Pass on the robot's state and fault codes."""
-        controller, now_ns = self._controller, max(topics.poll() for topics in self._robot)
+        controller = self._controller
+        now_ns = max(topics.poll() for topics in self._robot)
         try:
             state, posture, chassis = np.split(self._joints.at(now_ns), self._ends)
         except InvalidFrameError as error:
@@ -60,7 +62,8 @@ class Senses:
         for topic, codes in self._codes.items():
             for taken in codes.take():
                 # Armed or not, so that an e-stop between episodes is in the log too.
-                if fault := self.faults.add(topic, taken.message.data):
+                fault = self.faults.add(topic, taken.message.data)
+                if fault:
                     controller.stop(fault, Origin.ROBOT, anew=True)
 
     def operator(self) -> None:

@@ -153,7 +153,8 @@ class OtherNodes:
         policy_id = str(answer.policy_id)
         # Nodes find each other pair by pair, and a chunk that the recorder missed would cost its frame.
         refuse("start", self.objection(Origin.POLICY, Origin.RECORDER))
-        policy, recorder = self._peers.status(Origin.POLICY), self._peers.status(Origin.RECORDER)
+        policy = self._peers.status(Origin.POLICY)
+        recorder = self._peers.status(Origin.RECORDER)
         heard = policy and recorder and (policy.instance, policy.policy_id) == (recorder.heard_policy, policy_id)
         refuse("start", self._too_slow(), "" if heard else "the recorder has not heard from the policy")
         return policy_id, Chunking(answer.committed, answer.executed)

@@ -23,8 +23,10 @@ class OneNode:
     """
 
     def __init__(self, node: Node) -> None:
-        self._folder, profile = Path(parameters.text(node, "bags", "", "where it writes")), bench_profile()
-        self._writer, self._ticks_ns = BagWriter(self._folder / "baseline", profile, "baseline"), list[int]()
+        self._folder = Path(parameters.text(node, "bags", "", "where it writes"))
+        profile = bench_profile()
+        self._writer = BagWriter(self._folder / "baseline", profile, "baseline")
+        self._ticks_ns = list[int]()
         for source in filter(None, (*profile.cameras.values(), *profile.state, *profile.posture, profile.chassis)):
             is_camera = source in profile.cameras.values()
             msgtype = f"sensor_msgs/msg/{'CompressedImage' if is_camera else 'JointState'}"

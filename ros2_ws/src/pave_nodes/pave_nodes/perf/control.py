@@ -58,7 +58,7 @@ class Spread(Model):
         return cls(count=len(times_ns), p50_ms=p50, p99_ms=p99, max_ms=most)
 
 
-class Result(Model):
+class ControlTiming(Model):
     """The output of `pave bench control`."""
 
     ratio: float
@@ -86,18 +86,22 @@ class ControlBench:
     """A scripted operator moves both tools through the guard, in recorded episodes."""
 
     def __init__(self, client: Client, folder: Path) -> None:
-        self._client, self._bags, self._profile = client, folder / "bags", robot.bench_profile()
+        self._client = client
+        self._bags = folder / "bags"
+        self._profile = robot.bench_profile()
         (folder / "bench.yaml").write_text(self._profile.model_dump_json())
         paths = {"robot": folder / "bench.yaml", "bags": self._bags, "state": folder / "state"}
         parameters: dict[str, object] = {"platform": "twin", "least_free_mb": 500, "address": "127.0.0.1:0"}
         self.processes = Processes(folder, parameters | {name: str(path) for name, path in paths.items()})
         self._unasked: list[str] = []
         self._messages = self._lost = 0
-        self._began_jitter_ns, self._sent_jitter_ns = list[int](), list[int]()
+        self._began_jitter_ns = list[int]()
+        self._sent_jitter_ns = list[int]()
 
-    def run(self, seconds: float, stops: int, freezes: int) -> Result:
+    def run(self, seconds: float, stops: int, freezes: int) -> ControlTiming:
         """Run the baseline, then episodes for `seconds`, then the stops, and last the freezes of each other node."""
-        client, processes = self._client, self.processes
+        client = self._client
+        processes = self.processes
         _need_empty_domain(client)
         processes.start("robot", "perf.robot")
         processes.start("baseline", "perf.baseline")
@@ -106,14 +110,16 @@ class ControlBench:
         processes.check()
         processes.end("baseline")
         ticks_ns = json.loads((self._bags / baseline.TICKS).read_text())[round(_WARM_UP_S * self._profile.rate_hz) :]
-        baseline_jitter, baseline_lost = Spread.of(self._jitter_ns(ticks_ns)), _count(self._bags / "baseline")[1]
+        baseline_jitter = Spread.of(self._jitter_ns(ticks_ns))
+        baseline_lost = _count(self._bags / "baseline")[1]
 
         for name in NODES:
             processes.start(name, f"nodes.{name}_node")
         client.wait_for_nodes("driver", "recorder")
         self._steering = Steering(client, self._profile)
         self._steps = Polled(client.node, Step, "pave/step", graph.RELIABLE)
-        memory_mb, episodes = defaultdict(list), math.ceil(seconds / EPISODE_S)
+        memory_mb = defaultdict(list)
+        episodes = math.ceil(seconds / EPISODE_S)
         for _ in track(range(episodes), "Episodes", episodes):
             self._episode(seconds / episodes)
             for name in NODES:
@@ -123,7 +129,7 @@ class ControlBench:
         stops_ns = [self._stop((-1) ** i, 0.4 + rng.random() / 10) for i in track(range(stops), "Stops", stops)]
         gaps = self._freezes(freezes) if freezes else {}
         jitter = Spread.of(self._began_jitter_ns)
-        return Result(
+        return ControlTiming(
             ratio=round(baseline_jitter.p99_ms / max(jitter.p99_ms, 0.01), 2),
             tick_ms=round(self._profile.period_ns / 1e6, 2),
             stop=Spread.of([each for each in stops_ns if each is not None]),
@@ -156,7 +162,9 @@ class ControlBench:
         return gaps
 
     def _episode(self, seconds: float) -> None:
-        episode_id, began_ns, sent_ns = self._begin(), list[int](), list[int]()
+        episode_id = self._begin()
+        began_ns = list[int]()
+        sent_ns = list[int]()
         sway = np.array([0.03, 0.03, 0.02, 0.1, 0.1, 0.1, 0] * 2)
 
         def path(time_s: float) -> Floats:
@@ -172,7 +180,8 @@ class ControlBench:
         self._sent_jitter_ns += self._jitter_ns(sent_ns)
 
     def _stop(self, direction: int, after_s: float) -> int | None:
-        client, episode_id = self._client, self._begin()
+        client = self._client
+        episode_id = self._begin()
         self._follow(Form.JOINT, lambda time_s: np.eye(16)[_WRIST] * direction * _WRIST_RAD_S * time_s, after_s)
         before = list(self._commands.take())[-1:]
         asked_ns = time.time_ns()
@@ -204,11 +213,13 @@ class ControlBench:
         pattern = f"*_{episode_id[:8]}/{CHECKSUMS}"
         client.wait("the bag", lambda: any(self._bags.glob(pattern)))
         messages, lost = _count(next(self._bags.glob(pattern)).parent)
-        self._messages, self._lost = self._messages + messages, self._lost + lost
+        self._messages += messages
+        self._lost += lost
         stop = client.stop_of(episode_id)
-        if unasked := stop is not None and stop.cause != "the benchmark":
-            self._unasked.append(stop.cause)
-        return not unasked
+        if stop is None or stop.cause == "the benchmark":
+            return True
+        self._unasked.append(stop.cause)
+        return False
 
     def _jitter_ns(self, ticks_ns: list[int]) -> list[int]:
         return [abs(later - earlier - self._profile.period_ns) for earlier, later in pairwise(ticks_ns)]
@@ -220,7 +231,8 @@ def _need_empty_domain(client: Client) -> None:
     others = client.node.get_node_names()
     others.remove(client.node.get_name())
     # A leading underscore marks ROS's own tools, such as the daemon of `ros2`.
-    if others := [name for name in others if not name.startswith("_")]:
+    others = [name for name in others if not name.startswith("_")]
+    if others:
         raise PaveError(f"the node {others[0]} runs in this ROS domain; end it, or give another --domain")
 
 

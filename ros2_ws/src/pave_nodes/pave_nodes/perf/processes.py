@@ -15,7 +15,8 @@ class Processes:
     """Nodes by name. Their output goes to a file each."""
 
     def __init__(self, folder: Path, parameters: dict[str, object]) -> None:
-        self._folder, self._running = folder, dict[str, subprocess.Popen[bytes]]()
+        self._folder = folder
+        self._running = dict[str, subprocess.Popen[bytes]]()
         (folder / "params.yaml").write_text(json.dumps({"/**": {"ros__parameters": parameters}}))
 
     def start(self, name: str, module: str) -> None:

@@ -18,7 +18,8 @@ from pave_core.profile import Profile, joint_names, load_profile
 from pave_nodes.ros import graph, running, timing
 from pave_nodes.ros.polling import Polled
 
-JOINT_RATE_HZ, CAMERA_RATE_HZ = 250, 30
+JOINT_RATE_HZ = 250
+CAMERA_RATE_HZ = 30
 COMMAND_TOPIC = "/bench/command"
 _IMAGES = ((1280, 720, 80_000), (640, 360, 40_000), (640, 360, 40_000))
 """Width, height and bytes, as the S1's cameras give them."""
@@ -49,7 +50,8 @@ class _Stream:
 
     def __init__(self, node: Node, topic: str, message: Message, reliable: bool) -> None:
         message.header.frame_id = "0" * 8
-        self.cdr, self._count = bytearray(serialize_message(message)), 0
+        self.cdr = bytearray(serialize_message(message))
+        self._count = 0
         self._publisher = node.create_publisher(type(message), topic, 10 if reliable else graph.EVERY_SENSED)
 
     def publish(self, now_ns: int) -> None:
@@ -64,7 +66,8 @@ class SyntheticRobot:
 
     def __init__(self, node: Node) -> None:
         profile = bench_profile()
-        task, state = profile.task("tabletop"), joint_names(profile.state)
+        task = profile.task("tabletop")
+        state = joint_names(profile.state)
         self._positions = dict(zip(state, task.ready, strict=True)) | task.posture
         self._joints = []
         for signal in filter(None, (*profile.state, *profile.posture, profile.chassis)):

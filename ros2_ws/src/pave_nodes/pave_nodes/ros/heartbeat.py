@@ -25,7 +25,9 @@ class Heartbeat:
 
     def __init__(self, node: Node, name: str, setup: Setup, status: Fields, figures: Fields = dict) -> None:
         """`status` gives the fields of `Status` that change, and `figures` more values for `/diagnostics`."""
-        self._node, self._status, self._figures = node, status, figures
+        self._node = node
+        self._status = status
+        self._figures = figures
         self.instance = secrets.token_hex(4)
         self._fixed = {"node": name, "instance": self.instance, "setup": setup.key(name)}
         self._place = {"host": socket.gethostname(), "pid": os.getpid()}
@@ -48,7 +50,8 @@ class Heartbeat:
         values = {**self._status(), **self._figures()}
         for secret in ("token", "supervision"):
             values.pop(secret, None)
-        fault, warning = str(values.pop("fault", "")), str(values.pop("warning", ""))
+        fault = str(values.pop("fault", ""))
+        warning = str(values.pop("warning", ""))
         status = DiagnosticStatus(
             level=DiagnosticStatus.ERROR if fault else DiagnosticStatus.WARN if warning else DiagnosticStatus.OK,
             name=self._node.get_fully_qualified_name().lstrip("/"),

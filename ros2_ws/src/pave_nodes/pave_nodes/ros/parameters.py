@@ -72,7 +72,8 @@ def setup(node: Node) -> Setup:
     )
     if platform == Platform.TWIN:
         check_twin_domain(node.context.get_domain_id())
-        if task := text(node, "twin_task", "", "the twin's task, which then replaces the profile's"):
+        task = text(node, "twin_task", "", "the twin's task, which then replaces the profile's")
+        if task:
             profile = entry_points(group="pave.twin")["profile"].load()(profile, task)
     if platform == Platform.HARDWARE and timing.simulated(node):
         raise PaveError("use_sim_time is for the twin: on hardware, a clock that stops would stop the watchdogs")

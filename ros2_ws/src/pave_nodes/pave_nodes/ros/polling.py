@@ -43,7 +43,10 @@ class Polled:
     """One subscription."""
 
     def __init__(self, node: Node, kind: type[Any], topic: str, qos: QoSProfile, raw: bool = False) -> None:
-        self._node, self._raw, self._depth, self._simulated = node, raw, qos.depth, timing.simulated(node)
+        self._node = node
+        self._raw = raw
+        self._depth = qos.depth
+        self._simulated = timing.simulated(node)
         self.qos = qos
         self._subscription = node.create_subscription(kind, topic, lambda _: None, qos, callback_group=_UNWATCHED)
 
@@ -70,13 +73,15 @@ class Discovery:
     def __init__(
         self, node: Node, topics: Iterable[str], found: Callable[[str, list[TopicEndpointInfo]], None]
     ) -> None:
-        self._node, self._found = node, found
+        self._node = node
+        self._found = found
         self._missing = list(dict.fromkeys(topics))
         self._timer = timing.steady_timer(node, 0.2, self._look)
 
     def _look(self) -> None:
         for topic in list(self._missing):
-            if publishers := self._node.get_publishers_info_by_topic(topic):
+            publishers = self._node.get_publishers_info_by_topic(topic)
+            if publishers:
                 self._found(topic, publishers)
                 self._missing.remove(topic)
         if not self._missing:
@@ -124,7 +129,8 @@ class NewestMessages:
 
     def __init__(self, node: Node, topics: Iterable[str], callback: Callable[[str, Message, int], None]) -> None:
         """`callback` gets the topic, the message and its time of arrival. Joint states may come between polls."""
-        self._node, self._callback = node, callback
+        self._node = node
+        self._callback = callback
         self._topics: dict[str, _RobotTopic] = {}
         self._review_timer = timing.steady_timer(node, _REVIEW_S, self._review)
         self._review_timer.cancel()

@@ -12,7 +12,8 @@ SQUARES, SQUARE_MM = (7, 5), 36.0
 """It fits both A4 and Letter."""
 CELLS = 8
 """To a square's side. A marker takes the inner six."""
-_PAGE_MM, _LEAST_CORNERS = (279, 210), 10
+_PAGE_MM = (279, 210)
+_LEAST_CORNERS = 10
 
 
 def _board(square_mm: float) -> cv2.aruco.CharucoBoard:
@@ -32,7 +33,8 @@ def board_svg() -> str:
         for y, row in enumerate(black_cells())
         for start, end in np.flatnonzero(np.diff(row, prepend=False, append=False)).reshape(-1, 2)
     )
-    (width, height), left_mm = _PAGE_MM, (_PAGE_MM[0] - SQUARES[0] * SQUARE_MM) / 2
+    (width, height) = _PAGE_MM
+    left_mm = (_PAGE_MM[0] - SQUARES[0] * SQUARE_MM) / 2
     words = f"Print at 100%, and glue it flat. Seven squares should measure {SQUARES[0] * SQUARE_MM:g} mm."
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}mm" height="{height}mm" '
@@ -45,7 +47,8 @@ def board_svg() -> str:
 
 def find_corners(image: bytes, square_mm: float) -> tuple[Floats, Floats] | None:
     """Corners on the board [n, 3] in m, and in the image [n, 2]; None unless enough are seen."""
-    board, grey = _board(square_mm), cv2.cvtColor(decode_image(image), cv2.COLOR_RGB2GRAY)
+    board = _board(square_mm)
+    grey = cv2.cvtColor(decode_image(image), cv2.COLOR_RGB2GRAY)
     corners_px, ids, *_ = cv2.aruco.CharucoDetector(board).detectBoard(grey)
     if ids is None or len(ids) < _LEAST_CORNERS:
         return None

@@ -26,7 +26,8 @@ from pave_core.sensing.signals import gather, named_joints
 
 MAX_IMAGE_BYTES = 2_000_000_000
 SAMPLE_S = 0.02
-_STILL_RAD, _STILL_S = 0.004, 0.25
+_STILL_RAD = 0.004
+_STILL_S = 0.25
 _GAP_S = 0.25
 
 
@@ -43,7 +44,9 @@ class Capture:
 
     def __init__(self, profile: Profile, origin: str, image_period_s: float | None) -> None:
         """Of each camera, one image is kept in every `image_period_s`; without one, none."""
-        self.profile, self.origin, self._image_period_s = profile, origin, image_period_s
+        self.profile = profile
+        self.origin = origin
+        self._image_period_s = image_period_s
         self._shots: dict[str, list[Shot]] = defaultdict(list)
         self._rows: dict[Signal, dict[float, Floats]] = defaultdict(dict)
         self._parts: dict[Signal, dict[frozenset[str], Sample]] = defaultdict(dict)
@@ -64,7 +67,8 @@ class Capture:
 
     def add(self, topic: str, message: Message, arrival_ns: int) -> None:
         self._first_ns = first_ns = arrival_ns if self._first_ns is None else self._first_ns
-        stamp_s, arrival_s = ((stamp_ns(message) or arrival_ns) - first_ns) / 1e9, (arrival_ns - first_ns) / 1e9
+        stamp_s = ((stamp_ns(message) or arrival_ns) - first_ns) / 1e9
+        arrival_s = (arrival_ns - first_ns) / 1e9
         for signal in self._signals:
             if signal.topic == topic:
                 with suppress(InvalidFrameError):
@@ -101,7 +105,8 @@ class Capture:
     def series(self, signal: Signal) -> tuple[Floats, Floats]:
         """Its stamps [n] in s, and its values [n, joints]. Ask only once all has been added."""
         if signal not in self._series:
-            if not (rows := self._rows[signal]):
+            rows = self._rows[signal]
+            if not rows:
                 raise PaveError(f"{self.origin}: has no readable message on {signal.topic}")
             self._series[signal] = np.array(times_s := sorted(rows)), np.array([rows[time_s] for time_s in times_s])
         return self._series[signal]
@@ -114,7 +119,8 @@ class Capture:
     def times_s(self) -> Floats:
         """Every `SAMPLE_S`, while all measured joints were heard. The way through a gap is none that the robot took."""
         heard_s = [self.series(signal)[0] for signal in self.profile.state + self.profile.posture]
-        start_s, end_s = max(own[0] for own in heard_s), min(own[-1] for own in heard_s)
+        start_s = max(own[0] for own in heard_s)
+        end_s = min(own[-1] for own in heard_s)
         times_s = np.arange(start_s, max(start_s, min(end_s, start_s + 7200)), SAMPLE_S)
         for own in heard_s:
             after = np.searchsorted(own, times_s, "right").clip(max=len(own) - 1)

@@ -16,8 +16,11 @@ from pave_core.sensing.images import preprocess_image
 from pave_ops.calibration.capture import Capture
 
 _LAGS_S = np.arange(-0.2, 0.601, 0.004)
-_LEAST_TRAVEL_RAD, _LEAST_IMAGES = 0.1, 40
-_LEAST_FIT, _LEAST_PEAK, _PEAK_S = 0.4, 0.03, 0.15
+_LEAST_TRAVEL_RAD = 0.1
+_LEAST_IMAGES = 40
+_LEAST_FIT = 0.4
+_LEAST_PEAK = 0.03
+_PEAK_S = 0.15
 _HOW = "move each arm in the head's view for half a minute, in short strokes with pauses between"
 
 
@@ -53,7 +56,9 @@ def measure_delays(captures: Sequence[Capture]) -> Delays:
 
 
 def _arm_ms(captures: Sequence[Capture], arm: Signal) -> float:
-    profile, errors, travel_rad = captures[0].profile, np.zeros(len(_LAGS_S)), 0.0
+    profile = captures[0].profile
+    errors = np.zeros(len(_LAGS_S))
+    travel_rad = 0.0
     commanded = [signal.prefix + name for signal in profile.action for name in signal.names]
     own = [i for i, name in enumerate(arm.names) if arm.prefix + name in set(commanded) - profile.grippers.keys()]
     if not own:
@@ -74,8 +79,10 @@ def _arm_ms(captures: Sequence[Capture], arm: Signal) -> float:
 
 def _camera(captures: Sequence[Capture], name: str, arms: Sequence[Signal]) -> CameraDelay:
     """An image changes while something in it moves, or the camera does. Which arm that is, the fit finds out."""
-    shots, parts = [capture.shots(name) for capture in captures], [*arms, *captures[0].profile.posture]
-    if (count := sum(map(len, shots))) < _LEAST_IMAGES:
+    shots = [capture.shots(name) for capture in captures]
+    parts = [*arms, *captures[0].profile.posture]
+    count = sum(map(len, shots))
+    if count < _LEAST_IMAGES:
         raise PaveError(f"{captures[0].origin}: has only {count} images of {name}; {_HOW}")
     small = ([cv2.GaussianBlur(preprocess_image(shot.image, 48), (0, 0), 1.5) for shot in own] for own in shots)
     change = np.concatenate([np.abs(np.diff(np.array(own, np.float32), axis=0)).mean((1, 2, 3)) for own in small])

@@ -21,12 +21,16 @@ from pave_core.sensing.images import encoded_size
 from pave_ops.calibration.board import find_corners
 from pave_ops.calibration.capture import Capture
 
-LEAST_VIEWS, _MOST_VIEWS, _GROUPS = 12, 60, 6
+LEAST_VIEWS = 12
+_MOST_VIEWS = 60
+_GROUPS = 6
 _NEW_POSE = 0.03
 """In rad of a joint, or of the link's turn and in m of its shift."""
 _LEAST_TURN_DEG = 5
 """The spread of the views' turns, about the second most used axis."""
-_MOST_FOCAL_PERCENT, _MOST_POSITION_MM, _MOST_ROTATION_DEG = 1, 5, 1
+_MOST_FOCAL_PERCENT = 1
+_MOST_POSITION_MM = 5
+_MOST_ROTATION_DEG = 1
 _MOST_MISS_SHARE = 0.008
 """Of the image's height."""
 _VARY = "tilt it by 20 degrees and more, up, down and to both sides, and bring the board into each corner of the image"
@@ -50,7 +54,8 @@ class _Solution(NamedTuple):
 
 def calibrate_camera(captures: Sequence[Capture], name: str, square_mm: float) -> Calibrated:
     """Its errors are standard errors, from solving again without each sixth of the views."""
-    (views, size_px), where = _views(captures, name, square_mm), f"{captures[0].origin}: {name}"
+    (views, size_px) = _views(captures, name, square_mm)
+    where = f"{captures[0].origin}: {name}"
     if len(views) < LEAST_VIEWS:
         how = "lay the board in its view, well lit, and rest for a second at each of about 20 poses"
         raise PaveError(f"{where} saw the board from {len(views)} different poses, and needs {LEAST_VIEWS}; {how}")
@@ -68,7 +73,9 @@ def calibrate_camera(captures: Sequence[Capture], name: str, square_mm: float) -
         _solve([view for i, view in enumerate(views) if i % _GROUPS != group], size_px) for group in range(_GROUPS)
     ]
     errors = np.sqrt(_GROUPS - 1) * np.std([_against(part, found) for part in parts], axis=0)
-    focal, rotation_deg, position_mm = errors[:2].max(), np.linalg.norm(errors[2:5]), np.linalg.norm(errors[5:])
+    focal = errors[:2].max()
+    rotation_deg = np.linalg.norm(errors[2:5])
+    position_mm = np.linalg.norm(errors[5:])
     if focal > _MOST_FOCAL_PERCENT or position_mm > _MOST_POSITION_MM or rotation_deg > _MOST_ROTATION_DEG:
         doubt = f"{focal:.1f}% in focal length, {position_mm:.1f} mm and {rotation_deg:.1f} degrees"
         raise PaveError(f"{where}: its views are too similar or too few, and leave a doubt of {doubt}; {_VARY}")
@@ -93,7 +100,9 @@ def calibrate_camera(captures: Sequence[Capture], name: str, square_mm: float) -
 
 
 def _views(captures: Sequence[Capture], name: str, square_mm: float) -> tuple[list[_View], tuple[int, int]]:
-    views, poses, sizes = list[_View](), list[Floats](), set[tuple[int, int]]()
+    views = list[_View]()
+    poses = list[Floats]()
+    sizes = set[tuple[int, int]]()
     for capture in captures:
         for stamp_s, _, image in capture.shots(name):
             link = _link(capture, name, stamp_s)
@@ -109,11 +118,14 @@ def _views(captures: Sequence[Capture], name: str, square_mm: float) -> tuple[li
 
 
 def _link(capture: Capture, name: str, time_s: float) -> Floats | None:
-    profile, when = capture.profile, np.array([time_s])
+    profile = capture.profile
+    when = np.array([time_s])
     if profile.kinematics != "s1" or name not in MOUNTS:
         return None
-    arms, posture = capture.at(profile.state, when).reshape(2, 8), capture.at(profile.posture, when)[0]
-    if (side := MOUNTS[name].removesuffix("_tool")) in s1.SIDES:
+    arms = capture.at(profile.state, when).reshape(2, 8)
+    posture = capture.at(profile.posture, when)[0]
+    side = MOUNTS[name].removesuffix("_tool")
+    if side in s1.SIDES:
         return tool_pose(side, posture[:4], arms[s1.SIDES.index(side), :7])
     return np.array(body_poses(posture)[-1])
 
@@ -137,7 +149,9 @@ def _solve(views: Sequence[_View], size_px: tuple[int, int]) -> _Solution:
         return _Solution(*lens, np.zeros(6), 0)
 
     def misses(unknown: Floats) -> Floats:
-        camera, board, parts = _pose(unknown[:6]), _pose(unknown[6:]), []
+        camera = _pose(unknown[:6])
+        board = _pose(unknown[6:])
+        parts = []
         for view, link in zip(views, links, strict=True):
             seen = np.linalg.solve(link @ camera, board)
             in_camera = view.board_m @ seen[:3, :3].T + seen[:3, 3]
@@ -159,7 +173,8 @@ def _first_guess(links: Sequence[Floats], boards: Sequence[Floats]) -> Floats:
     a = np.array([np.linalg.solve(links[i], links[j]) for i, j in pairs])
     b = np.array([boards[i] @ np.linalg.inv(boards[j]) for i, j in pairs])
     turn = Rotation.align_vectors(*(Rotation.from_matrix(each[:, :3, :3]).as_rotvec() for each in (a, b)))[0]
-    rows, sides = (a[:, :3, :3] - np.eye(3)).reshape(-1, 3), (turn.apply(b[:, :3, 3]) - a[:, :3, 3]).ravel()
+    rows = (a[:, :3, :3] - np.eye(3)).reshape(-1, 3)
+    sides = (turn.apply(b[:, :3, 3]) - a[:, :3, 3]).ravel()
     return _pose(np.concatenate([turn.as_rotvec(), np.linalg.lstsq(rows, sides, rcond=None)[0]]))
 
 
@@ -172,7 +187,8 @@ def _against(part: _Solution, whole: _Solution) -> Floats:
 
 def _pose(vector: Floats) -> Floats:
     pose = np.eye(4)
-    pose[:3, :3], pose[:3, 3] = rotation_matrix(vector[:3]), vector[3:]
+    pose[:3, :3] = rotation_matrix(vector[:3])
+    pose[:3, 3] = vector[3:]
     return pose
 
 

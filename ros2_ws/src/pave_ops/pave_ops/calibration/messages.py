@@ -8,7 +8,8 @@ from pave_core.messages.wire import Classes, header
 from pave_core.observation import Message
 from pave_core.sensing.camera_calibration import Calibrated, optical_frame, plain_name
 
-CAMERA_INFO, TRANSFORM = "sensor_msgs/msg/CameraInfo", "geometry_msgs/msg/TransformStamped"
+CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
+TRANSFORM = "geometry_msgs/msg/TransformStamped"
 
 
 def camera_messages(

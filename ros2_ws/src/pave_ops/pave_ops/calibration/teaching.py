@@ -19,8 +19,13 @@ from pave_ops.calibration.capture import SAMPLE_S, Capture
 Changes = dict[str, Any]
 """Keys of a profile with their new values. Mappings merge."""
 
-_DWELL_S, _DWELL_SHARE, _LEAST_GRIPPER_SHARE = 0.5, 0.02, 0.5
-_LEAST_SIDE_M, _TOUCH_M, _APART_M, _LEVEL_M = 0.05, 0.03, 0.08, 0.008
+_DWELL_S = 0.5
+_DWELL_SHARE = 0.02
+_LEAST_GRIPPER_SHARE = 0.5
+_LEAST_SIDE_M = 0.05
+_TOUCH_M = 0.03
+_APART_M = 0.08
+_LEVEL_M = 0.008
 
 
 def changed(profile: Profile, changes: Changes) -> Profile:
@@ -35,12 +40,14 @@ def changed(profile: Profile, changes: Changes) -> Profile:
 
 def grippers(captures: Sequence[Capture]) -> Changes:
     """Each one's two ends. Which of them is open stays as the profile has it; `pave commission` checks that."""
-    profile, found = captures[0].profile, {}
+    profile = captures[0].profile
+    found = {}
     if not profile.grippers:
         raise PaveError(f"profile {profile.name}: names no grippers; give each a rough [open, closed] first")
     joints = np.concatenate([capture.at(profile.state, capture.times_s()) for capture in captures])
     for name, (opened, closed) in profile.grippers.items():
-        values, how = joints[:, joint_names(profile.state).index(name)], "open and close it fully, with nothing in it"
+        values = joints[:, joint_names(profile.state).index(name)]
+        how = "open and close it fully, with nothing in it"
         ends = [values[np.abs(values - end) <= _DWELL_SHARE * np.ptp(values)] for end in (values.min(), values.max())]
         if np.ptp(values) < _LEAST_GRIPPER_SHARE * abs(closed - opened):
             span = f"from {values.min():.3g} to {values.max():.3g}, and the profile has {opened:g} to {closed:g}"
@@ -57,16 +64,19 @@ def workspace(captures: Sequence[Capture]) -> Changes:
     kinematics = kinematics_of(captures[0].profile)
     poses = [kinematics.tool_poses(*pose) for capture in captures for pose in _poses(capture, capture.times_s())]
     places_m = np.concatenate(poses)[:, :3, 3]
-    if (sides_m := np.ptp(places_m, axis=0)).min() < _LEAST_SIDE_M:
+    sides_m = np.ptp(places_m, axis=0)
+    if sides_m.min() < _LEAST_SIDE_M:
         flat = f"the tools spanned only {1e3 * sides_m.min():.0f} mm in {'xyz'[sides_m.argmin()]}"
         raise PaveError(f"{captures[0].origin}: {flat}; move them to the far corners of where they may go")
-    low_m, high_m = np.floor(places_m.min(0) * 1e3) / 1e3, np.ceil(places_m.max(0) * 1e3) / 1e3
+    low_m = np.floor(places_m.min(0) * 1e3) / 1e3
+    high_m = np.ceil(places_m.max(0) * 1e3) / 1e3
     return {"limits": {"workspace_min_m": low_m.tolist(), "workspace_max_m": high_m.tolist()}}
 
 
 def table(captures: Sequence[Capture]) -> Changes:
     """Its height, from the lowest places at which the fingertips rested. Its edges stay as the profile has them."""
-    profile, tips_m = captures[0].profile, list[Floats]()
+    profile = captures[0].profile
+    tips_m = list[Floats]()
     kinematics = kinematics_of(profile)
     for capture in captures:
         resting_s = np.array([time_s for time_s in capture.times_s()[::10] if capture.still(time_s)])
@@ -77,7 +87,8 @@ def table(captures: Sequence[Capture]) -> Changes:
     how = "rest the closed fingertips on the table for a second, at three places a hand's width apart"
     if len(touches_m) < 3:
         raise PaveError(f"{captures[0].origin}: shows {len(touches_m)} touches of the table; {how}")
-    if (spread_m := touches_m[-1][2] - touches_m[0][2]) > _LEVEL_M:
+    spread_m = touches_m[-1][2] - touches_m[0][2]
+    if spread_m > _LEVEL_M:
         raise PaveError(
             f"{captures[0].origin}: the touches differ by {1e3 * spread_m:.0f} mm; level the table, and {how}"
         )
@@ -96,7 +107,8 @@ def _lowest_places(tips_m: Sequence[Floats]) -> list[Floats]:
 
 def posture(captures: Sequence[Capture], task: str, seconds: float) -> Changes:
     """Where the robot rests at the end. A new task may take `seconds`."""
-    profile, (joints, fixed) = captures[-1].profile, final_rest(captures[-1])
+    profile = captures[-1].profile
+    (joints, fixed) = final_rest(captures[-1])
     own: Changes = {"ready": joints.round(4).tolist()}
     own["posture"] = dict(zip(joint_names(profile.posture), fixed.round(4).tolist(), strict=True))
     if task not in profile.tasks:

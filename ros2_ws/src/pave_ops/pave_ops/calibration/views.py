@@ -21,8 +21,10 @@ from pave_ops.calibration.teaching import final_rest
 MOVED_PERCENT = 2.0
 """Of the image's height: about a degree."""
 _SAVE = "`pave calibrate views --save --task NAME`"
-_SAME_POSE_RAD, _HEIGHT_PX = 0.01, 90
-_RECOGNISED, _BETTER = 0.5, 0.1
+_SAME_POSE_RAD = 0.01
+_HEIGHT_PX = 90
+_RECOGNISED = 0.5
+_BETTER = 0.1
 _LEAST_EDGES = 0.3
 """The mean gradient, in grey levels a pixel."""
 _STOP = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 100, 1e-5
@@ -53,7 +55,8 @@ def check_at_start(capture: Capture, task: Task) -> None:
     """Views from any other pose could never be taken again."""
     start = dict(zip(joint_names(capture.profile.state), task.ready, strict=False)) | task.posture
     for joint, value in zip(capture.pose_names, _pose(capture), strict=True):
-        if (off_rad := abs(value - start.get(joint, value))) > task.posture_tolerance_rad:
+        off_rad = abs(value - start.get(joint, value))
+        if off_rad > task.posture_tolerance_rad:
             raise PaveError(f"{capture.origin}: {joint} is {off_rad:.3f} rad from the task's start; go there first")
 
 
@@ -61,7 +64,8 @@ def save_views(capture: Capture, folder: Path) -> None:
     """The last image of each camera. Earlier references are kept, in `TASK.old`."""
     final_rest(capture)
     images = {name: capture.shots(name)[-1].image for name in capture.profile.cameras}
-    if blank := [name for name, image in images.items() if _edges(image).mean() < _LEAST_EDGES]:
+    blank = [name for name, image in images.items() if _edges(image).mean() < _LEAST_EDGES]
+    if blank:
         raise PaveError(f"{capture.origin}: {blank[0]} shows nothing to hold on to; put tape on the table in its view")
     files = {name: plain_name(name) + (".png" if image[1:4] == b"PNG" else ".jpg") for name, image in images.items()}
     if folder.is_dir():
@@ -77,11 +81,14 @@ def compare_views(capture: Capture, folder: Path) -> list[Sighting]:
     """The robot must rest where it was for the reference."""
     if not folder.is_dir():
         raise PaveError(f"{folder}: there are no reference views; {_SAVE} takes them")
-    reference, pose, cameras = read_json(_Reference, folder / "views.json"), _pose(capture), capture.profile.cameras
+    reference = read_json(_Reference, folder / "views.json")
+    pose = _pose(capture)
+    cameras = capture.profile.cameras
     if reference.files.keys() != cameras.keys() or len(reference.pose_rad) != len(pose):
         raise PaveError(f"{folder}: taken with other cameras or joints; {_SAVE} takes them anew")
     final_rest(capture)
-    if (off_rad := np.abs(pose - reference.pose_rad)).max() > _SAME_POSE_RAD:
+    off_rad = np.abs(pose - reference.pose_rad)
+    if off_rad.max() > _SAME_POSE_RAD:
         joint = capture.pose_names[worst := int(off_rad.argmax())]
         fixed = joint in joint_names(capture.profile.posture)
         how = f"move it to {reference.pose_rad[worst]:.3f} with the robot's own tools" if fixed else "go home first"
@@ -96,7 +103,8 @@ def compare_views(capture: Capture, folder: Path) -> list[Sighting]:
     for name in cameras:
         seen = _edges(capture.shots(name)[-1].image)
         matches = {other: _align(edges, seen) for other, edges in known.items()}
-        (likeness, shift), best = matches[name], max(matches, key=lambda other: matches[other][0])
+        (likeness, shift) = matches[name]
+        best = max(matches, key=lambda other: matches[other][0])
         fault = ""
         if matches[best][0] > max(likeness + _BETTER, _RECOGNISED):
             fault = f"shows the view of {best}; the two are swapped"
@@ -124,7 +132,8 @@ def _align(reference: Floats, seen: Floats) -> tuple[float, float]:
     """The likeness, and how far the image's corners have moved on average, in percent of its height."""
     if reference.shape != seen.shape:
         return 0.0, 0.0
-    warp, (height, width) = np.eye(2, 3, dtype=np.float32), reference.shape
+    warp = np.eye(2, 3, dtype=np.float32)
+    (height, width) = reference.shape
     try:
         for blur_px in (6, 3, 1):  # The coarse passes find a large shift, and the fine one measures it.
             first, second = (cv2.GaussianBlur(each, (0, 0), blur_px) for each in (reference, seen))

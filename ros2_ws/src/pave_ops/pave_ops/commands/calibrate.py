@@ -82,14 +82,17 @@ def calibrate(
         profile.task(task)
     if not task and len(profile.tasks) > 1 and (step == Step.POSTURE or (step == Step.VIEWS and save)):
         raise PaveError(f"profile {profile.name}: has the tasks {', '.join(profile.tasks)}; name one with --task")
-    task, names = task or next(iter(profile.tasks), "task"), camera or list(profile.cameras)
-    if unknown := [name for name in names if name not in profile.cameras]:
+    task = task or next(iter(profile.tasks), "task")
+    names = camera or list(profile.cameras)
+    unknown = [name for name in names if name not in profile.cameras]
+    if unknown:
         raise PaveError(
             f"profile {profile.name} has no camera {unknown[0]!r}; {choices_hint(unknown[0], profile.cameras)}"
         )
     folder.prepare()
     if step == Step.BOARD:
-        write_text(page := folder.calibration / "board.svg", board_svg())
+        page = folder.calibration / "board.svg"
+        write_text(page, board_svg())
         print(json.dumps({"board": str(page)}) if as_json else f"Print {page}")
         return
     captures = _captures(step, profile, bags or [], seconds, sim)
@@ -173,7 +176,8 @@ def _cameras(captures: Sequence[Capture], folder: Path, names: Sequence[str], sq
     """One camera's failure costs no other its result."""
     from pave_ops.calibration.lenses import calibrate_camera
 
-    found, faults = {}, []
+    found = {}
+    faults = []
     for name in names:
         try:
             found[name] = calibrate_camera(captures, name, square_mm)

@@ -53,7 +53,16 @@ def doctor(
     except PaveError:  # If the bundle is the cause, its own check says so.
         profile = load_profile(options.profile_source(robot, own))
     task = task or next(iter(profile.tasks), "")
-    patient = Patient(role == Role.ROBOT, options.platform(sim), profile, own, bundle, folder or Path(), preset, task)
+    patient = Patient(
+        on_robot=role == Role.ROBOT,
+        platform=options.platform(sim),
+        profile=profile,
+        state=own,
+        bundle=bundle,
+        folder=folder or Path(),
+        preset=preset,
+        task=task,
+    )
     try:
         findings: list[Finding] = list(entry_points(group="pave.checks")[role].load()(patient))
     except (ImportError, KeyError) as error:

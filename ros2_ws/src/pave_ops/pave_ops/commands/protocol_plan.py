@@ -44,7 +44,8 @@ def plan(
         raise PaveError("give either --groups SHEET for a robot, or --sim for the twin")
     locations = [planning.split_entrant(text)[2] for text in bundles]
     robot = options.profile_source(robot, options.state_folder(sim, namespace, state), *locations)
-    profile, platform = load_profile(robot), options.platform(sim)
+    profile = load_profile(robot)
+    platform = options.platform(sim)
     entrants = planning.entrants_of(bundles, profile, platform)
     rows = planning.read_groups(groups, profile) if groups else []
     if len(rows) * trials > MAX_TRIALS:
@@ -52,9 +53,11 @@ def plan(
     scenes = planning.robot_configurations(rows, trials) if groups else _on_the_twin(layouts, trials)
     seed = secrets.randbelow(10**9) if seed is None else seed
     order = draw_order(scenes, entrants, seed)
-    if idle := [entrant for i, entrant in enumerate(entrants) if i not in {pair[1] for pair in order}]:
+    idle = [entrant for i, entrant in enumerate(entrants) if i not in {pair[1] for pair in order}]
+    if idle:
         raise PaveError(f"{idle[0].path}: trained on {' and '.join(idle[0].tasks)}, which no group has")
-    if untried := {scene.task for scene in scenes} - {task for entrant in entrants for task in entrant.tasks}:
+    untried = {scene.task for scene in scenes} - {task for entrant in entrants for task in entrant.tasks}
+    if untried:
         raise PaveError(f"{groups}: no bundle was trained on the task {min(untried)}")
     for entrant in entrants:
         planning.check_startable(entrant, scenes, profile)

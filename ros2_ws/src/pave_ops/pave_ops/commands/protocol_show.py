@@ -27,7 +27,9 @@ def show(
 ) -> None:
     """Say how far an evaluation is, and once it is done, each bundle's results by configuration group."""
     ledger = Ledger(folder)
-    total, left, excluded = len(ledger.plan.order), len(ledger.due()), len(ledger.excluded())
+    total = len(ledger.plan.order)
+    left = len(ledger.due())
+    excluded = len(ledger.excluded())
     results: dict[tuple[str, str, str], Counter[str]] = {}
     for attempt in ledger.attempts.values() if unblind or not left else ():
         scene, entrant = ledger.plan.trial(attempt.trial)
@@ -38,7 +40,7 @@ def show(
         by_group = [dict(zip(columns, row, strict=True)) for row in rows]
         print(json.dumps({"trials": total, "done": total - left, "excluded": excluded, "results": by_group}))
         return
-    print(f"{total - left} of {total} trials are done" + f"; {excluded} invalid, in {EXCLUSIONS}" * bool(excluded))
+    print(f"{total - left} of {total} trials are done" + (f"; {excluded} invalid, in {EXCLUSIONS}" if excluded else ""))
     if rows:
         sheet = folder / (UNFINISHED if left else PLANNED_TRIALS)
         titles = ["Task", "Policy", "Group", *(name.replace("_", " ").capitalize() for name in columns[3:])]

@@ -22,7 +22,8 @@ def recover(
     """Make standard bags of recordings that were cut. Closed bags are left alone."""
     from pave_bags import recovery
 
-    done, errors = [], []
+    done = []
+    errors = []
     for path in paths:
         folder = path.parent if path.suffix == ".mcap" and path.is_file() else path
         if not folder.is_dir() or not any(folder.rglob("*.mcap")):

@@ -47,8 +47,10 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """List, filter and export the stops, resets and takeovers."""
-    log, damage = _log_file(path), list[str]()
-    first, last = _moment("--since", since), _moment("--until", until)
+    log = _log_file(path)
+    damage = list[str]()
+    first = _moment("--since", since)
+    last = _moment("--until", until)
     if out is not None and (out.suffix.lower() not in (".csv", ".json") or out.resolve() == log.resolve()):
         raise PaveError(f"{out}: --out takes a .csv or .json file other than the log")
     everything = list(safety_log.read(log, damage))
@@ -96,7 +98,8 @@ def _log_file(path: Path | None) -> Path:
 def _moment(flag: str, text: str) -> datetime | None:
     if not text:
         return None
-    if age := re.fullmatch(r"([0-9]{1,5})([mhd])", text):
+    age = re.fullmatch(r"([0-9]{1,5})([mhd])", text)
+    if age:
         return datetime.now(timezone.utc) - timedelta(**{_UNITS[age[2]]: int(age[1])})
     whole_day = flag == "--until" and re.fullmatch(r"[0-9]{4}-[0-9]{2}-[0-9]{2}", text)
     try:

@@ -42,14 +42,17 @@ def main(
     from pave_ops.serve.served import CheckpointOptions, load_served
     from pave_ops.serve.server import PolicyServer
 
-    if wrong := [pair for pair in key or () if "=" not in pair]:
+    wrong = [pair for pair in key or () if "=" not in pair]
+    if wrong:
         raise PaveError(f"--key {wrong[0]}: expected PART=KEY, as in head=observation/top")
-    wanted, keys = Address.parse(address), dict(pair.split("=", 1) for pair in key or ())
+    wanted = Address.parse(address)
+    keys = dict(pair.split("=", 1) for pair in key or ())
     with ThreadPoolExecutor(1, "policy") as thread:
         policy, metadata = thread.submit(load_served, folder, runtime, CheckpointOptions(python, dataset)).result()
         try:
             server = PolicyServer(Answerer(policy, keys, prompt), metadata, thread, wanted, round(max_request_mb * 1e6))
-            signals, token = noted_interrupts(), server.address.token
+            signals = noted_interrupts()
+            token = server.address.token
             if token:
                 print(f"Clients need the api_key {token}")
             print(f"{policy.id}, on {policy.description}, is at ws://{server.address.place}", flush=True)

@@ -46,7 +46,8 @@ def checks(patient: Patient) -> Iterator[Finding]:
 
 
 def _bundle(patient: Patient) -> str:
-    if (path := patient.bundle) is None:
+    path = patient.bundle
+    if path is None:
         raise PaveError("none is named or promoted")
     profile = patient.profile
     source = find_policy(path)
@@ -63,7 +64,9 @@ def _bundle(patient: Patient) -> str:
 
 
 def _robot(patient: Patient) -> Iterator[Finding]:
-    profile, state, real = patient.profile, patient.state, patient.platform == Platform.HARDWARE
+    profile = patient.profile
+    state = patient.state
+    real = patient.platform == Platform.HARDWARE
     lacking = "; ".join(f"it has no {key}" for key in ("limits", "driver", "tasks") if not getattr(profile, key))
     try:
         fault = lacking or "; ".join(unreachable_starts(profile))
@@ -100,12 +103,15 @@ def _socket_buffers() -> Finding:
 def _workspace(profile: Profile) -> Finding:
     if profile.urdf is not None:
         return _workspace_of_arm(profile)
-    twins, own = limits_of(load_profile("s1")), profile.limits
+    twins = limits_of(load_profile("s1"))
+    own = profile.limits
     same = [key for key in ("workspace_min_m", "table") if own and getattr(own, key) == getattr(twins, key)]
-    if steps := [key.partition("_")[0] for key in same]:
+    steps = [key.partition("_")[0] for key in same]
+    if steps:
         remedy = " and ".join(f"`pave calibrate {step}`" for step in steps)
         return Finding("workspace", Verdict.FAILED, f"it still has the twin's {' and '.join(steps)}", f"run {remedy}")
-    table, usual = own and own.table, twins.table
+    table = own and own.table
+    usual = twins.table
     same_edges = table and usual and (table.x_m, table.y_m) == (usual.x_m, usual.y_m)
     fault = "the table's edges are the twin's" if same_edges else ""
     remedy = "measure them, and set x_m and y_m under limits.table"
@@ -130,8 +136,10 @@ def _workspace_of_arm(profile: Profile) -> Finding:
 def _delays(patient: Patient) -> str:
     if not patient.state.delays.exists():
         raise PaveError("they have not been measured")
-    delays, tick_ms = read_json(Delays, patient.state.delays), 1e3 / patient.profile.rate_hz
-    if unstamped := [name for name, own in delays.cameras.items() if abs(own.before_stamp_ms) > 3 * tick_ms]:
+    delays = read_json(Delays, patient.state.delays)
+    tick_ms = 1e3 / patient.profile.rate_hz
+    unstamped = [name for name, own in delays.cameras.items() if abs(own.before_stamp_ms) > 3 * tick_ms]
+    if unstamped:
         raise PaveError(
             f"the stamps of {unstamped[0]} are over three ticks from its exposures, so its age is misjudged"
         )
@@ -143,8 +151,10 @@ def _delays(patient: Patient) -> str:
 def _disk(patient: Patient) -> Finding:
     folder = patient.folder.absolute()
     nearest: Path = next(path for path in (folder, *folder.parents) if path.exists())
-    free_gb, wanted_gb = shutil.disk_usage(nearest).free / 1e9, _DAY_GB if patient.on_robot else _WORKSPACE_GB
-    detail, remedy = f"{folder} has {free_gb:,.0f} GB free", "free some space, or name a folder on another disk"
+    free_gb = shutil.disk_usage(nearest).free / 1e9
+    wanted_gb = _DAY_GB if patient.on_robot else _WORKSPACE_GB
+    detail = f"{folder} has {free_gb:,.0f} GB free"
+    remedy = "free some space, or name a folder on another disk"
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         return Finding("disk", Verdict.FAILED, f"{folder} cannot be written", "name another folder with --folder")
     if free_gb * 1e3 < DiskLimits().least_free_mb:

@@ -25,7 +25,8 @@ def gamepads(robot_reads_one: bool, devices: Path = DEVICES) -> Finding:
     pads = sorted(devices.glob("input/by-path/*-event-joystick"))
     if not pads:
         return Finding("gamepad", Verdict.WARNING, "none is plugged in by USB", "plug one in before teleop:=gamepad")
-    if remedy := _access_remedy(pads):
+    remedy = _access_remedy(pads)
+    if remedy:
         return Finding("gamepad", Verdict.WARNING, "this user may not read it", remedy)
     if robot_reads_one:
         detail = "the S1's own joy_node opens /dev/input/js0; if it runs on this computer, that gamepad moves the robot"

@@ -14,7 +14,9 @@ from pave_core.evidence.trials import PLANNED_TRIALS, TrialOutcome, write_trials
 from pave_core.io.files import Model, Stored, key_of, locked, read_json, write_json
 from pave_ops.evaluation.plan import PLAN, read_plan
 
-ATTEMPTS, EXCLUSIONS, UNFINISHED = "attempts.json", "exclusions.csv", "unfinished.csv"
+ATTEMPTS = "attempts.json"
+EXCLUSIONS = "exclusions.csv"
+UNFINISHED = "unfinished.csv"
 _MORE_COLUMNS = ("trial", "group", "episode", "started", "session", "operator")
 
 
@@ -42,7 +44,7 @@ class Attempt(Model):
             outcome = TrialOutcome.RESCUE
         else:
             outcome = TrialOutcome.SAFETY_STOP if stopped else TrialOutcome(facts.outcome.value)
-        why = facts.reason or f"ended as {facts.outcome}, with no reason" * (outcome == TrialOutcome.INVALID)
+        why = facts.reason or (f"ended as {facts.outcome}, with no reason" if outcome == TrialOutcome.INVALID else "")
         verdict = {"outcome": outcome, "reason": why, "takeovers": takeovers, "seconds": round(seconds, 2)}
         return self.model_copy(update=verdict)
 
@@ -65,7 +67,8 @@ class Ledger:
     """An evaluation's folder. Whoever writes holds its lock."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder, self.plan = folder, read_plan(folder)
+        self.folder = folder
+        self.plan = read_plan(folder)
         # Bundles may move, and are known by their ids.
         self._key = key_of(self.plan.configurations, self.plan.order, [each.policy_id for each in self.plan.entrants])
         self.attempts: dict[str, Attempt] = {}

@@ -78,7 +78,8 @@ def draw_order(
     configurations: Sequence[Configuration], entrants: Sequence[Entrant], seed: int
 ) -> list[tuple[int, int]]:
     """Scenes come in random order. Each meets all its bundles in turn, in random order, so drift hits all alike."""
-    rng, order = random.Random(seed), list[tuple[int, int]]()
+    rng = random.Random(seed)
+    order = list[tuple[int, int]]()
     for scene in rng.sample(range(len(configurations)), len(configurations)):
         able = [i for i, entrant in enumerate(entrants) if configurations[scene].task in entrant.tasks]
         order += [(scene, entrant) for entrant in rng.sample(able, len(able))]

@@ -60,7 +60,8 @@ def check_startable(entrant: Entrant, scenes: Sequence[Configuration], profile: 
     source.check_instructions(profile, list(dict.fromkeys(scene.instruction for scene in own)))
     interface = source.describe(profile).interface
     for task in dict.fromkeys(scene.task for scene in own):
-        if mismatch := interface.posture_mismatch(task, profile.task(task)):
+        mismatch = interface.posture_mismatch(task, profile.task(task))
+        if mismatch:
             raise PaveError(f"{entrant.path}: {mismatch}")
 
 
@@ -75,12 +76,15 @@ def split_entrant(text: str) -> tuple[str, str, str]:
 
 def read_groups(path: Path, profile: Profile) -> list[Group]:
     """A sheet with a row for each group. Every fault is named at once."""
-    groups, faults, seen = [], [], set()
+    groups = []
+    faults = []
+    seen = set()
     tasks = {fold(name): name for name in profile.tasks}
     for place, found in read_sheet(path, _COLUMNS, "group", required=("group", "instruction")):
         cells = {name: unicodedata.normalize("NFC", text) for name, text in found.items()}
         task = tasks.get(fold(cells.get("task", next(iter(tasks)) if len(tasks) == 1 else "")))
-        if missing := [name for name in ("group", "instruction") if name not in cells]:
+        missing = [name for name in ("group", "instruction") if name not in cells]
+        if missing:
             faults.append(f"{place}: {missing[0]}: is empty")
         elif task is None:
             given = cells.get("task", "")

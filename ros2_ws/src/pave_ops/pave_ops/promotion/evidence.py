@@ -25,7 +25,8 @@ class Evidence(NamedTuple):
 
 def workspace_sheets(bundle: Path) -> Iterator[list[Path]]:
     """Each planned evaluation's sheet, the newest first, and then `pave eval`'s. Together they would repeat layouts."""
-    if (rounds := bundle.resolve().parent.parent).name == "rounds":
+    rounds = bundle.resolve().parent.parent
+    if rounds.name == "rounds":
         planned = rounds.parent.glob(f"evaluations/*/{PLANNED_TRIALS}")
         yield from ([sheet] for sheet in sorted(planned, key=_last_start, reverse=True))
         yield sorted(rounds.glob("*/trials/evaluation.csv"))
@@ -45,17 +46,20 @@ def weigh(name: str, present: Promoted | None, sources: Sequence[Sequence[Path]]
     tried = [each for each in tried if name in each[1]]
     beside = [each for each in tried if present and present.policy_id in each[1]]
     sheets, by_policy = next(iter(beside or tried), ((), {}))
-    own, old = by_policy.get(name, []), by_policy.get(present.policy_id, []) if present else []
+    own = by_policy.get(name, [])
+    old = by_policy.get(present.policy_id, []) if present else []
     lines = [f"By {', '.join(map(str, sheets))}" if sheets else "There is no evidence"]
     if present and not old and present.trials:
         lines.append(f"For {present.policy_id}, by the trials from when it was promoted")
         # The twin lays a layout alike on any day. People do not.
         old = [t if platform == Platform.TWIN else t.model_copy(update={"layout": ""}) for t in present.trials]
-    verdicts, (news, olds) = set(), (grouped(side, lambda trial: trial.task) for side in (own, old))
+    verdicts = set()
+    (news, olds) = (grouped(side, lambda trial: trial.task) for side in (own, old))
     for task in news | olds:
         sides = (side[task] for side in (olds, news) if task in side)
         lines += [f"{task}: {trials[0].method} succeeded in {rate_of(trials)}" for trials in sides]
-        if comparison := compare(news.get(task, ()), olds.get(task, ())):
+        comparison = compare(news.get(task, ()), olds.get(task, ()))
+        if comparison:
             lines.append(f"{task}: {comparison}")
         verdicts.add(comparison.verdict if comparison else "untried" if task in olds else "new")
     doubts = {

@@ -71,7 +71,8 @@ class Promotions:
     """One robot's."""
 
     def __init__(self, state: StateFolder) -> None:
-        self._state, self.folder = state, state.policies
+        self._state = state
+        self.folder = state.policies
         self._file = self.folder / "promoted.json"
 
     def in_use(self) -> Path | None:
@@ -97,7 +98,8 @@ class Promotions:
 
     def renew(self, candidate: Candidate) -> bool:
         """Replace the copy of the present policy if it is damaged or differs. Returns whether it was replaced."""
-        *earlier, present = (record := self.read()).bundles
+        record = self.read()
+        *earlier, present = record.bundles
         with suppress(PaveError):
             copy = find_policy(self.folder / present.folder)
             copy.check_files()
@@ -116,7 +118,9 @@ class Promotions:
 
     def roll_back(self) -> None:
         """Put the bundle before the present one in use again, or none if there is none."""
-        if (present := (record := self.read()).present) is None:
+        record = self.read()
+        present = record.present
+        if present is None:
             raise PaveError(f"{self._state.path}: no bundle has been promoted, so there is nothing to roll back")
         for earlier in record.bundles[-2:-1]:
             find_policy(self.folder / earlier.folder).check_files()

@@ -17,7 +17,8 @@ from pave_core.sensing.camera_names import CAMERA_ALIASES
 from pave_core.sensing.images import MAX_IMAGE_SIDE_PX, check_encoded
 from pave_ops.serve.served import ServedPolicy
 
-_MAX_DEPTH, _MAX_PROMPT = 4, 2000
+_MAX_DEPTH = 4
+_MAX_PROMPT = 2000
 _FALLBACK_KEYS = {"prompt": ("task",), "agentview": ("exterior_image_1_left",), "wrist": ("wrist_image_left",)}
 """These count only in a request that has no usual key for the part. The cameras are those of DROID's client."""
 _STATE_LAYOUTS = (("joint_position", "gripper_position"), ("joints", "gripper"), ("joint_position",))
@@ -29,27 +30,38 @@ class Answerer:
 
     def __init__(self, policy: ServedPolicy, keys: Mapping[str, str], prompt: str) -> None:
         """`keys` gives the request's key for a camera or the state, and `prompt` serves requests without one."""
-        self._policy, self._keys, self._prompt = policy, keys, prompt
+        self._policy = policy
+        self._keys = keys
+        self._prompt = prompt
         parts = [*policy.interface.cameras, "state", "prompt"]
-        if unknown := [part for part in keys if part not in parts]:
+        unknown = [part for part in keys if part not in parts]
+        if unknown:
             raise PaveError(f"--key {unknown[0]}: the policy has no such input; {choices_hint(unknown[0], parts)}")
         if prompt:
             policy.prompt(prompt)
 
     def answer(self, request: Mapping[Any, Any], rng: np.random.Generator) -> dict[str, object]:
         """`rng` draws the noise, unless the request has a `seed`."""
-        start_s, given, interface = time.monotonic(), _flattened(request), self._policy.interface
+        start_s = time.monotonic()
+        given = _flattened(request)
+        interface = self._policy.interface
         prompt = self._instruction(given)
         state = self._state(given)
         images = {camera: _encoded(camera, self._part(given, camera)) for camera in interface.cameras}
         committed = given.get("committed")
         if committed is not None:
             committed = _numbers("committed", committed, len(interface.action_names), dimensions=2)
-        if (seed := given.get("seed")) is not None:
+        seed = given.get("seed")
+        if seed is not None:
             if not isinstance(seed, int) or seed < 0:
                 raise PaveError("seed: must be a whole number from 0 up")
             rng = np.random.default_rng(seed)
-        actions = self._policy.act(Observation(images, state, np.empty(0), state, ()), prompt, rng, committed=committed)
+        actions = self._policy.act(
+            Observation(images=images, joints=state, posture=np.empty(0), state=state, used=()),
+            prompt,
+            rng,
+            committed=committed,
+        )
         if not np.isfinite(actions).all():
             raise PaveError("the policy gave an action that is not finite")
         return {"actions": actions, "policy_timing": {"infer_ms": 1e3 * (time.monotonic() - start_s)}}

@@ -38,7 +38,10 @@ class PolicyServer:
     ) -> None:
         """Each client is sent `metadata` first. `thread` is the policy's own."""
         self._greeting = pack(metadata)
-        self._answerer, self._thread, self._max_bytes, self._clients = answerer, thread, max_request_bytes, 0
+        self._answerer = answerer
+        self._thread = thread
+        self._max_bytes = max_request_bytes
+        self._clients = 0
         self._listener, self.address = listen(address)
 
     async def run(self, done: Callable[[], object]) -> None:
@@ -71,7 +74,8 @@ class PolicyServer:
         return None
 
     async def _converse(self, connection: ServerConnection) -> None:
-        rng, loop = np.random.default_rng(), asyncio.get_running_loop()
+        rng = np.random.default_rng()
+        loop = asyncio.get_running_loop()
         self._clients += 1
         try:
             with suppress(ConnectionClosed):

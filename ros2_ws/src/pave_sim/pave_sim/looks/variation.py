@@ -9,9 +9,13 @@ from pave_core.arrays import Floats, Pixels
 from pave_core.episode import Word
 from pave_sim.engine import mujoco
 
-_CAMERA_SHIFT_M, _CAMERA_TURN_RAD = 0.005, np.radians(2)
-_BRIGHTNESS, _TINT, _LIGHT_SLANT = (0.6, 1.3), 0.12, 0.7
-_BACKGROUND_GREY, _BACKGROUND_TINT = (0.25, 0.85), 0.12
+_CAMERA_SHIFT_M = 0.005
+_CAMERA_TURN_RAD = np.radians(2)
+_BRIGHTNESS = (0.6, 1.3)
+_TINT = 0.12
+_LIGHT_SLANT = 0.7
+_BACKGROUND_GREY = (0.25, 0.85)
+_BACKGROUND_TINT = 0.12
 _CHANGED = ("cam_pos", "cam_quat", "light_dir", "light_diffuse", "geom_rgba", "geom_matid")
 
 

@@ -15,7 +15,8 @@ _START_BOX_M = (0.36, 0.15, 0.93), (0.52, 0.33, 1.0)
 _BLOCK_M = 0.04
 """The height that the box clears."""
 _READY_SHARE = 0.25
-_REACHING_PUSHES_PER_S, _OTHER_PUSHES_PER_S = 1.5, 0.3
+_REACHING_PUSHES_PER_S = 1.5
+_OTHER_PUSHES_PER_S = 0.3
 _PUSH_M = 0.018
 _PUSH_NS = 100_000_000
 _MISHAP_NS = 400_000_000
@@ -27,7 +28,8 @@ _LOWEST_PUSHED_M = TABLE_HEIGHT_M + 0.1
 
 def _joints_at(twin: Twin, positions_m: Floats) -> Floats:
     """The state joints [16] that put the tools at `positions_m` [2, 3], turned as they are now."""
-    joints, torso_rad = twin.joints(), twin.posture()[: s1.PARTS["torso"]]
+    joints = twin.joints()
+    torso_rad = twin.posture()[: s1.PARTS["torso"]]
     tools = tools_from_joints(joints, torso_rad).reshape(2, 7)
     tools[:, :3] = positions_m
     return joints_from_tools(tools.ravel(), torso_rad, joints, joints, iterations=20)[0]

@@ -71,7 +71,7 @@ class Plan:
 
 
 @dataclass(frozen=True)
-class Result:
+class TwinEpisode:
     """How an episode went."""
 
     plan: Plan
@@ -98,11 +98,12 @@ class Runner:
             raise PaveError(f"profile {profile.name}: the scripted operator needs space: tool")
         self.twin = Twin(profile, task, look=look)
         self._look = look
-        self._profile, self._policy = profile, policy
+        self._profile = profile
+        self._policy = policy
         self._operator = self.twin.task.operator(profile)
         self._other: Twin | None = None
 
-    def run(self, plan: Plan, bag: Path | None = None, on_tick: Callable[[], None] | None = None) -> Result:
+    def run(self, plan: Plan, bag: Path | None = None, on_tick: Callable[[], None] | None = None) -> TwinEpisode:
         """Run one episode, recorded in the folder `bag` if that is given."""
         pushes = np.random.default_rng([plan.seed, 1])
         noise = np.random.default_rng([plan.seed, 2])
@@ -121,7 +122,8 @@ class Runner:
         while True:
             scene = self.twin.scene()
             succeeded = judge.succeeded(scene)
-            if facts := self._ending(rig, plan, scene, succeeded):
+            facts = self._ending(rig, plan, scene, succeeded)
+            if facts:
                 break
             state = rig.state()
             progress.observe(scene, state)
@@ -145,7 +147,7 @@ class Runner:
                 on_tick()
         rig.close()
         is_frame = np.array([not step.held for step in steps], dtype=bool)
-        return Result(
+        return TwinEpisode(
             plan=plan,
             facts=facts,
             actions=np.array([step.action_sent for step in steps if not step.held]),
@@ -206,7 +208,8 @@ class Runner:
     def _ending(self, rig: LockStep, plan: Plan, scene: Scene, succeeded: bool) -> EpisodeFacts | None:
         controller = rig.controller
         unrelated = controller.frames == plan.unrelated_stop_at and not controller.stop_cause
-        if cause := "someone reached into the workspace" if unrelated else scene.hopeless():
+        cause = "someone reached into the workspace" if unrelated else scene.hopeless()
+        if cause:
             controller.stop(cause)
         if controller.stop_cause:
             rig.tick()

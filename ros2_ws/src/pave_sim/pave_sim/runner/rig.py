@@ -33,13 +33,17 @@ class Rig:
             raise PaveError(f"profile {profile.name} has no driver, so the twin cannot be commanded")
         self.now_ns = _START_NS
         clocks = Clocks(lambda: self.now_ns, lambda: self.now_ns)
-        self.controller, self.follower = Controller(profile, clocks), Follower(profile, clocks, twin.joints)
-        self._observer, self.store = Observer(profile), typestore(S1_DEFINITIONS)
+        self.controller = Controller(profile, clocks)
+        self.follower = Follower(profile, clocks, twin.joints)
+        self._observer = Observer(profile)
+        self.store = typestore(S1_DEFINITIONS)
         self.record: Callable[[str, str, bytes, int], None] | None = None
         """Takes each message's topic, type, CDR bytes and time."""
         self.announce: Callable[[Record], None] = lambda _: None
         self.sense: Callable[[str, Message, int], None] = lambda *_: None
-        self._profile, self._twin, self._shown = profile, twin, shown
+        self._profile = profile
+        self._twin = twin
+        self._shown = shown
         self._commands_per_tick = max(1, round(profile.driver.rate_hz / profile.rate_hz))
         self._published_ns = 0
         self._on_its_way: tuple[Chunk, int] | None = None
@@ -86,7 +90,8 @@ class Rig:
                 twin.advance(dt_ns)
         self.controller.sense(self._twin.joints(), self._twin.posture())
         if self._on_its_way and self._on_its_way[1] < self.now_ns:
-            chunk, self._on_its_way = self._on_its_way[0], None
+            chunk = self._on_its_way[0]
+            self._on_its_way = None
             self.deliver(chunk)
         return step
 

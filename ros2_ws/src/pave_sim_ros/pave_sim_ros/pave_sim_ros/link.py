@@ -21,7 +21,8 @@ class Link:
     """Carries the robot's topics, in both directions."""
 
     def __init__(self, node: Node, now_ns: Callable[[], int]) -> None:
-        self._node, self._now_ns = node, now_ns
+        self._node = node
+        self._now_ns = now_ns
         # Each wake of the executor costs more for all that it watches, and it need not watch these.
         self._idle = ReentrantCallbackGroup()
         self._idle.can_execute = lambda _: False
@@ -52,7 +53,8 @@ class Link:
         return ""
 
     def mend(self) -> None:
-        self._faults, self.lost = {}, False
+        self._faults = {}
+        self.lost = False
         self._delayed.clear()
 
     def publish(self, topic: str, message: Message) -> None:

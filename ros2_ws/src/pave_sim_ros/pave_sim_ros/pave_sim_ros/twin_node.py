@@ -36,8 +36,11 @@ from pave_sim_ros.link import BEST_EFFORT, Link
 from pave_sim_ros.session import run_locally
 from pave_sim_ros.web_controller import WebController
 
-_CONTROL_CODES, _DEVICE_CODES = "/astribot_error_code/control_driver", "/astribot_error_code/device_driver"
-_CONTROL_NORMAL, _DEVICE_NORMAL, _E_STOP = 13000000, 12000000, 12200100
+_CONTROL_CODES = "/astribot_error_code/control_driver"
+_DEVICE_CODES = "/astribot_error_code/device_driver"
+_CONTROL_NORMAL = 13000000
+_DEVICE_NORMAL = 12000000
+_E_STOP = 12200100
 _OTHER_ARM = {"arm_left": "arm_right", "arm_right": "arm_left"}
 _MAX_CATCH_UP_NS = 500_000_000
 _QUIET_NS = 150_000_000
@@ -57,7 +60,8 @@ class TwinNode:
         camera_rate_hz = self._number("camera_rate_hz", 30, "of the cameras")
         self._simulated = bool(node.get_parameter("use_sim_time").value)
         time_scale = self._number("time_scale", 1, "with use_sim_time: simulated seconds in a real one", 0.01)
-        self._time_scale, self._started_ns = time_scale if self._simulated else 1, time.monotonic_ns()
+        self._time_scale = time_scale if self._simulated else 1
+        self._started_ns = time.monotonic_ns()
         folder = str(self._parameter("cameras", "", "a folder from `pave calibrate cameras`, to see as those do"))
         cameras = read_cameras(Path(folder), profile.cameras) if folder else {}
         if folder and not cameras:
@@ -71,11 +75,14 @@ class TwinNode:
         slower = profile.model_copy(update={"rate_hz": 1 / (1 / profile.rate_hz + lag_s)})
         self._operator = self._twin.task.operator(slower)
         self._twin.jpeg(next(iter(profile.cameras)))  # The first image starts OpenGL, which is slow and may fail.
-        self._judge, self._succeeded = Judge(profile.rate_hz), False
+        self._judge = Judge(profile.rate_hz)
+        self._succeeded = False
         self._operating = self._e_stopped = self._swapped = False
-        self._owner, self._rolled_m = None, 0.0
+        self._owner = None
+        self._rolled_m = 0.0
         self._web_controllers: dict[str, WebController] = {}
-        self._time_ns, self._commanded_ns = self._now_ns(), -_QUIET_NS
+        self._time_ns = self._now_ns()
+        self._commanded_ns = -_QUIET_NS
 
         self._link = link = Link(node, self._now_ns)
         for camera in profile.cameras.values():
@@ -129,7 +136,8 @@ class TwinNode:
         return _OTHER_ARM.get(part, part) if self._swapped else part
 
     def _obey(self, part: str, message: RobotJointController) -> None:
-        size, self._commanded_ns = s1.PARTS[part], self._now_ns()
+        size = s1.PARTS[part]
+        self._commanded_ns = self._now_ns()
         positions = np.array(message.command[:size])
         # Velocities and torques may follow the positions.
         sound = len(message.command) in (size, 2 * size, 3 * size) and np.isfinite(positions).all()
@@ -145,7 +153,8 @@ class TwinNode:
 
     def _publish_joints(self) -> None:
         self._advance()
-        header, link = _header(self._time_ns), self._link
+        header = _header(self._time_ns)
+        link = self._link
         positions = {"chassis": np.array([self._rolled_m, 0, 0]), **self._twin.part_positions()}
         for part in positions:
             state = RobotJointState(header=header, position=positions[self._wired(part)].tolist())
@@ -187,19 +196,24 @@ class TwinNode:
         layout = self._twin.task.draw_layout(request.seed)
         self._twin.looks.vary(Variation.NONE, request.seed)
         self._twin.reset(layout)
-        self._judge, self._succeeded = Judge(self._profile.rate_hz), False
+        self._judge = Judge(self._profile.rate_hz)
+        self._succeeded = False
         return ResetTwin.Response(success=True, task=self._twin.task.name, instruction=layout.instruction)
 
     def _on_judge(self, _: JudgeTwin.Request, response: JudgeTwin.Response) -> JudgeTwin.Response:
-        twin, scene = self._twin, self._twin.scene()
-        response.succeeded, response.hopeless = bool(self._succeeded), scene.hopeless()
+        twin = self._twin
+        scene = self._twin.scene()
+        response.succeeded = bool(self._succeeded)
+        response.hopeless = scene.hopeless()
         response.gripped = twin.gripped()
-        response.table_force_n, response.arm_speed_rad_s = twin.table_force_n(), twin.arm_speed_rad_s()
+        response.table_force_n = twin.table_force_n()
+        response.arm_speed_rad_s = twin.arm_speed_rad_s()
         response.joints = twin.joints().tolist()
         return response
 
     def _on_spoil(self, request: SpoilTwin.Request, _: SpoilTwin.Response) -> SpoilTwin.Response:
-        fault, refusal = request.fault, ""
+        fault = request.fault
+        refusal = ""
         if not abs(request.amount) <= 60:
             refusal = "amount must be from -60 to 60"
         elif not fault:

@@ -12,7 +12,10 @@ from pave_core.robots.kinematics import Nearness
 from pave_core.robots.limits import Table
 from pave_core.robots.s1.kinematics import arm_poses, body_poses
 
-_A3, _A4, _A7, _TOOL = 3, 4, 7, 8
+_A3 = 3
+_A4 = 4
+_A7 = 7
+_TOOL = 8
 _ORIGIN = (0, 0, 0)
 # Capsules around the vendor's collision shapes: two ends, each a link and a point in it, and a radius in m.
 # The three that make the fingers enclose them however far they are closed.
@@ -79,7 +82,8 @@ class S1Clearances:
             over_table += [(f"the {side} gripper", ends, 0) for ends in edges]
         self._table_ends = np.array([[index(end) for end in ends] for _, ends, _ in over_table])
         self._table_room_m = np.array([room_m for _, _, room_m in over_table])
-        self._links, self._points = np.array([p[0] for p in points]), np.array([(*p[1], 1.0) for p in points])
+        self._links = np.array([p[0] for p in points])
+        self._points = np.array([(*p[1], 1.0) for p in points])
         self.pairs = [(a[0], b[0]) for a, b in pairs]
         self.over_table = [name for name, _, _ in over_table] if table else []
 
@@ -108,7 +112,9 @@ class S1Clearances:
 
 def _segment_distances(first: Floats, second: Floats) -> Floats:
     """Between segments [n, 2 ends, 3], none of which is a point."""
-    u, v, w = first[:, 1] - first[:, 0], second[:, 1] - second[:, 0], first[:, 0] - second[:, 0]
+    u = first[:, 1] - first[:, 0]
+    v = second[:, 1] - second[:, 0]
+    w = first[:, 0] - second[:, 0]
     uu, uv, vv, uw, vw = (np.einsum("ni,ni->n", a, b) for a, b in ((u, u), (u, v), (v, v), (u, w), (v, w)))
     on_first = ((uv * vw - vv * uw) / np.maximum(uu * vv - uv * uv, 1e-12)).clip(0, 1)
     on_second = ((uv * on_first + vw) / vv).clip(0, 1)

@@ -27,16 +27,19 @@ class Chain:
             pose[:3, :3] = rpy_matrix(np.array(link.rpy))
         at_zero[:, :3, 3] = [link.xyz for link in links]
         jointed = np.array([link.jointed for link in links])
-        self.jointed, self._joint_of_link = np.flatnonzero(jointed), (jointed.cumsum() - 1).clip(0)[:, None, None]
+        self.jointed = np.flatnonzero(jointed)
+        self._joint_of_link = (jointed.cumsum() - 1).clip(0)[:, None, None]
         # A joint turns its link's x and y axes about z, so a link's pose is linear in the angle's cosine and sine.
         self._by_cos = at_zero * jointed[:, None, None] * (1, 1, 0, 0)
-        self._by_sin, self._fixed = self._by_cos[..., [1, 0, 2, 3]] * (1, -1, 0, 0), at_zero - self._by_cos
+        self._by_sin = self._by_cos[..., [1, 0, 2, 3]] * (1, -1, 0, 0)
+        self._fixed = at_zero - self._by_cos
 
     def poses(self, angles_rad: Floats, root: Floats | None = None) -> Floats:
         """Every link's pose [links, 4, 4] in the frame in which the chain's parent has the pose `root`."""
         angles = angles_rad.take(self._joint_of_link)
         links = np.cos(angles) * self._by_cos + np.sin(angles) * self._by_sin + self._fixed
-        pose, poses = np.eye(4) if root is None else root, np.empty(links.shape)
+        pose = np.eye(4) if root is None else root
+        poses = np.empty(links.shape)
         for link, out in zip(links, poses, strict=True):
             pose = pose.dot(link, out)
         return poses
@@ -85,7 +88,9 @@ def tools_from_joints(joints: Floats, torso_rad: Floats) -> Floats:
     tools = np.empty((2, 7))
     for side, arm, tool in zip(s1.SIDES, joints.reshape(2, 8), tools, strict=True):
         pose = tool_pose(side, torso_rad, arm[:7])
-        tool[:3], tool[3:6], tool[6] = pose[:3, 3], rotation_vector(pose[:3, :3] @ HOME_ROTATION[side].T), arm[7]
+        tool[:3] = pose[:3, 3]
+        tool[3:6] = rotation_vector(pose[:3, :3] @ HOME_ROTATION[side].T)
+        tool[6] = arm[7]
     return tools.ravel()
 
 
@@ -105,7 +110,9 @@ class _Linkage:
         tool_x, tool_y, tool_z = self._poses[-1, :3, 3].tolist()
         columns = []
         for (a, at_x), (b, at_y), (c, at_z) in self._poses.take(self._chain.jointed, 0)[:, :3, 2:].tolist():
-            x, y, z = tool_x - at_x, tool_y - at_y, tool_z - at_z
+            x = tool_x - at_x
+            y = tool_y - at_y
+            z = tool_z - at_z
             columns.append((b * z - c * y, c * x - a * z, a * y - b * x, a, b, c))
         return np.array(columns).T
 

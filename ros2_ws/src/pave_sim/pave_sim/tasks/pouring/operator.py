@@ -12,10 +12,17 @@ from pave_core.robots import s1
 from pave_sim.model import PAD_REACH_M, TABLE_HEIGHT_M, ready_tools
 from pave_sim.tasks.pouring.scene import NAME, REST_M, Scene
 
-_SPEED_M_S, _TURN_RAD_S, _GRIPPER_PER_S = 0.22, 1.2, 250
-_GRIP, _EMPTY_GRIP, _OPEN_ENOUGH = 70.0, 62.0, 15.0
-_GRASP_HEIGHT_M, _CARRY_HEIGHT_M = TABLE_HEIGHT_M + 0.05, TABLE_HEIGHT_M + 0.13
-_STAND_OFF_M, _LIP_M, _POUR_RAD = 0.07, 0.06, np.radians(108)
+_SPEED_M_S = 0.22
+_TURN_RAD_S = 1.2
+_GRIPPER_PER_S = 250
+_GRIP = 70.0
+_EMPTY_GRIP = 62.0
+_OPEN_ENOUGH = 15.0
+_GRASP_HEIGHT_M = TABLE_HEIGHT_M + 0.05
+_CARRY_HEIGHT_M = TABLE_HEIGHT_M + 0.13
+_STAND_OFF_M = 0.07
+_LIP_M = 0.06
+_POUR_RAD = np.radians(108)
 _REST_M = np.array(REST_M)
 _HEADING_RAD, _DIP_RAD = np.radians(-43), np.radians(20)
 """Of the gripper as it grasps. From this side, the wrist can roll far enough to pour."""
@@ -28,7 +35,8 @@ class ScriptedPourer:
     """It grasps from the side, carries the beaker upright, rolls it beside the other, and puts it down."""
 
     def __init__(self, profile: Profile) -> None:
-        self._ready, self._rate_hz = ready_tools(profile, NAME), profile.rate_hz
+        self._ready = ready_tools(profile, NAME)
+        self._rate_hz = profile.rate_hz
         back = np.sin(_DIP_RAD) * np.array([0, 0, 1]) - np.cos(_DIP_RAD) * _AHEAD
         axes = np.column_stack([-_POURING_SIDE, back, np.cross(-_POURING_SIDE, back)])
         self._grasp = Rotation.from_matrix(axes @ HOME_ROTATION["left"].T)
@@ -48,7 +56,8 @@ class ScriptedPourer:
         """A radian of roll counts as a tenth of a metre."""
         arm, _, turn, here = self._own_tool(scene, state)
         source_m, pour_m = self._places(scene)
-        turned_m, holding = 0.1 * float((turn * self._grasp.inv()).magnitude()), scene.holding(arm)
+        turned_m = 0.1 * float((turn * self._grasp.inv()).magnitude())
+        holding = scene.holding(arm)
         if not scene.kept:
             return holding * (0.05 + turned_m + _distance(here, [*_REST_M, _GRASP_HEIGHT_M]))
         if not holding:
@@ -71,7 +80,8 @@ class ScriptedPourer:
 
     def _goal(self, scene: Scene, tool: Floats, turn: Rotation, here: Floats) -> tuple[Floats, float, float]:
         """Where the point between the pads should go [3], the roll, and the gripper's value."""
-        (source_m, pour_m), turned_rad = self._places(scene), float((turn * self._grasp.inv()).magnitude())
+        (source_m, pour_m) = self._places(scene)
+        turned_rad = float((turn * self._grasp.inv()).magnitude())
         aloft = scene.source_m[2] > TABLE_HEIGHT_M + 0.02
         if scene.holding(scene.layout.arms[0]) or (aloft and tool[6] > 2 * _OPEN_ENOUGH):
             if scene.kept:

@@ -16,10 +16,15 @@ from pave_sim.task import Operator, Task
 from pave_sim.twin import Twin
 
 NAME = "pouring"
-BEADS, LEAST_TRANSFERRED, MOST_SPILT, UPRIGHT_DEG = 10, 8, 1, 10
+BEADS = 10
+LEAST_TRANSFERRED = 8
+MOST_SPILT = 1
+UPRIGHT_DEG = 10
 GROUPS = ("left near", "left far", "right near", "right far", "long reach")
 
-_BEAD_M, _WALL_M, _SIDES = 0.0065, 0.004, 12
+_BEAD_M = 0.0065
+_WALL_M = 0.004
+_SIDES = 12
 _SOURCE_ZONE_M = (0.45, 0.15), (0.54, 0.23)
 """For the left arm; the right's is its mirror image."""
 _TARGET_ZONE_M = (0.40, -0.03), (0.47, 0.03)
@@ -37,7 +42,8 @@ class _Beaker(NamedTuple):
 
     def xml(self) -> str:
         """A disc and a ring of flat walls, since MuJoCo's shapes are all convex."""
-        look, radius_m = f'rgba="{self.colour} 1"', self.radius_m - _WALL_M / 2
+        look = f'rgba="{self.colour} 1"'
+        radius_m = self.radius_m - _WALL_M / 2
         xml = f'<geom type="cylinder" size="{radius_m} 0.004" pos="0 0 0.004" mass="{self.mass_kg / 2}" {look}/>'
         size = f"{_WALL_M / 2} {self.radius_m * math.tan(math.pi / _SIDES)} {self.height_m / 2 - 0.002}"
         for angle in np.arange(_SIDES) * 2 * math.pi / _SIDES:
@@ -47,8 +53,8 @@ class _Beaker(NamedTuple):
         return f'<body name="{self.name}"><freejoint name="{self.name}"/>{xml}</body>'
 
 
-_SOURCE = _Beaker("red", 0.026, 0.09, 0.08, "0.9 0.08 0.08")
-_TARGET = _Beaker("green", 0.055, 0.06, 0.4, "0.08 0.75 0.08")
+_SOURCE = _Beaker(name="red", radius_m=0.026, height_m=0.09, mass_kg=0.08, colour="0.9 0.08 0.08")
+_TARGET = _Beaker(name="green", radius_m=0.055, height_m=0.06, mass_kg=0.4, colour="0.08 0.75 0.08")
 _BEADS_XML = "".join(
     f'<body name="bead{i}"><freejoint name="bead{i}"/>'
     f'<geom type="sphere" size="{_BEAD_M}" mass="0.004" friction="0.3" rgba="0.9 0.85 0.1 1"/></body>'
@@ -80,7 +86,8 @@ class Layout:
 def draw_layout(seed: int) -> Layout:
     """The red beaker stands on either side, so either arm may be needed."""
     rng = np.random.default_rng([seed, 0xBEAD])
-    (x, y), (target_x, target_y) = rng.uniform(*_SOURCE_ZONE_M).tolist(), rng.uniform(*_TARGET_ZONE_M).tolist()
+    (x, y) = rng.uniform(*_SOURCE_ZONE_M).tolist()
+    (target_x, target_y) = rng.uniform(*_TARGET_ZONE_M).tolist()
     return Layout((x, y * int(rng.choice([1, -1]))), (target_x, target_y))
 
 
@@ -88,7 +95,8 @@ def _place(twin: Twin, layout: Layout) -> None:
     twin.put(_SOURCE.name, *layout.source_m, TABLE_HEIGHT_M)
     twin.put(_TARGET.name, *layout.target_m, TABLE_HEIGHT_M)
     for i in range(BEADS):
-        angle, layer = 2 * math.pi * (i % 5 + i // 5 / 2) / 5, i // 5
+        angle = 2 * math.pi * (i % 5 + i // 5 / 2) / 5
+        layer = i // 5
         x, y = np.add(layout.source_m, [0.0135 * math.cos(angle), 0.0135 * math.sin(angle)])
         twin.put(f"bead{i}", x, y, TABLE_HEIGHT_M + 0.008 + _BEAD_M * (1 + 2 * layer))
 
@@ -118,7 +126,7 @@ class Scene:
         toppled = self.tilts_deg[0] > 70 and not any(self.touching) and self.source_m[2] < TABLE_HEIGHT_M + 0.035
         if toppled or self.tilts_deg[1] > 70 or min(self.source_m[2], self.target_m[2]) < TABLE_HEIGHT_M - 0.05:
             return "a beaker fell over"
-        return f"{self.spilt} beads were spilt" * (self.spilt > MOST_SPILT)
+        return f"{self.spilt} beads were spilt" if self.spilt > MOST_SPILT else ""
 
     def holding(self, arm: int) -> bool:
         return self.touching[arm] == 2
@@ -129,7 +137,9 @@ class Scene:
 
 def _look(twin: Twin) -> Scene:
     beads_m = np.array([twin.data.joint(f"bead{i}").qpos[:3] for i in range(BEADS)])
-    bases_m, tilts_deg, inside = [], [], []
+    bases_m = []
+    tilts_deg = []
+    inside = []
     for beaker in (_SOURCE, _TARGET):
         body = twin.data.body(beaker.name)
         local_m = (beads_m - body.xpos) @ body.xmat.reshape(3, 3)
@@ -137,7 +147,8 @@ def _look(twin: Twin) -> Scene:
         inside.append(within & (np.hypot(*local_m[:, :2].T) < beaker.radius_m))
         bases_m.append(body.xpos.copy())
         tilts_deg.append(math.degrees(math.acos(np.clip(body.xmat[8], -1, 1))))
-    kept, transferred = inside[0], inside[1] & ~inside[0]
+    kept = inside[0]
+    transferred = inside[1] & ~inside[0]
     spilt = ~kept & ~transferred & (beads_m[:, 2] < TABLE_HEIGHT_M + 2 * _BEAD_M)
     counts = (int(beads.sum()) for beads in (kept, transferred, spilt))
     return Scene(

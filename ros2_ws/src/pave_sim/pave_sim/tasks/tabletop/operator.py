@@ -83,7 +83,9 @@ class ScriptedOperator:
     def _goal(self, scene: Scene, tools: Floats, arm: int) -> tuple[Floats, float]:
         """Where the point between one arm's pads should go [3], and the gripper's value."""
         block = scene.layout.named_block(s1.SIDES[arm])
-        here, gripper, block_m = self._grip_point(tools, arm), tools[arm, 6], scene.blocks_m[block]
+        here = self._grip_point(tools, arm)
+        gripper = tools[arm, 6]
+        block_m = scene.blocks_m[block]
         park = self._ready[arm, :3] + self._reach_m[arm]
         if self._placed(scene, arm):
             if gripper > 2 * _OPEN_ENOUGH and here[2] < REST_HEIGHT_M + 0.03:

@@ -27,7 +27,8 @@ _ZONE_M = (0.40, 0.15), (0.54, 0.29)
 """The corners of the area in which the left arm's blocks lie; the right arm's is its mirror image."""
 _MAT_ROWS_M = (0.405, 0.545)
 _BLOCK_SPACING_M = 0.11
-_REACH_X_M, _REACH_Y_M = (0.33, 0.63), 0.38
+_REACH_X_M = (0.33, 0.63)
+_REACH_Y_M = 0.38
 GROUPS = ("both near", "both far", "left near", "right near", "crowded")
 _CROWDED_M = 0.125
 
