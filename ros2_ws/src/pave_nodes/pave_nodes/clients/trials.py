@@ -10,6 +10,8 @@ from pave_core.seeds import layout_group
 from pave_nodes.clients.client import Client, Refused
 
 _SETTLE_NS = 300_000_000
+_ARMING_PATIENCE_S = 60
+"""One slow answer, as while the nodes start, bars arming until 100 more have come, which can take 50 s."""
 
 
 def start_trial(client: Client, kind: Kind, seed: int, round: int = 0) -> str:
@@ -18,7 +20,7 @@ def start_trial(client: Client, kind: Kind, seed: int, round: int = 0) -> str:
     client.call("reset", caused_by="other")
     layout = client.insist("twin/reset", seed=seed)
     client.let_pass(_SETTLE_NS)  # Every node must have seen the new scene.
-    client.insist("arm")
+    client.insist("arm", patience_s=_ARMING_PATIENCE_S)
     facts = {"task": layout.task, "instruction": layout.instruction, "group": layout_group(layout.task, seed)}
     episode_id = str(client.insist("start_episode", kind=kind.value, round=round, **facts).episode_id)
     if kind == Kind.DEMONSTRATION:
@@ -38,7 +40,8 @@ def run_trial(client: Client, seed: int, kind: Kind = Kind.EVALUATION, round: in
     while not client.ended(episode_id):
         verdict = client.call("twin/judge")
         with suppress(Refused):  # The step limit or a stop came first, and the next pass sees that.
-            if stop := client.stop_of(episode_id):
+            stop = client.stop_of(episode_id)
+            if stop:
                 at_fault = stop.origin in ("guard", "policy") or bool(verdict.hopeless)
                 client.call("reset", caused_by="policy" if at_fault else "other")
             elif verdict.succeeded:
