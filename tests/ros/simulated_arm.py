@@ -22,7 +22,6 @@ from trajectory_msgs.msg import JointTrajectory
 from pave_core.sensing.images import encode_jpeg
 from pave_core.system.transport import udp_only
 from pave_sim_msgs import action
-from pave_sim_ros.session import run_ahead_of_other_work
 
 # The broadcaster lists them in an order of its own.
 ARM = ["elbow_joint", "shoulder_lift_joint", "shoulder_pan_joint", "wrist_1_joint", "wrist_2_joint", "wrist_3_joint"]
@@ -132,7 +131,6 @@ def stamped(node, message):
 
 
 if __name__ == "__main__":
-    run_ahead_of_other_work()
     with udp_only(rclpy.get_rmw_implementation_identifier()):
         rclpy.init(args=[])
         node = Node(sys.argv[1])
