@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
+from pave_control.safety.guard import Guard
 from pave_core.episode import Kind
 from pave_core.kinematics import tools_from_joints
+from pave_core.profile import load_profile
 from pave_core.robots.limits import Pace
 
 
@@ -23,6 +25,23 @@ def test_an_ask_past_the_box_is_recorded_and_clipped(rig):
     np.testing.assert_allclose(
         tools_from_joints(step.joint_target, rig.posture[:4])[:3], step.action_sent[:3], atol=2e-3
     )
+
+
+@pytest.mark.parametrize("late_ticks", [1, 3, 6])
+def test_an_arm_that_has_reached_its_target_rests_however_late_its_joints_are_measured(late_ticks):
+    profile = load_profile("s1_demo")
+    task = profile.task("tabletop")
+    posture = np.array(list(task.posture.values()))
+    guard = Guard(profile, np.array(task.ready), posture)
+    target = guard.action.copy()
+    target[[0, 2]] += 0.08, -0.06
+    commands = [guard.command.joints] * (late_ticks + 1)
+    for _ in range(60):
+        guard.sense(commands[-late_ticks - 1], posture)
+        guard.move_tools(target)
+        commands.append(guard.command.joints)
+    np.testing.assert_allclose(tools_from_joints(commands[-1], posture[:4])[:3], target[:3], atol=1e-3)
+    assert np.ptp(commands[-20:], axis=0).max() < 1e-6
 
 
 def test_an_impossible_turn_does_not_pull_the_tool_away_or_hinder_the_other_arm(rig):

@@ -150,7 +150,7 @@ class Guard:
         goal[:, 6] = 0
         goal[gripping, 6] = grips
         tools = np.array([_tool_step(last[arm], goal[arm], stride) for arm in range(len(goal))])
-        command = self._solve(tools, self._measured, stride, self.command)
+        command = self._solve(tools, self._start_of_search(tools), stride, self.command)
         if command and self._admit(command):
             return
         try:  # One at a time, so that a blocked arm does not hinder the other.
@@ -160,6 +160,19 @@ class Guard:
             self.command, self._allowance = before
             raise
         self._move_grippers(grips)
+
+    def _start_of_search(self, tools: Floats) -> Floats:
+        """Return the measured joints, but the commanded ones for an arm whose target in `tools` [arms, 7] is unchanged.
+
+        The measurement is late. Solved from there, a tool at rest would get earlier elbows in turn, and shake.
+        """
+        start = self._measured.copy()
+        last = self.command.tools.reshape(-1, 7)
+        for index, arm in enumerate(self.arms):
+            if np.array_equal(tools[index, :6], last[index, :6]):
+                own = list(arm.joints)
+                start[own] = self.command.joints[own]
+        return start
 
     def _inverse(self, tools: Floats, start: Floats, iterations: int = 8) -> Solution:
         assert self._kinematics is not None
