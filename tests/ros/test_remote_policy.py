@@ -16,6 +16,19 @@ TOKEN = "a-token-for-the-tablet"
 OPENPIS_CODEC = msgpack_numpy.packb, msgpack_numpy.unpackb
 
 
+def test_a_planned_evaluation_of_pouring_brings_its_task_to_the_twin(stack, foreign_server, free_address, operator_at):
+    server = foreign_server(lambda request: {"actions": np.tile(request["observation/state"], (10, 1))})
+    folder = stack.folder / "evaluation"
+    options = "--sim", "--task", "pouring", "--robot", "s1_demo", "--trials", 1
+    stack.on_workstation("protocol", "plan", folder, server.url, *options)
+    stack.launch(console=free_address, evaluation=folder, execution="wait", camera_rate_hz=2)
+    stack.ready()
+    operator = operator_at(f"http://{free_address}/").takes_command().sees("Trial 1: pouring", "advice")
+    operator.presses("start").sees("Policy in control").sees("pour the beads", "instruction")
+    operator.presses("failure").sees("1 of 5", "count")
+    assert [facts.task for facts in stack.client.episodes.values()] == ["pouring"]
+
+
 def test_a_blind_evaluation_of_a_bundle_against_a_server(
     stack, copy_bundle, serve, crawl, free_address, operator_at, capfd
 ):

@@ -31,6 +31,7 @@ def main(
     ] = None,
     evaluation: Annotated[Path | None, typer.Option(help="Run the trials that `pave protocol plan` wrote.")] = None,
     robot: Annotated[str, typer.Option(help="A profile. Default: the plan's or the bundle's, or else s1_demo.")] = "",
+    task: Annotated[str, typer.Option(help="The twin's task. Default: the plan's or the policy's, or tabletop.")] = "",
     bags: Annotated[Path, typer.Option(help="The folder that gets one bag for each episode.")] = Path("bags"),
     state: Annotated[Path | None, typer.Option(help="As in the launch file.")] = None,
     look: Annotated[
@@ -44,6 +45,7 @@ def main(
     """Serve the operator's console on the twin, until Ctrl-C."""
     from pave_console.opening import open_console
     from pave_ops.evaluation.plan import read_plan
+    from pave_ops.evaluation.planning import usual_twin_task
     from pave_ops.promotion.history import Promotions
     from pave_train.experiments.twin.live import LiveTwin
     from pave_train.experiments.twin.look import look_of_bundle, look_of_evaluation, look_of_recording
@@ -57,13 +59,18 @@ def main(
     usual = (find_policy(bundle).robot if bundle else "") or DEMO_PROFILE
     plan = read_plan(evaluation) if evaluation else None
     profile = load_profile(robot or (plan.robot if plan else usual))
+    if plan and plan.platform == Platform.TWIN:
+        if task not in ("", plan.twin_task):
+            raise PaveError(f"{evaluation}: planned for the task {plan.twin_task}, not {task}")
+        task = plan.twin_task
+    task = task or usual_twin_task(find_policy(bundle).describe(profile).interface.tasks if bundle else ())
     look_of_policy = look_of_bundle(Path(bundle)) if bundle else Look.PLAIN
     if evaluation and plan:
         look_of_policy = look_of_evaluation(evaluation, [entrant.path for entrant in plan.entrants])
     look = look or look_of_recording(bags, look_of_policy)
     signals = noted_interrupts()
     with ExitStack() as cleanup:
-        twin = LiveTwin(profile, bags, folder, look)
+        twin = LiveTwin(profile, bags, folder, look, task)
         cleanup.callback(twin.close)
         if bundle:
             twin.serve("load_bundle", {"path": bundle})

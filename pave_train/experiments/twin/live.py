@@ -33,6 +33,7 @@ from pave_core.messages.values import Episode, Event, Hazard, Origin, Record, St
 from pave_core.profile import Profile
 from pave_sim.looks.look import Look
 from pave_sim.runner.rig import Rig
+from pave_sim.task import TABLETOP, profile_for
 from pave_sim.twin import Twin
 from pave_train.experiments.twin.live_parts import LiveParts, LiveTable
 
@@ -49,10 +50,13 @@ class LiveTwin:
     platform = Platform.TWIN
     mode = "command"
 
-    def __init__(self, profile: Profile, bags: Path, state: StateFolder, look: Look = Look.PLAIN) -> None:
+    def __init__(
+        self, profile: Profile, bags: Path, state: StateFolder, look: Look = Look.PLAIN, task: str = TABLETOP
+    ) -> None:
+        profile = profile_for(profile, task)
         self.profile = profile
         self.snapshot = Snapshot()
-        twin = Twin(profile, look=look)
+        twin = Twin(profile, task, look=look)
         self._rig = rig = Rig(profile, twin)
         rig.now_ns = time.time_ns()
         state.prepare()

@@ -15,7 +15,6 @@ from pave_core.robots import s1
 from pave_sim.looks.variation import Variation
 from pave_sim.runner.rig import Rig
 from pave_sim.task import Judge
-from pave_sim.tasks.tabletop import scene as tabletop
 from pave_sim.twin import Twin
 from pave_train.experiments.twin.run import TWIN_RUNTIME
 
@@ -110,12 +109,12 @@ class LiveTable:
         """Lay the table for a seed, and answer with its task and instruction."""
         if not self._follower.at_rest:
             refuse("lay the table", _NOT_AT_REST)
-        layout = tabletop.draw_layout(seed)
+        layout = self._twin.task.draw_layout(seed)
         self._twin.looks.vary(Variation.NONE, seed)
         self._twin.reset(layout)
         self._judge = Judge(self._rate_hz)
         self._succeeded = False
-        return {"task": tabletop.NAME, "instruction": layout.instruction}
+        return {"task": self._twin.task.name, "instruction": layout.instruction}
 
     def judge(self) -> Answer:
         """Answer whether the task is done, or why it no longer can be."""

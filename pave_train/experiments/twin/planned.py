@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import secrets
-from collections import Counter
 from datetime import datetime, timezone
 from pathlib import Path
 
@@ -15,7 +14,7 @@ from pave_core.seeds import Split, trial_seeds
 from pave_ops.evaluation.attempts import Attempt, Ledger
 from pave_ops.evaluation.plan import Configuration
 from pave_sim.runner.episodes import Plan
-from pave_sim.tasks.tabletop import scene as tabletop
+from pave_sim.task import TABLETOP, load_task
 from pave_train.experiments.twin.look import look_of_bundle, look_of_evaluation
 from pave_train.experiments.twin.run import run_plans
 
@@ -42,7 +41,8 @@ def run_planned(ledger: Ledger, profile: Profile) -> None:
                 continue
             plans = [Plan(Kind.EVALUATION, plan.trial(number)[0].twin_seed or 0) for number in numbers]
             look = look_of_bundle(Path(entrant.path), shared_look)
-            results = run_plans(profile, entrant.path, plans, f"Trials of {entrant.policy_id}", look=look)
+            title = f"Trials of {entrant.policy_id}"
+            results = run_plans(profile, entrant.path, plans, title, task=plan.twin_task, look=look)
             if results[0].facts.policy_id != entrant.policy_id:
                 raise PaveError(f"{entrant.path}: has been replaced since the plan was made")
             for number, result in zip(numbers, results, strict=True):
@@ -53,14 +53,20 @@ def run_planned(ledger: Ledger, profile: Profile) -> None:
             ledger.save(list(ledger.attempts.values()))
 
 
-def twin_configurations(split: Split, trials: int) -> list[Configuration]:
-    """The first layouts of a split that fall into each of the task's groups."""
-    found = list[Configuration]()
-    counts = Counter[str]()
-    layouts = map(tabletop.draw_layout, trial_seeds(split, _TWIN_LAYOUTS))
-    while len(found) < trials * len(tabletop.GROUPS):
-        if counts[(layout := next(layouts)).group] < trials:
-            counts[layout.group] += 1
-            words = {"group": layout.group, "task": tabletop.NAME, "instruction": layout.instruction}
-            found.append(Configuration(layout=str(layout.seed), twin_seed=layout.seed, **words))
-    return found
+def twin_configurations(split: Split, trials: int, task_name: str = TABLETOP) -> list[Configuration]:
+    """Return the first layouts of a split that fall into each of the task's groups, `trials` for each group."""
+    task = load_task(task_name)
+    missing = dict.fromkeys(task.groups, trials)
+    found = []
+    for seed in trial_seeds(split, _TWIN_LAYOUTS):
+        layout = task.draw_layout(seed)
+        if layout.group not in missing:
+            raise PaveError(f"the task {task.name} gives a layout the group {layout.group!r}, which it does not list")
+        if missing[layout.group]:
+            missing[layout.group] -= 1
+            words = {"group": layout.group, "task": task.name, "instruction": layout.instruction}
+            found.append(Configuration(layout=str(seed), twin_seed=seed, **words))
+        if not any(missing.values()):
+            return found
+    rare = max(missing, key=missing.__getitem__)
+    raise PaveError(f"the task {task.name} has too few layouts of the group {rare!r} among {_TWIN_LAYOUTS:,}")

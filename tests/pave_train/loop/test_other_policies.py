@@ -2,6 +2,7 @@
 
 import json
 import runpy
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -130,6 +131,40 @@ def test_a_planned_evaluation_runs_a_bundle_against_a_server(demo, foreign_serve
     trials = read_trials([folder / "trials.csv"])
     assert sorted(trial.method for trial in trials) == ["ours"] * 5 + ["theirs"] * 5
     assert all(trial.policy_id.startswith("still-") for trial in trials if trial.method == "theirs")
+
+
+def test_a_users_task_is_planned_run_and_launched_as_the_policy_names_it(foreign_server, monkeypatch, tmp_path):
+    text = (Path(__file__).parents[3] / "examples/tasks/lifting.py").read_text()
+    (tmp_path / "lifting.py").write_text(text.replace("seconds=8", "seconds=1"))
+    monkeypatch.setenv("PAVE_TASKS", str(tmp_path))
+    monkeypatch.delenv("ROS_DOMAIN_ID", raising=False)
+    server = foreign_server(hold_still, {"policy_id": "still", "tasks": {"lifting": {"step_limit": 10}}})
+    folder = tmp_path / "evaluation"
+    run(protocol_plan, folder, server.url, "--sim", "--trials", 1, "--robot", "s1_demo")
+    run(protocol, folder)
+    assert [trial.task for trial in read_trials([folder / "trials.csv"])] == ["lifting"] * 2
+    assert server.requests[-1]["prompt"] == "lift the blue block"
+
+    launch = partial(LISTS["nodes"], sim="true", evaluation=str(folder), state=str(tmp_path / "state"))
+    assert {spec.parameters["twin_task"] for spec in launch()} == {"lifting"}
+    with pytest.raises(LISTS["BadArgument"], match="planned for twin_task:=lifting"):
+        launch(twin_task="pouring")
+
+
+def test_pouring_runs_at_the_console_freely_and_as_planned(console, foreign_server, operator_at, pave, tmp_path):
+    free = console("--task", "pouring")
+    operator = operator_at(free.url).takes_command().sees("demonstrations of pouring", "title")
+    operator.presses("start").sees("pour the beads", "instruction")
+    free.end()
+
+    server = foreign_server(hold_still, {"policy_id": "still"})
+    folder = tmp_path / "evaluation"
+    run(protocol_plan, folder, server.url, "--sim", "--task", "pouring", "--trials", 1, "--robot", "s1_demo")
+    refused = pave("console", "--sim", "--evaluation", folder, "--task", "tabletop", "--state", tmp_path / "other")
+    assert "planned for the task pouring, not tabletop" in refused.stderr
+    operator = operator_at(console("--evaluation", folder, "--state", tmp_path / "other").url).takes_command()
+    operator.sees("Trial 1: pouring", "advice").presses("start").sees("Policy in control")
+    operator.presses("failure").sees("1 of 5", "count")
 
 
 def test_the_consoles_twin_stops_with_the_cause_when_the_server_fails(foreign_server, tmp_path):

@@ -10,8 +10,10 @@ from pave_train.experiments.twin.planned import twin_configurations
 PROFILE = load_profile("s1_demo")
 
 
-def test_the_twin_has_five_full_groups_of_layouts_that_are_kept_for_trials():
-    scenes = twin_configurations(Split.EVALUATION, 20)
+@pytest.mark.parametrize("task", ["tabletop", "pouring"])
+def test_the_twin_has_five_full_groups_of_layouts_that_are_kept_for_trials(task):
+    scenes = twin_configurations(Split.EVALUATION, 20, task)
+    assert {scene.task for scene in scenes} == {task}
     assert sorted(sum(scene.group == name for scene in scenes) for name in {s.group for s in scenes}) == [20] * 5
     assert len({scene.twin_seed for scene in scenes} & {*trial_seeds(Split.EVALUATION, 1000)}) == 100
 

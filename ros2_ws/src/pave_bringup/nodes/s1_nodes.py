@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 S1_DOMAIN = 25
+_USUAL_TWIN_TASK = "tabletop"
 
 ARGUMENTS = {
     "sim": ("false", "true runs the twin instead of a real robot"),
@@ -33,7 +34,7 @@ ARGUMENTS = {
     ),
     "namespace": ("", "moves the nodes, and all topics and services under pave/"),
     "twin_cameras": ("", "a folder from `pave calibrate cameras`, whose lenses and poses the twin then takes"),
-    "twin_task": ("", "the twin's task: tabletop, pouring, or one in the folder PAVE_TASKS. Default: tabletop"),
+    "twin_task": ("", "the twin's task: tabletop, pouring, or one in PAVE_TASKS. Default: the plan's, or tabletop"),
     "twin_look": ("plain", "cluttered gives the twin textures, clutter, noise, and light and cameras that vary"),
     "use_sim_time": ("false", "true runs every node on the twin's /clock"),
     "params": ("", "a ROS parameter file for the nodes' other parameters"),
@@ -166,7 +167,11 @@ def _resolved(given: dict[str, str]) -> dict[str, str]:
         )
     trained_for = _robot_of(_located(arguments["bundle"])) if arguments["bundle"] else "s1"
     if arguments["evaluation"]:
-        trained_for = _planned_robot(Path(_absolute(arguments["evaluation"])))
+        trained_for, planned_task = _planned_robot_and_task(Path(_absolute(arguments["evaluation"])))
+        if arguments["sim"] == "true" and planned_task != (arguments["twin_task"] or _USUAL_TWIN_TASK):
+            if arguments["twin_task"]:
+                raise BadArgument(f"{arguments['evaluation']}: planned for twin_task:={planned_task}")
+            arguments["twin_task"] = planned_task
     # A bundle names only the built-in profile, whose limits are those of the twin's table.
     taught = _state_folder(arguments) / "calibration/robot.yaml"
     robot = arguments["robot"] or (taught if taught.exists() else trained_for)
@@ -246,10 +251,11 @@ def _promoted(arguments: dict[str, str]) -> str:
         raise BadArgument(f"{record}: cannot be read; name a bundle with bundle:=, or give bundle:=none") from None
 
 
-def _planned_robot(folder: Path) -> str:
+def _planned_robot_and_task(folder: Path) -> tuple[str, str]:
     try:
-        return str(json.loads((folder / "plan.json").read_bytes())["robot"])
-    except (OSError, ValueError, KeyError, TypeError):
+        plan = json.loads((folder / "plan.json").read_bytes())
+        return str(plan["robot"]), str(plan["configurations"][0]["task"])
+    except (OSError, ValueError, LookupError, TypeError):
         raise BadArgument(f"{folder}: holds no readable plan.json; `pave protocol plan` makes one") from None
 
 

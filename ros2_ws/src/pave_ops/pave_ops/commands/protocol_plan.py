@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import json
 import secrets
+from collections.abc import Callable
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from pave_core.commands.options import AsJson, Layouts
 from pave_core.errors import PaveError
 from pave_core.io.files import validate, write_json
+from pave_core.policies.finding import find_policy
 from pave_core.profile import load_profile
 from pave_core.seeds import Split
 from pave_ops.commands import robot_options as options
 from pave_ops.evaluation import planning
-from pave_ops.evaluation.plan import INVALID_IF, MAX_TRIALS, PLAN, Configuration, Plan, draw_order
+from pave_ops.evaluation.plan import INVALID_IF, MAX_TRIALS, PLAN, Plan, draw_order
 
 app = typer.Typer(add_completion=False)
 
@@ -30,7 +32,8 @@ def plan(
     trials: Annotated[int, typer.Option(min=1, max=1000, help="For each bundle in each group.")] = 20,
     seed: Annotated[int | None, typer.Option(min=0, help="Of the order. Default: a random one.")] = None,
     invalid_if: Annotated[list[str] | None, typer.Option(help="A reason to strike a trial. May be repeated.")] = None,
-    sim: Annotated[bool, typer.Option("--sim", help="For the twin, with its own five groups.")] = False,
+    sim: Annotated[bool, typer.Option("--sim", help="For the twin, with its task's own groups.")] = False,
+    task: Annotated[str, typer.Option(help="With --sim: the twin's task. Default: the first policy's.")] = "",
     layouts: Layouts = Split.EVALUATION,
     robot: options.Robot = "",
     namespace: options.Namespace = "",
@@ -42,15 +45,23 @@ def plan(
         raise PaveError(f"{folder / PLAN}: already exists, and a plan is never changed; name a new folder")
     if sim == bool(groups):
         raise PaveError("give either --groups SHEET for a robot, or --sim for the twin")
+    if task and not sim:
+        raise PaveError("--task needs --sim; for a robot, give each group its task in the sheet")
     locations = [planning.split_entrant(text)[2] for text in bundles]
     robot = options.profile_source(robot, options.state_folder(sim, namespace, state), *locations)
     profile = load_profile(robot)
     platform = options.platform(sim)
+    if sim:
+        task = task or planning.usual_twin_task(find_policy(locations[0]).describe(profile).interface.tasks)
+        profile = _of_the_twin("profile")(profile, task)
     entrants = planning.entrants_of(bundles, profile, platform)
     rows = planning.read_groups(groups, profile) if groups else []
     if len(rows) * trials > MAX_TRIALS:
         raise PaveError(f"{groups}: its groups make more than the limit of {MAX_TRIALS} trials")
-    scenes = planning.robot_configurations(rows, trials) if groups else _on_the_twin(layouts, trials)
+    if sim:
+        scenes = _of_the_twin("configurations")(layouts, trials, task)
+    else:
+        scenes = planning.robot_configurations(rows, trials)
     seed = secrets.randbelow(10**9) if seed is None else seed
     order = draw_order(scenes, entrants, seed)
     idle = [entrant for i, entrant in enumerate(entrants) if i not in {pair[1] for pair in order}]
@@ -74,9 +85,9 @@ def plan(
         print(f"Trials planned: {len(order)}, with the seed {seed}. Run them with {remedy}")
 
 
-def _on_the_twin(layouts: Split, trials: int) -> list[Configuration]:
+def _of_the_twin(name: str) -> Callable[..., Any]:
     try:
-        configurations = entry_points(group="pave.twin")["configurations"].load()
+        function: Callable[..., Any] = entry_points(group="pave.twin")[name].load()
     except (ImportError, KeyError):
         raise PaveError("--sim takes its scenes from the twin; plan it in the workstation's environment") from None
-    return list(configurations(layouts, trials))
+    return function

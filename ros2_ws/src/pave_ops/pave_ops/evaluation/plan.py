@@ -66,7 +66,14 @@ class Plan(Stored):
             raise ValueError("order: names a configuration or an entrant that the plan does not have")
         if any((scene.twin_seed is None) == (self.platform == Platform.TWIN) for scene in self.configurations):
             raise ValueError("configurations: each has a twin_seed on the twin, and none on hardware")
+        if self.platform == Platform.TWIN and len({scene.task for scene in self.configurations}) > 1:
+            raise ValueError("configurations: on the twin all have one task, since its table is built for one")
         return self
+
+    @property
+    def twin_task(self) -> str:
+        """The task that the twin must be built for."""
+        return self.configurations[0].task
 
     def trial(self, number: int) -> tuple[Configuration, Entrant]:
         """Counted from 1."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from pave_core.profile import Profile
 from pave_ops.evaluation.plan import Configuration, Entrant
 
 _COLUMNS = ("group", "task", "instruction", "setup")
+_FIRST_TWIN_TASK = "tabletop"
 _MAX_TEXT = 500
 
 
@@ -63,6 +64,13 @@ def check_startable(entrant: Entrant, scenes: Sequence[Configuration], profile: 
         mismatch = interface.posture_mismatch(task, profile.task(task))
         if mismatch:
             raise PaveError(f"{entrant.path}: {mismatch}")
+
+
+def usual_twin_task(trained_tasks: Collection[str]) -> str:
+    """Return the twin's task for a policy with these: the tabletop, unless it was trained only on others."""
+    if not trained_tasks or _FIRST_TWIN_TASK in trained_tasks:
+        return _FIRST_TWIN_TASK
+    return next(iter(trained_tasks))
 
 
 def split_entrant(text: str) -> tuple[str, str, str]:
