@@ -140,5 +140,6 @@ def test_a_gpu_that_torch_cannot_use_is_an_error(monkeypatch):
     monkeypatch.setattr(devices, "has_nvidia_gpu", lambda: True)
     with pytest.raises(PaveError, match=r"NVIDIA GPU that torch \S+ cannot use.*CUDA_VISIBLE_DEVICES=-1"):
         devices.has_usable_gpu()
-    train = "from pave_train import devices, processes; devices.has_nvidia_gpu = lambda: True; processes.accelerator()"
+    train = "from pave_train.compute import devices, processes; devices.has_nvidia_gpu = lambda: True"
+    train += "; processes.accelerator()"
     assert "cannot use" in subprocess.run([sys.executable, "-c", train], capture_output=True, text=True).stderr
