@@ -42,18 +42,19 @@ def _known_rule(name: str) -> str:
 
 
 class Preset(Stored):
-    """`docs/settings.md` describes each key."""
+    """One way to train: every size, source of weights and schedule."""
 
     name: str
     edition: Annotated[int, Field(ge=1, le=2)] = 1
-    """Of the built-in preset that it comes from. A workspace goes on with the edition that trained its base."""
+    """The edition of the built-in preset. A workspace goes on with the one that trained its base."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     tasks: tuple[str, ...] = ()
-    """Those to train on. Without any, all."""
+    """The tasks to train on; by default all. Chunks are ranked within each."""
     masks: MaskSettings = MaskSettings()
     encoder: EncoderSettings
+    """The actor's frozen visual encoder."""
     target_encoder: EncoderSettings | None = None
-    """Without one, `encoder`."""
+    """The encoder of the predictive targets; by default `encoder`. Both need the same grid of patches."""
     keypoints: KeypointSettings | None = None
     """Without them, the backbone gets each of the encoder's tokens."""
     modulated: bool = False
@@ -61,11 +62,11 @@ class Preset(Stored):
     language: LanguageSettings
     decoder: DecoderSettings
     max_delay: NonNegativeInt = 0
-    """Real-time chunking: the most actions that may be committed while a chunk is computed. With 0, the robot waits."""
+    """The most actions that run while a chunk is computed, up to half the horizon. With 0, the robot waits."""
     committed_s: NonNegativeFloat = 0
-    """How long deployment lets inference take, unless it is told otherwise. With 0, `max_delay` actions."""
+    """How long deployment lets inference take, in whole ticks. With 0, `max_delay` actions."""
     executed_s: NonNegativeFloat = 0
-    """How long deployment goes from one request to the next, unless it is told otherwise. With 0, the longest."""
+    """The time from one request to the next in deployment, in whole ticks. With 0, the longest possible."""
     committed_stray: NonNegativeFloat = 0
     """How far training lets committed actions drift, in typical steps of the demonstrations."""
     short_chunks: bool = False
@@ -73,22 +74,32 @@ class Preset(Stored):
     prediction: PredictionSettings
     augmentation: Augmentation | None = None
     validation_share: Share = 0.05
+    """The share of the episodes that no round trains on."""
     conditioned: bool = True
+    """Train on each chunk's label as a condition."""
     condition_dropout: Share = 0.3
+    """The share of conditions that training replaces by null."""
     base: Schedule
+    """The base actor's training."""
     cache: CacheSettings = CacheSettings()
     compute: Compute = Compute()
     # The rest matter only after the base.
     retrain: Schedule
+    """Each later round's training."""
     start_from: Literal["base", "previous"] = "base"
+    """The actor that a round starts from."""
     critic: CriticSettings
     labels: LabelSettings = LabelSettings()
     positive_rule: Literal["top_share", "above_zero"] = "top_share"
+    """Which chunks are positive: the best `positive_share`, or those with an advantage above zero."""
     positive_share: Fraction = 0.3
     demonstration_share: Fraction = 0.75
+    """The demonstrations' share of a batch."""
     rollout_shares: RolloutShares = RolloutShares()
     data_use: Annotated[str, AfterValidator(_known_rule)] = "pave"
+    """What trains, and how often: `pave`, `by_source`, a control, or `module:object` for a rule of your own."""
     label_flip_share: Fraction = 0
+    """The share of labels to reverse, for the paper's Table 28."""
     guidance: Annotated[float, Field(ge=0, le=MAX_GUIDANCE)] | Literal["auto"] = 1.0
     """How far deployment leans from the negative condition (0) to the positive (1) and past it."""
 

@@ -38,15 +38,18 @@ class EncoderSettings(Model):
     """A frozen visual encoder. The sizes' defaults are ViT-L's."""
 
     kind: Annotated[str, AfterValidator(_encoder_kind)]
+    """`vjepa2.1`, `vjepa2`, `dinov2`, `siglip`, `resnet`, `colour_moments`, or `module:Class` for your own."""
     image_size_px: Annotated[int, Field(gt=0, le=2048)]
     weights: Source | None = None
+    """A path, a web address, a hub repository, or `random`."""
     width: PositiveInt = 1024
     layers: PositiveInt = 24
+    """For a ResNet, its stages."""
     heads: PositiveInt = 16
     mlp_width: PositiveInt = 4096
     patch_px: PositiveInt = 16
     hues: Annotated[int, Field(ge=3)] = 6
-    """Of `colour_moments`, which has none of the other sizes."""
+    """The hues of `colour_moments`, which has none of the other sizes."""
 
     @model_validator(mode="after")
     def _whole(self) -> EncoderSettings:
@@ -78,9 +81,9 @@ class KeypointSettings(Model):
     """A projector that finds a few points in each view's grid of tokens, and makes one token of them."""
 
     count: PositiveInt = 16
-    """For each view."""
+    """The points in each view."""
     hidden_width: PositiveInt = 32
-    """Of the features that the instruction scales and shifts, and in which the points are found."""
+    """The width of the features in which the points are found."""
     value_width: PositiveInt = 4
     """What a point tells of the features under it, beside its position."""
 
@@ -111,7 +114,9 @@ class LanguageSettings(Model):
     lora_alpha: PositiveInt
     lora_dropout: Share
     template: Annotated[str, Field(pattern=r"\{instruction\}")]
+    """The prompt, with `{instruction}` in it."""
     placeholders: PositiveInt
+    """The tokens after the prompt whose states the decoder reads."""
     prompt_length: PositiveInt
     """The most tokens of prompt, condition and placeholders together."""
 
@@ -134,7 +139,7 @@ class DecoderSettings(Model):
     layers: Annotated[int, Field(ge=2)]
     mlp_width: PositiveInt
     heads: NonNegativeInt = 0
-    """Only a transformer has this and the next three."""
+    """Only a transformer has `heads`, `state_width`, `queries` and `positions`."""
     state_width: NonNegativeInt = 0
     """The hidden width of the state encoder and of the output head."""
     queries: NonNegativeInt = 0

@@ -33,10 +33,10 @@ class Schedule(Model):
     """One training run: a linear warm-up, and a cosine to `final_share` of the peak."""
 
     steps: Annotated[int, Field(ge=0, le=10_000_000)]
-    """With 0, they follow the amount of data by `scaled_steps`."""
+    """The number of updates. With 0, it follows the amount of data by `scaled_steps`."""
     scaled_steps: ScaledSteps | None = None
     batch_size: Annotated[int, Field(gt=0, le=100_000)]
-    """Over all processes and accumulated passes."""
+    """The samples in one update, over all processes and passes."""
     learning_rate: PositiveFloat
     optimiser: Literal["adamw", "muon"] = "adamw"
     muon_max_size: PositiveInt | None = None
@@ -90,16 +90,18 @@ class CriticSettings(Model):
     head: Literal["distribution", "scalar"] = "distribution"
     score: Literal["advantage", "q_minus_v"] = "advantage"
     history_offset: FrameCount = 4
+    """How many frames back the critic's earlier image is."""
     standardise: bool = True
     """Give each pooled feature zero mean and unit spread over the training episodes."""
     input_dropout: Share = 0
     input_noise: NonNegativeFloat = 0
-    """In standard deviations. Both blur vision and text in training, whose exact values would name an episode."""
+    """In standard deviations. It and `input_dropout` keep a critic from knowing an episode by its exact values."""
     folds: Annotated[int, Field(ge=1, le=100)] = 2
     """With 1, the critic labels the episodes that it was fitted on."""
     prediction_weights: Annotated[tuple[NonNegativeFloat, ...], Field(min_length=1)] = (0.1, 0.3, 1)
     """The candidates for Equation 10's lambda_J."""
     temperature: bool = False
+    """Calibrate the distribution with a fitted temperature."""
     selection_share: Annotated[float, Field(gt=0, lt=1)] = 0.2
     """Of a critic's training episodes, those that choose its lambda_J, updates and temperature."""
     diagnostic_share: Share = 0.1
@@ -111,7 +113,9 @@ class CriticSettings(Model):
     value: Literal["expected", "given_success"] = "expected"
     """`given_success` leaves out the chance of failing, which mishaps make far noisier than any chunk's progress."""
     charge_early_failure: bool = True
+    """Charge a failure for the steps that it left unused, so that failing early is no gain."""
     allow_one_outcome: bool = False
+    """Accept a task whose rollouts all succeeded, or all failed."""
     schedule: Schedule
 
     @property
@@ -147,7 +151,7 @@ class Augmentation(Model):
 
     crop_share: Annotated[float, Field(gt=0.1, le=1)] = 0.95
     rotation_deg: Annotated[float, Field(ge=0, le=180)] = 5
-    """Neither applies to a camera with `wrist` in its name, whose framing says where the gripper is."""
+    """A camera with `wrist` in its name is neither cropped nor turned, for its framing shows the gripper."""
     brightness: Share = 0.3
     contrast: Share = 0.4
     saturation: Share = 0.5
@@ -168,11 +172,13 @@ class CacheSettings(Model):
     """The frozen encoders' outputs on disk."""
 
     budget_gb: NonNegativeFloat = 200
-    """For everything in the folder. With 0 there is no cache, and nothing is rounded."""
+    """The limit for everything in the folder. With 0 there is no cache, and nothing is quantised."""
     folder: str = ""
     """Without one, `features` in the workspace."""
     frame_bits: Bits = 8
+    """The bits for each number of a frame's tokens: 2, 4, 8, or 32 for no loss."""
     target_bits: Bits = 4
+    """The same for the predictive targets."""
 
 
 class Compute(Model):
@@ -181,8 +187,8 @@ class Compute(Model):
     micro_batch: PositiveInt | Literal["auto"] = "auto"
     """The most samples in one pass of one process."""
     checkpointing: Literal["auto", "none", "selective", "full"] = "auto"
-    """What the backbone computes again in the backward pass: nothing, all but its products, or everything."""
+    """What the backbone computes again in the backward pass: nothing, all but its matmuls, or everything."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     save_minutes: NonNegativeFloat = 15
-    """Between the checkpoints that a killed run goes on from."""
+    """The time between the checkpoints that a killed run goes on from."""
     validation_samples: PositiveInt = 256

@@ -8,6 +8,7 @@ from __future__ import annotations
 import io
 import os
 import sys
+from collections.abc import Iterable
 from importlib.metadata import EntryPoint, entry_points
 
 import typer
@@ -16,6 +17,17 @@ from pave_core.errors import PaveError, choices_hint
 
 _ON_THE_ROBOT = "run it in the robot's environment (make robot; source scripts/robot-env)"
 _ON_THE_WORKSTATION = "run it on the workstation (make setup)"
+
+JOBS = {
+    "The daily loop": ("launch", "sync", "convert", "review", "round", "report", "protocol", "stats", "promote"),
+    "Setting up a robot": ("doctor", "calibrate", "commission", "posture", "replay", "safety-log"),
+    "Data": ("bag", "dataset"),
+    "A round, step by step": ("cache", "label", "diagnose", "train", "export", "eval"),
+    "Deployment": ("engine", "serve"),
+    "The twin": ("demo", "collect", "console", "trials"),
+    "Research": ("study", "benchmark", "model", "probe", "bench"),
+}
+"""The first words of the commands, by job and in the order of use."""
 
 
 def _load(command: EntryPoint) -> typer.Typer:
@@ -32,14 +44,32 @@ def _needs_ros(command: EntryPoint) -> bool:
     return command.module.startswith("pave_nodes.")
 
 
+def by_job(names: Iterable[str]) -> dict[str, list[str]]:
+    """Group entry points' names as `JOBS` does. Those that other packages have added come last."""
+    left = sorted(names)
+    groups = {}
+    for job, words in JOBS.items():
+        groups[job] = [name for word in words for name in left if name.split(".")[0] == word]
+        left = [name for name in left if name not in groups[job]]
+    groups["Other"] = left
+    return {job: members for job, members in groups.items() if members}
+
+
+def _summary(command: EntryPoint) -> str:
+    try:
+        app = _load(command)
+    except PaveError:
+        return "(in the robot's environment)" if _needs_ros(command) else "(not installed here)"
+    description = typer.main.get_command(app).help or ""
+    return description.strip().partition("\n")[0]
+
+
 def _overview(commands: dict[str, EntryPoint]) -> str:
-    lines = ["Usage: pave COMMAND [--help]", "", "Commands:"]
-    for name, command in sorted(commands.items()):
-        try:
-            summary = (typer.main.get_command(_load(command)).help or "").strip().splitlines()[0]
-        except PaveError:
-            summary = "(in the robot's environment)" if _needs_ros(command) else "(not installed here)"
-        lines.append(f"  {name.replace('.', ' '):<14} {summary}")
+    width = max(map(len, commands))
+    lines = ["Usage: pave COMMAND [--help]"]
+    for job, names in by_job(commands).items():
+        lines += ["", f"{job}:"]
+        lines += [f"  {name.replace('.', ' '):<{width}}  {_summary(commands[name])}" for name in names]
     return "\n".join(lines)
 
 
