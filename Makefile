@@ -1,7 +1,7 @@
-# Every target does its own set-up, and skips what is current. docs/install.md explains them.
+# Every target does its own set-up, and skips what is current. docs/how-to/install.md explains them.
 
 .DEFAULT_GOAL := help
-.PHONY: metaworld demo-metaworld lerobot test-metaworld test-lerobot
+.PHONY: test-quick reference metaworld demo-metaworld lerobot test-metaworld test-lerobot
 .PHONY: help setup demo robot twin lint test test-demo test-workstation test-robot test-gpu test-libero lock clean-robot dev egl rsync chromium
 # The parts of `test` hand a workspace on, and two pip runs must not share an environment.
 .NOTPARALLEL:
@@ -9,6 +9,8 @@
 WORKSTATION := scripts/without-ros
 QUICK := build/quick
 GPU_TESTS := tests/pave_train/export/test_runtimes.py tests/pave_train/training/test_gpu.py
+QUICK_TESTS := tests/pave_control --ignore tests/pave_control/urdf tests/pave_core/sensing \
+  tests/pave_train/data/test_masks.py tests/pave_train/labelling/test_returns.py tests/test_manual.py
 TEST_INPUTS := PAVE_TEST_WORKSPACE="$(CURDIR)/$(QUICK)" PAVE_TEST_BUNDLE="$(CURDIR)/$(QUICK)/rounds/1/bundle"
 METAWORLD_TESTS := PAVE_TEST_METAWORLD="$(CURDIR)/.venv-metaworld/bin/python" $(WORKSTATION) .venv/bin/python -m pytest \
   tests/pave_train/experiments/simulators/test_metaworld.py
@@ -44,11 +46,18 @@ demo-metaworld: metaworld ## Run the whole loop on one task of Meta-World, into 
 lerobot: ## Make LeRobot's environment, for its checkpoints and the ACT baseline, which takes 6 GB in .venv-lerobot
 	@$(WORKSTATION) scripts/setup-lerobot
 
-lint: dev ## Check style, types and import rules
+lint: dev ## Check style, types, import rules and the generated reference
 	$(WORKSTATION) .venv/bin/ruff check
 	$(WORKSTATION) .venv/bin/ruff format --check
 	$(WORKSTATION) .venv/bin/mypy
+	$(WORKSTATION) .venv/bin/python scripts/reference.py --check
 	PYTHONPATH=ros2_ws/src/pave_nodes:ros2_ws/src/pave_sim_ros/pave_sim_ros .venv/bin/lint-imports
+
+reference: dev ## Write the manual's reference of commands, launch arguments and settings from the code
+	$(WORKSTATION) .venv/bin/python scripts/reference.py
+
+test-quick: dev ## Run the tests of the controller, the guard, alignment, masks and labels, within a minute
+	$(WORKSTATION) .venv/bin/python -m pytest -q $(QUICK_TESTS) $(PYTEST_ARGS)
 
 test: test-demo test-workstation test-robot test-gpu ## Run the four parts below
 

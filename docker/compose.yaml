@@ -1,4 +1,4 @@
-# docker compose -f docker/compose.yaml run --rm SERVICE [COMMAND]. docs/install.md explains it.
+# docker compose -f docker/compose.yaml run --rm SERVICE [COMMAND]. docs/how-to/install.md explains it.
 name: pave
 
 # As root, a container's files would not be yours.

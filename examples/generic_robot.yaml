@@ -1,4 +1,4 @@
-# A robot with one arm, one gripper and one camera, on standard messages. docs/formats.md describes every key.
+# A robot with one arm, one gripper and one camera, on standard messages. docs/reference/robot-profile.md describes every key.
 name: generic_robot
 rate_hz: 25
 cameras:

@@ -1,5 +1,5 @@
 # A model behind openpi's serve_policy.py, for the S1. Its inputs are laid out as openpi's ALOHA configuration has them,
-# with adapt_to_pi=False. docs/policies.md describes each key.
+# with adapt_to_pi=False. docs/reference/policies.md describes each key.
 format_version: 1
 address: ws://127.0.0.1:8000
 name: pi05-tabletop-20k     # openpi's server does not say which checkpoint it runs, so give each its own name

@@ -36,7 +36,7 @@ def checks(patient: Patient) -> Iterator[Finding]:
     models = [*(each.weights for each in (*encoders, preset.language)), text.weights if text else None]
     sources = {preset.language.tokenizer: TOKENIZER_FILES} | dict.fromkeys(models, MODEL_FILES)
     absent = [source for source, files in sources.items() if source and source != RANDOM and not at_hand(source, files)]
-    remedy = "the first round downloads them; gated ones need `hf auth login`. Offline, see docs/training.md"
+    remedy = "the first round downloads them; gated ones need `hf auth login`. Offline, see docs/how-to/train.md"
     fault = f"not on this computer yet: {', '.join(absent)}" if absent else ""
     yield judged("weights", fault, remedy, f"all that {preset.name} needs are here", Verdict.WARNING)
     yield tried("twin", _render, "only the twin needs it; run: make demo", Verdict.WARNING)

@@ -1,4 +1,4 @@
-"""What a dataset stores: `dataset.json`, and one Arrow file an episode. `docs/data.md` describes both."""
+"""What a dataset stores: `dataset.json`, and one Arrow file an episode. `docs/reference/formats.md` describes both."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Which frames of an episode train which loss. `docs/data.md` gives the rules and their reasons."""
+"""Which frames of an episode train which loss. `docs/explanation/masks.md` gives the rules and their reasons."""
 
 from __future__ import annotations
 

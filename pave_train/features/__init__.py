@@ -1,1 +1,1 @@
-"""The frozen encoders' outputs, computed once and kept on disk. `docs/training.md` describes the cache."""
+"""The frozen encoders' outputs, computed once and kept on disk. `docs/how-to/train.md` describes the cache."""

@@ -77,7 +77,7 @@ def labels_key(episodes: Sequence[Episode], preset: Preset) -> str:
 
 
 def write_labels(folder: Path, record: LabelRecord, table: pa.Table) -> LabelRecord:
-    """Store the labels, and return the record with the table's hash. `docs/formats.md` lists the table's columns."""
+    """Store the labels, and return the record with the table's hash. `docs/reference/formats.md` has its columns."""
     with atomic(folder) as partial:
         partial.mkdir()
         feather.write_feather(table, partial / TABLE)

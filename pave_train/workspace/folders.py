@@ -100,7 +100,7 @@ class Round:
 
 @dataclass(frozen=True)
 class Workspace:
-    """`docs/formats.md` describes the layout."""
+    """`docs/reference/formats.md` describes the layout."""
 
     path: Path
 

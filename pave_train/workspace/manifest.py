@@ -49,7 +49,7 @@ class Pretrained(Model):
 
 
 class RoundManifest(Stored):
-    """`docs/formats.md` describes it."""
+    """What went into a round, and what was left out of it."""
 
     round: int
     policy_id: str

@@ -206,7 +206,7 @@ class Evaluation(Stored):
 
 
 class Checks(Stored):
-    """`checks.json`: whether a round's policy and critics learnt what they should. `docs/results.md` has the method."""
+    """`checks.json`: whether a round's policy and critics learnt what they should."""
 
     inputs_key: str
     policy_id: str

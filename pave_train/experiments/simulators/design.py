@@ -54,7 +54,7 @@ class Installation(Model):
 
 
 class Benchmark(Design):
-    """What the files of all outside simulators share. `docs/benchmarks.md` describes each key."""
+    """What the files of all outside simulators share. `docs/how-to/benchmarks.md` describes each key."""
 
     simulators: dict[Literal["libero", "libero_plus", "robotwin", "metaworld"], Installation]
     only: tuple[str, ...] = ("*",)

@@ -19,7 +19,7 @@ _FIRST_LIMIT_S = 10
 
 
 class Study(Design):
-    """`docs/studies.md` describes each key."""
+    """`docs/how-to/studies.md` describes each key."""
 
     robot: str = "s1_demo"
     tasks: Annotated[tuple[Name, ...], Field(min_length=1)]

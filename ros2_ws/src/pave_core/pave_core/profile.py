@@ -117,7 +117,7 @@ class Task(Model):
 
 
 class Profile(Stored, Extensible):
-    """A robot. `docs/formats.md` describes each key."""
+    """A robot. `docs/reference/robot-profile.md` describes each key."""
 
     _WRITTEN_IF_USED: ClassVar[tuple[str, ...]] = ("urdf", "clock", "episodes", "takeovers")
 

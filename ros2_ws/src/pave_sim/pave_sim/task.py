@@ -1,4 +1,4 @@
-"""What a task of the twin is, and where tasks are found. `docs/twin.md` says how to add one."""
+"""What a task of the twin is, and where tasks are found. `docs/how-to/extend.md` says how to add one."""
 
 from __future__ import annotations
 

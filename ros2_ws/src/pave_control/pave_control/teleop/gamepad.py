@@ -1,4 +1,4 @@
-"""The gamepad's mapping, for the layout of ROS's `game_controller_node`. `docs/robot.md` has its table."""
+"""The gamepad's mapping, for the layout of ROS's `game_controller_node`. `docs/reference/nodes.md` has its table."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Trial sheets: one row for each evaluation episode. `docs/evaluation.md` describes the columns."""
+"""Trial sheets: one row for each evaluation episode. `docs/how-to/evaluate.md` describes the columns."""
 
 from __future__ import annotations
 

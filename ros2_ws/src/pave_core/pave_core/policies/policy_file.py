@@ -1,4 +1,4 @@
-"""The policy file, and what a new kind of policy implements. `docs/policies.md` describes each key."""
+"""The policy file, and what a new kind of policy implements. `docs/reference/policies.md` describes each key."""
 
 from __future__ import annotations
 

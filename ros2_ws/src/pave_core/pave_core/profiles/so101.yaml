@@ -1,5 +1,5 @@
 # An SO-101 follower under ros2_control, as so_arm101_description brings it up. Units are m and rad.
-# To move the robot, extend this and set urdf.file; docs/tutorials/so101.md shows how.
+# To move the robot, extend this and set urdf.file; docs/tutorials/my-arm.md shows how.
 name: so101
 rate_hz: 30
 cameras:

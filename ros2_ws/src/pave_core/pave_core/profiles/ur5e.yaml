@@ -1,5 +1,5 @@
 # A UR5e under ur_robot_driver, with a Robotiq 2F-85 under robotiq_description's controllers. Units are m and rad.
-# To move the robot, extend this and set urdf.file; docs/tutorials/ur5e.md shows how.
+# To move the robot, extend this and set urdf.file; docs/tutorials/my-arm.md shows how.
 name: ur5e
 rate_hz: 30
 cameras:

@@ -1,4 +1,4 @@
-"""The part of a robot profile that the guard enforces. `docs/safety.md` says how."""
+"""The part of a robot profile that the guard enforces. `docs/explanation/safety.md` says how."""
 
 from __future__ import annotations
 

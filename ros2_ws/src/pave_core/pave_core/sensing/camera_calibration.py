@@ -1,4 +1,4 @@
-"""A camera's calibration, in the files that ROS's tools read. `docs/calibration.md` describes them."""
+"""A camera's calibration, in the files that ROS's tools read. `docs/how-to/calibrate.md` describes them."""
 
 from __future__ import annotations
 

@@ -72,7 +72,9 @@ def _robot(patient: Patient) -> Iterator[Finding]:
         fault = lacking or "; ".join(unreachable_starts(profile))
     except PaveError as error:  # Its URDF cannot be used.
         fault = str(error)
-    yield judged("profile", fault, "see docs/formats.md, or teach it with `pave calibrate`", profile.name)
+    yield judged(
+        "profile", fault, "see docs/reference/robot-profile.md, or teach it with `pave calibrate`", profile.name
+    )
     slow = "it is not allowed" if os.geteuid() != 0 and not resource.getrlimit(resource.RLIMIT_RTPRIO)[0] else ""
     remedy = "give this user `rtprio 20` in /etc/security/limits.conf, and log in again"
     yield judged("real-time priority", slow, remedy, "allowed", Verdict.WARNING)
@@ -80,7 +82,9 @@ def _robot(patient: Patient) -> Iterator[Finding]:
     if real:
         yield _workspace(profile)
         fault = commissioning.objection(state.commissioning, profile)
-        yield judged("commissioning", fault, "follow docs/bringup.md; no rollout starts until then", "passed")
+        yield judged(
+            "commissioning", fault, "follow docs/tutorials/s1-first-week.md; no rollout starts until then", "passed"
+        )
     yield tried("delays", lambda: _delays(patient), "run `pave calibrate delays`", Verdict.WARNING)
     try:
         missing = ", ".join(sorted(profile.cameras.keys() - read_cameras(state.cameras, profile.cameras).keys()))

@@ -17,7 +17,7 @@ from pave_ops.doctor.findings import Finding, Verdict, tried
 _VALUES = np.arange(8, dtype=np.float32)
 _TENSORRT_REMEDY = (
     "install the TensorRT that suits this driver: JetPack's on a Jetson, and tensorrt-cu12 where `nvidia-smi` shows a "
-    "CUDA below 13. docs/deployment.md has the versions"
+    "CUDA below 13. docs/how-to/deploy.md has the versions"
 )
 
 

@@ -1,4 +1,4 @@
-"""The section `urdf` of a robot profile. `docs/another-robot.md` describes each key."""
+"""The section `urdf` of a robot profile. `docs/reference/robot-profile.md` describes each key."""
 
 from __future__ import annotations
 
