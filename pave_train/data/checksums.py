@@ -9,14 +9,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 Gap = tuple[int, int]
-"""Where some bytes start in a file, and where they end."""
+"""The start and end offsets of a range of bytes that the seal's hash leaves out."""
 
 _ARROW_TAIL = struct.Struct("<I6s")
 """An Arrow file ends with the size of its footer and a magic word."""
 _ARROW_END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 _GAP = struct.Struct("<QQ")
 _SEAL = struct.Struct("<Q32s8s")
-"""The number of gaps that precede it, the SHA-256, and a mark whose digit is the seal's version."""
+"""The seal's layout: the number of gaps listed before it, the SHA-256, and a mark whose digit is its version."""
 _SEAL_MARK = b"PAVESUM1"
 
 
@@ -50,7 +50,7 @@ def check_arrow(descriptor: int) -> bool:
 
 
 def _footer(descriptor: int) -> tuple[int, bytes]:
-    """Where the footer starts, and all bytes from there on."""
+    """Return the offset at which the footer starts, and all bytes from there on."""
     size = os.fstat(descriptor).st_size
     if size < _SEAL.size + _ARROW_TAIL.size:
         raise ValueError("it is cut short")

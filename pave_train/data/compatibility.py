@@ -9,7 +9,7 @@ from pave_core.io.files import key_of
 from pave_core.profile import Profile, Signal, joint_names
 
 CONVERTER_VERSION = 2
-"""Raise this when conversion would give another result for some bag; episodes are then made again."""
+"""Increase this when conversion would give another result for some bag; episodes are then converted again."""
 
 
 def _joints(signals: tuple[Signal, ...]) -> list[str]:
@@ -50,7 +50,7 @@ def check_compatible(profile: Profile, other: Profile, other_owner: str) -> None
 
 
 def conversion_key(profile: Profile) -> str:
-    """A hash of all that conversion reads from a profile, so that a new limit or driver converts nothing again."""
+    """Hash all that conversion reads from a profile. A new limit or driver leaves the hash, and so episodes, valid."""
     unread: dict[str, Any] = dict.fromkeys(
         ("name", "state_range", "limits", "driver", "grippers", "chassis", "chassis_tolerance"), True
     )

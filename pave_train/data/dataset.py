@@ -37,7 +37,7 @@ from pave_train.data.layout import Event, Frames, Header, Provenance, Strings
 MAX_MAPPED_EPISODES = mapping.MAX_MAPPED_EPISODES
 
 StepLimits = Callable[[str], int | None]
-"""Gives the step limit, by task, of the rollouts that were converted without one."""
+"""A function from a task's name to the step limit of its rollouts that were converted without one."""
 
 
 def _image_column(path: Path, table: pa.Table, camera: str) -> pa.ChunkedArray:
@@ -57,7 +57,14 @@ class Episode:
         inherited: tuple[Edit, ...] = (),
         step_limits: StepLimits | None = None,
     ) -> None:
-        """A part of a split recording has a `path` that is named after it, and `inherited`, the recording's edits."""
+        """Refer to an episode's file, without reading it yet.
+
+        Args:
+            path: The file. For a part of a split recording, a path beside the file that is named after the part.
+            edits: The episode's own edits that are in force.
+            inherited: For a part, the edits of the whole recording.
+            step_limits: Gives the step limit of a rollout that states none.
+        """
         self.path = path
         self.edits = edits
         self._inherited = inherited
@@ -73,21 +80,21 @@ class Episode:
         return _unpickled, (self.path, self.edits, self._inherited, limits, mapping.checked_stamp(self._file))
 
     def unedited(self) -> Episode:
-        """As it was converted. For a part, that is the whole recording."""
+        """Return the episode as it was converted. For a part, that is the whole recording."""
         return Episode(self._file) if self._all_edits else self
 
     def untrimmed(self) -> Episode:
-        """The whole recording, with all its other edits."""
+        """Return the whole recording, without trims and splits but with all its other edits."""
         whole = {"trim": None, "split": None}
         edits = [edit.model_copy(update={"change": edit.change.model_copy(update=whole)}) for edit in self._all_edits]
         return Episode(self._file, tuple(edits)) if edits else self
 
     def with_edits(self, edits: tuple[Edit, ...]) -> Episode:
-        """The same episode, with these edits instead of its own."""
+        """Return the same episode with these edits instead of its own."""
         return Episode(self.path, edits, self._inherited, self._step_limits)
 
     def with_step_limit(self, step_limit: int) -> Episode:
-        """The same episode, under the same key, for returns that are scaled by another step limit."""
+        """Return the same episode, under the same key, with another step limit by which to scale its returns."""
         other = self.with_edits(self.edits)
         other.key = self.key
         other.facts = self.facts.model_copy(update={"step_limit": step_limit})
@@ -105,6 +112,7 @@ class Episode:
 
     @cached_property
     def header(self) -> Header:
+        """The header of the episode's file, which edits do not change."""
         return mapping.mapped(self._file)[0]
 
     @cached_property
@@ -145,6 +153,7 @@ class Episode:
 
     @cached_property
     def facts(self) -> EpisodeFacts:
+        """The facts as recorded and edited. A rollout that states no step limit gets the one its dataset derives."""
         facts = self.stated_facts
         if self._step_limits and self._lacks_step_limit:
             return facts.model_copy(update={"step_limit": self._step_limits(facts.task) or 0})
@@ -169,10 +178,12 @@ class Episode:
 
     @property
     def events(self) -> tuple[Event, ...]:
+        """The changes of control, with their frames numbered as in the edited episode."""
         return self._view.events if self._all_edits else self.header.events
 
     @property
     def provenance(self) -> Provenance:
+        """What the episode was converted from."""
         return self.header.provenance
 
     @property
@@ -273,7 +284,7 @@ class Episode:
         return self._frames.segment
 
     def image_bytes(self, camera: str, t: int) -> bytes:
-        """A camera's JPEG or PNG at frame `t`, as recorded. An invalid frame has none: `InvalidFrameError`."""
+        """Return a camera's JPEG or PNG at frame `t`, as recorded. An invalid frame raises `InvalidFrameError`."""
         table = self._table(with_images=True)
         data: bytes | None = _image_column(self.path, table, camera)[self.rows[t]].as_py()
         if data is None or (self._all_edits and not self.valid[t]):
@@ -281,7 +292,7 @@ class Episode:
         return data
 
     def image(self, camera: str, t: int) -> Pixels:
-        """A camera's image at frame `t`, as RGB [height, width, 3]."""
+        """Return a camera's image at frame `t`, as RGB [height, width, 3]."""
         return decode_image(self.image_bytes(camera, t))
 
 
@@ -292,13 +303,13 @@ def _unpickled(
     step_limits: dict[str, int],
     checked: mapping.Stamp | None,
 ) -> Episode:
-    """A worker need not hash again the images that its parent has checked."""
+    """Rebuild a pickled episode, such that a worker need not hash again the images that its parent has checked."""
     mapping.remember_checked(checked)
     return Episode(path, edits, inherited, step_limits.get)
 
 
 def parts_of(recording: Episode, edits: dict[str, tuple[Edit, ...]]) -> list[Episode]:
-    """The episodes that its edits split a recording into, or else the recording itself. `edits` are by episode id."""
+    """Return the episodes that edits split a recording into, or the recording alone. `edits` are by episode id."""
     parts = []
     for span in split_of(recording.edits):
         path = recording.path.with_stem(f"{recording.path.stem}{PART_MARK}{span.first}")
@@ -307,7 +318,7 @@ def parts_of(recording: Episode, edits: dict[str, tuple[Edit, ...]]) -> list[Epi
 
 
 def image_sizes(episode: Episode, camera: str) -> Ints:
-    """[L] The bytes in each of a camera's images, found without reading them; 0 where there is none."""
+    """Return the size in bytes [L] of each of a camera's images, without reading them; 0 where there is none."""
     table = episode._table()
     return layout.image_sizes(_image_column(episode.path, table, camera))[episode.rows.start : episode.rows.stop]
 
@@ -330,7 +341,7 @@ class Dataset(Sequence[Episode]):
         self.recordings = [
             Episode(file, edits.get(file.stem, ()), step_limits=self._step_limit) for file in layout.episode_files(path)
         ]
-        """One for each file, whether or not edits split it into episodes."""
+        """One episode for each file, whether or not edits split it into parts."""
         self._episodes = [part for recording in self.recordings for part in parts_of(recording, edits)]
 
     def _step_limit(self, task: str) -> int | None:
@@ -338,7 +349,10 @@ class Dataset(Sequence[Episode]):
 
     @cached_property
     def derived_step_limits(self) -> dict[str, int]:
-        """By task, the limit of rollouts that state none: the longest one's length, or a higher limit of that task."""
+        """The step limit, by task, for rollouts that state none.
+
+        It is the length of the longest such rollout, or the highest limit stated for that task if that is more.
+        """
         limits: dict[str, int] = {}
         stated = defaultdict(int, {name: task.step_limit for name, task in self.profile.tasks.items()})
         for episode in self._episodes:

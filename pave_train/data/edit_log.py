@@ -22,11 +22,11 @@ from pave_train.data.edits import PART_MARK, Change, Edit, Origin, edited_facts,
 
 _FILE = Path("annotations", "edits.json")
 READING_MARK = "~"
-"""In a `bag_key`, it may part the hash of a recording from a hash of what else decided how that was read."""
+"""In a `bag_key`, this mark may separate the hash of a recording from a hash of how it was read."""
 
 
 class EditLog(Stored):
-    """`annotations/edits.json`. Entries are only ever added."""
+    """The contents of `annotations/edits.json`. Entries are only ever added."""
 
     NEWEST_VERSION: ClassVar[int] = 3
     format_version: int = 3
@@ -44,14 +44,20 @@ class Request(NamedTuple):
 
 
 def _files(dataset: Path) -> tuple[Path, Path]:
-    """The copy in the dataset, and the copy beside it. Any folder with a `dataset` in it may become a workspace."""
+    """Return the paths of the log's two copies: the one in the dataset, and the one beside it.
+
+    A folder named `dataset` gets a workspace's layout, since the folder around it may become a workspace.
+    """
     dataset = Path(os.path.abspath(dataset))  # noqa: PTH100  # A dataset may be a link to a larger disk.
     beside = _FILE if dataset.name == "dataset" else f"{dataset.name}.{_FILE.name}"
     return dataset / _FILE, dataset.parent / beside
 
 
 def _read_copies(dataset: Path) -> dict[Path, tuple[Edit, ...]]:
-    """A damaged copy is refused even beside a sound one, which may lack the latest edits."""
+    """Read each copy of the log that exists.
+
+    A damaged copy is refused even beside a sound one, which may lack the latest edits.
+    """
     copies = {}
     faults = []
     for file in _files(dataset):
@@ -69,7 +75,7 @@ def _read_copies(dataset: Path) -> dict[Path, tuple[Edit, ...]]:
 
 
 def _merged(copies: dict[Path, tuple[Edit, ...]]) -> list[Edit]:
-    """One copy may lack edits that the other has. Neither may tell an edit differently."""
+    """Merge the copies' edits, in order. One copy may lack edits, but the two must agree on those that both have."""
     by_id: dict[str, Edit] = {}
     for edits in copies.values():
         for edit in edits:
@@ -82,12 +88,12 @@ def _merged(copies: dict[Path, tuple[Edit, ...]]) -> list[Edit]:
 
 
 def read_edits(dataset: Path) -> list[Edit]:
-    """Every edit, in order. A damaged log is an error, since without it excluded episodes would train again."""
+    """Return every edit, in order. A damaged log is an error, since without it excluded episodes would train again."""
     return _merged(_read_copies(dataset))
 
 
 def edits_in_force(dataset: Path) -> dict[str, tuple[Edit, ...]]:
-    """By episode id, the edits that have not been taken back. An episode without any is left out."""
+    """Return, by episode id, the edits that have not been taken back. An episode without any is left out."""
     by_episode = defaultdict(list)
     for edit in read_edits(dataset):
         by_episode[edit.episode_id].append(edit)
@@ -95,7 +101,7 @@ def edits_in_force(dataset: Path) -> dict[str, tuple[Edit, ...]]:
 
 
 def add_edits(dataset: Path, requests: Sequence[Request]) -> list[Edit]:
-    """Log all of `requests`, or none."""
+    """Log all of `requests` or none of them, and return the new edits."""
     return _add(dataset, [(request, _stored_origin(dataset, request.episode_id)) for request in requests])
 
 
@@ -133,7 +139,7 @@ def complete_copies(dataset: Path) -> None:
 
 
 def carry_over(dataset: Path, old_id: str, new_id: str) -> None:
-    """Give another copy of an episode, which has another id, the edits of the one that it replaces and of its parts."""
+    """Move the edits of an episode and of its parts to the copy that replaces it under another id."""
     own = [edits for each, edits in edits_in_force(dataset).items() if each.partition(PART_MARK)[0] == old_id]
     requests: list[tuple[Request, Origin | None]] = []
     for edit in sorted((edit for edits in own for edit in edits), key=lambda edit: edit.number):
@@ -146,18 +152,21 @@ def carry_over(dataset: Path, old_id: str, new_id: str) -> None:
 
 
 def carry_exclusion(dataset: Path, old_id: str, new: EpisodeFacts) -> None:
-    """Keep out an episode that shares frames with one that edits kept out. Other edits may not fit, and stay behind."""
+    """Exclude the episode `new` if edits excluded `old_id`, with which it shares frames.
+
+    Other edits may not fit the new episode, and are not carried over.
+    """
     if edited_facts(new, edits_in_force(dataset).get(old_id, ())).outcome.excluded:
         add_edits(dataset, [Request(new.id, Change(exclude=True), f"it has frames of the excluded {old_id}")])
 
 
 def origin_key(header: layout.Header) -> str:
-    """The hash of the whole recording that an episode was made from, without what its `bag_key` says after that."""
+    """Return the hash of the whole recording that an episode was made from: its `bag_key` without any suffix."""
     return re.split(r"\W", header.provenance.bag_key)[0]
 
 
 def origin_of(file: Path) -> Origin | None:
-    """What an episode's file was made from. None for a PAVE bag's episode, whose id never changes."""
+    """Return the origin of the episode in a file, or None for a PAVE bag's episode, whose id never changes."""
     header, table = mapping.mapped(file)
     if not header.provenance.tags_key:
         return None
@@ -170,11 +179,11 @@ def _stored_origin(dataset: Path, episode_id: str) -> Origin | None:
 
 
 def edited_origins(dataset: Path) -> dict[str, Origin]:
-    """By id, the origins of the recordings that have edits in force."""
+    """Return, by id, the origins of the recordings that have edits in force."""
     origins = {}
     for episode_id, edits in edits_in_force(dataset).items():
         with suppress(DamagedFileError):
-            # Edits from before origins were logged have only their episode's file to tell.
+            # An edit that was logged without an origin gets it from its episode's file.
             origin = edits[-1].origin or _stored_origin(dataset, episode_id)
             if origin:
                 origins[episode_id.partition(PART_MARK)[0]] = origin

@@ -19,7 +19,7 @@ MASKED = "masked by an edit"
 PART_MARK = "@"
 """A part of a split recording has the recording's id, this mark, and its first frame's number. No file's id has it."""
 AS_RECORDED: Final = "as recorded"
-"""As the outcome of a change, it takes back those that earlier edits gave, so the recorded reason is back too."""
+"""An outcome that takes back the outcomes of earlier edits, so that the recorded outcome and reason apply again."""
 
 Cause = Literal["perception", "grasp", "sequencing", "placement", "recovery", "termination"]
 """Why an attempt failed, by the paper's Appendix B.13."""
@@ -31,14 +31,14 @@ class Span(Model):
     first: NonNegativeInt
     first_ns: int
     last: NonNegativeInt | None = None
-    """None for the episode's end, wherever a fuller copy puts that."""
+    """The last frame; None for the episode's end, wherever a fuller copy puts that."""
     last_ns: int = 0
 
     def __str__(self) -> str:
         return f"{self.first}..{'' if self.last is None else self.last}"
 
     def rows(self, time_ns: Ints) -> slice:
-        """Where it lies among frames at these times [L]."""
+        """Return the slice that the span covers among frames with the times `time_ns` [L]."""
 
         def find(frame: int, at_ns: int) -> int:
             return frame if frame < len(time_ns) and time_ns[frame] == at_ns else int(np.abs(time_ns - at_ns).argmin())
@@ -49,7 +49,10 @@ class Span(Model):
 
 
 class EditReference(Model):
-    """Names an earlier edit of the same episode. Two copies of a log may give one number twice, so the id decides."""
+    """A reference to an earlier edit of the same episode.
+
+    Two copies of a log may give the same number to different edits, so the id decides.
+    """
 
     id: str
     number: PositiveInt
@@ -68,11 +71,11 @@ class Change(Model):
     outcome: Literal["success", "failure", "unknown", "invalid", "as recorded"] | None = None
     task: str | None = None
     step_limit: NonNegativeInt | None = None
-    """That of `task`."""
+    """The step limit of the new `task`."""
     instruction: str | None = None
     corrections: Literal["keep", "reject"] | None = None
     corrections_in: Span | None = None
-    """The verdict is only on the corrections that have a frame in here."""
+    """If given, the verdict applies only to the corrections that have a frame in this span."""
     trim: Span | None = None
     """The frames that stay."""
     mask: tuple[Span, ...] = ()
@@ -81,13 +84,13 @@ class Change(Model):
     """The primary cause, and then any others."""
     spill: bool | None = None
     takeover: tuple[Span, ...] | None = None
-    """More frames in which a person had taken over. No span at all takes back those that edits have marked."""
+    """Further spans in which a person had taken over. An empty tuple takes back those that edits have marked."""
     split: tuple[Span, ...] | None = None
-    """The episodes that the recording consists of. No span at all makes it one episode again."""
+    """The episodes that the recording consists of. An empty tuple makes it one episode again."""
 
     @property
     def trains(self) -> bool:
-        """Whether it can matter to training, or is only for the report."""
+        """Whether the change can affect training, rather than only the report."""
         return bool(self.model_dump(exclude_defaults=True).keys() - {"reset", "cause", "spill"})
 
 
@@ -102,11 +105,11 @@ class Origin(Model):
     last_ns: int
 
     def overlaps(self, other: Origin) -> bool:
-        """Whether the two are of one recording, and share most of the shorter one's time."""
+        """Return whether the two are of one recording, and share at least half of the shorter one's time."""
         return self._shares(other, 0.5 * min(self.last_ns - self.first_ns, other.last_ns - other.first_ns))
 
     def coincides(self, other: Origin) -> bool:
-        """Whether the two are the same stretch of one recording, give or take a little at the ends."""
+        """Return whether the two are the same stretch of one recording: they share 80% of the longer one's time."""
         return self._shares(other, 0.8 * max(self.last_ns - self.first_ns, other.last_ns - other.first_ns))
 
     def _shares(self, other: Origin, least_ns: float) -> bool:
@@ -146,7 +149,7 @@ def taken_back(edits: Sequence[Edit]) -> dict[str, Edit]:
 
 
 def in_force(edits: Sequence[Edit]) -> tuple[Edit, ...]:
-    """Reduce one episode's log to the edits that shape it now. What only takes others back is used up in that."""
+    """Reduce one episode's log to the edits that shape it now. Those that only take others back are dropped too."""
     gone = taken_back(edits)
     standing: list[Edit] = []
     for edit in edits:
@@ -163,12 +166,12 @@ def _without_outcome(edit: Edit) -> Edit:
 
 
 def split_of(edits: Sequence[Edit]) -> tuple[Span, ...]:
-    """The parts that these edits split a recording into; none if it is whole."""
+    """Return the parts that these edits split a recording into; empty if it stays whole."""
     return next((edit.change.split for edit in edits[::-1] if edit.change.split is not None), ())
 
 
 def takeovers_of(edits: Sequence[Edit]) -> tuple[Span, ...]:
-    """The takeovers that these edits mark."""
+    """Return the spans that these edits mark as takeovers."""
     spans: tuple[Span, ...] = ()
     for edit in edits:
         if edit.change.takeover is not None:
@@ -177,7 +180,7 @@ def takeovers_of(edits: Sequence[Edit]) -> tuple[Span, ...]:
 
 
 def part_facts(facts: EpisodeFacts, part_id: str, edits: Sequence[Edit]) -> EpisodeFacts:
-    """The facts of one part of a split recording. `edits` are the recording's and the part's own, in order."""
+    """Return the facts of one part of a split recording. `edits` are the recording's and the part's own, in order."""
     facts = edited_facts(facts, edits).model_copy(update={"id": part_id})
     if facts.kind == Kind.DEMONSTRATION or facts.outcome.excluded:
         return facts
@@ -190,7 +193,7 @@ def part_facts(facts: EpisodeFacts, part_id: str, edits: Sequence[Edit]) -> Epis
 
 
 def edited_facts(facts: EpisodeFacts, edits: Sequence[Edit]) -> EpisodeFacts:
-    """The facts after `edits`. An exclusion hides the outcome, which is back once the episode is included again."""
+    """Return the facts after `edits`. An exclusion hides the outcome until the episode is included again."""
     values = facts.model_dump()
     exclusion = None
     for edit in edits:
@@ -216,7 +219,7 @@ class View:
 
     frames: Frames
     rows: range
-    """Of the stored frames."""
+    """The indices of the stored frames that remain."""
     events: tuple[Event, ...]
     correction_kept: Bools
 
@@ -259,7 +262,7 @@ def edited_frames(
 
 
 def _is_within(event: Event, rows: slice, length: int) -> bool:
-    """An event after the recording's last frame belongs to the part that has that frame."""
+    """Return whether an event lies in `rows`. One after the recording's last frame counts as being at that frame."""
     return bool(rows.start <= min(event.frame, length - 1) < rows.stop)
 
 

@@ -26,12 +26,12 @@ EPISODES = "episodes"
 SUFFIX = ".arrow"
 IMAGE_PREFIX = "image/"
 JPEG_QUALITY = 95
-"""For images that come as pixels: from a video, a benchmark's files, or its simulator."""
+"""The quality of the JPEGs made from raw pixels: those of a video, a benchmark's files, or its simulator."""
 _HEADER_KEY = b"pave"
 _REMEDY = "convert or import its recording again, or delete this file"
 _IMAGE_STARTS = (b"\xff\xd8\xff", b"\x89PN")
 _BATCH_BYTES = 1 << 23
-"""Of images, in one record batch: about the most that writing holds in memory."""
+"""The bytes of images in one record batch, which is about the most that writing holds in memory."""
 
 Strings = NDArray[np.str_]
 Images = Mapping[str, Sequence[bytes | None]]
@@ -43,7 +43,7 @@ class DamagedEpisodeError(DamagedFileError):
 
 
 class Manifest(Stored):
-    """`dataset.json`. It lists no episodes, so adding one is a single rename."""
+    """The contents of `dataset.json`. It lists no episodes, so adding one is a single rename."""
 
     profile: Profile
     derived_state_range: tuple[Range, ...] = ()
@@ -109,7 +109,7 @@ class Header(Stored):
 
 @dataclass(frozen=True)
 class Frames:
-    """An episode's columns, but for the images. `Episode` documents each."""
+    """An episode's columns, except for the images. `Episode` documents each."""
 
     time_ns: Ints
     state: Floats
@@ -135,7 +135,7 @@ def read_manifest(dataset: Path) -> Manifest:
 
 
 def episode_files(dataset: Path) -> list[Path]:
-    """A dataset's episode files, in order of id."""
+    """Return a dataset's episode files, in order of id."""
     return sorted((dataset.absolute() / EPISODES).glob(f"[!.]*{SUFFIX}"), key=lambda file: file.stem)
 
 
@@ -178,7 +178,7 @@ def write_episode(
 
 
 def content_key(frames: Frames, images: Mapping[str, Iterable[bytes | pa.Buffer | None]]) -> str:
-    """The hash that is an episode's `frames_key`."""
+    """Hash an episode's columns and images. The result is its `frames_key`."""
     content = hashlib.sha256()
     for field in fields(Frames):
         values = getattr(frames, field.name)
@@ -190,7 +190,7 @@ def content_key(frames: Frames, images: Mapping[str, Iterable[bytes | pa.Buffer 
 
 
 def _binary(images: Sequence[bytes | None]) -> pa.Array:
-    """Built by hand, because `pa.array` grows its buffer by doubling."""
+    """Build a binary array from its buffers, because `pa.array` grows its buffer by doubling."""
     offsets = np.cumsum([0, *(len(image or b"") for image in images)], dtype=np.int64)
     present = np.packbits([image is not None for image in images], bitorder="little")
     buffers = present, offsets, b"".join(filter(None, images))
@@ -198,7 +198,7 @@ def _binary(images: Sequence[bytes | None]) -> pa.Array:
 
 
 def _image_bytes_in(path: Path) -> list[Gap]:
-    """Where the images lie in a file that has just been written."""
+    """Return the byte ranges of the images in a file that has just been written."""
     with pa.memory_map(str(path)) as file:
         whole = file.read_buffer()
     table = _read_table(whole)
@@ -207,7 +207,7 @@ def _image_bytes_in(path: Path) -> list[Gap]:
 
 
 def _image_blocks(table: pa.Table, camera: str) -> list[pa.Buffer]:
-    """A camera's images, end to end, in one block for each record batch that has any."""
+    """Return a camera's images, end to end, in one block for each record batch that has any."""
     blocks = []
     for chunk in table[IMAGE_PREFIX + camera].chunks:
         first, end = _image_offsets(chunk)[[0, -1]].tolist()
@@ -221,7 +221,7 @@ def _read_table(whole: pa.Buffer) -> pa.Table:
 
 
 def map_episode(path: Path) -> tuple[Header, pa.Table]:
-    """Map an episode's file, of which all but the images is checked. The mapping holds no file descriptor."""
+    """Memory-map an episode's file, and check all of it but the images. The mapping holds no file descriptor."""
     header, table, sealed = open_episode(path)
     if not sealed:
         check_unsealed(path, header, table)
@@ -258,7 +258,7 @@ def check_content(path: Path, header: Header, table: pa.Table) -> None:
 
 
 def check_unsealed(path: Path, header: Header, table: pa.Table) -> None:
-    """Check all of a file from before seals, whose hashes say nothing of where one image ends and the next begins."""
+    """Check all of a file that has no seal, whose hashes say nothing of where one image ends and the next begins."""
     check_content(path, header, table)
     in_place = all(
         _images_in_place(chunk, valid.to_numpy(zero_copy_only=False))
@@ -270,7 +270,7 @@ def check_unsealed(path: Path, header: Header, table: pa.Table) -> None:
 
 
 def _images_in_place(chunk: pa.Array, valid: Bools) -> bool:
-    """Whether each valid frame of a record batch has an image that starts as one does, and no other frame has any."""
+    """Return whether exactly the valid frames of a record batch have an image, and each starts as a JPEG or PNG."""
     offsets = _image_offsets(chunk)
     flags, _, data = chunk.buffers()
     present = np.unpackbits(np.frombuffer(flags, np.uint8), count=len(chunk), bitorder="little") if flags else True
@@ -286,17 +286,17 @@ def verify_episode(path: Path) -> None:
 
 
 def cameras_in(table: pa.Table) -> list[str]:
-    """The names of an episode's cameras, in the order of their columns."""
+    """Return the names of an episode's cameras, in the order of their columns."""
     return [name.removeprefix(IMAGE_PREFIX) for name in table.column_names if name.startswith(IMAGE_PREFIX)]
 
 
 def image_sizes(column: pa.ChunkedArray) -> Ints:
-    """[L] The bytes in each image of a camera's column."""
+    """Return the size in bytes [L] of each image in a camera's column."""
     return np.concatenate([np.diff(_image_offsets(chunk)) for chunk in column.chunks])
 
 
 def _image_offsets(chunk: pa.Array) -> Ints:
-    """[n + 1] Where each image of a record batch starts in the batch's bytes, and where the last one ends."""
+    """Return the offsets [n + 1] at which each image of a record batch starts, and at which the last one ends."""
     return np.frombuffer(chunk.buffers()[1], np.int64, len(chunk) + 1)
 
 

@@ -20,7 +20,7 @@ _CLOCK_TICK_NS = 20_000_000
 
 
 class Stamp(NamedTuple):
-    """What tells one state of a file from the next."""
+    """The file system metadata that tells one version of a file from the next."""
 
     device: int
     inode: int
@@ -30,7 +30,10 @@ class Stamp(NamedTuple):
 
 
 _checked: set[Stamp] = set()
-"""It is never stored, because a disk can spoil a file and leave its stamp as it was."""
+"""The stamps of the files whose images have been checked.
+
+They are never saved, because a disk can corrupt a file and leave its stamp as it was.
+"""
 
 
 def stamp_of(path: Path) -> Stamp | None:
@@ -73,7 +76,7 @@ def _map_once(path: Path, stamp: Stamp) -> tuple[Header, pa.Table]:
 
 
 def checked_stamp(path: Path) -> Stamp | None:
-    """The stamp of a file whose images this process has checked, to hand to a worker."""
+    """Return a file's stamp, to hand to a worker, if this process has checked its images; otherwise None."""
     try:
         stamp = stamp_of(path)
     except layout.DamagedEpisodeError:
@@ -88,7 +91,7 @@ def remember_checked(stamp: Stamp | None) -> None:
 
 
 def remember_written(path: Path) -> None:
-    """Take a file as sound that was hashed a moment ago, as it was written."""
+    """Take a file that this process has just written and hashed as sound, and backdate it so that it has a stamp."""
     dated_ns = time.time_ns() - 2 * _CLOCK_TICK_NS  # So that even a change at this very moment gives another stamp.
     os.utime(path, ns=(dated_ns, dated_ns))
     remember_checked(stamp_of(path))

@@ -38,18 +38,21 @@ class MaskSettings(Model):
 
     @property
     def anchor_count(self) -> int:
-        """K."""
+        """K: the number of relative anchors of each frame."""
         return len(self.offsets if self.anchors == "offsets" else self.fractions)
 
     @property
     def advantage_span(self) -> int:
-        """N."""
+        """N: the number of rewards in a chunk's advantage."""
         return self.advantage_horizon or self.horizon
 
 
 @dataclass(frozen=True)
 class Masks:
-    """One row for each of an episode's L frames. A masked index is the frame's own, so it is safe to look up."""
+    """The masks and indices of an episode, with one row for each of its L frames.
+
+    A masked index is the frame's own, so it is safe to look up.
+    """
 
     chunk: Bools
     """[L] The H actions from this frame train the action loss."""
@@ -64,7 +67,7 @@ class Masks:
     relative_index: Ints
     """[L, K] The second frame of each trajectory-relative pair."""
     relative_weight: Floats
-    """[L, K] 0 where masked; otherwise 1 over the number of anchors that share the frame."""
+    """[L, K] Each relative pair's weight: 0 if masked, or else 1 over the number of anchors that share its frame."""
     value: Bools
     """[L] The frame trains the critic's value loss."""
     critic_pair: Bools
@@ -72,13 +75,13 @@ class Masks:
     segment_start: Ints
     """[L] The first frame of this frame's segment, where the critic's short history is clamped."""
     remaining: Ints
-    """[L] The frames from this one to T; 0 where no relative pair starts."""
+    """[L] The number of frames from this one to T, where anchors end; 0 where no relative pair starts."""
     reach: Ints
-    """[L] The frames from this one to its segment's last."""
+    """[L] The number of frames from this one to its segment's last."""
 
 
 def segment_bounds(segment: Ints) -> tuple[Ints, Ints]:
-    """The first and the last frame [L] of each frame's segment. An invalid frame gets itself for both."""
+    """Return the first and the last frame [L] of each frame's segment. An invalid frame gets itself for both."""
     first = np.ones(len(segment), dtype=bool)
     first[1:] = (segment[1:] != segment[:-1]) | (segment[1:] < 0)
     starts = np.flatnonzero(first)
@@ -87,7 +90,17 @@ def segment_bounds(segment: Ints) -> tuple[Ints, Ints]:
 
 
 def relative_pairs(t: Ints, ahead: Floats | Ints, reach: Ints) -> tuple[Ints, Floats]:
-    """Equation 4 with Appendix C.6: the second frames and the weights [n, K] of anchors so far `ahead` of t [n]."""
+    """Place the anchors of the relative pairs, by the paper's Equation 4 and Appendix C.6.
+
+    Args:
+        t: [n] The first frame of each pair.
+        ahead: [n, K] How many frames after `t` each anchor lies, before rounding.
+        reach: [n] The number of frames from `t` to the last of its segment.
+
+    Returns:
+        The second frames [n, K] and their weights [n, K]. An anchor that is not a later frame of the segment gets `t`
+            and the weight 0. Anchors that land on the same frame share a weight of 1.
+    """
     own = t[:, None]
     anchors = np.rint(own + ahead).astype(np.int64)
     kept = (anchors > own) & (anchors <= own + reach[:, None])
@@ -108,7 +121,7 @@ def exemplary_frames(episode: Episode) -> Bools:
 
 
 def episode_masks(episode: Episode, settings: MaskSettings) -> Masks:
-    """The masks of one episode. No chunk or pair leaves its segment."""
+    """Compute which of an episode's frames train each loss. No chunk or pair leaves its segment."""
     facts = episode.facts
     t = np.arange(len(episode))
     last = len(episode) - 1

@@ -54,7 +54,7 @@ class Store:
         self._edited = edited_origins(path)
 
     def _read_manifest(self) -> Manifest | None:
-        """None if the dataset is new, or if its manifest must be made again."""
+        """Read the manifest. Return None if the dataset is new, or if its manifest must be made again."""
         if (self._path / layout.MANIFEST).is_file():
             with suppress(DamagedFileError):
                 return layout.read_manifest(self._path)
@@ -71,7 +71,7 @@ class Store:
 
     @property
     def headers(self) -> dict[str, Header]:
-        """By id, the episodes that are up to date. Without a manifest none is, since only converting restores it."""
+        """The headers of the sound episodes, by id. It is empty without a manifest, which only converting restores."""
         return self._sound if self._manifest else {}
 
     def admit(self, file: Path, header: Header, profile: Profile) -> Literal["added", "replaced", "known"]:
@@ -107,7 +107,7 @@ class Store:
         return "known" if old.key == header.key else "replaced"
 
     def _restore_manifest(self, profile: Profile) -> None:
-        """Only a profile that made one of the episodes is known to describe them."""
+        """Write the manifest again, if `profile` made one of the episodes. No other is known to describe them."""
         if all(header.provenance.profile_key != conversion_key(profile) for header in self._sound.values()):
             raise PaveError(
                 f"{self._path / layout.MANIFEST} is damaged or missing; to restore it, first convert or import one "
@@ -136,13 +136,16 @@ class Store:
         return self._path / layout.EPISODES / f"{header.facts.id}{layout.SUFFIX}"
 
     def _overlapping(self, file: Path, new: Header) -> list[Header]:
-        """The episodes that were made from the same stretch of the same recording, and would train it twice."""
+        """Return the episodes that were made from the same stretch of the same recording, and would train it twice."""
         key = origin_key(new)
         same_recording = (old for old in self._sound.values() if old.provenance.bag_key.startswith(key))
         return [old for old in same_recording if _same_stretch(file, self._file(old))]
 
     def _other_copy(self, file: Path, new: Header) -> Header | None:
-        """Another recorder's episode is named by its content, so a filtered, cut or scaled copy has another id."""
+        """Find a stored copy of the episode under another id.
+
+        Another recorder's episode is named by its content, so a filtered, cut or scaled copy has another id.
+        """
         if not new.provenance.tags_key:
             return None
         overlapping = self._overlapping(file, new)
@@ -158,7 +161,10 @@ class Store:
         return None
 
     def adopt(self, profile: Profile, replace_state_range: bool = False) -> None:
-        """The dataset keeps its first profile. It learns the tasks that later ones add, and a range that it lacks."""
+        """Make `profile` the dataset's if it has none. Otherwise take only new tasks, and a missing `state_range`.
+
+        With `replace_state_range`, a range that `profile` states also replaces the dataset's own.
+        """
         if self.profile is not None:
             learnt: dict[str, object] = {}
             if not profile.tasks.keys() <= self.profile.tasks.keys():
@@ -192,14 +198,14 @@ class Store:
 
 
 def _same_stretch(file: Path, other_file: Path) -> bool:
-    """One recording may hold many episodes."""
+    """Return whether two episodes overlap in time within one recording, which may hold many episodes."""
     origin = origin_of(file)
     other = origin_of(other_file)
     return origin is not None and other is not None and origin.overlaps(other)
 
 
 def _begins(longer: Path, cut: Path) -> bool:
-    """Whether one episode begins with the frames of a cut one. The cut may have changed a few, most of all its last."""
+    """Return whether an episode begins with the frames of a cut one. The cut may change a few, above all the last."""
     tables = [layout.map_episode(file)[1] for file in (longer, cut)]
     shared = max(1, len(tables[1]) - _FRAMES_AT_A_CUT)
     camera = next(name for name in tables[1].column_names if name.startswith(layout.IMAGE_PREFIX))

@@ -13,10 +13,10 @@ from pave_sim import S1_DEFINITIONS
 
 @lru_cache(1024)
 def decoder(topic: Topic, folders: tuple[Path, ...] = ()) -> Decoder:
-    """The decoder of a topic. `folders` hold the user's own `.msg` files."""
+    """Return the decoder of a topic. `folders` hold the user's own `.msg` files."""
     return Decoder(topic, folders, built_in=(S1_DEFINITIONS,))
 
 
 def decode(record: Record) -> Message:
-    """The message in a record. Damaged bytes raise `InvalidFrameError`; an unknown type raises `PaveError`."""
+    """Decode a record's message. Damaged bytes raise `InvalidFrameError`; an unknown type raises `PaveError`."""
     return decoder(record.topic)(plain_bytes(record))

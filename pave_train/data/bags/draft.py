@@ -22,18 +22,18 @@ from pave_train.data.bags.draft_signals import GRIPPER, Entry, action_entries, s
 from pave_train.data.bags.survey import Survey
 
 NOTE = "# Note: "
-"""Starts each line of a draft that tells of a guess or a lack."""
+"""The prefix of each line of a draft that reports a guess or something missing."""
 _USUAL_RATE_HZ = 30
 _MAX_DELAY_MS = 500
 """A stamp that is further behind its arrival shows another clock rather than a delay."""
 _MAX_AGE_MS = 1000
-"""Whether an older message still holds is for the user to say."""
+"""The largest `max_age_ms` that a draft proposes. Whether an older message still holds is for the user to say."""
 _TRANSPORTS = ("compressed", "ffmpeg", "foxglove", "h264", "h265", "compressed_video")
 _PLAIN_WORDS = {"image", "image_raw", "image_rect", "raw", "color", "rgb", "color_compress", *_TRANSPORTS}
 
 
 def draft_profile(bag: Bag) -> str:
-    """The text of a profile. What could not be guessed is left empty, under a comment that says so."""
+    """Return a profile for the bag as YAML. What cannot be guessed is left empty, with a comment that says so."""
     survey = Survey(bag)
     topics = survey.summary.topics
     own = survey.findings.metadata.get(OWN_RECORD, {}).get("profile")
@@ -75,12 +75,12 @@ def draft_profile(bag: Bag) -> str:
 
 
 def _text(text: str) -> str:
-    """A bag's own text, such that YAML reads it as text on one line."""
+    """Quote a string from the bag where needed, so that YAML reads it as text on one line."""
     return text if re.fullmatch(r"(?!null\Z)[a-z/][\w/.]*", text, re.ASCII | re.IGNORECASE) else json.dumps(text)
 
 
 def _rate_hz(survey: Survey, cameras: list[str], action: list[Entry]) -> float:
-    """Any faster than the slowest camera or stream of commands, frames would only repeat them."""
+    """Return the rate of the slowest camera or command stream. Faster frames would only repeat its messages."""
     streams = [entry.topic for entry in action if not entry.on_change]
     rates_hz = [rate_hz for topic in (*cameras, *streams) if (rate_hz := survey.timing(topic).rate_hz)]
     rate_hz = min(min(rates_hz, default=_USUAL_RATE_HZ), 1000)
@@ -99,7 +99,7 @@ def _clock_lines(survey: Survey) -> Iterator[str]:
 
 
 def _cameras(survey: Survey) -> list[str]:
-    """One topic for each camera: compressed images before raw ones, and those before video."""
+    """Choose one topic for each camera, preferring compressed images to raw ones, and raw ones to video."""
     by_camera = defaultdict[str, list[str]](list)
     for topic in survey.cameras:
         base, _, transport = topic.rpartition("/")
@@ -176,7 +176,10 @@ def _notes(survey: Survey, cameras: list[str], state: list[Entry], action: list[
 
 
 def _uncommanded_notes(survey: Survey, state: list[Entry], action: list[Entry]) -> Iterator[str]:
-    """ROS 2 sends an action's goal by a service, so a bag has only its status and feedback."""
+    """Yield notes on joints that move without a command, and on ROS actions whose goals were not recorded.
+
+    ROS 2 sends an action's goal by a service, so a bag has only its status and feedback.
+    """
     uncommanded = uncommanded_joints(state, action)
     if action and uncommanded:
         names = ", ".join(_text(entry.prefix + name) for entry, name in uncommanded)

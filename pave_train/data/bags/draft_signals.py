@@ -17,7 +17,7 @@ _NO_POSITION = re.compile(r"vel|effort|torque|twist|wrench", re.IGNORECASE)
 _SLOWEST_STREAM_NS = 340_000_000
 """Commands that are usually further apart than this are events, and set no frame rate."""
 _MOVES = 0.01
-"""In rad or m."""
+"""A joint counts as moving if it travels further than this, in rad or m."""
 
 
 @dataclass
@@ -29,7 +29,7 @@ class Entry:
     names: list[str]
     arrivals_ns: Ints
     values: Floats
-    """[messages, names] Of the messages that the survey kept."""
+    """[messages, names] The values in the messages that the survey kept."""
     named: bool
     """Whether the names are those in the messages."""
     prefix: str = ""
@@ -39,12 +39,12 @@ class Entry:
 
     @property
     def joints(self) -> list[str]:
-        """Its names as the rest of the profile has them."""
+        """The names with their prefix, as the rest of the profile refers to them."""
         return [self.prefix + name for name in self.names]
 
 
 def state_entries(survey: Survey) -> tuple[list[Entry], list[Entry]]:
-    """The state, and the other measurements that the user may want in it."""
+    """Return the entries of the state, and the other measurements that the user may want to add to it."""
     measured = [topic for topic, numbers in survey.signals.items() if not numbers.is_command]
     joints = [topic for topic in measured if survey.signals[topic].path == "position"]
     entries = [entry for topic in joints or measured for entry in _entries(survey, topic)]
@@ -57,7 +57,7 @@ def state_entries(survey: Survey) -> tuple[list[Entry], list[Entry]]:
 
 
 def action_entries(survey: Survey, state: list[Entry]) -> tuple[list[Entry], list[Entry]]:
-    """The action, and the commands that were passed over because they repeat a part of it."""
+    """Return the entries of the action, and the commands that were left out because they repeat a part of it."""
     topics = [topic for topic, numbers in survey.signals.items() if numbers.is_command]
     candidates = [part for topic in topics for entry in _entries(survey, topic) for part in _by_publisher(entry)]
     for entry in candidates:
@@ -85,7 +85,10 @@ def action_entries(survey: Survey, state: list[Entry]) -> tuple[list[Entry], lis
 
 
 def uncommanded_joints(state: list[Entry], action: list[Entry]) -> list[tuple[Entry, str]]:
-    """The state joints that move though nothing in the action has their name, if all of the action is matched."""
+    """Return the entry and name of each state joint that moves although the action does not command it.
+
+    The list is empty unless every joint of the action has been matched with one of the state.
+    """
     commanded = {joint for entry in action for joint in entry.joints}
     if not commanded <= {joint for entry in state for joint in entry.joints}:
         return []
@@ -129,7 +132,7 @@ def _entries(survey: Survey, topic: str) -> list[Entry]:
 
 
 def _controller_feedback(survey: Survey) -> list[Entry]:
-    """The measured joints in the state of each trajectory controller."""
+    """Return entries for the measured joints in the state of each trajectory controller."""
     entries: list[Entry] = []
     for topic, numbers in survey.signals.items():
         path = {"reference.positions": "feedback.positions", "desired.positions": "actual.positions"}.get(numbers.path)
@@ -176,7 +179,10 @@ def _by_publisher(entry: Entry) -> list[Entry]:
 
 
 def _prefix_of_its_arm(command: Entry, state: list[Entry]) -> str:
-    """Where two arms call their joints the same, a command belongs to the one whose topic is most like its own."""
+    """Return the prefix of the arm that a command belongs to.
+
+    Where two arms give their joints the same names, it is the arm whose topic is most like the command's.
+    """
     arms = [entry for entry in state if set(command.names) <= set(entry.names)]
     words = set(re.split(r"[/_]", command.topic))
 
@@ -187,7 +193,7 @@ def _prefix_of_its_arm(command: Entry, state: list[Entry]) -> str:
 
 
 def _held(command: Entry, times_ns: Ints) -> Floats:
-    """[times, names] The command in force at each time; NaN before the first."""
+    """Return the command in force at each time, as [times, names]. It is NaN before the first command."""
     rows = command.arrivals_ns.searchsorted(times_ns, "right") - 1
     return np.where(rows[:, None] >= 0, command.values[rows], np.nan)
 
@@ -207,7 +213,7 @@ def _name_by_motion(command: Entry, state: list[Entry]) -> None:
 
 
 def _following_errors(command: Entry, measured: Entry) -> Floats:
-    """[commanded, measured] The mean distance of each joint from each command; inf if it does not follow."""
+    """Return the mean distance [commanded, measured] of each joint from each command; inf if it does not follow."""
     errors = np.full((len(command.names), len(measured.names)), np.inf)
     held = _held(command, measured.arrivals_ns)
     # The survey may not have kept the commands that came later.
@@ -225,13 +231,16 @@ def _following_errors(command: Entry, measured: Entry) -> Floats:
 
 
 def _controller(topic: str) -> str:
-    """The namespace of a controller's topic or action."""
+    """Return the namespace of a controller's topic or action."""
     name = re.sub(r"/_action/.*|/(?:feedback|goal)$", "", topic)
     return name.rpartition("/")[0] or topic
 
 
 def _preference(survey: Survey, entry: Entry) -> tuple[int, int]:
-    """A controller's reference comes first, because it shows what became of every command, an action's too."""
+    """Return a sort key that puts the best source of commands first.
+
+    A controller's reference is the best, because it shows what became of every command, including an action's goal.
+    """
     if survey.signals[entry.topic].is_reference:
         rank = 0
     elif re.search("leader|master", entry.topic, re.IGNORECASE):
@@ -267,7 +276,7 @@ def _most_points(entry: Entry, series: Series) -> int:
 
 
 def _is_stream(survey: Survey, entry: Entry, action: list[Entry]) -> bool:
-    """Whether a command is repeated for as long as the robot works, so that a pause in it is a loss."""
+    """Return whether a command is repeated for as long as the robot works, so that a pause means lost messages."""
     intervals_ns = np.diff(entry.arrivals_ns)
     if not intervals_ns.any():
         return False
@@ -293,7 +302,10 @@ def _is_stream(survey: Survey, entry: Entry, action: list[Entry]) -> bool:
 
 
 def _initial_gripper_command(command: Entry, state: list[Entry]) -> float | None:
-    """The value that later keeps the gripper where it was at the start, for a command in other units than the joint."""
+    """Guess a gripper's initial command: the value that later keeps it where it was at the start.
+
+    This works for a command in other units than the joint. Return None if no measured gripper follows the command.
+    """
     if len(command.names) != 1 or not GRIPPER.search(command.topic + command.names[0]):
         return None
     best: tuple[float, float] | None = None

@@ -33,7 +33,7 @@ class BagSummary(Model):
 
 
 def summarise(bag: Bag, findings: Findings | None = None, look: Callable[[Record], None] | None = None) -> BagSummary:
-    """Read a bag to its end. `look` is shown every message."""
+    """Read a bag to its end, and summarise its topics. `look` is called with every record."""
     findings = findings or Findings()
     times = dict[str, TopicTimes]()
     last_episode = None

@@ -24,19 +24,19 @@ from pave_train.data.bags.decoding import decoder
 from pave_train.data.bags.summary import summarise
 
 _LOOKED_AT = 200
-"""Of each topic's first messages, to find one that shows what it holds."""
+"""How many of a topic's first messages are examined to find out what it holds."""
 _KEPT_COMMANDS = 50_000
 _KEPT_MEASUREMENTS = 2000
 _COMMAND = re.compile(r"command|cmd|target|desired|action|goal|leader|master|setpoint|reference", re.IGNORECASE)
 _REFERENCES = ("reference.positions", "desired.positions", "dof_states.reference", "set_point")
-"""Where a controller's state has the position that it is steering to."""
+"""The fields in which a controller's state gives the position that it is steering to."""
 _ACTION_FIELDS = (
     "feedback.desired.positions",
     "request.0.goal.command.position",
     "goal.command.position",
     "goal.trajectory.points.0.positions",
 )
-"""Where the topics of a ROS action hold a command. The rest of its feedback is measured."""
+"""The fields in which the topics of a ROS action hold a command. The rest of its feedback is measured."""
 _FIELDS = ("position", "command", "points.0.positions", "values", "pose.pose", "pose", "transform", "twist", "data")
 MARKER_WORDS = {
     "episodes": re.compile(r"episode|recording", re.IGNORECASE),
@@ -51,10 +51,10 @@ class Numbers:
 
     topic: str
     path: str
-    """The field, or two with a comma between."""
+    """The path of the field that holds the numbers, or two paths separated by a comma."""
     size: int
     records: list[Record] = field(default_factory=list)
-    """The first commands, or measurements from all over the bag."""
+    """The records that are kept: the first commands, or measurements from all over the bag."""
     stride: int = 1
 
     @cached_property
@@ -67,7 +67,7 @@ class Numbers:
         return self.is_reference or is_plan or self.path in _ACTION_FIELDS or bool(_COMMAND.search(self.topic))
 
     def keep(self, record: Record, number: int) -> None:
-        """Take the topic's `number`th message."""
+        """Keep the topic's `number`th message if it belongs in the sample, which has a bounded size."""
         if self.is_command:
             if len(self.records) < _KEPT_COMMANDS:
                 self.records.append(record)
@@ -84,10 +84,10 @@ class Series:
     """A topic's numbers over time."""
 
     names: tuple[str, ...]
-    """Empty if its messages name no joints."""
+    """The joints' names; empty if the messages name none."""
     arrivals_ns: Ints
     values: Floats
-    """[messages, numbers] NaN where a message lacks a joint."""
+    """[messages, numbers] The values, with NaN where a message lacks a joint."""
     messages: list[Message]
 
 
@@ -101,29 +101,29 @@ class Survey:
         self._readings: list[tuple[int, int]] = []
         self._series: dict[str, Series] = {}
         self.cameras: dict[str, str] = {}
-        """By topic: `raw`, `compressed`, or the codec of a video."""
+        """The format of each camera topic: `raw`, `compressed`, or the codec of a video."""
         self.signals: dict[str, Numbers] = {}
         self.markers: dict[str, str] = {}
-        """By topic, the key of a profile that its name suggests."""
+        """For each topic named like a marker, the profile key that its name suggests: `episodes` or `takeovers`."""
         self.unusable: dict[str, str] = {}
         self.findings = Findings()
         self.summary = summarise(bag, self.findings, self._look)
         self.clock_topic = CLOCK_TOPIC
         self.clock = self._find_clock()
-        """None unless the robot is stamped in simulated time."""
+        """The simulation's clock; None unless the robot's messages are stamped in simulated time."""
 
     def series(self, topic: str) -> Series:
-        """The messages of a signal that were kept, decoded and in order of arrival."""
+        """Return the messages that were kept of a signal, decoded and in order of arrival."""
         if topic not in self._series:
             self._series[topic] = self._decode(self.signals[topic])
         return self._series[topic]
 
     def arrivals_ns(self, topic: str) -> Ints:
-        """Of all of a topic's messages, in order, by the recorder's clock."""
+        """Return the arrival times of all of a topic's messages, sorted, on the recorder's clock."""
         return np.sort(self._times[topic].arrivals_ns)
 
     def timing(self, topic: str) -> Timing:
-        """How a topic's messages came, by the clock that conversion will go by."""
+        """Measure the timing of a topic's messages on the clock that conversion will use."""
         if self.clock is None:
             return self.summary.timing[topic]
         arrivals_ns, stamps_ns = self._arrivals_and_stamps_ns(topic)
@@ -216,7 +216,7 @@ class Survey:
         return None
 
     def _first_run(self) -> SimClock | None:
-        """The clock up to the simulation's first reset, at which the readings then end."""
+        """Return the clock up to the simulation's first reset, and drop the readings after that."""
         arrivals_ns, times_ns = np.array(self._readings, np.int64).T
         resets = np.flatnonzero((np.diff(times_ns) < 0) | (np.diff(arrivals_ns) < 0))
         count = resets[0] + 1 if len(resets) else len(times_ns)
@@ -224,7 +224,10 @@ class Survey:
         return SimClock(arrivals_ns[:count], times_ns[:count]) if count > 1 else None
 
     def _clock_of_stamps(self, topics: list[str]) -> SimClock | None:
-        """Without `/clock`, a simulation shows by stamps that steadily run slower or faster than the recorder's."""
+        """Derive a simulation's clock from stamps that steadily run slower or faster than the recorder's clock.
+
+        This is the only sign of a simulation in a bag without `/clock`.
+        """
         for topic in topics:
             arrivals_ns, stamps_ns = self._arrivals_and_stamps_ns(topic)
             if len(stamps_ns) < 20 or not stamps_ns.all():
@@ -247,7 +250,7 @@ def _numbers(topic: str, message: Message) -> Numbers | None:
             size = len(field_values(topic, path, message))
         except PaveError:
             continue
-        if 0 < size <= 100:  # More is a map or a cloud.
+        if 0 < size <= 100:  # A larger array is a map or a point cloud.
             whole_pose = path == "position" and hasattr(message, "orientation")
             return Numbers(topic, "position,orientation", 7) if whole_pose else Numbers(topic, path, size)
     return None

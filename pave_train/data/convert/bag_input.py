@@ -26,7 +26,7 @@ from pave_train.data.convert.ticks.untagged import untagged_timelines
 
 @dataclass(frozen=True)
 class BagInput:
-    """See `Input`."""
+    """A bag as an `Input`, with the profile and the tags that the user gave for it, if any."""
 
     bag: Bag
     profile: Profile | None
@@ -44,7 +44,7 @@ class BagInput:
 
     @property
     def splits(self) -> bool:
-        """Whether it may hold several episodes, which `episodes` then gives."""
+        """Whether the bag may hold several episodes. If so, call `episodes` instead of `convert`."""
         return self.profile is not None and self.profile.episodes is not None
 
     def convert(self, spool: Spool) -> Converted | None:
@@ -52,7 +52,7 @@ class BagInput:
         return episode.convert(spool)
 
     def episodes(self, spool: Spool) -> list[BagEpisode]:
-        """Read the bag into `spool`. Convert its episodes in order, while that is open."""
+        """Read the bag into `spool`, and return its episodes. Convert them in order, while the spool is open."""
         recording = Recording(self.bag, self.profile, spool)
         own_profile = recording.own_profile
         profile = self.profile or own_profile
@@ -81,12 +81,12 @@ class BagInput:
 
 
 def piece_key(bag_key: str, number: int, count: int) -> str:
-    """The source key of one of a bag's episodes. It tells how many there are, so that a missing one is noticed."""
+    """Return the source key of episode `number` of a bag. It includes `count`, so that a missing one is noticed."""
     return f"{bag_key}#{number}/{count}"
 
 
 def split_key(source_key: str) -> tuple[str, int]:
-    """The key of an episode's whole bag, and how many episodes that has."""
+    """Return the key of the whole bag that an episode came from, and the number of episodes in that bag."""
     bag_key, _, piece = source_key.partition("#")
     return bag_key, int(piece.partition("/")[2]) if piece else 1
 
@@ -113,7 +113,7 @@ class _Shared:
 
 @dataclass(frozen=True)
 class BagEpisode:
-    """One episode of a bag that has been read. It is an `Input` that stays in its process."""
+    """One episode of a bag that has been read. It is an `Input` that cannot be sent to another process."""
 
     name: str
     source_key: str

@@ -54,7 +54,7 @@ class Recording:
     """
 
     def __init__(self, bag: Bag, profile: Profile | None, spool: Spool) -> None:
-        """Keep the topics of `profile`, or of the profile in the bag if that is None."""
+        """Read the bag into `spool`, keeping the topics of `profile`, or of the bag's own profile if that is None."""
         self._bag = bag
         self.spool = spool
         self._findings = Findings()
@@ -73,7 +73,7 @@ class Recording:
         self.own_profile = _own_profile(findings)
         self.episode_id = findings.metadata.get(OWN_RECORD, {}).get("episode_id", "")
         self.tagged = bool(self.episode_id or EPISODE_TOPIC in self._indexes)
-        """Whether PAVE recorded it."""
+        """Whether PAVE recorded the bag."""
         topics = self._indexes.keys() - {CLOCK_TOPIC}
         jumps = clock_jumps(steps_back, [self._whole(topic) for topic in topics]) if steps_back else []
         self.notes += [f"the recorder's clock was set back by {jump.back_ns / 1e9:.2f} s" for jump in jumps]
@@ -133,7 +133,7 @@ class Recording:
         return steps_back, key_of({name: each.hexdigest() for name, each in hashes.items()})
 
     def require(self, topics: Iterable[str], may_be_silent: bool = False) -> None:
-        """Refuse a bag that has no message on one of `topics`; or if they `may_be_silent`, that lacks one."""
+        """Raise `PaveError` unless each of `topics` has a message, or with `may_be_silent` is at least declared."""
         for topic in topics:
             known = self._findings.topics
             if topic in self._indexes or (may_be_silent and topic in known):
@@ -147,7 +147,11 @@ class Recording:
             raise PaveError(lost if topic in known else f"{lost} ({missing})")
 
     def track(self, feed: Feed, part: int) -> Track:
-        """A required topic's messages in one part. A PAVE bag keeps its stamps, since the live policy went by them."""
+        """Return a feed's messages in one part of the recording, in order of arrival.
+
+        A PAVE bag keeps its stamps, since the live policy went by them. In any other bag, times are corrected as the
+        profile and the simulation's clock require, and video is decoded.
+        """
         key = _track_key(feed, part)
         if key not in self._prepared:
             track = self._part(feed.topic, part)
@@ -161,12 +165,15 @@ class Recording:
         return self._prepared[key]
 
     def leave_out(self, feed: Feed, part: int, rows: Ints) -> None:
-        """Go on as if some rows of a track had not been recorded."""
+        """Drop some rows of a track, as if they had not been recorded."""
         track = self.track(feed, part)
         self._prepared[_track_key(feed, part)] = track.select(np.delete(np.arange(len(track)), rows))
 
     def messages(self, topic: str) -> Iterator[tuple[Message, int]]:
-        """One of PAVE's own topics, each message with its part. A damaged one fails the bag: it could hide a stop."""
+        """Yield each message on one of PAVE's own topics, with the number of its part.
+
+        A damaged message fails the whole bag, because it could hide a stop.
+        """
         if topic not in self._indexes:
             return
         for part in self.parts:
@@ -174,7 +181,7 @@ class Recording:
             yield from ((track.message(row), part) for row in range(len(track)))
 
     def clock_notes(self, feeds: Iterable[Feed]) -> dict[str, str]:
-        """By topic, what is wrong with its stamps."""
+        """Return, by topic, a note on what is wrong with its stamps. Topics with sound stamps are left out."""
         notes = {}
         for feed in feeds:
             tracks = [self.track(feed, part) for part in self.parts]
@@ -230,7 +237,7 @@ class Recording:
 
 
 def profile_in(bag: Bag) -> Profile | None:
-    """The profile that a bag was recorded with. It reads no further than the first message."""
+    """Return the profile that a bag was recorded with, if any. Read no further than the first message."""
     findings = Findings()
     next(bag.read(findings), None)
     return _own_profile(findings)

@@ -1,4 +1,4 @@
-"""Bags to a dataset: incremental, parallel and atomic."""
+"""Converting bags into a dataset, incrementally, in parallel and atomically."""
 
 from __future__ import annotations
 
@@ -31,22 +31,22 @@ class Report:
 
     added: list[str] = field(default_factory=list)
     replaced: list[str] = field(default_factory=list)
-    """A fuller copy, or the same bag under another profile or other tags."""
+    """The bags that replaced an episode: a fuller copy, or the same bag under another profile or other tags."""
     known: list[str] = field(default_factory=list)
-    """The dataset had the episode already, or a fuller copy of it."""
+    """The bags whose episode, or a fuller copy of it, the dataset had already."""
     empty: list[str] = field(default_factory=list)
-    """The episode ended before its first frame."""
+    """The bags whose episode ended before its first frame."""
     failed: dict[str, str] = field(default_factory=dict)
     """The cause, for each bag that could not be converted."""
     notes: dict[str, list[str]] = field(default_factory=dict)
     """What was wrong with a bag that was converted all the same."""
     frames: int = 0
-    """In the added and replaced episodes, as is `invalid_frames`."""
+    """The number of frames in the added and replaced episodes. `invalid_frames` counts the invalid ones among them."""
     invalid_frames: int = 0
 
     @contextmanager
     def noting(self, name: object) -> Iterator[None]:
-        """Note an error in the block as the failure of `name`, and go on."""
+        """Record a `PaveError` or `OSError` in the block as the failure of `name`, and suppress it."""
         try:
             yield
         except (PaveError, OSError) as error:
@@ -98,7 +98,16 @@ def add_inputs(
     mix_platforms: bool,
     report: Report,
 ) -> None:
-    """Convert those of `inputs` that the dataset lacks, or has from another profile or other tags."""
+    """Convert those of `inputs` that the dataset lacks, or has from another profile or other tags.
+
+    Args:
+        inputs: The recordings to convert.
+        profile: The robot; None for each input's own profile.
+        tags_key: The hash of the tags that the user gave; None if there are none.
+        out: A dataset, or a folder that is new or empty.
+        mix_platforms: Let episodes of the twin and of hardware share the dataset.
+        report: Receives what became of each input.
+    """
     with open_store(out, mix_platforms) as store:
         if profile is not None and store.profile is not None:
             check_compatible(profile, store.profile, f"{out}'s")
@@ -127,13 +136,13 @@ def add_inputs(
 
 
 def _marked_since(source: Input, converted: Header) -> bool:
-    """Whether an episode has been discarded or restored since it was converted."""
+    """Return whether an episode has been discarded or restored since it was converted."""
     mark = source.discard_mark()
     return mark is not None and (mark.undos, mark.restored is None) > converted.discard_order
 
 
 def _current_bags(headers: Iterable[Header], profile: Profile | None, tags_key: str | None) -> dict[str, Header]:
-    """By key, an episode of each bag that only a discard mark could change."""
+    """Return, by bag key, one header of each bag that needs no new conversion unless its discard mark has changed."""
     profile_key = profile and conversion_key(profile)
     episodes = defaultdict(list)
     for header in headers:
@@ -158,7 +167,7 @@ class _Staging(NamedTuple):
 
 
 class _SplitBag:
-    """An `Input` that stages each episode of a bag beside its own file, and has none itself. The bag is read once."""
+    """An `Input` that reads a bag once and stages each of its episodes in a file of its own. It returns none itself."""
 
     def __init__(self, bag: BagInput, file: Path) -> None:
         self._bag = bag
@@ -184,7 +193,10 @@ def _stage_episodes(job: Job) -> list[_Staging]:
 
 
 def _remove_other_splits(episodes: list[_Staging], store: Store, out: Path) -> int:
-    """Remove what the same bag gave when it was split otherwise, or its frames would train twice. Returns how many."""
+    """Remove the episodes that the same bag gave when it was split differently, and return how many there were.
+
+    Otherwise the bag's frames would train twice.
+    """
     made = [each.result.header for each in episodes if isinstance(each.result, Staged)]
     if not made:
         return 0

@@ -17,13 +17,16 @@ from pave_train.data.convert.ticks.timeline import Tick, Timeline
 from pave_train.data.layout import Frames, Images
 
 Observe = Callable[[int], Observation]
-"""Gives a frame's observation, or raises `InvalidFrameError`."""
+"""A function that returns the observation of the frame with a given index, or raises `InvalidFrameError`."""
 
 
 def build_frames(
     profile: Profile, timeline: Timeline, observe: Observe, spool: Spool, order: Iterable[int]
 ) -> tuple[Frames, Images]:
-    """One frame for every tick, made in `order`. One that cannot be built keeps its place, with NaN and the reason."""
+    """Build one frame for every tick, visiting the ticks' indices in `order`. The images are kept in `spool`.
+
+    A frame that cannot be built keeps its place: it is invalid, with NaN for its numbers, and has the reason.
+    """
     ticks = timeline.ticks
     sizes = profile.state_size, len(joint_names(profile.state)), len(joint_names(profile.posture))
     state, joints, posture = (np.full((len(ticks), size), np.nan) for size in sizes)
@@ -77,7 +80,7 @@ def build_frames(
 
 
 def _check_posture(observation: Observation, profile: Profile, facts: EpisodeFacts) -> None:
-    """In a rollout the guard stops the robot instead."""
+    """Reject a demonstration's frame that is out of the task's posture. In a rollout, the guard stops the robot."""
     if facts.kind != Kind.DEMONSTRATION or (task := profile.tasks.get(facts.task)) is None:
         return
     for name, measured_rad in zip(joint_names(profile.posture), observation.posture.tolist(), strict=True):

@@ -1,4 +1,4 @@
-"""Finding during conversion the image that would otherwise fail, or be learnt half grey, in training."""
+"""Finding damaged images at conversion. In training they would fail to decode, or decode half grey."""
 
 from __future__ import annotations
 

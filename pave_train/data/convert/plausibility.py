@@ -47,7 +47,7 @@ def _check_signal(recording: Recording, signal: Signal, part: int, may_leave_out
 
 
 def measured_action_notes(profile: Profile) -> list[str]:
-    """Name the joints whose action is no command, but the state itself."""
+    """Return notes that name the joints whose action is the measured state rather than a command."""
     measured = {(signal.topic, signal.field, name) for signal in profile.state for name in signal.names}
     notes = []
     for signal in profile.action:
@@ -58,7 +58,7 @@ def measured_action_notes(profile: Profile) -> list[str]:
 
 
 def masked_frame_notes(frames: Frames) -> list[str]:
-    """Count the invalid frames by their reason, which names the topic."""
+    """Return notes that count the invalid frames by their reason, which names the topic."""
     reasons = Counter(frames.invalid_reason[~frames.valid].tolist()).most_common()
     notes = [f"{count} of {len(frames.valid)} frames are masked: {reason}" for reason, count in reasons[:_MAX_REASONS]]
     others = sum(count for _, count in reasons[_MAX_REASONS:])

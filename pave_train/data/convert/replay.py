@@ -14,7 +14,7 @@ from pave_train.data.layout import Frames, Images
 
 
 class Replay:
-    """Plays a recording once, so ask for its episodes in order of time."""
+    """A player of a recording. It plays only once, so ask for the episodes in order of time."""
 
     def __init__(self, recording: Recording, profile: Profile) -> None:
         recording.require(profile.observation_topics)
@@ -23,7 +23,7 @@ class Replay:
         self._parts = [_Part(recording, profile, part) for part in recording.parts]
 
     def frames(self, timeline: Timeline) -> tuple[Frames, Images]:
-        """An episode's frames. One at which a policy looked gets the very messages that it used."""
+        """Build an episode's frames. A frame that a policy observed gets exactly the messages that the policy used."""
         ticks = timeline.ticks
         in_time = sorted(range(len(ticks)), key=lambda t: (ticks[t].part, ticks[t].time_ns))
         return build_frames(self._profile, timeline, lambda t: self._observe(ticks[t]), self._spool, in_time)

@@ -18,16 +18,16 @@ _HEADER_BYTES = 512
 
 
 class Spool:
-    """A nameless file, which goes when it is closed or its process dies."""
+    """An append-only temporary file without a name, which vanishes when it is closed or its process dies."""
 
     def __init__(self, folder: Path) -> None:
-        """`folder` should be on a real disk; the temporary folder may be memory."""
+        """Create the file in `folder`, which should be on a real disk. The system's temporary folder may be in RAM."""
         self._file = tempfile.TemporaryFile(buffering=1 << 20, dir=folder)  # noqa: SIM115
         self.size = self._flushed = 0
         self._large_reads: deque[tuple[int, bytes]] = deque(maxlen=8)
 
     def add(self, data: bytes) -> int:
-        """Returns where the bytes start."""
+        """Append bytes, and return the offset at which they start."""
         start = self.size
         self.size += self._file.write(data)
         return start
@@ -42,7 +42,7 @@ class Spool:
         return data
 
     def keep(self, image: bytes) -> int:
-        """As `add`, but an image that is part of a message just read is not written a second time."""
+        """Store an image, and return its offset. One that is part of a message just read is not written again."""
         for start, message in self._large_reads:
             offset = message.find(image[:16], 0, _HEADER_BYTES)
             if offset >= 0 and message.startswith(image, offset):

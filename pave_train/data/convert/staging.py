@@ -31,14 +31,14 @@ class Converted:
     frames: Frames
     images: Images
     source_key: str
-    """A hash of what it was read from."""
+    """A hash of the recording that the episode was read from."""
     tags_key: str
     own_profile: bool = False
     notes: Sequence[str] = ()
     remedies: Mapping[str, str] = field(default_factory=dict)
     """By topic, what to add to the error if that topic leaves no frame valid."""
     undos: int = 0
-    """That of the bag's discard mark."""
+    """How many discards of the episode have been undone, according to the bag's discard mark."""
 
 
 class Input(Protocol):
@@ -46,16 +46,19 @@ class Input(Protocol):
 
     @property
     def name(self) -> str:
-        """Where it is, for people."""
+        """The input's location, as shown to the user."""
 
     def claimed_key(self) -> str:
-        """The `source_key` that converting it would give."""
+        """Return the `source_key` that converting the input would give."""
 
     def discard_mark(self) -> DiscardMark | None:
-        """The discard mark that it carries, if any."""
+        """Return the input's discard mark, if it has one."""
 
     def convert(self, spool: Spool) -> Converted | None:
-        """None if the episode ended before its first frame. An error gives the cause; the caller adds the name."""
+        """Read the episode, keeping its images in `spool`. Return None if it ended before its first frame.
+
+        An error need give only the cause, since the caller adds the input's name.
+        """
 
 
 @dataclass(frozen=True)
@@ -76,7 +79,10 @@ class Staged:
 
 
 def stage(job: Job) -> Staged | PaveError | None:
-    """Convert an input. None means that its episode ended before its first frame. An error is returned, not raised."""
+    """Convert a job's input, and write the episode to the job's file.
+
+    Return None if the episode ended before its first frame. An error is returned, not raised.
+    """
     try:
         with closing(Spool(job.file.parent)) as spool:
             converted = job.input.convert(spool)
@@ -85,7 +91,7 @@ def stage(job: Job) -> Staged | PaveError | None:
         return error
     except OSError as error:
         return PaveError(str(error))
-    except Exception as error:  # Whatever one input holds, it must not cost the others.
+    except Exception as error:  # One bad input must not stop the conversion of the others.
         if os.environ.get("PAVE_DEBUG"):
             raise
         return PaveError(f"cannot be converted ({type(error).__name__}: {error})")

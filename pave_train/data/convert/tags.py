@@ -14,7 +14,7 @@ from pave_core.profile import Name, Profile
 
 
 def missing_options(given: Container[str], needed: tuple[str, ...] = ("task", "source", "outcome")) -> str:
-    """Those that were not given, as in `--source and --outcome`; empty if all were."""
+    """Name the `needed` options that were not given, as in `--source and --outcome`; empty if all were."""
     return " and ".join(f"--{name}" for name in needed if name not in given)
 
 
@@ -30,7 +30,11 @@ class Tags(Model):
     round: NonNegativeInt = 0
 
     def facts(self, content_key: str, profile: Profile) -> EpisodeFacts:
-        """The id comes from the recording's content, so that a renamed, split or recompressed copy has it too."""
+        """Return the facts of an episode that has these tags.
+
+        Its id comes from `content_key`, a hash of the content, so that a renamed, split or recompressed copy of the
+        recording gets the same id.
+        """
         return EpisodeFacts(
             id=str(uuid.uuid5(uuid.NAMESPACE_OID, content_key)),
             kind=Kind.DEMONSTRATION if self.source == "demonstration" else Kind.ROLLOUT,

@@ -42,14 +42,14 @@ class _Lazy:
 
 @dataclass(frozen=True)
 class Track:
-    """Each array has one row a message."""
+    """One topic's messages, whose bytes are in a spool at `starts`. Each array has one row for each message."""
 
     topic: str
     decoder: Callable[[bytes], Message]
     spool: Spool
     arrivals_ns: Ints
     stamps_ns: Ints
-    """0 where a message has none."""
+    """Each message's stamp, or 0 if it has none."""
     starts: Ints
     sizes: Ints
 
@@ -64,7 +64,7 @@ class Track:
         return self if in_order else self.select(np.argsort(self.arrivals_ns, kind="stable"))
 
     def on_clock(self, feed: Feed) -> Track:
-        """With its stamps corrected or set aside, as the profile says."""
+        """Return the track with its stamps offset, or cleared in favour of arrival times, as the feed says."""
         if feed.time == "arrival":
             return replace(self, stamps_ns=np.zeros_like(self.stamps_ns))
         offset_ns = round(feed.stamp_offset_ms * 1e6)
@@ -74,19 +74,20 @@ class Track:
 
     @property
     def times_ns(self) -> Ints:
-        """Each message's stamp, or without one its arrival."""
+        """Each message's stamp, or its arrival time if it has no stamp."""
         return np.where(self.stamps_ns != 0, self.stamps_ns, self.arrivals_ns)
 
     def message(self, row: int) -> Message:
-        """Decoded, or `InvalidFrameError`."""
+        """Decode the message in a row. Raise `InvalidFrameError` if it is damaged."""
         return self.decoder(self.spool.read(self.starts.item(row), self.sizes.item(row)))
 
     def sample(self, row: int) -> Sample:
+        """Return a row as a sample, whose message is decoded only when it is used."""
         arrival_ns = self.arrivals_ns.item(row)
         return Sample(self.stamps_ns.item(row) or arrival_ns, arrival_ns, _Lazy(self, row))
 
     def stamped(self, stamps_ns: list[int]) -> list[Sample]:
-        """The messages that a policy named by these stamps, best first, or `InvalidFrameError`.
+        """Return the messages that a policy named by these stamps, best first, or raise `InvalidFrameError`.
 
         The policy names a message without a stamp by its own arrival time, so the nearest arrival here is offered. The
         observation's digest then tells whether it was the same message.
@@ -111,7 +112,7 @@ class Track:
 
 
 class Player:
-    """Hands a track's messages to a stream as they arrived, so that the live rule chooses among them."""
+    """A player that feeds a track's messages to a stream as they arrived, so that the live rule chooses among them."""
 
     def __init__(self, track: Track, stream: Stream) -> None:
         self._track = track
@@ -121,7 +122,10 @@ class Player:
         self._orderly = (np.diff(times_ns) > 0).all() and (times_ns - track.arrivals_ns <= MAX_CLOCK_LEAD_NS).all()
 
     def offers(self, time_ns: int) -> Iterator[Sample]:
-        """`Stream.offers`. Ask in order of time."""
+        """Yield the messages that may be used at `time_ns`, best first, as `Stream.offers` does.
+
+        The times of successive calls must not decrease.
+        """
         track = self._track
         stream = self._stream
         arrived = int(track.arrivals_ns.searchsorted(time_ns, "right"))

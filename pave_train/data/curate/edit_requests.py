@@ -1,4 +1,4 @@
-"""From what a user types, as options or in a sheet, to edits that fit the dataset."""
+"""Turning what a user types, as options or in a CSV file, into edits that fit the dataset."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ from pave_train.data.edits import (
 )
 
 SHOWN_ONLY = ("bag", "kind", "round", "frames")
-"""Columns that a sheet has for its reader."""
+"""The CSV columns that only inform the reader, and cannot be edited."""
 COLUMNS = (
     "episode",
     *SHOWN_ONLY,
@@ -64,7 +64,10 @@ _RANGE = re.compile(r"([0-9]{1,9})?(\.\.\.?|…|-|\N{EN DASH})([0-9]{1,9})?|([0-
 
 
 def plan_edits(dataset: Dataset, rows: Sequence[Row]) -> list[Request]:
-    """What `rows` would change. Every fault is named at once, and a value that an episode has already is left out."""
+    """Return the edits that `rows` ask for, without logging them. Values that an episode already has are left out.
+
+    If any rows are faulty, one `PaveError` reports their faults together.
+    """
     finder = _Finder(dataset)
     log = read_edits(dataset.path)
     requests = []
@@ -77,7 +80,7 @@ def plan_edits(dataset: Dataset, rows: Sequence[Row]) -> list[Request]:
             episode = finder.find(cells.get("episode", ""))
             episode = current.get(episode.facts.id, episode)
             values = _parse(_touched(cells, episode, log), episode, dataset)
-            # Masks, takeovers and verdicts on some frames add up over rows. Anything else has one value an episode.
+            # Masks, takeovers and verdicts on some frames add up over rows. Other columns have one value per episode.
             additive = {"mask", "takeover"}
             if "corrections_in" in values:
                 additive |= {"corrections", "corrections_in"}
@@ -124,13 +127,16 @@ def plan_undo(dataset: Dataset, number: int, reason: str = "", episode_id: str |
 
 
 def sheet_rows(dataset: Dataset) -> list[dict[str, object]]:
-    """A sheet to fill in. `as_of` is how far the log went, by which a cell that was left alone can be told later."""
+    """Return the rows of a CSV file for the user to edit, one for each episode.
+
+    The column `as_of` holds the number of the latest edit, by which cells that were left alone are recognised later.
+    """
     as_of = max((edit.number for edit in read_edits(dataset.path)), default=0)
     return [sheet_row(episode) | {"as_of": as_of} for episode in dataset]
 
 
 def _touched(cells: Mapping[str, str], episode: Episode, log: Sequence[Edit]) -> Mapping[str, str]:
-    """The cells that differ from those that were written, so that an old sheet undoes no later edit."""
+    """Return the cells that the user changed since the CSV was written, so that an old CSV undoes no later edit."""
     if "as_of" not in cells:
         return cells
     if not re.fullmatch(r"[0-9]{1,9}(\.0)?", cells["as_of"]):
@@ -151,7 +157,7 @@ def _touched(cells: Mapping[str, str], episode: Episode, log: Sequence[Edit]) ->
 
 
 def sheet_row(episode: Episode) -> dict[str, object]:
-    """An episode as it is now. Read back unchanged, it edits nothing."""
+    """Return the CSV row that describes an episode as it is now. Read back unchanged, it edits nothing."""
     facts = episode.facts
     stored = episode.unedited()
     outcome = _with(episode, Change(exclude=False), "").facts.outcome
@@ -175,7 +181,7 @@ def sheet_row(episode: Episode) -> dict[str, object]:
 
 
 def describe_change(change: Change, reason: str) -> str:
-    """An edit in a few words."""
+    """Describe an edit in a few words."""
     parts = []
     for name in change.model_dump(exclude_defaults=True, exclude={"step_limit"}):
         value = getattr(change, name)
@@ -188,7 +194,7 @@ def describe_change(change: Change, reason: str) -> str:
 
 
 class _Finder:
-    """Finds an episode by its id, the start of its id, or its bag's name; and a part as `ANY_OF_THOSE@FRAME`."""
+    """A lookup of episodes by id, id prefix or bag name. A part is named as `ANY_OF_THOSE@FRAME`."""
 
     def __init__(self, dataset: Dataset) -> None:
         self._by_id = {episode.path.stem.lower(): episode for episode in dataset.recordings}
@@ -207,7 +213,7 @@ class _Finder:
             if part_id not in self._parts:
                 raise PaveError(f"episode: no part is called {name!r}; {choices_hint(part_id, self._parts)}")
             return self._parts[part_id]
-        if not self._by_bag:  # Only now, since it opens every episode's file.
+        if not self._by_bag:  # Built only when needed, since it opens every episode's file.
             for each in self._by_id.values():
                 with suppress(DamagedFileError):  # It must not keep the others from being edited.
                     self._by_bag[each.provenance.bag.lower()].append(each)
@@ -291,7 +297,7 @@ def _takeovers(text: str, episode: Episode) -> tuple[Span, ...]:
 
 
 def _parts(text: str, episode: Episode) -> tuple[Span, ...]:
-    """Ranges are the parts themselves. Single numbers are the frames at which a new part starts."""
+    """Parse a split. Ranges are the parts themselves; single numbers are the frames at which a new part starts."""
     if PART_MARK in episode.path.stem:
         raise PaveError(f"split: this is a part already; split its recording anew, {episode.header.facts.id}")
     spans = sorted(_spans("split", text, episode), key=lambda span: span.first)
@@ -316,7 +322,7 @@ def _one_span(column: str, text: str, episode: Episode) -> Span:
 
 
 def _news(values: dict[str, Any], episode: Episode, reason: str) -> Change:
-    """The part of `values` that the episode does not have yet."""
+    """Return the change that sets those of `values` that the episode does not have yet."""
     if values.pop("reset", False) and episode.edits:
         values["reset"] = True
         episode = episode.with_edits(())
@@ -362,7 +368,7 @@ def _news(values: dict[str, Any], episode: Episode, reason: str) -> Change:
 
 
 def _returns_to_recorded_outcome(values: Mapping[str, Any], episode: Episode) -> bool:
-    """The parts of a split recording have no recorded outcome of their own to return to."""
+    """Return whether `values` set the outcome that was recorded. The parts of a split recording have none."""
     is_split = PART_MARK in episode.path.stem or values.get("split") or split_of(episode.edits)
     return not is_split and values.get("outcome") == episode.header.facts.outcome
 
@@ -385,7 +391,7 @@ def _trial_edit(episode: Episode, change: Change, reason: str) -> Edit:
 
 
 def _check(episode: Episode) -> None:
-    """Refuse what an episode would be after an edit, if it makes no sense."""
+    """Raise `PaveError` if an episode, as an edit would leave it, makes no sense."""
     stated = episode.stated_facts
     length = len(episode)
     if stated.kind == Kind.ROLLOUT and 0 < stated.step_limit < length:

@@ -32,12 +32,12 @@ from pave_train.data.masks import MaskSettings
 
 FROZEN_S = IDLE_S = 1.0
 BLACK_LEVEL = 16
-"""An image in which no patch of 8 x 8 pixels is brighter, of 255, is black."""
+"""An image is black if no patch of 8 x 8 pixels is brighter than this level, out of 255."""
 IDLE_SHARE = 0.01
-"""Of each dimension's range over the dataset."""
+"""An action is idle while each dimension moves less than this share of its range over the dataset."""
 _IMAGES_PER_S = 4
 _OVER = 1.02
-"""A step that the guard made is at its limit, to rounding."""
+"""The factor by which a step may exceed its limit. One that the guard clipped is at the limit, up to rounding."""
 _SWAY_M = 0.005
 """The torso sways, and carries the tools a little further than the guard moved them."""
 _ECHO_SHARE = 0.9
@@ -80,7 +80,7 @@ class _Inspection:
 
     findings: list[tuple[Code, str]] = field(default_factory=list)
     spreads: dict[str, Spread] = field(default_factory=dict)
-    """Of `state` and `action`; empty if the episode trains nothing."""
+    """The spreads of `state` and `action`; empty if the episode trains nothing."""
 
 
 @dataclass
@@ -95,7 +95,10 @@ class _Robot:
 
 
 def check_dataset(dataset: Dataset, horizon: int) -> Health:
-    """Read every episode in full. Those that are excluded are checked for damage only."""
+    """Read every episode in full, and report damage as errors and anything suspect as warnings.
+
+    Excluded episodes are checked for damage only. `horizon` is the number of actions in a chunk.
+    """
     inspect = partial(_inspect, _Robot(dataset.stated_profile), every_camera=True)
     findings = _findings(dataset, list(run_jobs(inspect, dataset[:], "Checking episodes", light=True)), horizon)
     return Health(
@@ -131,7 +134,7 @@ def dataset_warnings(dataset: Dataset, horizon: int = MaskSettings().horizon, wi
 
 
 def _notes(episodes: list[Episode]) -> list[str]:
-    """One line for each kind of note, the rarest first. Notes that differ only in their numbers are of one kind."""
+    """Return one line for each kind of note, the rarest first. Notes that differ only in numbers are of one kind."""
     by_kind = defaultdict(list)
     for episode in episodes:
         for note in episode.provenance.notes:
@@ -144,7 +147,7 @@ def _notes(episodes: list[Episode]) -> list[str]:
 
 
 def _findings(dataset: Dataset, inspections: list[_Inspection], horizon: int) -> list[Finding]:
-    """Add what shows only when episodes are compared."""
+    """Return the findings of every inspection, and those that show only when episodes are compared."""
     used = [(episode, found) for episode, found in zip(dataset, inspections, strict=True) if found.spreads]
     findings = _compare(dataset.profile, used, horizon) if used else []
     if not dataset.profile.state_range and any(episode.facts.kind == Kind.ROLLOUT for episode, _ in used):
@@ -230,7 +233,10 @@ def _frames(episode: Episode, runs: list[range]) -> str:
 
 
 def _may_be_faulty(episode: Episode, camera: str, rate_hz: float) -> bool:
-    """A frozen camera's images are all of one size, and a black image is smaller than one of any scene."""
+    """Return whether a camera's images are worth decoding, judging by their sizes and by the smallest one.
+
+    A frozen camera's images are all of one size, and a black image is smaller than one of any scene.
+    """
     valid = np.flatnonzero(episode.valid)
     sizes = image_sizes(episode, camera)[valid]
     longest = max((len(run) + 1 for run in _runs(np.diff(sizes) == 0)), default=1)
@@ -240,7 +246,10 @@ def _may_be_faulty(episode: Episode, camera: str, rate_hz: float) -> bool:
 
 
 def _least_frozen(episode: Episode, rate_hz: float) -> float:
-    """A real sensor's noise changes every image. The twin's cameras have none, and repeat while all is still."""
+    """Return how many identical images in a row make a camera count as frozen.
+
+    A real sensor's noise changes every image. The twin's cameras have none, and repeat while all is still.
+    """
     frames = len(episode) if episode.facts.platform == Platform.TWIN else min(FROZEN_S * rate_hz, len(episode))
     return max(frames, 3)
 
@@ -273,7 +282,10 @@ def _camera(episode: Episode, camera: str, rate_hz: float) -> Iterator[tuple[Cod
 
 
 def _idle_ends(episode: Episode, span: Floats, rate_hz: float) -> Iterator[tuple[Code, str]]:
-    """In a rollout, standing still is the policy's own doing, and the critic must see it."""
+    """Yield findings for a demonstration that is idle at its start or end. `span` is each action dimension's range.
+
+    Rollouts are not checked: there, standing still is the policy's own doing, and the critic must see it.
+    """
     if episode.facts.kind != Kind.DEMONSTRATION:
         return
     valid = np.flatnonzero(episode.valid)
@@ -299,7 +311,7 @@ def _idle_ends(episode: Episode, span: Floats, rate_hz: float) -> Iterator[tuple
 
 
 def _clipped(episode: Episode, robot: _Robot) -> Iterator[tuple[Code, str]]:
-    """Actions that the policy could learn but never execute."""
+    """Yield findings for actions that the guard would clip, which the policy could learn but never execute."""
     profile = robot.profile
     if profile.limits is None or (profile.space == "joint" and profile.action_names != joint_names(profile.state)):
         return
@@ -339,7 +351,10 @@ def _clipped(episode: Episode, robot: _Robot) -> Iterator[tuple[Code, str]]:
 
 
 def _echoes(episode: Episode, profile: Profile) -> Iterator[tuple[Code, str]]:
-    """A measured value stored as the command: a policy that learns it commands the robot to stay where it is."""
+    """Yield findings for measured values that were stored as the command.
+
+    A policy that learns them commands the robot to stay where it is.
+    """
     person = episode.valid & (episode.source != Source.POLICY)
     shared = [name for name in profile.action_names if name in profile.state_names]
     state = episode.state[:, [profile.state_names.index(name) for name in shared]]
@@ -355,7 +370,7 @@ def _echoes(episode: Episode, profile: Profile) -> Iterator[tuple[Code, str]]:
 
 
 def _distances(differences: Floats, profile: Profile) -> Floats:
-    """[frames, dimensions] Their sizes, where each coordinate of a tool's position gets that of all three.
+    """Return the magnitudes [frames, dimensions]. Each coordinate of a tool's position gets the norm of all three.
 
     An operator who lifts a tool straight up from where it is repeats its x and y, and still gives a real command.
     """

@@ -48,7 +48,7 @@ class Inventory(Counts):
     trimmed_frames: int = 0
     lost_steps: int = 0
     short_corrections: int = 0
-    """Correction segments of fewer than H frames, which train no action."""
+    """The number of correction segments of fewer than H frames, which train no action."""
     groups: tuple[Group, ...]
     outcomes: dict[str, int]
     """Episodes by kind and outcome, as in `rollout/success`."""
@@ -117,7 +117,7 @@ def take_inventory(episodes: Iterable[Episode], settings: MaskSettings) -> Inven
 
 
 def _why_no_chunk(episode: Episode, segment_end: Ints, horizon: int) -> Strings:
-    """[L] It means something only where there is no chunk."""
+    """Return the first reason [L] why no chunk starts at each frame. It is meaningless where one does start."""
     facts = episode.facts
     chunk_end = np.arange(len(episode)) + horizon - 1
     reasons = {

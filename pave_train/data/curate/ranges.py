@@ -16,7 +16,7 @@ FAR_SHARE = 0.25
 SPIKE_WIDTHS = 100
 """A spike lies this many times the width of a dimension's usual values outside them."""
 OTHER_UNIT_RATIO = 20
-"""Degrees are 57 times radians, and centimetres 100 times metres."""
+"""Widths that differ by more than this factor suggest two units: a radian is 57 degrees, and a metre 100 cm."""
 _LEAST_MOTION = 0.01
 """A dimension that spans less than this may show nothing but its sensor's noise."""
 _SAMPLED_ROWS = 64
@@ -29,11 +29,11 @@ class Spread:
     """Where the states, or the actions, of one episode lie."""
 
     lowest: Floats
-    """[size]"""
+    """[size] The lowest value of each dimension."""
     highest: Floats
-    """[size]"""
+    """[size] The highest value of each dimension."""
     sample: Floats
-    """[n, size] Evenly spaced rows."""
+    """[n, size] A sample of evenly spaced rows."""
 
     @classmethod
     def of(cls, rows: Floats) -> Spread:
@@ -43,14 +43,14 @@ class Spread:
 
 
 def usual_range(spreads: list[Spread]) -> Floats:
-    """The 1st and the 99th percentile [2, size] of each dimension over some episodes."""
+    """Return the 1st and the 99th percentile [2, size] of each dimension over some episodes."""
     rows = np.sort(np.concatenate([spread.sample for spread in spreads]), axis=0)
     outer = len(rows) // 100
     return rows[[outer, -1 - outer]]
 
 
 def covering_range(spreads: list[Spread]) -> tuple[tuple[float, float], ...]:
-    """A `state_range` for these episodes: what they span, less their spikes, and widened to round numbers.
+    """Return a `state_range` for these episodes: what they span without their spikes, widened to round numbers.
 
     With round numbers, one more episode seldom changes the range, which would invalidate the labels.
     """
@@ -66,7 +66,10 @@ def covering_range(spreads: list[Spread]) -> tuple[tuple[float, float], ...]:
 
 
 def stated_ranges(profile: Profile, part: str) -> dict[str, tuple[float, float, str]]:
-    """By name, the lowest and the highest value of the `state` or the `action`, and the key that states them."""
+    """Return, by dimension name, the lowest value, the highest value and the profile key that states them.
+
+    `part` is `state` or `action`.
+    """
     ranges = {}
     if profile.space == "joint":
         for name, ends in profile.grippers.items():

@@ -10,16 +10,20 @@ import numpy as np
 from pave_train.data.data_use.rule import Frames, Selection, Source
 
 ONSET_SHARE = 1 / 3
-"""Of the corrections' share. The rest of a correction looks like any demonstration, and only its start turns back."""
+"""The part of the corrections' share that goes to their onsets.
+
+Only the start of a correction turns back from the mistake; the rest looks like any demonstration.
+"""
 MOST_REPEATS = 25
 """No frame is drawn more often than this many times the mean, or one short correction would be learnt by heart."""
 
 
 @dataclass(frozen=True)
 class BySource:
-    """Corrections are a few percent of the rollouts' frames, so without a share of their own they teach nothing.
+    """A rule that gives demonstrations, corrections, positive and negative chunks each a share of the batch.
 
-    What a source of the rollouts is too small to fill goes to the rollouts' other sources, in proportion.
+    Corrections are a few percent of the rollouts' frames, so without a share of their own they teach nothing. What a
+    source of the rollouts is too small to fill goes to the rollouts' other sources, in proportion.
     """
 
     shuffles_labels: bool = False
@@ -27,7 +31,7 @@ class BySource:
     predicts_in_rounds: bool = True
 
     def select(self, frames: Frames, shares: Mapping[str, float]) -> Selection:
-        """See `DataUse`."""
+        """Give each source its share, capped by `MOST_REPEATS`. Every chunk is imitated, and every frame predicts."""
         demonstrations = frames.demonstrated & (frames.has_chunk | frames.has_pair)
         of_rollouts = {
             "onsets": frames.has_chunk & frames.onset,

@@ -31,18 +31,18 @@ def _by_people(frames: Frames) -> Bools:
 
 @dataclass(frozen=True)
 class PaperBatches:
-    """All frames of the rollouts are one source, so corrections are drawn no more often than anything else."""
+    """A rule that treats all rollout frames as one source, so corrections are drawn no more often than the rest."""
 
     imitates: Filter = _all
     predicts: Filter = _all
     draws_only_imitated: bool = False
-    """Leave a rollout's other frames out of the predictive losses too."""
+    """Whether a rollout's frames that are not imitated are left out of the predictive losses too."""
     reads_labels: bool = False
     shuffles_labels: bool = False
     predicts_in_rounds: bool = True
 
     def select(self, frames: Frames, shares: Mapping[str, float]) -> Selection:
-        """See `DataUse`."""
+        """Give demonstrations their share, and rollouts the rest. The other shares are ignored."""
         useful = frames.has_chunk | frames.has_pair
         imitated = frames.has_chunk & self.imitates(frames)
         rollouts = ~frames.demonstrated & (imitated if self.draws_only_imitated else useful)
@@ -63,4 +63,4 @@ RULES = {
     "corrections_only": PaperBatches(imitates=_by_people, draws_only_imitated=True),
     "successes_only": PaperBatches(imitates=_successful, draws_only_imitated=True),
 }
-"""The last two are controls that need no critic."""
+"""The paper's rule and its variants, by name. The last two are controls that need no critic."""

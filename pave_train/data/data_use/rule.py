@@ -18,7 +18,7 @@ class Frames:
     corrected: Bools
     """It belongs to a correction that is kept."""
     onset: Bools
-    """It is one of a correction's first, where the operator does the opposite of what the policy would."""
+    """It is one of the first frames of a correction, where the operator does the opposite of what the policy would."""
     succeeded: Bools
     """Its episode was a success."""
     negative: Bools
@@ -30,7 +30,7 @@ class Frames:
 
     @property
     def by_policy(self) -> Bools:
-        """Mark the chunks that a policy chose by itself."""
+        """A mask of the chunks that a policy chose by itself."""
         return self.has_chunk & ~self.demonstrated & ~self.corrected
 
 
@@ -45,11 +45,11 @@ class Selection(NamedTuple):
     """What a rule decides."""
 
     sources: tuple[Source, ...]
-    """The demonstrations come first."""
+    """The sources that a batch is drawn from, with the demonstrations first."""
     imitated: Bools
     """[frames]: the chunks that train the action loss when they are drawn."""
     predicts: Bools
-    """[frames]: those that train the predictive losses when they are drawn."""
+    """[frames]: the frames that train the predictive losses when they are drawn."""
 
 
 @runtime_checkable
@@ -69,4 +69,7 @@ class DataUse(Protocol):
         """Whether the predictive losses stay on after the base."""
 
     def select(self, frames: Frames, shares: Mapping[str, float]) -> Selection:
-        """Choose, given the preset's shares of `demonstrations`, `corrections`, `positive` and `negative` chunks."""
+        """Choose the sources of a batch, and the frames that train each loss.
+
+        `shares` holds the preset's shares under the keys `demonstrations`, `corrections`, `positive` and `negative`.
+        """

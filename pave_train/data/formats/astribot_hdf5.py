@@ -22,13 +22,13 @@ _CAMERAS = {
     "left_wrist": ("left", "left_wrist_rgbd"),
     "right_wrist": ("right", "right_wrist_rgbd"),
 }
-"""Each camera's name in the aligned layout, and in the other."""
+"""Each camera's name in the aligned layout and in the unaligned one."""
 _IMAGE_TOPICS = {name: camera.topic for name, camera in load_profile("s1").cameras.items()}
 _SAME_CLOCK_NS = 1_000_000_000
 
 
 class Hdf5Bag(Bag):
-    """One file. Its joints and images come out on the S1's topics."""
+    """One HDF5 file, read as a bag whose joints and images are on the S1's topics."""
 
     def read(self, findings: Findings) -> Iterator[Record]:
         with opened(self.path) as file:
@@ -41,7 +41,11 @@ class Hdf5Bag(Bag):
 
 
 def _aligned(file: Group, findings: Findings) -> Iterator[Record]:
-    """One row a frame, in which the vendor has put each stream's nearest sample, with that sample's own time."""
+    """Yield the records of a file in the aligned layout.
+
+    It has one row for each frame, in which the vendor has put each stream's nearest sample, with that sample's own
+    time.
+    """
     times_ns = _times_ns(file, "time")
     period_ns = np.median(np.diff(times_ns)) if len(times_ns) > 1 else 0
 
@@ -50,7 +54,10 @@ def _aligned(file: Group, findings: Findings) -> Iterator[Record]:
         return np.where(own_ns > 0, own_ns, times_ns)
 
     def observed_ns(key: str) -> list[tuple[int, int]]:
-        """Stamps and arrivals. A sample from nearer to the next row arrives only then, so that no frame sees ahead."""
+        """Return each row's stamp and arrival time.
+
+        A sample that is nearer to the next row arrives only at its own time, so that no frame sees the future.
+        """
         own_ns = own_times_ns(key)
         ahead_ns = own_ns - times_ns
         stamps_ns = np.where(ahead_ns <= period_ns / 2, np.minimum(own_ns, times_ns), own_ns)
@@ -82,7 +89,7 @@ def _aligned(file: Group, findings: Findings) -> Iterator[Record]:
 
 
 def _unaligned(file: Group, findings: Findings) -> Iterator[Record]:
-    """Each part and camera at its own rate, in numbered segments."""
+    """Yield the records of a file that has each part and camera at its own rate, in numbered segments."""
     for part, size in _PARTS.items():
         for kind, name, prefix in (("state", "states", "position"), ("command", "command", "command")):
             group = file.get(f"joints_dict/astribot_{part}/{name}")
@@ -129,7 +136,7 @@ def _jpegs(group: Group, key: str, size_key: str, count: int) -> Iterator[bytes]
 
 
 def _header(stamp_ns: int) -> bytes:
-    """CDR's own four bytes, a stamp, and an empty `frame_id` with its padding."""
+    """Encode the start of a message: CDR's own four bytes, a stamp, and an empty `frame_id` with its padding."""
     return b"\0\1\0\0" + struct.pack("<iII4x", *divmod(stamp_ns, 1_000_000_000), 1)
 
 

@@ -38,12 +38,12 @@ class _Rows(NamedTuple):
     state: Floats
     action: Floats
     image: Callable[[str, int], Pixels]
-    """By camera and frame."""
+    """A function that returns the RGB image of a camera at a frame."""
 
 
 @dataclass(frozen=True)
 class _Demonstration:
-    """See `Input`."""
+    """One demonstration in a benchmark's HDF5 file, as an `Input`."""
 
     path: Path
     inside: str
@@ -94,7 +94,10 @@ def _tags(task: str, instruction: str) -> Tags:
 
 
 def libero_inputs(path: Path, profile: Profile, tasks: Sequence[str]) -> list[_Demonstration]:
-    """A file holds one task. Its instruction comes from its name, as at run time, and not from inside it."""
+    """Return an input for each demonstration in a LIBERO file; none if `tasks` is given and lacks the file's task.
+
+    A file holds one task. The instruction comes from the file's name, as at run time, and not from its contents.
+    """
     task = path.stem.removesuffix("_demo")
     with opened(path) as file:
         scene = str(member(file, "data").attrs.get("bddl_file_name", ""))
@@ -133,7 +136,7 @@ def _libero_rows(file: Group, name: str) -> _Rows:
 
 
 def _observed_after_acting(demo: Group, rows: int) -> int:
-    """1 for LIBERO's own files, and 0 for those that OpenVLA's script makes again.
+    """Return 1 if each row was observed after its action, as in LIBERO's own files, or 0 as in OpenVLA's copies.
 
     Both keep the simulator's state from before each action, so the arm's joints show which row an observation is of.
     """
@@ -146,7 +149,10 @@ def _observed_after_acting(demo: Group, rows: int) -> int:
 
 
 def robotwin_inputs(path: Path, profile: Profile, tasks: Sequence[str]) -> list[_Demonstration]:
-    """A file is one episode, in TASK/SETTING/data. Of its seen instructions it gets one, chosen by its content."""
+    """Return the input for the one episode in a RoboTwin file; none if `tasks` is given and lacks the file's task.
+
+    The file must lie in TASK/SETTING/data. The episode gets one of its `seen` instructions, chosen by the file's hash.
+    """
     number = re.fullmatch(r"episode(\d+)", path.stem)
     if not number or len(above := path.absolute().parents) < 3:
         raise PaveError("RoboTwin's files lie as TASK/SETTING/data/episodeN.hdf5")
@@ -169,7 +175,7 @@ def robotwin_inputs(path: Path, profile: Profile, tasks: Sequence[str]) -> list[
 
 @contextmanager
 def _json(path: Path, optional: bool = False) -> Iterator[Any]:
-    """What goes wrong in the block is laid to the file."""
+    """Yield a JSON file's contents, and report errors in the block as faults of that file."""
     try:
         if path.is_file() and path.stat().st_size > _MAX_JSON_BYTES:
             raise PaveError(f"{path}: larger than the limit of {_MAX_JSON_BYTES} bytes")
@@ -181,7 +187,7 @@ def _json(path: Path, optional: bool = False) -> Iterator[Any]:
 
 
 def _robotwin_rows(file: Group, _: str) -> _Rows:
-    """It stores where the joints were told to go. So a frame's action is the next row."""
+    """Read a RoboTwin episode. It stores where the joints were told to go, so a frame's action is the next row."""
     first = numbers_in(file, "joint_action/left_arm", None, 6)
     parts = (("left_gripper", 1), ("right_arm", 6), ("right_gripper", 1))
     joints = np.hstack([first, *(numbers_in(file, f"joint_action/{key}", len(first), size) for key, size in parts)])
@@ -193,7 +199,7 @@ def _robotwin_rows(file: Group, _: str) -> _Rows:
 
     def image(camera: str, t: int) -> Pixels:
         check_encoded(cameras[camera].name, jpeg := bytes(cameras[camera][t]))
-        # It hands RGB to OpenCV's encoder, which takes it for BGR.
+        # RoboTwin hands RGB to OpenCV's encoder, which takes it for BGR.
         return np.ascontiguousarray(decode_image(jpeg)[..., ::-1])
 
     return _Rows(joints, joints[1:], image)

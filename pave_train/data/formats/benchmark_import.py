@@ -35,7 +35,7 @@ _OPEN_FINGER_M = 0.03
 
 @dataclass(frozen=True)
 class _Copy(LeRobotInput):
-    """Each row of a copy is one step of the simulator, whatever rate its metadata claims."""
+    """An episode of a benchmark's LeRobot copy. Each row is one simulator step, whatever rate the metadata claims."""
 
     def _facts(self, key: str) -> EpisodeFacts:
         return super()._facts(key).model_copy(update={"platform": Platform.TWIN, "step_limit": 0})
@@ -54,7 +54,10 @@ class _Copy(LeRobotInput):
 
 
 def _libero_gripper(command: Floats, finger_m: Floats) -> Floats:
-    """As the simulator takes it: -1 opens and 1 closes. Some copies have 1 to open and 0 to close."""
+    """Convert gripper commands to the simulator's convention, in which -1 opens and 1 closes.
+
+    Some copies have 1 to open and 0 to close.
+    """
     if (command < 0).any() or ((command > 0.5).all() and finger_m[-1] < _OPEN_FINGER_M):
         return command
     return 1 - 2 * command
@@ -76,9 +79,9 @@ def import_demonstrations(
         benchmark: One of `BENCHMARKS`.
         out: The dataset.
         report: Gets what became of each episode.
-        tasks: Those to take; without any, all. A LeRobot copy of RoboTwin does not name its task, so it needs one.
+        tasks: The tasks to import; all if empty. A LeRobot copy of RoboTwin does not name its task, so it needs one.
         names: LIBERO's name for the task of each instruction, which is all that a LeRobot copy keeps.
-        features: As `Choices.features`.
+        features: For a LeRobot copy, the feature to read for each part of a frame, as in `Choices.features`.
     """
     if benchmark not in BENCHMARKS:
         raise PaveError(f"no benchmark {benchmark!r}; {choices_hint(benchmark, BENCHMARKS)}")

@@ -9,7 +9,7 @@ from pave_core.errors import PaveError
 
 
 def optional(name: str) -> ModuleType:
-    """Import one, or say how to get it."""
+    """Import an optional library, or raise a `PaveError` that says how to install it."""
     try:
         return importlib.import_module(name)
     except ModuleNotFoundError:

@@ -22,14 +22,17 @@ Group = Any
 
 
 def find_hdf5(path: Path) -> list[Path]:
-    """The file that `path` is, or those below it."""
+    """Return `path` if it is an HDF5 file, or the HDF5 files at any depth below it if it is a folder."""
     files = sorted(path.rglob("[!.]*")) if path.is_dir() else [path]
     return [file for file in files if file.suffix.lower() in _SUFFIXES and file.is_file()]
 
 
 @contextmanager
 def opened(path: Path) -> Iterator[Group]:
-    """Damage shows only as a file is read, so the block's errors count too."""
+    """Open an HDF5 file for reading, and raise `PaveError` if it is damaged.
+
+    Damage shows only as a file is read, so I/O errors in the block count too.
+    """
     try:
         with optional("h5py").File(path, "r") as file:
             yield file
@@ -38,7 +41,7 @@ def opened(path: Path) -> Iterator[Group]:
 
 
 def member(group: Group, key: str) -> Group:
-    """A dataset or group that must be there."""
+    """Return a dataset or group, or raise `PaveError` if it is missing."""
     if key not in group:
         folder, _, name = key.rpartition("/")
         beside = group.get(folder, ()) if folder else group
@@ -47,7 +50,7 @@ def member(group: Group, key: str) -> Group:
 
 
 def numbers_in(group: Group, key: str, rows: int | None, columns: int) -> Floats:
-    """A dataset as [rows, columns]. Without `rows`, any number within the limit."""
+    """Read a numeric dataset as [rows, columns], refusing another shape. If `rows` is None, accept up to the limit."""
     data = member(group, key)
     shape = getattr(data, "shape", None) or (0,)
     if shape[0] > _MAX_ROWS:

@@ -1,4 +1,4 @@
-"""`pave dataset import`."""
+"""The work of `pave dataset import`: adding LeRobot datasets and Astribot's HDF5 files to a dataset."""
 
 from __future__ import annotations
 
@@ -32,7 +32,16 @@ def import_episodes(
     choices: Choices,
     mix_platforms: bool = False,
 ) -> Report:
-    """As `convert`, for LeRobot datasets, HDF5 files and folders of those. `given` holds fields of `Tags`."""
+    """Add the episodes of `paths` to the dataset `out`. A bad input is reported, not raised: see `Report.check`.
+
+    Args:
+        paths: LeRobot datasets, HDF5 files, or folders that are searched for HDF5 files.
+        profile: The robot; None for the one that a LeRobot dataset describes, and for the S1 with HDF5 files.
+        out: A dataset, or a folder that is new or empty.
+        given: The fields of `Tags` that the user set.
+        choices: How to read a LeRobot dataset where its metadata does not say.
+        mix_platforms: Let episodes of the twin and of hardware share the dataset.
+    """
     report = Report()
     for path in paths:
         with report.noting(path):
@@ -52,7 +61,7 @@ def import_episodes(
                 neither = f"neither a LeRobot dataset, which has {INFO}, nor HDF5; `pave convert` reads bags"
                 raise PaveError(neither if path.exists() else "no such file or folder")
     if profile and profile.state_range and (report.added or report.replaced or report.known):
-        with open_store(out, mix_platforms) as store:  # A new range alone converts nothing again.
+        with open_store(out, mix_platforms) as store:  # A new range alone converts nothing, so adopt it here.
             store.adopt(profile, replace_state_range=True)
     return report
 
@@ -80,7 +89,10 @@ def _import_lerobot(
 
 
 def _profile_text(manifest: Manifest) -> str:
-    """The derived range is only a comment, since as a key it would no longer follow the episodes."""
+    """Return the manifest's profile as YAML.
+
+    The derived range is only a comment, since as a key it would no longer follow the episodes.
+    """
     fields = manifest.profile.model_dump(mode="json", exclude_defaults=True)
     lines = [
         "# The profile that `pave dataset import` found. Before it drives a robot, give it real topics, and limits.",

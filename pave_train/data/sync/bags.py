@@ -30,15 +30,15 @@ class Synced:
     copied: list[str] = field(default_factory=list)
     known: list[str] = field(default_factory=list)
     unclosed: list[str] = field(default_factory=list)
-    """Still being recorded, or cut and not yet recovered. They stay on the robot."""
+    """The bags that are still being recorded, or were cut and not yet recovered. They stay on the robot."""
     pruned: list[str] = field(default_factory=list)
     failed: dict[str, str] = field(default_factory=dict)
     safety_log: str = ""
-    """Where its copy is."""
+    """The path of the safety log's local copy."""
 
 
 def sync_bags(remote: Remote, local: Path, prune: bool) -> Synced:
-    """Bring the closed bags of `remote` into the folder `local`, and if asked delete there those that are safe here."""
+    """Copy the closed bags of `remote` into the folder `local`. With `prune`, delete verified ones from the robot."""
     local.mkdir(parents=True, exist_ok=True)
     incoming = local / INCOMING
     result = Synced()
@@ -92,7 +92,7 @@ def _prune(remote: Remote, local: Path, closed: dict[PurePosixPath, Names], resu
 
 
 def _still_closing(without_checksums: Path) -> bool:
-    """Whether PAVE recorded it. One that cannot be read is spared too."""
+    """Return whether PAVE recorded a bag, whose checksums are then still to come. An unreadable bag counts too."""
     try:
         return any(profile_in(bag) is not None for bag in find_bags(without_checksums))
     except (PaveError, OSError):
@@ -100,7 +100,10 @@ def _still_closing(without_checksums: Path) -> bool:
 
 
 def _files_elsewhere(remote: Remote, local: Path) -> Names:
-    """The robot's files. Were its folder the local one under another name, pruning would delete the only copy."""
+    """List the robot's files, except hidden ones, and refuse a remote folder that is or holds the local one.
+
+    Pruning such a folder would delete the only copy.
+    """
     with tempfile.NamedTemporaryFile(prefix=".sync-", dir=local) as token:
         files = remote.files()
     if any(file.name == Path(token.name).name for file in files):
@@ -109,7 +112,7 @@ def _files_elsewhere(remote: Remote, local: Path) -> Names:
 
 
 def _survey(files: Names, result: Synced) -> tuple[dict[PurePosixPath, Names], Names]:
-    """The files of each closed bag, and every discard mark."""
+    """Return the files of each closed bag, and every discard mark. Record the other bags in `result`."""
     folders = defaultdict[PurePosixPath, Names](list)
     closed = {}
     for file in files:
@@ -132,7 +135,7 @@ def _survey(files: Names, result: Synced) -> tuple[dict[PurePosixPath, Names], N
 
 
 def _faults(remote: Remote, root: Path, bags: dict[PurePosixPath, Names]) -> dict[PurePosixPath, str]:
-    """Why each bag's copy under `root` cannot be trusted. It must equal the robot's, and match its own checksums."""
+    """Return, by bag, why its copy under `root` is not sound. It must equal the robot's, and match its checksums."""
     if not bags:
         return {}
     differing = remote.differing((name for names in bags.values() for name in names), root)
@@ -154,7 +157,7 @@ def _faults(remote: Remote, root: Path, bags: dict[PurePosixPath, Names]) -> dic
 def _settle(incoming: Path, local: Path, bag: PurePosixPath, names: Names) -> None:
     """Move a verified bag, or file, into place, such that a power cut here after pruning loses nothing."""
     for path in (incoming / bag).iterdir() if (incoming / bag).is_dir() else ():
-        if path.is_file() and bag / path.name not in names:  # Of an earlier bag by this name.
+        if path.is_file() and bag / path.name not in names:  # Left by an earlier bag of this name.
             path.unlink()
     for name in {*names, bag}:
         sync(incoming / name)

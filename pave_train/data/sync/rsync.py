@@ -15,7 +15,7 @@ from pave_core.errors import PaveError
 _TIMEOUT_S = 120
 _FROM_INPUT = "--from0", "--files-from=-", "--"
 _VANISHED = 24
-"""rsync's status when a file went while it was listed, as the recorder's temporary ones do."""
+"""rsync's exit status when a file vanished while it was listed, as the recorder's temporary ones do."""
 _LISTED = re.compile(rb"-\S+\s+[\d,.]+ \S+ \S+ (.+)")
 _ESCAPED = re.compile(rb"\\#([0-7]{3})")
 
@@ -37,19 +37,19 @@ class Remote:
         return self._name
 
     def files(self, recursive: bool = True) -> list[PurePosixPath]:
-        """Its regular files."""
+        """List the folder's regular files."""
         lines = self._run("--list-only", "--recursive" if recursive else "--dirs", "--", self._root).splitlines()
         return [_name(match[1]) for line in lines if (match := _LISTED.fullmatch(line))]
 
     def fetch(self, names: Iterable[PurePosixPath], into: Path) -> None:
-        """Copy files. One that an earlier call left unfinished or damaged is mended."""
+        """Copy files to the folder `into`. A copy that an earlier call left unfinished or damaged is repaired."""
         into.mkdir(parents=True, exist_ok=True)
         progress = ["--info=progress2"] if sys.stderr.isatty() else []
         options = "--times", "--partial", "--ignore-times", "--chmod=u+rw", *progress
         self._run(*options, *_FROM_INPUT, self._root, f"{into.absolute()}/", names=names, show=True)
 
     def differing(self, names: Iterable[PurePosixPath], folder: Path, quickly: bool = False) -> set[PurePosixPath]:
-        """Those files that are not the same in `folder`: by all their bytes, or `quickly` by size and time."""
+        """Return the files that are missing or differ in `folder`: by checksum, or if `quickly` by size and time."""
         names = list(names)
         if not names:
             return set()
@@ -92,5 +92,5 @@ def _name(listed: bytes) -> PurePosixPath:
 
 
 def _literal(name: str) -> str:
-    """A pattern that matches only this name. rsync reads a backslash as an escape only beside a wildcard."""
+    """Return a pattern that matches only this name. rsync reads a backslash as an escape only beside a wildcard."""
     return re.sub(r"[][*?\\]", r"\\\g<0>", name) if re.search(r"[*?[]", name) else name

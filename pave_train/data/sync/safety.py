@@ -12,11 +12,11 @@ from pave_train.data.sync.rsync import Remote
 
 LOG = PurePosixPath("safety.jsonl")
 USUAL_STATE = ".local/state/pave/hardware"
-"""Below the robot's home folder."""
+"""The usual state folder, relative to the robot's home folder."""
 
 
 def sync_safety_log(state: Remote, folder: Path) -> Path:
-    """Bring the log of a state folder into `folder`, and return the copy."""
+    """Copy the safety log from the robot's state folder into `folder`, and return the copy's path."""
     if LOG not in state.files(recursive=False):
         raise PaveError(f"{state}: holds no {LOG}")
     folder.mkdir(parents=True, exist_ok=True)

@@ -20,7 +20,7 @@ class Actions:
     """The commands of one part of a recording. Ask in order of time."""
 
     def __init__(self, profile: Profile, tracks: Mapping[str, Track], source: str, notes: list[str]) -> None:
-        """`source` says who is in control, and `notes` takes what the user should know."""
+        """Set up the action's signals. `source` says who is in control; notes for the user are added to `notes`."""
         self.profile = profile
         self.source = source
         self.standing: dict[Signal, StandingCommand] = {}
@@ -39,7 +39,10 @@ class Actions:
         self._in_order = [(signal, self.standing.get(signal)) for signal in profile.action]
 
     def tick(self, time_ns: int, offers: Callable[[str], Iterable[Sample]]) -> Tick:
-        """The tick whose streamed commands come from each topic's offers."""
+        """Return the tick at `time_ns`, which is invalid if a command is missing or unusable.
+
+        `offers` gives a topic's candidate messages, best first. Only streamed commands are taken from it.
+        """
         parts = []
         try:
             for signal, standing in self._in_order:

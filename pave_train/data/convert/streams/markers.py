@@ -35,11 +35,14 @@ class Span(NamedTuple):
     ticks: slice
     start: Change
     end: Change | None
-    """None for an episode that runs to the bag's end."""
+    """The change that ends the episode; None if it runs to the bag's end."""
 
 
 def changes_of(marker: Marker, tracks: Sequence[Track]) -> list[Change]:
-    """Read a marker from its track in each part. A message that cannot be read fails the bag, since it hides one."""
+    """Return the changes of a marker, given its track in each part of the recording.
+
+    A message that cannot be read fails the whole bag, since it could hide a change.
+    """
     noes = list(marker.unless)
     if isinstance(marker, EpisodeMarker):
         noes += marker.success + marker.failure
@@ -82,12 +85,12 @@ def _among(value: str, words: Sequence[str]) -> bool:
 
 
 def _first_tick(ticks: Sequence[Tick], change: Change) -> int:
-    """The first tick at which a change had arrived."""
+    """Return the index of the first tick by which a change had arrived."""
     return bisect_left(ticks, (change.part, change.time_ns), key=lambda tick: (tick.part, tick.time_ns))
 
 
 def episode_spans(changes: Sequence[Change], ticks: Sequence[Tick]) -> list[Span]:
-    """One span for each yes, up to the next change."""
+    """Return one span for each change that turns the marker on, lasting until the next change."""
     spans = []
     for start, end in zip(changes, [*changes[1:], None], strict=False):
         if start.on:
@@ -97,7 +100,7 @@ def episode_spans(changes: Sequence[Change], ticks: Sequence[Tick]) -> list[Span
 
 
 def marked_outcome(marker: EpisodeMarker, span: Span) -> Outcome | None:
-    """The outcome that the value at an episode's end stands for, if it stands for one."""
+    """Return the outcome that the marker's value at an episode's end stands for, or None if it stands for none."""
     if span.end is not None and _among(span.end.value, marker.success):
         return Outcome.SUCCESS
     if span.end is not None and _among(span.end.value, marker.failure):
@@ -106,7 +109,7 @@ def marked_outcome(marker: EpisodeMarker, span: Span) -> Outcome | None:
 
 
 def mark_takeovers(topic: str, changes: Sequence[Change], ticks: list[Tick]) -> tuple[Event, ...]:
-    """Make corrections of the ticks of one episode during which the marker said yes, and return the events."""
+    """Turn an episode's ticks into corrections, in place, while the marker is on. Return the resulting events."""
     events = []
     first = (ticks[0].part, ticks[0].time_ns)
     switches = [change for i, change in enumerate(changes) if change.on != (i > 0 and changes[i - 1].on)]

@@ -26,7 +26,10 @@ Knot = list[Floats]
 
 
 def is_plan(signal: Signal, track: Track, period_ns: int, notes: list[str]) -> bool:
-    """Whether a signal's trajectories are to be followed. If only one point of each is read, `notes` says so."""
+    """Return whether a signal holds trajectories that the action should follow from point to point.
+
+    A note is added to `notes` where the profile's field names one point, and that does not describe the whole plan.
+    """
     match = _POINTS_FIELD.fullmatch(signal.field)
     if match is None:
         return False
@@ -49,7 +52,7 @@ def is_plan(signal: Signal, track: Track, period_ns: int, notes: list[str]) -> b
 
 
 def _trajectory(signal: Signal, message: Message) -> Message:
-    """The `JointTrajectory` in a message, which may be an action's goal."""
+    """Return the `JointTrajectory` in a message, which may be an action's goal."""
     path = signal.field.rpartition("points.")[0].rstrip(".")
     return field_at(signal.topic, path, message) if path else message
 
@@ -73,11 +76,11 @@ class _Plan:
     columns: list[int]
     arrival_ns: int
     times_s: Floats
-    """Of each knot, from the arrival."""
+    """The time of each knot, counted from the plan's arrival."""
     knots: list[Knot]
 
     def at(self, time_ns: int, derivative: int = 0) -> Floats:
-        """Positions, or velocities for a `derivative` of 1. They are NaN where the way is not known."""
+        """Return the positions at a time, or the velocities if `derivative` is 1. Before the first knot, give NaN."""
         # Imported here, because it takes longer than converting a short bag.
         from scipy.interpolate import BPoly
 
@@ -87,7 +90,7 @@ class _Plan:
             return np.zeros(len(self.columns)) if derivative else self.knots[-1][0]
         if after == 0:
             return np.full(len(self.columns), np.nan)
-        # The spline is linear, cubic or quintic, by how much both of its ends state.
+        # The spline is linear, cubic or quintic, depending on how many derivatives both of its ends state.
         ends = self.knots[after - 1 : after + 1]
         stated = min(map(len, ends))
         spline = BPoly.from_derivatives(self.times_s[after - 1 : after + 1], [knot[:stated] for knot in ends])
@@ -95,7 +98,7 @@ class _Plan:
 
 
 class PlannedCommand(StandingCommand):
-    """The action at a tick is where the plan then in force puts the joints at the next tick.
+    """A command given as trajectories. A tick's action is where the plan in force puts the joints at the next tick.
 
     A new plan replaces the old one when it arrives, and joints that it leaves out stop where they are.
     """
@@ -156,7 +159,10 @@ class PlannedCommand(StandingCommand):
         return knot
 
     def _times_s(self, row: int, message: Message, trajectory: Message) -> Floats:
-        """When each point is due, from the plan's arrival. A plan starts at its stamp, or without one at once."""
+        """Return when each point is due, counted from the plan's arrival.
+
+        A plan starts at its stamp, or at once if it has none.
+        """
         topic = self.signal.topic
         start_ns = int(self.track.stamps_ns[row])
         if trajectory is not message:

@@ -19,24 +19,27 @@ from pave_train.data.convert.track import Track
 _LEAST_SPIKES = 3
 _LEAST_SHARE_IN_TURNS = 0.1
 _LEAST_JUMP = 0.01
-"""In rad or m."""
+"""The smallest jump that can count as a spike, in rad or m."""
 _PROBES = 3
 _SHORT_PROBE_ROWS = 6
 _LONG_PROBE_ROWS = 100
 
 
 class Rival(NamedTuple):
-    """What shows that two nodes publish a joint."""
+    """The evidence that two nodes publish a joint."""
 
     spikes: int
     """How many messages jump away from both of their neighbours."""
     joint: str
     constant_rows: Ints
-    """The rival's messages if it always says the same, as `joint_state_publisher` does; else none."""
+    """The rows of the rival's messages if they are all equal, as `joint_state_publisher`'s are; otherwise empty."""
 
 
 def find_rival(signal: Signal, track: Track) -> Rival | None:
-    """Look at a few stretches of a topic, and at all of it only if one of those is suspect."""
+    """Return the evidence that a second node publishes a signal's joints, or None if there is none.
+
+    Only a few stretches of the topic are decoded, unless one of them is suspect.
+    """
     if not is_position(signal) or not any(_spikes(_values(signal, track, rows)).any() for rows in _probes(track)):
         return None
     values = _values(signal, track, range(len(track)))
@@ -53,7 +56,7 @@ def find_rival(signal: Signal, track: Track) -> Rival | None:
 
 
 def camera_frames(track: Track) -> Counter[str]:
-    """How many of a topic's images name each frame. It is empty unless a short stretch names several."""
+    """Count a topic's images by their `frame_id`. The result is empty unless a short stretch has several ids."""
 
     def frames(rows: Iterable[int]) -> Counter[str]:
         found = Counter[str]()
@@ -75,7 +78,10 @@ def _is_regular(track: Track) -> bool:
 
 
 def _probes(track: Track) -> list[range]:
-    """A rival's message lies between two others, so each stretch is around a shortest interval."""
+    """Choose the stretches of rows to examine.
+
+    A rival's message lies between two others, so each stretch is centred on a shortest interval.
+    """
     if len(track) < 3:
         return []
     intervals_ns = np.diff(track.arrivals_ns)
@@ -88,7 +94,7 @@ def _probes(track: Track) -> list[range]:
 
 
 def _values(signal: Signal, track: Track, rows: range) -> Floats:
-    """[rows, joints] NaN where a message lacks a joint, or cannot be read."""
+    """Return the values [rows, joints] in the profile's units; NaN where a message lacks a joint or is unreadable."""
     values = np.full((len(rows), len(signal.names)), np.nan)
     for i, row in enumerate(rows):
         with suppress(InvalidFrameError):
@@ -98,7 +104,7 @@ def _values(signal: Signal, track: Track, rows: range) -> Floats:
 
 
 def _spikes(values: Floats) -> Bools:
-    """[rows, joints] Where a value is far from the one before and the one after, which agree with each other."""
+    """Mark the values [rows, joints] that are far from both neighbours, where those agree with each other."""
     spikes = np.zeros(values.shape, bool)
     for joint in np.flatnonzero(np.fmax.reduce(values) - np.fmin.reduce(values) > _LEAST_JUMP):
         rows = np.flatnonzero(~np.isnan(values[:, joint]))
@@ -115,7 +121,7 @@ def _spikes(values: Floats) -> Bools:
 
 
 def _constant_rows(values: Floats, spikes: int) -> Ints:
-    """The messages that all say one thing, and without which the joints move smoothly."""
+    """Return the rows of a set of equal messages without which the joints move smoothly; empty if there is none."""
     _, kinds, counts = np.unique(np.nan_to_num(values, nan=np.inf), axis=0, return_inverse=True, return_counts=True)
     kinds = kinds.ravel()
     for kind in np.argsort(-counts)[:4]:

@@ -19,7 +19,7 @@ class Readings(NamedTuple):
     """Some of the messages of `/clock`, in the order of the files."""
 
     starts: Ints
-    """Their places in the spool."""
+    """The offsets of those messages in the spool."""
     arrivals_ns: Ints
     times_ns: Ints
 
@@ -37,12 +37,12 @@ class Readings(NamedTuple):
         return cls(track.starts[rows], track.arrivals_ns[rows], times_ns)
 
     def resets(self) -> list[int]:
-        """The places in the spool at which the simulation was started again while the recorder's clock ran on."""
+        """Return the spool offsets at which the simulation was restarted while the recorder's clock ran on."""
         restarted = (np.diff(self.times_ns) < -MAX_CLOCK_LEAD_NS) & (np.diff(self.arrivals_ns) > 0)
         return [int(start) for start in self.starts[1:][restarted]]
 
     def clock(self, start: int, end: int) -> SimClock | None:
-        """The clock between two places in the spool; None if it was not read twice there."""
+        """Return the clock between two spool offsets, or None if there are fewer than two readings between them."""
         rows = np.flatnonzero((start <= self.starts) & (self.starts < end))
         rows = rows[np.argsort(self.arrivals_ns[rows], kind="stable")]
         return SimClock(self.arrivals_ns[rows], self.times_ns[rows]) if len(rows) > 1 else None
@@ -56,7 +56,7 @@ class Retiming(NamedTuple):
 
 
 def retiming(clock: SimClock, observed: Sequence[Track]) -> Retiming | None:
-    """What the tracks of one part need, judged by those of the observation; None if their times are sound."""
+    """Return the retiming that one part's tracks need, judged by the `observed` ones; None if their times are sound."""
     if clock.is_the_recorders:
         return _between_readings(clock, observed)
     speed = f"the simulation ran at {clock.speed:.2f} of real time"
@@ -73,9 +73,10 @@ def retiming(clock: SimClock, observed: Sequence[Track]) -> Retiming | None:
 
 
 def _between_readings(clock: SimClock, observed: Sequence[Track]) -> Retiming | None:
-    """A recorder on a slow `/clock` logs each message at the last reading, which is before its own stamp.
+    """Estimate the true arrival times in a bag whose recorder ran on a slow `/clock`.
 
-    No message can have arrived before the stamps of those that were written ahead of it.
+    Such a recorder logs each message at the clock's last reading, which is before the message's own stamp. But no
+    message can have arrived before the stamps of those that were written ahead of it.
     """
     most_ns = 2 * clock.period_ns
     starts = np.concatenate([track.starts for track in observed])

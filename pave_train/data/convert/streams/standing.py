@@ -19,16 +19,16 @@ from pave_train.data.convert.track import Track
 
 _NO_POSITION = re.compile("velocit|accel|effort|force|torque|twist|wrench|linear|angular")
 _STILL_FLOOR = 0.005
-"""In rad or m, a little more than a cheap encoder's noise."""
+"""A joint that moves less than this, in rad or m, is still. It is a little more than a cheap encoder's noise."""
 
 
 def is_position(signal: Signal) -> bool:
-    """Whether a signal's field may hold positions, as far as its name tells."""
+    """Return whether a signal's field may hold positions, as far as its name tells."""
     return not _NO_POSITION.search(signal.field)
 
 
 def named_columns(signal: Signal, names: tuple[str, ...]) -> tuple[list[int], list[int]]:
-    """The joints that a signal shares with a message: their places in the signal, and in the message."""
+    """Return the indices, in the signal and in a message's `names`, of the joints that both have."""
     shared = [name for name in signal.names if name in names]
     repeated = [name for name in shared if names.count(name) > 1]
     if repeated:
@@ -37,7 +37,7 @@ def named_columns(signal: Signal, names: tuple[str, ...]) -> tuple[list[int], li
 
 
 def joints_in(signal: Signal, message: Message) -> tuple[list[int], Floats]:
-    """Those of a signal's joints that a message has: their places, and their values in the message's units."""
+    """Return the indices in the signal of the joints that a message has, and their values in the message's units."""
     names = named_joints(signal, message)
     columns, places = named_columns(signal, names)
     if not columns:
@@ -62,7 +62,7 @@ class MeasuredJoints:
         ]
 
     def at(self, time_ns: int) -> Floats:
-        """[joints] In the profile's units; NaN for a joint that is not measured, or was not at that time."""
+        """Return the positions [joints] in the profile's units; NaN for a joint with no fresh measurement then."""
         measured: dict[str, float] = {}
         for signal, track in self._sources:
             arrived = int(track.arrivals_ns.searchsorted(time_ns, "right"))
@@ -75,7 +75,7 @@ class MeasuredJoints:
 
     @cached_property
     def travel(self) -> Floats:
-        """[joints] About how far each moves in the whole recording."""
+        """[joints] The approximate range over which each joint moves in the whole recording."""
         arrivals_ns = self._sources[0][1].arrivals_ns
         samples = np.array([self.at(int(time_ns)) for time_ns in arrivals_ns[:: len(arrivals_ns) // 100 + 1]])
         return np.asarray(np.nan_to_num(np.fmax.reduce(samples) - np.fmin.reduce(samples)))
@@ -94,15 +94,15 @@ class StandingCommand:
         self._measured = measured
         self._played = 0
         self._targets: Floats = np.full(len(signal.names), np.nan)
-        """In the profile's units; NaN for a joint that has had no command."""
+        """The latest targets, in the profile's units; NaN for a joint that has had no command."""
         self._unknown: Bools = np.zeros(len(signal.names), bool)
-        """The joints for which the latest message could not be read, for the reason `_fault`."""
+        """The joints whose latest message could not be read. `_fault` holds the reason."""
         self._fault = ""
         self._resting: Floats = np.full(len(signal.names), np.nan)
         self._guessed_frames = 0
 
     def at(self, time_ns: int) -> Floats:
-        """The action at a tick, or `InvalidFrameError`."""
+        """Return the action [joints] at a tick, in the profile's units. Raise `InvalidFrameError` if it is unknown."""
         arrived = int(self.track.arrivals_ns.searchsorted(time_ns, "right"))
         while self._played < arrived:
             try:
@@ -121,14 +121,14 @@ class StandingCommand:
         return action
 
     def notes(self) -> list[str]:
-        """What was guessed in the ticks so far."""
+        """Return notes on the actions that had to be guessed in the ticks so far."""
         if not self._guessed_frames:
             return []
         guess = "the profile's `initial`" if self.signal.initial else "the position at which the joints rested"
         return [f"{self.signal.topic}: {self._guessed_frames} frames before its first command have {guess} as action"]
 
     def check_names(self) -> None:
-        """Refuse joints that no message names where others are named, since they would pass for resting."""
+        """Refuse a joint that no message names although they name others, since it would seem to be at rest."""
         missing = set(self.signal.names)
         others = set[str]()
         for row in range(len(self.track)):
@@ -155,7 +155,7 @@ class StandingCommand:
         return self._targets.copy()
 
     def _scaled(self, columns: list[int], values: Floats) -> Floats:
-        """Values [..., columns] of some of the signal's joints, in the profile's units."""
+        """Convert the values [..., columns] of some of the signal's joints to the profile's units."""
         whole = np.zeros((*values.shape[:-1], len(self.signal.names)))
         whole[..., columns] = values
         return in_profile_units(self.signal, whole)[..., columns]

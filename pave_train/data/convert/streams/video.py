@@ -24,7 +24,7 @@ _LOST_INTERVALS = 1.6
 
 
 def codec_of(track: Track) -> str | None:
-    """The codec of a camera's track; None if it holds whole images."""
+    """Return the codec of a camera's track, or None if it holds whole images."""
     for row in range(min(len(track), 3)):
         with suppress(InvalidFrameError):
             return video_codec(track.message(row))
@@ -32,7 +32,7 @@ def codec_of(track: Track) -> str | None:
 
 
 def decoded_video(track: Track, codec: str, notes: list[str]) -> Track:
-    """Decode every packet, and keep its picture in the spool.
+    """Decode every packet, store its picture in the spool as JPEG, and return the track of those pictures.
 
     A packet holds only what has changed. So after one is lost or damaged, the pictures up to the next key frame are not
     trusted, although a decoder would paint them. Their messages raise `InvalidFrameError`.
@@ -68,7 +68,7 @@ def decoded_video(track: Track, codec: str, notes: list[str]) -> Track:
 
 
 class _Pictures:
-    """Stands in for the decoder of a track whose bytes are JPEG files."""
+    """A stand-in for the decoder of a track whose bytes are JPEG files."""
 
     def __init__(self, topic: str, codec: str) -> None:
         self._fault = f"{topic}: the {codec} video is damaged, or lacks the packets that this picture builds on"
@@ -87,7 +87,7 @@ def _usual_interval_ns(times_ns: Ints) -> float:
 
 
 def _after_a_loss(track: Track, usual_ns: float) -> Bools:
-    """[packets] Whether one is missing before each, as far as their times tell."""
+    """Mark the packets that follow a lost one, as far as their times tell."""
     order = np.argsort(track.times_ns, kind="stable")
     intervals_ns = np.diff(track.times_ns[order])
     # A packet that was only late is followed by a short interval.

@@ -18,13 +18,13 @@ class StepBack(NamedTuple):
     """A message that arrived, by the recorder's clock, before the one that was written ahead of it."""
 
     start: int
-    """Its place in the spool."""
+    """The message's offset in the spool."""
     arrival_ns: int
     back_ns: int
 
 
 def clock_jumps(steps: list[StepBack], tracks: Collection[Track]) -> list[StepBack]:
-    """The steps after which every topic goes on from the earlier time. `tracks` are in the order of the files.
+    """Return the steps after which every topic goes on from the earlier time. `tracks` are in the order of the files.
 
     A late message, or a file written topic by topic, steps back too. There, no two topics repeat a time of their own.
     """

@@ -27,7 +27,7 @@ HELD_MS = 1000
 _SAME_TICK_PERIODS = 0.75
 _BURST_PERIODS = 0.25
 _LOOKED_AT = 50
-"""Of a topic's first commands, to see whether publishers share it."""
+"""How many of a topic's first commands are examined to see whether several publishers share it."""
 
 
 class Sender:
@@ -41,6 +41,7 @@ class Sender:
 
     @cached_property
     def at_rate(self) -> bool:
+        """Whether most of the commands come at the profile's rate."""
         intervals_ns = np.diff(np.unique(self.track.times_ns))
         # A mean, because jitter can pull the median off; but not over gaps and bursts.
         periods = intervals_ns.astype(float) / self._period_ns
@@ -50,7 +51,7 @@ class Sender:
 
     @cached_property
     def issued(self) -> tuple[Ints, Bools]:
-        """When each command came, in ns, and whether that cannot be told.
+        """The time in ns at which each command was issued, and a mask of the commands for which that is in doubt.
 
         One that was held up on its way counts from when it would have come: a later observation would already show the
         robot obeying it. A delay far from the usual may as well be a jump of the sender's clock, and a burst without
@@ -73,7 +74,7 @@ class Sender:
 
 
 def senders_of(track: Track, actions: Actions) -> list[Sender]:
-    """A topic's senders. Commands for none of the profile's joints are left out."""
+    """Split a topic's commands into senders, by the joints they name. Drop those for none of the profile's joints."""
     wanted = frozenset(name for signal in actions.streamed if signal.topic == track.topic for name in signal.names)
 
     def named(row: int) -> frozenset[str]:
@@ -90,13 +91,16 @@ def senders_of(track: Track, actions: Actions) -> list[Sender]:
 
 
 def steady_senders(senders: list[Sender]) -> list[Sender]:
-    """Those whose commands are the ticks, the one with the most first. The rest are sampled at those ticks."""
+    """Return the senders whose commands set the ticks, the busiest first. The others are sampled at those ticks."""
     steady = [sender for sender in senders if sender.at_rate]
     return sorted([s for s in steady if s.max_age_ms < HELD_MS] or steady, key=lambda sender: -len(sender.rows))
 
 
 def command_ticks(steady: list[Sender], commands: dict[str, Track], actions: Actions, start_ns: int) -> Iterator[Tick]:
-    """One tick for each period in which a steady sender commands, when all of that period's commands have come."""
+    """Yield a tick for each period in which a steady sender commands, timed at the last of that period's commands.
+
+    `commands` holds the track of each streamed topic. Ticks before `start_ns` are left out.
+    """
     profile = actions.profile
     source = actions.source
     others = {}
@@ -136,7 +140,10 @@ def command_ticks(steady: list[Sender], commands: dict[str, Track], actions: Act
 
 
 def _rows_by_tick(steady: list[Sender], period_ns: int) -> Ints:
-    """[ticks, senders] Each sender's command, or -1. Senders run at any phase to the first, which is taken out."""
+    """Return the row of each sender's command at each tick, as [ticks, senders], or -1 where it has none.
+
+    A sender may run at any phase relative to the first one, so that phase is subtracted before matching.
+    """
     origin_ns = steady[0].issued[0].min()
     leader, *others = ((sender.issued[0] - origin_ns) / period_ns for sender in steady)
     ticks = leader
@@ -152,7 +159,7 @@ def _rows_by_tick(steady: list[Sender], period_ns: int) -> Ints:
 
 
 def _nearest(times: Floats, among: Floats) -> Ints:
-    """For each of `times`, the row of the nearest of `among`, which has two or more."""
+    """Return, for each of `times`, the index of the nearest value in `among`, which must have two or more."""
     order = np.argsort(among, kind="stable")
     after = among[order].searchsorted(times).clip(1, len(among) - 1)
     return np.asarray(order[after - (times - among[order[after - 1]] <= among[order[after]] - times)])

@@ -39,7 +39,7 @@ class _Observed(NamedTuple):
     time_ns: int
     inference_ns: int
     actions: Floats
-    """Row after row."""
+    """The chunk's actions, flattened row after row."""
 
 
 def tagged_timeline(recording: Recording, profile: Profile) -> Timeline:
@@ -115,9 +115,10 @@ def _left_of_chunk(tick: Tick, chunks: dict[int, _Observed], action_size: int) -
 
 
 def _place_real_time_observations(ticks: list[Tick], chunks: dict[int, _Observed]) -> None:
-    """A chunk that takes over at row d was asked for d frames earlier, while its first rows ran as the last chunk's.
+    """Give the policy's observation to the frame at which each real-time chunk was requested.
 
-    That frame gets the policy's observation, unless the policy looked only after the next tick.
+    A chunk that takes over at row d was requested d frames earlier, while its first rows ran as the previous chunk's.
+    That frame gets the observation, unless the policy observed only after the next tick.
     """
     for t, tick in enumerate(ticks):
         asked = t - tick.chunk_index
@@ -130,7 +131,10 @@ def _place_real_time_observations(ticks: list[Tick], chunks: dict[int, _Observed
 
 
 def _distrust(ticks: list[Tick], stops: list[tuple[Message, int]], profile: Profile) -> None:
-    """The controller goes on ticking until it learns that the robot or the driver has failed."""
+    """Invalidate the ticks just before and all those after a stop by the robot or the driver.
+
+    The controller goes on ticking until it learns of the failure, so their actions may not have been executed.
+    """
     first_ns = min((stamp_ns(stop) for stop, _ in stops), default=0)
     for stop, frame in stops:
         if stop.origin in _NOTICED_LATE:

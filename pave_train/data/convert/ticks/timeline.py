@@ -12,7 +12,7 @@ from pave_core.errors import PaveError
 from pave_train.data.layout import Event
 
 MAX_FRAMES = 200_000
-"""Nearly two hours at 30 Hz."""
+"""The most frames that an episode may have, which is nearly two hours at 30 Hz."""
 
 
 @dataclass(slots=True)
@@ -24,14 +24,14 @@ class Tick:
     action: Floats
     action_asked: Floats
     breaks: bool = False
-    """A gap, stop or takeover lies between the frame before and this one."""
+    """Whether a gap, stop or takeover lies between the previous frame and this one."""
     fault: str = ""
     """Why the frame is invalid, whatever was observed."""
     policy_id: str = ""
     chunk_id: int = 0
     chunk_index: int = 0
     part: int = 0
-    """Of the recording."""
+    """The part of the recording that the tick lies in. A new part starts wherever a clock was set back."""
     used: list[tuple[str, int]] | None = None
     """On a chunk's first frame, the topic and the stamp, in ns, of each message that the policy used."""
     digest: str = ""
@@ -39,7 +39,7 @@ class Tick:
 
     @classmethod
     def invalid(cls, time_ns: int, source: str, fault: str) -> Tick:
-        """A tick without an action."""
+        """Return a tick that has no action, and whose frame is invalid for the reason `fault`."""
         return cls(time_ns, source, np.empty(0), np.empty(0), fault=fault)
 
 
@@ -53,7 +53,7 @@ class Timeline:
     lost_steps: int = 0
     inference_ms: tuple[float, ...] = ()
     actions_are_joints: bool = False
-    """The actions are commanded joints, not yet in the profile's space."""
+    """Whether the actions are commanded joints, not yet converted to the profile's space."""
 
 
 def check_length(facts: EpisodeFacts, frames: int) -> None:
@@ -65,7 +65,7 @@ def check_length(facts: EpisodeFacts, frames: int) -> None:
 
 
 def cut_short(facts: EpisodeFacts, cause: str) -> EpisodeFacts:
-    """The facts of an episode whose recording is not all there."""
+    """Return the facts of an episode whose recording is incomplete. Its outcome becomes unknown, unless excluded."""
     if facts.outcome.excluded:  # Losing part of the bag must not make the episode trainable.
         return facts.model_copy(update={"ended": False})
     return facts.model_copy(update={"ended": False, "outcome": Outcome.UNKNOWN, "reason": cause})

@@ -24,7 +24,7 @@ _HOLE_NS = 500_000_000
 
 
 def untagged_timelines(recording: Recording, profile: Profile, tags: Tags) -> list[Timeline]:
-    """One timeline for each episode, in order of time. One that ended before its first frame has no ticks."""
+    """Return a timeline for each episode, in order of time. One that ended before its first frame has no ticks."""
     facts = tags.facts(recording.content_key, profile)
     # The task's step limit is for each episode, and not for a bag of several.
     limited = facts.model_copy(update={"step_limit": 0}) if profile.episodes else facts
@@ -72,7 +72,7 @@ def _marked_episodes(
 
 
 def _why_cut(recording: Recording, profile: Profile, marker: EpisodeMarker, changes: list[Change], span: Span) -> str:
-    """Empty for an episode that is all there."""
+    """Return why an episode's recording is incomplete, or an empty string if it is complete."""
     # A counter never says no, so its last episode does end with the bag.
     says_no = marker.when or marker.success or marker.failure or not all(change.on for change in changes)
     if span.end is None and says_no:

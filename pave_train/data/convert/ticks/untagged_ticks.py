@@ -22,14 +22,14 @@ from pave_train.data.convert.track import Player, Track
 MAX_SILENCE_NS = 10_000_000_000
 """A grid stops where no topic has a message for this long: the recorder was paused, or its clock jumped ahead."""
 _NOTABLE_FRAMES = 2
-"""Topics never start or end together, so a cut of fewer frames goes without saying."""
+"""Topics never start or end together, so a cut of fewer frames than this gets no note."""
 _ON_CHANGE_HINT = "; if it is published only on change, give it `on_change: true`"
 
 
 def untagged_ticks(recording: Recording, profile: Profile, source: str, facts: EpisodeFacts) -> list[Tick]:
-    """Frames run from the first tick at which every stream has arrived to the last streamed command.
+    """Return the ticks from the first at which every stream has arrived to the last streamed command.
 
-    Commands that stay in force set neither end. `facts` gives the most frames that there may be.
+    Commands that stay in force set neither end. `source` says who was in control, and `facts` gives the step limit.
     """
     if profile.space == "tool" and joint_names(profile.action) != joint_names(profile.state):
         raise PaveError(f"profile {profile.name}: space: tool needs the same joints in action as in state")
@@ -53,7 +53,7 @@ def untagged_ticks(recording: Recording, profile: Profile, source: str, facts: E
         else:
             grids = _observed_grids(observed, actions, start_ns)
         if steady:
-            if len(steady[0].rows) > MAX_FRAMES:  # Before the work, rather than after it.
+            if len(steady[0].rows) > MAX_FRAMES:  # Refuse before building the ticks, which is slow.
                 check_length(facts, len(steady[0].rows))
             found = list(command_ticks(steady, commands, actions, start_ns))
             recording.notes += _pause_notes(steady[0], found, profile)
@@ -85,7 +85,7 @@ def _amount(frames: int, profile: Profile) -> str:
 
 
 def _cut_notes(ticks: list[Tick], streams: dict[str, Track], actions: Actions, is_first: bool) -> Iterator[str]:
-    """Say which topic cost the start of the recording, and which its end."""
+    """Yield notes that name the topics because of which the recording's start and end were cut."""
     profile = actions.profile
     heard = [track for track in streams.values() if track]
     commanded = {signal.topic for signal in actions.streamed}
@@ -105,7 +105,7 @@ def _cut_notes(ticks: list[Tick], streams: dict[str, Track], actions: Actions, i
 
 
 def _pause_notes(leader: Sender, ticks: list[Tick], profile: Profile) -> list[str]:
-    """Commands that are the ticks leave no frame while they pause."""
+    """Return a note on the frames that are missing because the commands that set the ticks paused."""
     pauses_ns = [later.time_ns - earlier.time_ns for earlier, later in pairwise(ticks) if later.breaks]
     missing = [frames for pause_ns in pauses_ns if (frames := round(pause_ns / profile.period_ns) - 1) > 0]
     if not missing:
@@ -115,7 +115,10 @@ def _pause_notes(leader: Sender, ticks: list[Tick], profile: Profile) -> list[st
 
 
 def _observed_grids(observed: list[Track], actions: Actions, start_ns: int) -> list[range]:
-    """The ticks' times where every command stays in force, and so says nothing of when the robot was at work."""
+    """Return the ticks' times, taken from the observations, for an action whose commands all stay in force.
+
+    Such commands say nothing of when the robot was at work.
+    """
     profile = actions.profile
     period_ns = profile.period_ns
     phase_ns = _phase_ns([command.track for command in actions.standing.values()], start_ns, period_ns)
@@ -130,7 +133,7 @@ def _observed_grids(observed: list[Track], actions: Actions, start_ns: int) -> l
 
 
 def _phase_ns(commands: list[Track], default_ns: int, period_ns: int) -> int:
-    """A time on the grid. Commands that come on ticks of their own, with some jitter, all fall just before it."""
+    """Return a time on the grid, chosen so that commands that are periodic but for jitter fall just before ticks."""
     arrivals_ns = max(commands, key=len).arrivals_ns
     if not len(arrivals_ns):
         return default_ns
@@ -140,7 +143,7 @@ def _phase_ns(commands: list[Track], default_ns: int, period_ns: int) -> int:
 
 
 def _grids(commands: Iterable[Track], tracks: Iterable[Track], start_ns: int, period_ns: int) -> list[range]:
-    """The ticks' times, in each stretch between silences. The first command of a stretch sets its phase."""
+    """Return the ticks' times in each stretch between silences. The first command of a stretch sets its phase."""
     arrivals_ns = np.sort(np.concatenate([_sparse(track.arrivals_ns) for track in tracks]))
     resumed_ns = arrivals_ns[1:][np.diff(arrivals_ns) > MAX_SILENCE_NS].tolist()
     commanded_ns = np.sort(np.concatenate([_sparse(track.arrivals_ns) for track in commands]))
@@ -154,7 +157,7 @@ def _grids(commands: Iterable[Track], tracks: Iterable[Track], start_ns: int, pe
 
 
 def _sparse(arrivals_ns: Ints) -> Ints:
-    """The first and the last arrival of each second, which are enough to find silences."""
+    """Keep only the first and the last arrival of each second, which are enough to find silences."""
     edges = np.flatnonzero(np.diff(arrivals_ns // 1_000_000_000))
     return np.concatenate([arrivals_ns[:1], arrivals_ns[edges], arrivals_ns[edges + 1], arrivals_ns[-1:]])
 

@@ -25,17 +25,17 @@ from pave_train.data.formats.lerobot.layout import (
 from pave_train.data.formats.lerobot.names import JOIN, MODALITY, Modality, Names, names_of
 
 NONE = "none"
-"""As the key of `outcome`, `takeover` or `task`: take no column for it."""
+"""Given as the feature for `outcome`, `takeover` or `task`, it means that no column is read for that part."""
 _OPTIONAL_PARTS = ("outcome", "takeover", "task")
 _USUAL_KEYS = {"state": (STATE, "state", f"joint_position{JOIN}gripper_position"), "action": (ACTION, "actions")}
 _WORDS_ANNOTATIONS = ("human.action.task_description", "human.task_description", "language.language_instruction")
 
 
 class Choices(Model):
-    """What a user says where the dataset does not."""
+    """The user's choices on how to read a dataset, where its metadata does not say."""
 
     features: dict[str, str] = Field(default_factory=dict)
-    """By `state`, `action`, `outcome`, `takeover`, `task` or a camera's name."""
+    """The key of the feature to read for `state`, `action`, `outcome`, `takeover`, `task` or a camera's name."""
     by_order: bool = False
     """Take the numbers in their order, although the dataset has other names for them."""
     trust_timestamps: bool = False
@@ -49,7 +49,7 @@ class Numbers(NamedTuple):
 
     feature: str
     size: int
-    """Of the whole feature."""
+    """How many numbers the whole feature has."""
     indices: list[int]
     scale: tuple[float, ...] = ()
     offset: tuple[float, ...] = ()
@@ -62,13 +62,13 @@ class Columns(NamedTuple):
     state: Numbers
     action: Numbers
     in_space: bool
-    """Whether the two are in the profile's space. If not, they are joints, and `posture` is there."""
+    """Whether state and action are in the profile's space. If not, they are joints, and `posture` is set."""
     joints: Numbers | None
     posture: Numbers | None
     takeover: str | None
     outcome: str | None
     notes: tuple[str, ...]
-    """What was guessed."""
+    """Notes for the user on what was guessed."""
 
 
 class Features:
@@ -80,7 +80,7 @@ class Features:
         self._choices = choices
 
     def own_profile(self, absent: Collection[str]) -> Profile:
-        """A profile that takes the dataset as it is, less depth maps and `absent` cameras. Its topics are made up."""
+        """Infer a profile from the dataset's features, without depth maps and `absent` cameras. Topics are made up."""
         named = {key: name for name, key in self._choices.features.items()}
         cameras = [
             named.get(key, key.removeprefix(IMAGES))
@@ -152,7 +152,7 @@ class Features:
         )
 
     def task_column(self) -> str | None:
-        """The column with each row's words, or their index. GR00T's own comes before LeRobot's."""
+        """Return the column with each row's instruction, or its index. GR00T's column is preferred to LeRobot's."""
         annotations = self._modality.annotation
         described = [annotations[name].original_key for name in _WORDS_ANNOTATIONS if name in annotations]
         usual = [*filter(None, described), *(f"annotation.{name}" for name in _WORDS_ANNOTATIONS)]
@@ -202,7 +202,7 @@ class Features:
         return key
 
     def _numbers_key(self, part: str) -> str:
-        """Where there is no one feature for the state or the action, those that make it up are joined."""
+        """Return the key of the state's or the action's feature. If several make it up, join their keys with `JOIN`."""
         whole = _USUAL_KEYS[part][0]
         groups = (self._modality.state if part == "state" else self._modality.action).values()
         grouped = dict.fromkeys(group.original_key or whole for group in groups)
@@ -242,7 +242,7 @@ class Features:
         raise PaveError(f"the feature {key} does not give each of its {names.size} numbers a name of its own{remedy}")
 
     def _scaled(self, numbers: Numbers, part: str, names: Sequence[str], signals: Sequence[Signal]) -> Numbers:
-        """The options go before the profile. Without either, the numbers stay exactly as they are."""
+        """Attach scales and offsets, where the options override the profile's. Without any, return `numbers` as is."""
         stated = {
             name: (_for_joint(signal.scale, i, 1), _for_joint(signal.offset, i, 0))
             for signal in signals
@@ -256,12 +256,12 @@ class Features:
 
 
 def _for_joint(values: Sequence[float], joint: int, otherwise: float) -> float:
-    """A signal gives no number, one for all its joints, or one for each."""
+    """Return one joint's value from a signal's setting, which has no number, one for all joints, or one for each."""
     if not values:
         return otherwise
     return values[joint] if len(values) > 1 else values[0]
 
 
 def placeholders(part: str, size: int) -> list[str]:
-    """Names for the numbers of a `state` or an `action` that has none."""
+    """Return names for the numbers of a `state` or an `action` that has none."""
     return [f"{part}_{i + 1}" for i in range(size)]

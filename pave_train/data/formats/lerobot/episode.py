@@ -35,26 +35,26 @@ _SAME_FRAME_S = 1e-6
 
 @dataclass(frozen=True)
 class LeRobotInput:
-    """See `Input`."""
+    """One episode of a LeRobot dataset, or one task's stretch of it, as an `Input`."""
 
     name: str
     root: Path
     stored: StoredEpisode
     rows: Rows
     kept: tuple[int, int | None]
-    """The first of the episode's rows that it takes, and the one before which it stops; None if it takes all."""
+    """The start and stop of the slice of the episode's rows that is taken. The stop is None if all are taken."""
     rejected: tuple[int, ...]
     """The rows that the dataset itself calls invalid."""
     fps: float
     videos: dict[str, Neighbours]
-    """By feature, for each camera that is stored as video."""
+    """For each camera that is stored as video, by feature key, what else is in its video file."""
     trust_timestamps: bool
     profile: Profile
     columns: Columns
     tags: Tags
     tags_key: str
     piece: Piece | None
-    """If PAVE exported it."""
+    """Where the episode came from, if PAVE exported it."""
     key: str
     notes: tuple[str, ...]
 
@@ -140,7 +140,10 @@ class LeRobotInput:
         return facts
 
     def _rate_notes(self, times_s: Floats, gaps: Bools) -> list[str]:
-        """A policy that learns rows of another rate than the stated one moves too fast or too slowly."""
+        """Note a small difference between the timestamps' rate and the stated one, and refuse a large one.
+
+        A policy that learns from rows at another rate than the stated one moves too fast or too slowly.
+        """
         intervals_s = np.diff(times_s)[~gaps[1:]]
         periods = float(np.median(intervals_s)) * self.fps if len(intervals_s) else 1
         if abs(periods - 1) <= RATE_TOLERANCE:
@@ -151,7 +154,7 @@ class LeRobotInput:
         return [words]
 
     def _images(self, key: str, times_s: Floats, order: Ints, spool: Spool, notes: list[str]) -> SpooledImages:
-        """One camera's image for each kept row. `times_s` and `order` are of all the episode's rows."""
+        """Return one camera's image for each kept row. `times_s` and `order` cover all of the episode's rows."""
         kept = slice(*self.kept)
         images = SpooledImages(spool, len(times_s[kept]))
         found = self._filmed(key, times_s, notes) if key in self.videos else self._embedded(key, order[kept])
@@ -181,7 +184,7 @@ class LeRobotInput:
                 yield frame_of[row], image
 
     def _image_in(self, cell: object) -> bytes | None:
-        """A cell holds an image, or only names its file. That name may be from another computer."""
+        """Return the image that a cell holds or names the file of, if any. The path may be from another computer."""
         if not isinstance(cell, dict):
             return cell if isinstance(cell, bytes) else None
         if cell.get("bytes"):
@@ -225,7 +228,7 @@ def _flags(table: pa.Table, name: str | None) -> Bools:
 
 
 def _restarts(table: pa.Table) -> Bools:
-    """[rows] Whether the row before was an attempt's last, and this one is not."""
+    """Mark the rows that start a new attempt: the previous row has `next.done` set, and this one does not."""
     done = _flags(table, _DONE if _DONE in table.column_names else None)
     return np.asarray(np.diff(done.astype(int), prepend=0) < 0)
 

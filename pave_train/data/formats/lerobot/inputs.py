@@ -23,7 +23,7 @@ from pave_train.data.formats.lerobot.tasks import Stretch, Tasks
 from pave_train.data.formats.lerobot.video_frames import Neighbours, neighbours
 
 _READER_VERSION = 2
-"""Raise this when some dataset would be read otherwise; its episodes are then made again."""
+"""Increase this when some dataset would be read differently; its episodes are then converted again."""
 _VALIDITY = "annotation.human.validity"
 _REWARD = "next.reward"
 _VERDICTS = {"success": True, "true": True, "failure": False, "false": False}
@@ -109,7 +109,7 @@ class _Source:
         self._any_success = any(self._success(episode, Stretch("")) for episode in listing.episodes.values())
 
     def _absent_cameras(self) -> list[str]:
-        """Those that the metadata describes, but of which no video came with the dataset, while of another one did."""
+        """Return the cameras that the metadata describes but that have no video file, unless all cameras lack one."""
         episodes = self._listing.episodes.values()
         cameras = {key: feature for key, feature in self._listing.info.features.items() if feature.holds_images}
         absent = [
@@ -157,11 +157,11 @@ class _Source:
         return notes
 
     def name(self, episode: StoredEpisode) -> str:
-        """An episode's name, for people."""
+        """Return an episode's name, as shown to the user."""
         return f"{self._root.absolute()}#{episode.index}"
 
     def inputs(self, episode: StoredEpisode, report: Report) -> list[LeRobotInput]:
-        """One input for each stretch of rows that share their words. A stretch without words goes into `report`."""
+        """Return an input for each stretch of rows with one instruction. A stretch with none fails in `report`."""
         if episode.index not in self._survey.rows:
             raise PaveError(self._survey.unreadable.get(episode.data, f"{episode.data}: has no row of this episode"))
         stretches = [Stretch("")]
@@ -240,7 +240,10 @@ class _Source:
         )
 
     def _success(self, episode: StoredEpisode, stretch: Stretch) -> bool | None:
-        """As in LeRobot's evaluation, a success on any row is the episode's. None if the dataset does not say."""
+        """Return whether a stretch succeeded, or None if the dataset does not say.
+
+        As in LeRobot's evaluation, a success on any row counts for the whole.
+        """
         if self._choices.features.get("outcome") == NONE:
             return None
         cells: Sequence[object] = self._survey.values.get(episode.index, {}).get(self._columns.outcome or "", [])
@@ -248,7 +251,7 @@ class _Source:
         return any(verdicts) if verdicts else _verdict(episode.success)
 
     def _outcome(self, episode: StoredEpisode, stretch: Stretch, last: bool, notes: list[str]) -> object:
-        """What the dataset says of one episode goes before `--outcome`, which is said of all."""
+        """Return a stretch's outcome. What the dataset says of one episode overrides `--outcome`, which is for all."""
         given = self._given.get("outcome")
         rollout = self._given.get("source") == "policy"
         success = self._success(episode, stretch)
@@ -292,6 +295,6 @@ def _is_nameless(profile: Profile) -> bool:
 
 
 def _same_robot(own: Profile, existing: Profile) -> bool:
-    """Whether a dataset's profile has the inferred one's cameras, and its numbers in any order or without names."""
+    """Return whether `existing` has the cameras of `own`, and either its names in any order or no names at all."""
     names = [(sorted(profile.state_names), sorted(profile.action_names)) for profile in (own, existing)]
     return own.cameras.keys() == existing.cameras.keys() and (names[0] == names[1] or _is_nameless(existing))

@@ -51,21 +51,21 @@ class Piece(Model):
     facts: EpisodeFacts
     first_frame: int
     whole: bool
-    """False if the episode was split."""
+    """Whether this is the whole episode, rather than one piece of an episode that was split."""
     interrupted: bool
     """Whether a stop, abort or crash left its outcome unknown."""
 
 
 class Sidecar(Stored):
-    """`meta/pave.json`."""
+    """The contents of `meta/pave.json`, in which an export keeps what LeRobot's format has no place for."""
 
     profile: Profile
     episodes: tuple[Piece, ...]
-    """By `episode_index`."""
+    """The source of each exported episode, in order of `episode_index`."""
 
 
 class MixRecord(Stored):
-    """`meta/pave-mix.json`, which a mix has in place of the sidecar."""
+    """The contents of `meta/pave-mix.json`, which a mix has in place of the sidecar."""
 
     round: int
     preset: str
@@ -75,7 +75,7 @@ class MixRecord(Stored):
     frames: int
     distinct_frames: int
     shares: dict[str, float]
-    """Of the frames, by who was in control."""
+    """The share of the frames that each source of control has."""
     episodes: tuple[tuple[str, int], ...]
     """By `episode_index`, the id of the episode that it is taken from, and its first frame there."""
 
@@ -106,13 +106,13 @@ class Feature(BaseModel):
 
     @property
     def is_depth_map(self) -> bool:
-        """LeRobot has kept this flag in three places."""
+        """Whether the feature holds depth maps. LeRobot's versions keep this flag in different places."""
         about = (self.video_info or {}) | (self.info or {})
         return bool(about.get("is_depth_map") or about.get("video.is_depth_map"))
 
 
 class Info(BaseModel):
-    """What importing reads of `meta/info.json`."""
+    """The fields of `meta/info.json` that importing reads."""
 
     codebase_version: str
     robot_type: str | None = None
@@ -148,7 +148,7 @@ class StoredEpisode:
     tasks: tuple[str, ...]
     data: Path
     videos: dict[str, Clip]
-    """By feature. One for which the listing gives no place is left out."""
+    """The clips, by feature key. A camera for which the listing gives no location is left out."""
     success: object = None
     """What the listing says of the outcome, if anything."""
 
@@ -159,11 +159,11 @@ class Listing(NamedTuple):
     info: Info
     episodes: dict[int, StoredEpisode]
     faults: dict[str, str]
-    """By its place, why an entry cannot be read."""
+    """Why each unreadable entry cannot be read, by its location in the metadata."""
 
 
 def file_path(root: Path, template: str, **values: object) -> Path:
-    """A path by one of `info.json`'s templates. It cannot leave `root`."""
+    """Fill in one of `info.json`'s path templates. Raise `PaveError` if the path would lead out of `root`."""
     try:
         relative = Path(_PLACEHOLDER.sub(lambda match: format(values[match[1]], match[2] or ""), template))
     except (KeyError, ValueError, TypeError):
@@ -231,7 +231,7 @@ def _episode(root: Path, info: Info, row: dict[str, Any]) -> StoredEpisode:
 
 
 def json_lines(path: Path, faults: dict[str, str]) -> list[tuple[str, dict[str, Any]]]:
-    """The place and the value of each line of a file. A line that holds no JSON object goes into `faults`."""
+    """Return the location and the object of each line of a JSON Lines file. Bad lines are recorded in `faults`."""
     try:
         lines = path.read_bytes().splitlines()
     except OSError as error:

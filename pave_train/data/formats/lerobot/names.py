@@ -14,7 +14,7 @@ from pave_train.data.formats.lerobot.layout import ACTION, STATE, Info
 
 MODALITY = "meta/modality.json"
 JOIN = "+"
-"""Between the keys of features whose numbers are put end to end."""
+"""The separator between the keys of features whose numbers are concatenated."""
 _MERELY_COUNTED = re.compile(r"motor_\d+")
 
 
@@ -34,7 +34,7 @@ class Alias(BaseModel):
 
 
 class Modality(BaseModel):
-    """`meta/modality.json`, which only GR00T's datasets have."""
+    """The contents of `meta/modality.json`, which only GR00T's datasets have."""
 
     state: dict[str, Group] = {}
     action: dict[str, Group] = {}
@@ -42,7 +42,7 @@ class Modality(BaseModel):
     annotation: dict[str, Alias] = {}
 
     def groups_in(self, key: str) -> dict[str, Group]:
-        """By name, the groups whose numbers are in a feature."""
+        """Return, by name, the groups whose numbers are in the feature `key`."""
         return {
             name: group
             for usual, groups in ((STATE, self.state), (ACTION, self.action))
@@ -52,7 +52,7 @@ class Modality(BaseModel):
 
 
 def read_modality(root: Path) -> Modality:
-    """A dataset without the file has no groups and no aliases."""
+    """Read a dataset's `meta/modality.json`. A dataset without that file has no groups and no aliases."""
     return read_json(Modality, root / MODALITY) if (root / MODALITY).is_file() else Modality()
 
 
@@ -62,12 +62,12 @@ class Names:
 
     size: int
     spellings: list[list[str]]
-    """Each is one way to name all numbers, in order. The most usual comes first."""
+    """The ways to name all the numbers, each in their order. The most usual way comes first."""
     stated: list[str]
     """What the dataset says of the order, even where that is not one name for each number."""
 
     def find(self, wanted: Sequence[str]) -> list[int] | None:
-        """The index of each wanted name, by the first spelling that has each of them just once."""
+        """Return the index of each wanted name, in the first spelling that has each just once; None if none has."""
         for names in self.spellings:
             for spelt in (names, [name.removesuffix(".pos") for name in names]):
                 if wanted and all(spelt.count(name) == 1 for name in wanted):
@@ -81,7 +81,7 @@ class Names:
 
 
 def names_of(key: str, info: Info, modality: Modality) -> Names:
-    """The names of a feature's numbers, or of several features' whose keys `JOIN` joins."""
+    """Return the names of a feature's numbers. `key` may be several keys, joined by `JOIN`."""
     parts = {part: _groups(part, info, modality) for part in key.split(JOIN)}
     size = sum(info.features[part].size for part in parts)
     if len(parts) == 1:
@@ -100,7 +100,10 @@ _Named = tuple[str, str | int]
 
 
 def _groups(key: str, info: Info, modality: Modality) -> list[list[_Named]]:
-    """What each of the two files says of one feature. Names that merely count give way to GR00T's groups."""
+    """Return the names that `info.json` and `modality.json` each give to a feature's numbers, the better first.
+
+    Names that merely count, such as `motor_0`, give way to GR00T's groups.
+    """
     own = _flattened(info.features[key].names, "")
     by_index = {
         group.start + i: (name, i)
@@ -116,7 +119,7 @@ def _groups(key: str, info: Info, modality: Modality) -> list[list[_Named]]:
 
 
 def _flattened(names: object, group: str) -> list[_Named]:
-    """Names come as a list, as lists under the keys of groups, or as keys whose values are their indices."""
+    """Flatten names that come as a list, as lists under the keys of groups, or as keys whose values are indices."""
     if isinstance(names, dict):
         if names and all(isinstance(index, int) for index in names.values()):
             return [(group, str(name)) for name in sorted(names, key=lambda name: names[name])]
@@ -127,7 +130,7 @@ def _flattened(names: object, group: str) -> list[_Named]:
 
 
 def _as_group(key: str, views: list[list[_Named]], size: int) -> list[_Named]:
-    """One of several joined features is a group, which is called by the end of its key."""
+    """Name the numbers of one of several joined features as a group, which is called by the end of its key."""
     group = key.rpartition(".")[2]
     view = next((view for view in views if len(view) == size), [("", i) for i in range(size)])
     return [(inner if isinstance(name, int) and inner else group, name) for inner, name in view]

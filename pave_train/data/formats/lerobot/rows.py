@@ -19,7 +19,7 @@ from pave_train.data.formats.lerobot.layout import SUCCESS_KEYS, TAKEOVER_KEYS, 
 from pave_train.data.formats.lerobot.names import JOIN
 
 _COUNTERS = ("frame_index", "index")
-"""Either counts an episode's rows. GR00T's datasets have only the second."""
+"""The columns that can number an episode's rows. GR00T's datasets have only the second."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Rows:
     episode_index: int
 
     def batches(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        """Those of `columns` that the files have, in the order of storage, a few rows at a time."""
+        """Yield the episode's rows in small batches, in stored order, with those of `columns` that the files have."""
         for path in self.files:
             file = dataset.dataset(path, format="parquet")
             names = [name for name in dict.fromkeys(columns) if name in file.schema.names]
@@ -39,7 +39,7 @@ class Rows:
             yield from (batch for batch in batches if len(batch))
 
     def read(self, columns: Sequence[str]) -> tuple[pa.Table, Ints]:
-        """The rows in the order of their frames, and for each the number of the stored row that it is."""
+        """Return the rows in the order of their frames, and the index of each in the stored order."""
         table = pa.Table.from_batches(self.batches([*columns, *_COUNTERS]))
         order = _frame_order(table)
         return table.take(order), order
@@ -50,9 +50,9 @@ class Survey:
     """What one pass over a few small columns found."""
 
     rows: dict[int, Rows]
-    """By episode, listed or not."""
+    """Where the rows of each episode are, by its index, whether or not it is listed."""
     values: dict[int, dict[str, list[Any]]]
-    """By episode and column, in the order of the frames. A column that the files lack is left out."""
+    """The cells, by episode and column, in the order of the frames. A column that the files lack is left out."""
     unreadable: dict[Path, str]
 
 
@@ -85,7 +85,7 @@ def survey_rows(root: Path, listing: Listing, columns: Sequence[str]) -> Survey:
 
 
 def with_undeclared_flags(listing: Listing) -> Info:
-    """The dataset's description, with the columns of outcomes and takeovers that someone added only to its rows."""
+    """Return the dataset's `Info`, adding the outcome and takeover columns that its rows have but it does not list."""
     stored: list[str] = []
     for episode in listing.episodes.values():
         with suppress(OSError, pa.ArrowException):  # That episode is refused by itself.
@@ -116,7 +116,7 @@ def _by_episode(path: Path, columns: Sequence[str], only: int | None) -> Iterato
 
 
 def _counter(table: pa.Table) -> Floats:
-    """[rows] Each row's number among the episode's frames, from any start."""
+    """Return each row's number [rows] among the episode's frames. The numbering may start anywhere."""
     name = next((name for name in _COUNTERS if name in table.column_names), None)
     return floats_of(table, name)[:, 0] if name else np.arange(len(table), dtype=np.float64)
 
@@ -126,12 +126,12 @@ def _frame_order(table: pa.Table) -> Ints:
 
 
 def cells_of(table: pa.Table, name: str) -> list[Any]:
-    """A column of one value a row, which some writers wrap in a list."""
+    """Return a column that has one value in each row, unwrapping the lists that some writers put around them."""
     return [cell[0] if isinstance(cell, list) and len(cell) == 1 else cell for cell in table[name].to_pylist()]
 
 
 def floats_of(table: pa.Table, key: str) -> Floats:
-    """A feature, or several whose keys `JOIN` joins, as [rows, numbers]. A row that is null or cut is all NaN."""
+    """Return a feature, or several joined by `JOIN`, as [rows, numbers]. A null or cut cell becomes all NaN."""
     parts = []
     for name in key.split(JOIN):
         if name not in table.column_names:
@@ -143,12 +143,12 @@ def floats_of(table: pa.Table, key: str) -> Floats:
 
 
 def after_gap(table: pa.Table) -> Bools:
-    """[rows] Whether a row's number does not follow that of the row before. The first row's never does."""
+    """Mark the rows whose number does not follow that of the row before. The first row is always marked."""
     return np.asarray(np.diff(_counter(table), prepend=np.nan) != 1)
 
 
 def timestamps_s(table: pa.Table, fps: float) -> Floats:
-    """[rows] The rows' times. Without a column for them, they are what LeRobot would have written."""
+    """Return the rows' times [rows]. Without a `timestamp` column, compute what LeRobot would have written."""
     if "timestamp" not in table.column_names:
         counter = _counter(table)
         return np.asarray((counter if "frame_index" in table.column_names else counter - counter[0]) / fps)

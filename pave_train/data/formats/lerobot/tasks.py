@@ -1,4 +1,4 @@
-"""The words of a LeRobot dataset's rows. Each row names its own task, which may change within an episode."""
+"""The instructions of a LeRobot dataset's rows. Each row names its own task, which may change within an episode."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _TEXT_COLUMNS = ("task", "__index_level_0__")
 
 
 class Stretch(NamedTuple):
-    """Rows of an episode that share their words."""
+    """Consecutive rows of an episode that have the same instruction."""
 
     words: str
     start: int = 0
@@ -53,11 +53,11 @@ class Tasks:
                 return
 
     def text(self, cell: object) -> str | None:
-        """The words that a cell holds or points to; None if the table lacks them."""
+        """Return the instruction that a cell holds or is the index of; None if the table lacks it."""
         return cell if isinstance(cell, str) else self._by_index.get(cell)
 
     def stretches(self, episode: StoredEpisode, cells: Sequence[object] | None) -> list[Stretch]:
-        """Part an episode wherever its rows' words change. `cells` are its rows' tasks, if the rows have any."""
+        """Split an episode wherever its instruction changes. `cells` are its rows' tasks, if the rows have any."""
         listed = set(episode.tasks)
         if cells is None or not (self._by_index or isinstance(cells[0], str)):
             if len(listed) > 1 or len(set(cells or ())) > 1:

@@ -24,7 +24,7 @@ _REORDERING_S = 2
 
 
 def write_video(path: Path, images: Iterable[Pixels], rate_hz: float) -> None:
-    """`images` are RGB [height, width, 3], all of one size."""
+    """Encode RGB images [height, width, 3] as an H.264 video. All must have the same, even width and height."""
     av = optional("av")
     rest = iter(images)
     first = next(rest)
@@ -46,9 +46,9 @@ class FrameTimes(NamedTuple):
     """What a video file says of its frames. Times are in s from the file's first frame."""
 
     times_s: list[float]
-    """Of the frames in the stretch that was asked for, rising."""
+    """The times of the frames in the stretch that was asked for, in rising order."""
     duration_s: float
-    """Of the whole file."""
+    """The duration of the whole file; inf if the file does not state it."""
 
 
 def frame_times(path: Path, start_s: float, end_s: float) -> FrameTimes:
@@ -71,7 +71,7 @@ def frame_times(path: Path, start_s: float, end_s: float) -> FrameTimes:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
-    """Give the file, and its video stream."""
+    """Open an MP4 file, and yield its container and its video stream."""
     av = optional("av")
     try:
         container = av.open(str(path), format="mp4")  # Named, or a playlist could make FFmpeg open other addresses.
@@ -87,7 +87,7 @@ def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
 
 
 def read_video(path: Path, times_s: list[float], tolerance_s: float) -> Iterator[Pixels | None]:
-    """The RGB image at each of `times_s`, which rise. None where the video has none, or is damaged."""
+    """Yield the RGB image at each of `times_s`, which must rise; None where the video has none, or is damaged."""
     given = 0
     with _opened(path) as (container, stream), suppress(optional("av").FFmpegError):
         first = stream.start_time or 0

@@ -25,9 +25,9 @@ class Neighbours(NamedTuple):
     """What the listing says of the other episodes in a clip's file."""
 
     end_s: float = 0
-    """Where the last of them ends; 0 if the file is the episode's own."""
+    """The time at which the file's last episode ends; 0 if the episode has the file to itself."""
     overlapping: int | None = None
-    """One that claims some of the clip's frames."""
+    """The index of another episode that claims some of the clip's frames, if there is one."""
 
 
 class Match(NamedTuple):
@@ -39,7 +39,7 @@ class Match(NamedTuple):
 
 
 def neighbours(episodes: Iterable[StoredEpisode], key: str, fps: float) -> dict[int, Neighbours]:
-    """By episode, what shares the file of its clip of one camera."""
+    """Return, by episode index, what shares the video file with that episode's clip of the camera `key`."""
     by_file = defaultdict(list)
     for episode in episodes:
         if key in episode.videos and np.isfinite(episode.videos[key].end_s):
