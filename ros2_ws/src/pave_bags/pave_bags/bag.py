@@ -16,10 +16,13 @@ from pave_core.io.settings import read_yaml
 
 @dataclass(frozen=True)
 class Bag:
-    """The errors that its methods raise give the cause; the caller adds the path."""
+    """One recording, and the files that hold its messages.
+
+    The errors that its methods raise give only the cause; the caller adds the path.
+    """
 
     path: Path
-    """Its folder; or its first file, if it shares that folder with other bags."""
+    """The bag's folder, or its first file if it shares that folder with other bags."""
     files: tuple[Path, ...]
     """The files that hold messages, in order."""
     definitions: tuple[Path, ...] = ()
@@ -34,7 +37,7 @@ class Bag:
             for record in read_file(file, findings):
                 count += 1
                 yield record
-        # Checksums tell more than the promised count does, and YAML takes as long to parse as a short episode.
+        # Checksums reveal more than the metadata's message count, and parsing YAML takes as long as a short episode.
         if (self.path / CHECKSUMS).is_file():
             return
         promised = self._promised_messages()
@@ -43,11 +46,14 @@ class Bag:
             findings.losses.append(f"{METADATA} promises {promised} messages, but {count} are there")
 
     def discard_mark(self) -> DiscardMark | None:
-        """What the operator said, if the episode was discarded or restored after its bag had closed."""
+        """Return the mark that says that the episode was discarded or restored after its bag closed, or None."""
         return read_discard_mark(self.path if self.path.is_dir() else self.path.parent)
 
     def _promised_messages(self) -> int:
-        """0 where the metadata is missing or unreadable; everything else in it is also in the files."""
+        """Return the message count that `metadata.yaml` states, or 0 if that file is missing or unreadable.
+
+        Everything else in the metadata is also in the files that hold the messages.
+        """
         try:
             metadata = read_yaml(self.path / METADATA)
             return int(metadata["rosbag2_bagfile_information"]["message_count"])

@@ -11,13 +11,16 @@ from pave_core.io.files import Stored, file_digest, key_of, read_json
 
 
 class Checksums(Stored):
-    """`checksums.json`."""
+    """The contents of `checksums.json`: the SHA-256 of each of a bag's files, by file name."""
 
     sha256: dict[str, str]
 
 
 def _declared(bag: Bag) -> dict[str, str]:
-    """The checksums of the files that hold messages. `metadata.yaml` is left out, since reindexing rewrites it."""
+    """Return the declared checksums of the files that hold messages, by file name.
+
+    `metadata.yaml` is left out, since reindexing rewrites it.
+    """
     path = bag.path / CHECKSUMS
     if not path.is_file():
         return {}
@@ -25,12 +28,16 @@ def _declared(bag: Bag) -> dict[str, str]:
 
 
 def claimed_key(bag: Bag) -> str:
-    """A hash that a bag shares with its copies. A bag that has checksums is taken at its word, and not read."""
+    """Return a hash that a bag shares with its copies. If it has checksums, they are trusted and it is not read."""
     return key_of(sorted(_declared(bag).values() or map(file_digest, bag.files)))
 
 
 def verified_key(bag: Bag, findings: Findings) -> str:
-    """The same hash, of the files as they are. After a pass over the bag, it adds missing files to `findings`."""
+    """Return the same hash as `claimed_key`, but computed from the files as they are now.
+
+    Call it after a pass over the bag has filled in `findings`. Missing files are added to its losses. A file that does
+    not match its checksum raises `PaveError`, unless the pass has already found a loss.
+    """
     declared = _declared(bag)
     actual = {file.name: file_digest(file) for file in bag.files}
     differing = [name for name, digest in declared.items() if digest not in actual.values()]

@@ -12,15 +12,15 @@ from pave_core.io.files import Model, Stored, read_json
 
 METADATA = "metadata.yaml"
 CHECKSUMS = "checksums.json"
-"""Written last, so it marks a bag that was closed."""
+"""The name of the checksums file. It is written last, so it marks a bag that was closed."""
 DISCARD_MARK = "discarded.json"
 
 OWN_RECORD = "pave"
 """The metadata record with the bag's format version, episode id and robot profile."""
 DROPS_RECORD = "pave_dropped"
-"""By topic, how many messages never reached the recorder."""
+"""The metadata record that counts, by topic, the messages that never reached the recorder."""
 RECOVERY_RECORD = "pave_recovered"
-"""Present if the recording was cut, and the bag made of what was left."""
+"""The metadata record that marks a bag which was rebuilt from what was left of a cut recording."""
 
 
 class Ending(Model):
@@ -36,12 +36,12 @@ class DiscardMark(Stored):
 
     NEWEST_VERSION: ClassVar[int] = 2
     format_version: int = 2
-    """Version 2 added `restored` and `undos`. Version 1 reads as it is."""
+    """Version 2 added `restored` and `undos`. Version 1 needs no migration."""
     reason: str = ""
     restored: Ending | None = None
-    """Set once the discard has been undone: the ending that holds again."""
+    """The ending that holds again once the discard has been undone. It is None until then."""
     undos: NonNegativeInt = 0
-    """How many discards of the episode have been undone. Of two copies of a mark, it tells the later."""
+    """How many discards of the episode have been undone. It shows which of two copies of a mark is the later."""
 
     def applied_to(self, facts: EpisodeFacts) -> EpisodeFacts:
         """Return the facts that hold for an episode whose bag states `facts`."""
@@ -50,6 +50,6 @@ class DiscardMark(Stored):
 
 
 def read_discard_mark(folder: Path) -> DiscardMark | None:
-    """Read the mark in a bag's folder, if it has one."""
+    """Read the discard mark in a bag's folder, or return None if it has none."""
     path = folder / DISCARD_MARK
     return read_json(DiscardMark, path) if path.is_file() else None

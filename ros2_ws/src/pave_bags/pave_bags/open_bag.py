@@ -1,4 +1,4 @@
-"""One open bag, kept on the disk to within a second."""
+"""A bag that is being recorded, which is flushed and synced so that the disk is at most about a second behind."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ FLUSH_NS = 200_000_000
 
 
 class Arrival(NamedTuple):
-    """A serialised message as it came."""
+    """A serialised message as the recorder received it."""
 
     topic: str
     msgtype: str
@@ -26,7 +26,10 @@ class Arrival(NamedTuple):
 
 
 class Recording:
-    """After a write error it takes no more, and `error` says why. Times are steady."""
+    """An open bag, with the state of its flushes and syncs.
+
+    After a write error it takes no more messages, and `error` says why. Every `now_ns` is from a monotonic clock.
+    """
 
     def __init__(self, writer: BagWriter | PaveError, syncer: Executor, now_ns: int) -> None:
         self.writer = writer if isinstance(writer, BagWriter) else None
@@ -40,6 +43,7 @@ class Recording:
         self._drops_noted = 0
 
     def write(self, arrival: Arrival) -> None:
+        """Store a message, and count those that were lost before it. A write error is kept in `error`, not raised."""
         if self.writer is not None:
             if arrival.lost_before:
                 self._drops[arrival.topic] += arrival.lost_before
@@ -49,7 +53,7 @@ class Recording:
                 self._fail(error)
 
     def keep(self, now_ns: int, closing: bool = False) -> None:
-        """Flush when that is due, and have the disk sync what was flushed."""
+        """Flush if that is due or the bag is `closing`, and start a background sync of what was flushed."""
         if self.writer is None:
             return
         try:
@@ -69,7 +73,7 @@ class Recording:
             self._fail(error)
 
     def fault(self, now_ns: int, max_unsynced_ms: float) -> str:
-        """Why the episode is not safely recorded, or nothing."""
+        """Return why the episode is not being safely recorded, or an empty string if it is."""
         # Writes to a deleted file succeed, and are lost.
         if self.writer is not None and not os.path.isdir(self.writer.folder):  # noqa: PTH112
             return f"{self.writer.folder}: the bag was moved or deleted while it was being written"

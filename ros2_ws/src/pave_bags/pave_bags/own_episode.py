@@ -1,4 +1,4 @@
-"""What a closed bag of PAVE's says of its episode, read from the file's end so that a large bag costs little."""
+"""Reading the episode of a closed bag that PAVE recorded, from the file's end so that a large bag costs little."""
 
 from __future__ import annotations
 
@@ -21,10 +21,10 @@ class OwnEpisode(NamedTuple):
     """An episode as it is stored."""
 
     facts: EpisodeFacts
-    """The bag's last, as its discard mark changes them."""
+    """The last facts that the bag states, with its discard mark applied."""
     stamp_ns: int
     has_frames: bool
-    """Without one, conversion leaves the episode out."""
+    """Whether any step was more than a hold. If none was, conversion leaves the episode out."""
 
 
 def read_own_episode(bag: Path) -> OwnEpisode:

@@ -1,4 +1,4 @@
-"""Makes a standard bag of a recording that was cut, by a kill, a power cut or a full disk."""
+"""Rebuilding a standard bag from a recording that was cut short by a kill, a power cut or a full disk."""
 
 from __future__ import annotations
 
@@ -19,14 +19,14 @@ TAIL = "unreadable_tail.bin"
 
 
 class Recovered(Model):
-    """What became of one bag."""
+    """The result of recovering one bag."""
 
     bag: Path
     messages: int
     cut: bool
-    """False if every message was there, and only the bag's description was missing."""
+    """Whether the MCAP file was cut short. If not, only the bag's metadata or checksums were missing."""
     tail_bytes: int
-    """What followed the last whole chunk. It is kept in `TAIL`."""
+    """How many bytes followed the last whole chunk. They are kept in the file `TAIL`."""
 
 
 class NotRecoverable(PaveError):
@@ -34,7 +34,7 @@ class NotRecoverable(PaveError):
 
 
 def unclosed_bags(folder: Path) -> list[Path]:
-    """The folders at or below `folder` that hold an MCAP file but no checksums."""
+    """Return the folders at or below `folder` that hold an MCAP file but no checksums."""
     files = (file.relative_to(folder) for file in folder.rglob("*_0.mcap"))
     bags = {folder / file.parent for file in files if not any(part.startswith(".") for part in file.parts)}
     return sorted(bag for bag in bags if not (bag / CHECKSUMS).exists())

@@ -19,7 +19,11 @@ MAX_SPLIT_PAUSE_NS = 500_000_000
 
 
 def find_bags(path: Path, definitions: Sequence[Path] = ()) -> list[Bag]:
-    """The bag that `path` is, or all the bags below it. Hidden files and folders are left out."""
+    """Return the bag at `path`, or all the bags below it. Hidden files and folders are left out.
+
+    `definitions` are folders of `.msg` files, for the types that a bag does not define. Finding no bag raises
+    `PaveError`.
+    """
     if not path.exists():
         raise PaveError(f"{path}: no such file or folder")
     if not path.is_dir():
@@ -59,7 +63,11 @@ def _stem(file: Path) -> str | None:
 
 
 def _runs_of_splits(files: Sequence[Path]) -> Iterator[list[Path]]:
-    """By their names, run_0.mcap and run_1.mcap may as well be two episodes. Splits follow on without a pause."""
+    """Yield the files in groups, one for each recording.
+
+    By their names alone, run_0.mcap and run_1.mcap could be two splits of one recording or two episodes. They are taken
+    for splits only if the second follows the first without a pause.
+    """
     span_ns = cache(_span_ns)
     run = list[Path]()
     for file in files:
@@ -71,7 +79,7 @@ def _runs_of_splits(files: Sequence[Path]) -> Iterator[list[Path]]:
                 # Two short recordings of a simulator both start at zero.
                 follows = abs(start_ns - end_ns) <= MAX_SPLIT_PAUSE_NS and start_ns > first_ns
         except (PaveError, OSError, ValueError):
-            follows = False  # Taken singly, the unreadable or empty file is named and costs no other.
+            follows = False  # As a bag of its own, an unreadable or empty file is reported and spoils no other.
         if run and not follows:
             yield run
         run = [*run, file] if follows else [file]

@@ -14,31 +14,31 @@ READING_INTERVAL_NS = 10_000_000
 
 
 class SimClock:
-    """Turns the recorder's time into the simulator's, between two resets of either."""
+    """Converts the recorder's time to the simulator's, over a span in which neither clock was reset."""
 
     def __init__(self, arrivals_ns: Ints, readings_ns: Ints) -> None:
-        """Both have two or more rows, one for each message of `/clock`, and rise."""
+        """Take the arrival time and the reading of each `/clock` message. Both need two or more rising values."""
         self._first_arrival_ns = int(arrivals_ns[0])
         self._first_reading_ns = int(readings_ns[0])
         # Counted from the start, since a float cannot hold today's time to the nanosecond.
         self._arrivals_ns = (arrivals_ns - self._first_arrival_ns).astype(float)
         self._readings_ns = (readings_ns - self._first_reading_ns).astype(float)
         self.speed = float(self._readings_ns[-1] / max(self._arrivals_ns[-1], 1))
-        """Simulated seconds in one of the recorder's."""
+        """How many simulated seconds pass in one second of the recorder's time."""
         self.period_ns = int(np.median(np.diff(readings_ns)))
         apart_ns = np.median(np.abs(readings_ns - arrivals_ns))
         self.is_the_recorders = bool(apart_ns <= max(MAX_CLOCK_LEAD_NS, 2 * self.period_ns))
-        """Whether the recorder went by this clock already, as with `ros2 bag record --use-sim-time`."""
+        """Whether the recorder already used this clock, as with `ros2 bag record --use-sim-time`."""
 
     def at(self, times_ns: Ints) -> Ints:
-        """The simulated time at each of the recorder's. Before and after the readings, it runs at its mean speed."""
+        """Convert the recorder's times to simulated times. Outside the readings, the clock runs at its mean speed."""
         elapsed_ns = (times_ns - self._first_arrival_ns).astype(float)
         beyond_ns = elapsed_ns - elapsed_ns.clip(0, self._arrivals_ns[-1])
         simulated_ns = np.interp(elapsed_ns, self._arrivals_ns, self._readings_ns) + beyond_ns * self.speed
         return np.asarray(self._first_reading_ns + np.rint(simulated_ns).astype(np.int64))
 
     def stamped(self, arrivals_ns: Ints, stamps_ns: Ints) -> bool:
-        """Whether a topic's stamps come from this clock rather than from the recorder's."""
+        """Return whether a topic's stamps come from this clock rather than from the recorder's."""
         has_stamp = stamps_ns != 0
         if not has_stamp.any():
             return False
@@ -47,7 +47,10 @@ class SimClock:
         return bool(np.median(from_simulated_ns) < np.median(from_recorders_ns))
 
     def convert(self, arrivals_ns: Ints, stamps_ns: Ints) -> tuple[Ints, Ints]:
-        """A topic's arrivals and stamps in simulated time. Nodes without `use_sim_time` stamp by the wall clock."""
+        """Return a topic's arrivals and stamps in simulated time.
+
+        The stamps are converted only if they follow the wall clock, as those of nodes without `use_sim_time` do.
+        """
         if not self.stamped(arrivals_ns, stamps_ns):
             stamps_ns = np.where(stamps_ns != 0, self.at(stamps_ns), 0)
         return self.at(arrivals_ns), stamps_ns

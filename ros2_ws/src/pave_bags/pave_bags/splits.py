@@ -1,4 +1,4 @@
-"""What the numbers in a bag's file names tell of parts that are missing."""
+"""Detecting the missing parts of a split bag from the numbers in its file names."""
 
 from __future__ import annotations
 
@@ -12,9 +12,9 @@ from pave_bags.storage.records import Findings
 
 _SPLIT_NAME = re.compile(r"(.+)_(\d+)(\.(?:mcap|db3|bag))(?:\.zstd|\.active)?")
 _ROS1_TIME = re.compile(r"_?\d{4}(?:-\d\d){5}$")
-"""`rosbag record` names each split after its own start."""
+"""The start time that `rosbag record` puts in the name of each split."""
 _MAX_SPLITS = 10_000
-"""A larger number in a name is a date or the like."""
+"""The largest split number. A larger number in a name is taken for a date or the like."""
 
 
 class Split(NamedTuple):
@@ -26,12 +26,12 @@ class Split(NamedTuple):
     suffix: str
 
     def sibling(self, number: int) -> str:
-        """The name of another part."""
+        """Return the file name of the split with another number."""
         return f"{self.stem}_{number}{self.suffix}"
 
 
 def split_of(file: Path) -> Split | None:
-    """None for a file that is not numbered."""
+    """Parse a file's name as that of a split, or return None if the file is not numbered."""
     match = _SPLIT_NAME.fullmatch(file.name)
     if match is None:
         return None

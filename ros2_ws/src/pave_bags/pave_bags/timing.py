@@ -13,28 +13,30 @@ from pave_core.io.files import Model
 GAP_INTERVALS = 3
 """A silence of more than this many usual intervals is a gap."""
 _STAMP = slice(4, 12)
-"""Where a leading header's stamp lies: after CDR's four bytes, or ROS 1's sequence number."""
+"""The bytes of a leading header's stamp, which follow CDR's four-byte header or ROS 1's sequence number."""
 
 
 class TopicTimes:
     """The times of one topic's messages, in the order of the bag's files."""
 
     def __init__(self, first: bytes, encoding: str) -> None:
+        """Take the topic's first message, which shows the byte order, and its encoding: `cdr` or `ros1`."""
         self._arrivals_ns = array("q")
         self._stamps = bytearray()
         self._order = ">" if encoding == "cdr" and first.startswith(b"\0\0") else "<"
 
     def add(self, arrival_ns: int, data: bytes) -> None:
+        """Keep a serialised message's arrival time, and the bytes that are its stamp if it begins with a header."""
         self._arrivals_ns.append(arrival_ns)
         self._stamps += data[_STAMP] if len(data) >= _STAMP.stop else bytes(8)
 
     @property
     def arrivals_ns(self) -> Ints:
-        """[messages]"""
+        """Each message's arrival time [messages]."""
         return np.frombuffer(self._arrivals_ns, np.int64)
 
     def stamps_ns(self, decoder: Decoder) -> Ints:
-        """[messages] 0 for a message that does not begin with a header."""
+        """Return each message's stamp [messages]. All are 0 if the type does not begin with a header."""
         if not decoder.header_first:
             return np.zeros(len(self._arrivals_ns), np.int64)
         parts = np.frombuffer(self._stamps, [("s", f"{self._order}i4"), ("ns", f"{self._order}u4")])
@@ -42,23 +44,23 @@ class TopicTimes:
 
 
 class Timing(Model):
-    """How one topic's messages came. What needs more messages, or stamps, is None."""
+    """Statistics of when one topic's messages came. A figure that needs more messages, or stamps, is None."""
 
     rate_hz: float | None = None
-    """Outside its gaps."""
+    """The mean rate of messages, not counting the gaps."""
     gaps: int = 0
     longest_gap_ms: float | None = None
     """The longest time between two arrivals, gap or not."""
     clock_offset_ms: float | None = None
-    """The median of arrival less stamp: the delay, plus whatever the two clocks disagree by."""
+    """The median of arrival minus stamp: the delay, plus the offset between the two clocks."""
     clock_offset_range_ms: tuple[float, float] | None = None
     zero_stamps: int = 0
     reordered: int = 0
-    """Messages stamped before the one that arrived just ahead of them."""
+    """How many messages are stamped earlier than the one that arrived just before them."""
 
 
 def measure(arrivals_ns: Ints, stamps_ns: Ints | None) -> Timing:
-    """`stamps_ns` is None for a type without a header."""
+    """Return a topic's timing from its times, each [messages]. `stamps_ns` is None for a type without a header."""
     order = np.argsort(arrivals_ns, kind="stable")
     found: dict[str, object] = {}
     intervals_ms = np.diff(arrivals_ns[order]) / 1e6

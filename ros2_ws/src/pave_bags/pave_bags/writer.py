@@ -1,4 +1,4 @@
-"""Writes one episode as a standard rosbag2 folder (MCAP), from CDR bytes and without ROS."""
+"""Writing one episode as a standard rosbag2 folder (MCAP), from CDR bytes and without ROS."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 
 
 class McapFile:
-    """A new MCAP file of CDR messages. It is locked while open, so that no recovery takes it for a dead one."""
+    """A new MCAP file of CDR messages. It is locked while open, so that recovery does not take it for a cut one."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -40,7 +40,7 @@ class McapFile:
         self._schemas: dict[str, int] = {}
         self._channels: dict[str, int] = {}
         self.types: dict[str, str] = {}
-        """By topic."""
+        """The message type of each topic that has been added."""
         self._counts: Counter[str] = Counter()
         self._span_ns: tuple[int, int] | None = None
 
@@ -49,6 +49,7 @@ class McapFile:
         return self._file.closed
 
     def add_topic(self, topic: str, msgtype: str, definition: bytes) -> None:
+        """Register a topic before its first message. `definition` is the `.msg` text of its type."""
         if msgtype not in self._schemas:
             self._schemas[msgtype] = self._writer.register_schema(msgtype, "ros2msg", definition)
         qos = {"offered_qos_profiles": ""}
@@ -75,7 +76,7 @@ class McapFile:
         os.fsync(self._file.fileno())
 
     def describe(self, path: Path) -> None:
-        """Write `metadata.yaml`, and last the checksums, for this file under its final name."""
+        """Write `metadata.yaml` and then the checksums beside `path`, which is this file's final name."""
         first_ns, last_ns = self._span_ns or (0, 0)
 
         def span() -> dict[str, object]:  # Fresh each time, or the YAML would hold aliases.
@@ -107,7 +108,7 @@ class McapFile:
         write_text(path.with_name(CHECKSUMS), text, durable=True)
 
     def release(self) -> None:
-        """Let go of the file, finished or not."""
+        """Close the file and release its lock, whether or not it is finished."""
         with suppress(OSError):
             self._file.close()
 
@@ -116,7 +117,7 @@ class BagWriter:
     """A bag in a new folder. Until `close` it lacks `metadata.yaml`, and holds the messages up to the last `flush`."""
 
     def __init__(self, folder: Path, profile: Profile, episode_id: str, store: Typestore | None = None) -> None:
-        """`store` must know every type that is written."""
+        """Create the folder, which must not exist, and start the bag. `store` must know every type that is written."""
         self.folder = folder
         self._store = store or typestore()
         self._named = False
@@ -149,17 +150,17 @@ class BagWriter:
         self.write(*serialise(record, self._store), arrival_ns)
 
     def note(self, name: str, values: Mapping[str, str]) -> None:
-        """Store a metadata record. Of two with one name, the later one's values hold."""
+        """Store a metadata record. If two have the same name, the later one's values hold."""
         with self._disk():
             self._file.add_metadata(name, values)
 
     def flush(self) -> None:
-        """Make what has been written outlast this process."""
+        """Hand what has been written to the operating system, so that it survives if this process is killed."""
         with self._disk():
             self._file.flush()
 
     def sync(self) -> None:
-        """Make what has been flushed outlast a power cut. It is slow, and another thread may call it."""
+        """Wait until what has been flushed would survive a power cut. This is slow, and another thread may call it."""
         with self._disk():
             for path in (self._file.path,) if self._named else (self._file.path, self.folder, self.folder.parent):
                 sync(path)
@@ -171,7 +172,7 @@ class BagWriter:
             try:
                 with self._disk():
                     self._file.finish()
-                    # Describing it would make its folder again, as a bag without a recording.
+                    # Writing the metadata would create the folder again, as a bag without a recording.
                     if not self._file.path.exists():
                         raise PaveError(f"{self.folder}: the bag was moved or deleted while it was being written")
                     self._file.describe(self._file.path)
@@ -179,7 +180,7 @@ class BagWriter:
                 self._file.release()
 
     def abandon(self) -> None:
-        """Let go of a bag that could not be written. It stays on disk as a cut recording."""
+        """Close a bag that could not be written, without finishing it. It stays on disk as a cut recording."""
         self._file.release()
 
     @contextmanager
@@ -195,9 +196,9 @@ class BagWriter:
 
 @contextmanager
 def finished_bag(bag: Path) -> Iterator[Path]:
-    """A folder to record in, whose files become `bag` only if the block succeeds.
+    """Yield a folder to record in, whose files become `bag` only if the block succeeds.
 
-    For a simulation, where a killed run must leave no bag that looks finished, since the next run skips those.
+    This is for simulations, where a killed run must leave no bag that looks finished, since the next run skips those.
     """
     with atomic(bag) as unfinished:
         yield unfinished / bag.name

@@ -1,4 +1,4 @@
-"""The words that recordings, datasets and labels share."""
+"""The topics, enumerations and episode facts that recordings, datasets and labels share."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ CHUNK_TOPIC = "/pave/chunk"
 EPISODE_TOPIC = "/pave/episode"
 EVENT_TOPIC = "/pave/event"
 RECORDED_PREFIX = "/pave/recorded"
-"""A bag keeps the robot's command topics under this, so that playing it commands nothing."""
+"""A bag keeps the robot's command topics under this prefix, so that playing it commands nothing."""
 
 
 class Word(str, Enum):
@@ -29,7 +29,7 @@ W = TypeVar("W", bound=Word)
 
 
 def word(words: type[W], name: str, value: str) -> W:
-    """Return a member of an enumeration, or raise an error that lists them."""
+    """Return the member of `words` with this value, or raise `PaveError` with a hint. `name` says what it is."""
     try:
         return words(value)
     except ValueError:
@@ -92,7 +92,7 @@ class Execution(Word):
     """How one chunk of actions follows another."""
 
     AUTO = "auto"
-    """In real time if the policy was trained for it."""
+    """Use real-time chunking if the policy was trained for it, and otherwise wait for each chunk."""
     REAL_TIME = "real_time"
     WAIT = "wait"
 

@@ -19,7 +19,7 @@ class InvalidFrameError(PaveError):
 
 @contextmanager
 def noting(faults: list[str]) -> Iterator[None]:
-    """Go on without one item that cannot be read, and keep the message for the user."""
+    """Catch a `PaveError` in the block and add its message to `faults`, so that one bad item does not stop the rest."""
     try:
         yield
     except PaveError as error:
@@ -27,7 +27,7 @@ def noting(faults: list[str]) -> Iterator[None]:
 
 
 def reason(error: OSError) -> str:
-    """What the system says went wrong, without the path."""
+    """Return the operating system's description of an error, without the path."""
     return error.strerror or str(error)
 
 

@@ -27,18 +27,18 @@ class Observation:
     images: dict[str, bytes]
     """Each camera's image as JPEG or PNG bytes, in the profile's order."""
     joints: Floats
-    """The profile's state joints."""
+    """The measured values of the profile's state joints."""
     posture: Floats
-    """The profile's posture joints."""
+    """The measured values of the profile's posture joints."""
     state: Floats
     """What the models see: `joints`, or their tool-space vector."""
     used: tuple[tuple[str, int], ...]
-    """The topic and the stamp, in ns, of each message that it was made of."""
+    """The topic and the stamp, in ns, of each message that the observation was made from."""
     frame: str = ""
-    """Of the poses in `state`, and so of the actions that answer it; empty in joint space."""
+    """The coordinate frame of the poses in `state`, and so of the actions that answer it; empty in joint space."""
 
     def digest(self) -> str:
-        """A hash of what was sensed. It leaves out `state`, whose last bits can differ between computers."""
+        """Return a hash of what was sensed. It leaves out `state`, whose last bits can differ between computers."""
         digest = hashlib.sha256(self.joints.astype("<f8").tobytes() + self.posture.astype("<f8").tobytes())
         for image in self.images.values():
             digest.update(image)
@@ -46,13 +46,13 @@ class Observation:
 
 
 def stamp_ns(message: Message) -> int:
-    """A message's header stamp; 0 if it has none."""
+    """Return a message's header stamp, or 0 if it has no header."""
     header = getattr(message, "header", None)
     return 0 if header is None else int(header.stamp.sec) * 1_000_000_000 + int(header.stamp.nanosec)
 
 
 def in_space(profile: Profile, joints: Floats, posture: Floats) -> Floats:
-    """Measured or commanded joints in the profile's space: as they are, or as a tool-space vector."""
+    """Return measured or commanded joints in the profile's space: unchanged, or as a tool-space vector."""
     return kinematics_of(profile).tools_from_joints(joints, posture) if profile.space == "tool" else joints
 
 
@@ -61,7 +61,7 @@ class Observer:
 
     def __init__(self, profile: Profile) -> None:
         if profile.portable().kinematics:
-            kinematics_of(profile)  # Say what is wrong with them now, and not at the first observation.
+            kinematics_of(profile)  # Report faulty kinematics now, and not at the first observation.
         self._profile = profile
         self.streams = streams_of(profile.observed)
 
@@ -70,11 +70,11 @@ class Observer:
         self.streams[topic].add(Sample(stamp_ns(message) or arrival_ns, arrival_ns, message))
 
     def at(self, time_ns: int) -> Observation:
-        """The observation at a moment, or `InvalidFrameError`."""
+        """Return the observation at a moment, or raise `InvalidFrameError`."""
         return self.build(lambda topic: self.streams[topic].offers(time_ns))
 
     def build(self, offers: Callable[[str], Iterable[Sample]]) -> Observation:
-        """The observation made of each topic's offers, which come best first, or `InvalidFrameError`."""
+        """Build an observation, or raise `InvalidFrameError`. `offers` gives a topic's usable messages, best first."""
         profile = self._profile
         images = {}
         used: list[tuple[str, int]] = []

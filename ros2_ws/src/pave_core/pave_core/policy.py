@@ -1,4 +1,4 @@
-"""A bundle at work: from an observation and an instruction to a chunk of actions."""
+"""Running a bundle: from an observation and an instruction to a chunk of actions."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from pave_core.runtimes.inputs import GraphInputs, graph_inputs
 def checked_prompt(
     manifest: Manifest, tokenizer: Tokenizer, instruction: str, condition: Condition = Condition.POSITIVE
 ) -> Prompt:
-    """`Policy.prompt`, for a bundle that is not loaded."""
+    """Tokenise an instruction as `Policy.prompt` does, for a bundle that is not loaded."""
     prompt = manifest.interface.prompt.encode(tokenizer, instruction, manifest.interface.in_prompt(condition))
     # A vocabulary made from the training data brings no knowledge of language, so a new sentence is a guess.
     if isinstance(tokenizer.model, models.WordLevel):
@@ -63,16 +63,16 @@ class Policy:
 
     @property
     def description(self) -> str:
-        """What runs where, for a log."""
+        """A description of what runs where, for a log."""
         return self.runtime.description
 
     @property
     def verification(self) -> str:
-        """One sentence on how it was checked, for a log."""
+        """One sentence on how the policy was checked, for a log."""
         return f"It is off its reference by {self.agreement}"
 
     def close(self) -> None:
-        """Give the runtime's memory back."""
+        """Free the runtime's memory."""
         self.runtime.close()
 
     def prompt(self, instruction: str, condition: Condition = Condition.POSITIVE) -> Prompt:
@@ -87,10 +87,18 @@ class Policy:
         condition: Condition = Condition.POSITIVE,
         committed: Floats | None = None,
     ) -> Floats:
-        """The next actions [horizon, action size], in the robot's units. Other conditions are for evaluation only.
+        """Compute the next chunk of actions.
 
-        For real-time chunking, `committed` holds the actions that run while this is computed, row after row. The chunk
-        starts with exactly those.
+        Args:
+            observation: What the robot sensed.
+            instruction: The task, in words.
+            rng: The source of the decoder's noise.
+            condition: The condition to imitate. Any but the positive one is for evaluation only.
+            committed: For real-time chunking, the actions that run while this chunk is computed, in the robot's
+                units: [n, action size], or flattened row after row.
+
+        Returns:
+            The actions [horizon, action size], in the robot's units. They start with exactly `committed`.
         """
         interface = self.interface
         size = len(self.interface.action_names)
@@ -104,7 +112,7 @@ class Policy:
         return actions
 
     def inputs_of(self, case: Case) -> GraphInputs:
-        """What the runtime is given for one of `reference`."""
+        """Return the runtime's inputs for one of the cases in `reference`."""
         prompt = self.prompt(case.instruction)
         return graph_inputs(self.interface, case.images, case.state, prompt, case.noise, case.committed)
 

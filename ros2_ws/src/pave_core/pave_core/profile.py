@@ -38,14 +38,17 @@ Words = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
 
 
 class Feed(Model):
-    """A topic, and how its messages are placed in time. The last two serve only another recorder's bags."""
+    """A topic, and how its messages are placed in time.
+
+    `time` and `stamp_offset_ms` apply only to another recorder's bags.
+    """
 
     topic: Name
     max_age_ms: PositiveFloat
     time: Literal["stamp", "arrival"] = "stamp"
-    """`arrival` sets aside the stamps of a sender whose clock cannot be trusted."""
+    """Which time a message counts at. `arrival` ignores the stamps of a sender whose clock cannot be trusted."""
     stamp_offset_ms: Annotated[float, Field(gt=-4e12, lt=4e12)] = 0
-    """Added to each stamp, for a sender whose clock is steadily off."""
+    """An offset that is added to each stamp, for a sender whose clock is off by a constant."""
 
 
 class Camera(Feed):
@@ -62,15 +65,15 @@ class Signal(Feed, Extensible):
     field: FieldPath = "position"
     names: Annotated[tuple[Name, ...], Field(min_length=1)]
     prefix: str = ""
-    """Goes before each name everywhere but in the messages, where two arms call their joints the same."""
+    """Text that goes before each name everywhere but in the messages, for two arms whose joints have equal names."""
     max_age_ms: PositiveFloat = 100
     scale: PerJoint = ()
     offset: PerJoint = ()
     """A message's value times `scale`, plus `offset`, is the value in the profile's units."""
     on_change: bool = False
-    """The command is published only when it changes, so each stays in force until the next."""
+    """Whether the command is published only when it changes, so that each stays in force until the next."""
     initial: PerJoint = ()
-    """What is in force before the first such command, in the message's units. The default is the measured joint."""
+    """The value before the first `on_change` command, in the message's units. The default is the measured joint."""
 
     @model_validator(mode="after")
     def _one_number_a_joint(self) -> Signal:
@@ -91,7 +94,7 @@ class Marker(Model):
     topic: Name
     field: FieldPath = "data"
     when: Words = ()
-    """The values that mean yes. If there are none, every value does but those of `unless`."""
+    """The values that mean yes. If none is given, every value means yes except those in `unless`."""
     unless: Words = ("false", "0", "")
 
 
@@ -99,12 +102,13 @@ class EpisodeMarker(Marker):
     """A marker that splits a bag into episodes. Each change of its value ends one, and each yes starts one."""
 
     success: Words = ()
+    """The values that end an episode as a success."""
     failure: Words = ()
-    """The values that end an episode with that outcome."""
+    """The values that end an episode as a failure."""
 
 
 class Task(Model):
-    """What a task fixes about the robot."""
+    """The robot's settings for one task: the episode's length, the posture, the start pose and the speed limits."""
 
     step_limit: PositiveInt
     """The most frames that an episode may have: the paper's M."""
@@ -117,7 +121,7 @@ class Task(Model):
 
 
 class Profile(Stored, Extensible):
-    """A robot. `docs/reference/robot-profile.md` describes each key."""
+    """The description of a robot. `docs/reference/robot-profile.md` describes each key."""
 
     _WRITTEN_IF_USED: ClassVar[tuple[str, ...]] = ("urdf", "clock", "episodes", "takeovers")
 
@@ -130,7 +134,7 @@ class Profile(Stored, Extensible):
     chassis: Signal | None = None
     """A mobile base's odometry. It has no fixed place, but must not move during an episode."""
     chassis_tolerance: PositiveFloat = 0.02
-    """In m and rad."""
+    """How far the chassis may move during an episode, in m and rad."""
     grippers: dict[Name, tuple[float, float]] = Field(default_factory=dict)
     """The state joints that are grippers, each with its open and its closed value."""
     kinematics: KinematicsKind | None = None
@@ -219,12 +223,12 @@ class Profile(Stored, Extensible):
 
     @property
     def period_ns(self) -> int:
-        """The length of a tick."""
+        """The length of one control tick."""
         return round(1e9 / self.rate_hz)
 
     @property
     def frame(self) -> str:
-        """The frame of the poses in a state or an action; empty in joint space."""
+        """The coordinate frame of the poses in a state or an action; empty in joint space."""
         return self.tool_frame if self.space == "tool" else ""
 
     @property
@@ -234,7 +238,7 @@ class Profile(Stored, Extensible):
 
     @property
     def arm_names(self) -> tuple[str, ...]:
-        """The arms, in the order of the tool-space vector; none without kinematics."""
+        """The arms' names, in the order of the tool-space vector; empty without kinematics."""
         return tool_naming(self.kinematics, self.urdf).arms
 
     @property
@@ -262,7 +266,7 @@ class Profile(Stored, Extensible):
 
     @property
     def observed(self) -> tuple[Feed, ...]:
-        """What an observation is made of."""
+        """The feeds that an observation is made of: the cameras, the state and the posture."""
         return (*self.cameras.values(), *self.state, *self.posture)
 
     @property
@@ -271,7 +275,7 @@ class Profile(Stored, Extensible):
         return tuple(dict.fromkeys(feed.topic for feed in self.observed))
 
     def task(self, name: str) -> Task:
-        """The settings of a task, by name."""
+        """Return the settings of the task with this name, or raise `PaveError`."""
         if name not in self.tasks:
             raise PaveError(f"profile {self.name} has no task {name!r}; {choices_hint(name, self.tasks)}")
         return self.tasks[name]
@@ -281,7 +285,7 @@ class Profile(Stored, Extensible):
         return f"{arm} {part}" if len(self.arm_names) > 1 else part
 
     def portable(self) -> Profile:
-        """Return it without what of its URDF no observation depends on, such as where the file lies."""
+        """Return the profile without the URDF settings that no observation depends on, such as the file's path."""
         if self.urdf is None:
             return self
         if self.space == "tool":
@@ -290,7 +294,7 @@ class Profile(Stored, Extensible):
 
 
 def joint_names(signals: tuple[Signal, ...]) -> tuple[str, ...]:
-    """The joints of `signals`, joined in order."""
+    """Return the joint names of all `signals` in order, each with its signal's prefix."""
     return tuple(signal.prefix + name for signal in signals for name in signal.names)
 
 

@@ -25,29 +25,32 @@ def _seeds(block: int, count: int) -> range:
 
 
 def training_seeds(round_number: int, rollouts: bool, count: int) -> range:
-    """The layouts of a round's demonstrations or rollouts."""
+    """Return the first `count` layout seeds of a round's rollouts, or of its demonstrations."""
     if not 0 <= round_number <= LAST_ROUND:
         raise PaveError(f"the round must be from 0 to {LAST_ROUND}, not {round_number}")
     return _seeds(2 * round_number + rollouts, count)
 
 
 def trial_seeds(split: Split, count: int) -> range:
-    """The layouts of an evaluation."""
+    """Return the first `count` layout seeds of a split's trials."""
     return _seeds(800 if split == Split.VALIDATION else 900, count)
 
 
 def layout_group(task: str, seed: int) -> str:
-    """The group of the episodes that start from one layout of the twin."""
+    """Return the group name of the episodes that start from one layout of the twin."""
     return f"{task}-layout-{seed}"
 
 
 def benchmark_group(split: Split | None, track: str, task: str, start: int) -> str:
-    """The group of the episodes that start from one state of a benchmark. Without a split, they may train."""
+    """Return the group name of the episodes that start from one state of a benchmark.
+
+    Without a split, the group may be trained on.
+    """
     return f"benchmark-{split or 'training'}/{track}/{task}/{start}"
 
 
 def split_of(group: str) -> Split | None:
-    """The trials that a group's layout is kept for, if any."""
+    """Return the split whose trials a group's layout is reserved for, or None if it is not reserved."""
     named = re.match(r"benchmark-(validation|evaluation)/", group)
     if named:
         return Split(named[1])

@@ -51,7 +51,7 @@ _GRIPPER_GOALS = {
 
 
 def common_types() -> Typesdict:
-    """The types, as `rosbags` registers them."""
+    """Return the definitions of these types, in the form that `rosbags` registers."""
     types: Typesdict = {}
     for name, fields in _FIELDS.items():
         types.update(get_types_from_msg("\n".join(fields), name))
@@ -61,7 +61,7 @@ def common_types() -> Typesdict:
 
 
 def _goal_events(action: str, command: str) -> Typesdict:
-    """The types in which ROS 2 publishes an action's goals, if its introspection is on."""
+    """Return the types in which ROS 2 publishes an action's goals when its introspection is on."""
 
     def one(name: str) -> FieldDesc:
         return Nodetype.NAME, name

@@ -1,4 +1,4 @@
-"""From serialised bytes to messages, by the definitions that the bag carries."""
+"""Decoding serialised bytes into messages, by the definitions that the bag carries."""
 
 from __future__ import annotations
 
@@ -25,15 +25,15 @@ _HEADER = (Nodetype.NAME, "std_msgs/msg/Header")
 
 
 class Decoder:
-    """For one topic."""
+    """Decodes the messages of one topic."""
 
     def __init__(self, topic: Topic, folders: tuple[Path, ...] = (), built_in: tuple[Path, ...] = ()) -> None:
-        """An unknown type raises `PaveError`.
+        """Find the definition of the topic's type, or raise `PaveError` if it is unknown.
 
         Args:
-            topic: With its definition, if the bag carries one.
-            folders: The user's `.msg` files, for a bag that does not.
-            built_in: More folders for `typestore`.
+            topic: The topic, with its definition if the bag carries one.
+            folders: Folders of the user's `.msg` files, for a bag that carries no definition.
+            built_in: More folders of definitions, which are passed to `typestore`.
         """
         if topic.encoding not in ("cdr", "ros1"):
             raise PaveError(f"{topic.name}: its messages are serialised as {topic.encoding}, which PAVE does not read")
@@ -58,7 +58,7 @@ class Decoder:
         self.header_first = self.has_header and next(iter(fields)) == "header"
 
     def __call__(self, data: bytes) -> Message:
-        """Damaged bytes raise `InvalidFrameError`."""
+        """Decode one message. Damaged bytes raise `InvalidFrameError`."""
         try:
             return self._deserialise(data, self._type)
         except (SerdeError, struct.error, ValueError, IndexError, AssertionError, OverflowError, MemoryError):
@@ -66,7 +66,10 @@ class Decoder:
 
 
 def plain_bytes(record: Record) -> bytes:
-    """A message's bytes, decompressed if they can be. One past the limit of size raises `PaveError`."""
+    """Return a message's bytes, decompressed if they are compressed, or no bytes if that fails.
+
+    A message larger than `MAX_MESSAGE_BYTES` raises `PaveError`.
+    """
     data = record.data
     # Only metadata.yaml says that messages are compressed, and it may be lost. CDR never starts like this.
     if data.startswith(_ZSTD_MAGIC) and record.topic.encoding == "cdr":
@@ -83,7 +86,10 @@ def plain_bytes(record: Record) -> bytes:
 
 @lru_cache(256)
 def _own_types(type_name: str, encoding: str, definition: str) -> Typestore:
-    """Cached, because parsing a definition and compiling its decoder take longer than converting a short bag."""
+    """Return a type store made from a definition that a bag carries.
+
+    It is cached, because parsing a definition and compiling its decoder take longer than converting a short bag.
+    """
     types: Typesdict = {}
     if encoding != "ros2idl":
         # The parser takes every type to be under `msg/`, which an action's feedback is not.
@@ -101,7 +107,7 @@ def _own_types(type_name: str, encoding: str, definition: str) -> Typestore:
 
 @lru_cache(4)
 def _known_types(folders: tuple[Path, ...], built_in: tuple[Path, ...]) -> Typestore:
-    """The types that need no definition in the bag. The user's own `PACKAGE/msg/NAME.msg` come before all others."""
+    """Return the types that need no definition in the bag. The user's `PACKAGE/msg/NAME.msg` override all others."""
     types = common_types() | typestore(*built_in).fielddefs
     for folder in folders:
         paths = sorted(folder.resolve().rglob("*.msg"))

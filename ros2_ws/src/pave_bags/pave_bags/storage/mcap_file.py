@@ -1,4 +1,4 @@
-"""The messages of an MCAP file, and whether it is cut or damaged."""
+"""Reading the messages of an MCAP file, and detecting whether it is cut or damaged."""
 
 from __future__ import annotations
 

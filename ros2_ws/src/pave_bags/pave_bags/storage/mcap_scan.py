@@ -1,4 +1,4 @@
-"""The reader of MCAP. A scan goes front to back, not by the index, so that a cut file gives every whole chunk."""
+"""The low-level MCAP reader. It scans front to back, not by the index, so that a cut file gives every whole chunk."""
 
 from __future__ import annotations
 
@@ -27,9 +27,9 @@ _MESSAGE = struct.Struct("<HIqq")
 _CHUNK = struct.Struct("<16xQII")
 """A chunk's unpacked size, its CRC, and the length of its compression's name."""
 _FOOTER = struct.Struct("<BQQ12x8s")
-"""A file's end: the footer's opcode and length, where the summary starts, and the magic."""
+"""The layout of a file's end: the footer's opcode and length, where the summary starts, and the magic."""
 _CHUNK_INDEX = struct.Struct("<16xQ")
-"""Where a chunk starts."""
+"""The field of a chunk index record that says where the chunk starts."""
 _MESSAGE_OPCODE = int(Opcode.MESSAGE)
 _DESCRIPTIONS: dict[int, Callable[[ReadDataStream], records.McapRecord]] = {
     Opcode.SCHEMA: records.Schema.read,
@@ -44,7 +44,7 @@ Entry = tuple[int, int, int, int, bytes] | records.McapRecord
 
 
 def only_mcap(folder: Path) -> Path:
-    """The file of one of PAVE's bags."""
+    """Return the single MCAP file in the folder of a bag that PAVE recorded, or raise `PaveError`."""
     files = [path for path in sorted(folder.glob("*.mcap")) if not path.name.startswith(".")]
     if len(files) != 1:
         raise PaveError(f"{folder}: holds {len(files)} .mcap files, and a bag that PAVE recorded holds one")
@@ -52,7 +52,7 @@ def only_mcap(folder: Path) -> Path:
 
 
 class Scan:
-    """Iterating gives the schemas, channels, messages and metadata, as far as the file is whole."""
+    """A pass over an MCAP file. Iterating yields its schemas, channels, messages and metadata, up to any damage."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
@@ -62,9 +62,9 @@ class Scan:
         self.whole_bytes = 0
         """How much of the file has been read and found whole."""
         self.finished = False
-        """Whether the file's own end was reached."""
+        """Whether the scan reached the file's footer."""
         self.damage = ""
-        """What stopped the scan before that end."""
+        """What stopped the scan before the footer, or an empty string."""
 
     def __iter__(self) -> Iterator[records.McapRecord]:
         for block in self.blocks():
@@ -103,7 +103,7 @@ class Scan:
     def blocks_from_end(self) -> Iterator[list[Entry]]:
         """Yield the schemas and channels of a finished file, and then what each chunk holds, from the last chunk on.
 
-        This goes by the file's index. Without one, or at damage, it ends and sets `damage`.
+        This uses the file's index. If there is none, or the file is damaged, it stops and sets `damage`.
         """
         try:
             descriptions, chunk_starts = self._summary()
@@ -176,7 +176,7 @@ class Scan:
         return entries
 
     def _is_new(self, description: records.McapRecord) -> bool:
-        """Later chunks and the summary repeat schemas and channels."""
+        """Return whether a record is new to this scan. Later chunks and the summary repeat schemas and channels."""
         if isinstance(description, records.Schema):
             known = self._schema_ids
         elif isinstance(description, records.Channel):
@@ -192,7 +192,10 @@ class Scan:
 
 
 def _read_chunk(file: BinaryIO, length: int) -> bytes:
-    """The records in the chunk at the file's position. They are read straight from it, since they are most of a bag."""
+    """Return the checked and decompressed bytes of the records in the chunk at the file's position.
+
+    They are read straight from the file, since they are most of a bag.
+    """
     end = file.tell() + length
     size, crc, name_length = _CHUNK.unpack(file.read(_CHUNK.size))
     compression = file.read(min(name_length, length))

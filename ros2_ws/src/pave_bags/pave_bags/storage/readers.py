@@ -23,13 +23,13 @@ MAX_EXPANSION = 1000
 
 
 def storage_suffix(name: str) -> str | None:
-    """The format of a file that holds messages, such as `.mcap`; None for any other file."""
+    """Return the storage format that a file's name implies, such as `.mcap`, or None if it holds no messages."""
     name = name.lower().removesuffix(_COMPRESSED).removesuffix(_UNCLOSED)
     return next((suffix for suffix in _READERS if name.endswith(suffix)), None)
 
 
 def visible_entries(folder: Path) -> list[Path]:
-    """A folder's entries that are not hidden, with `run_2` ahead of `run_10`."""
+    """Return a folder's entries that are not hidden, in natural order: `run_2` comes before `run_10`."""
 
     def natural_order(path: Path) -> list[str | int]:
         return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"([0-9]+)", path.name))]
@@ -38,14 +38,14 @@ def visible_entries(folder: Path) -> list[Path]:
 
 
 def storage_files(entries: list[Path]) -> list[Path]:
-    """Those of a folder's entries that hold messages."""
+    """Return those of a folder's entries that are files of messages."""
     files = [entry for entry in entries if storage_suffix(entry.name) and entry.is_file()]
     # Playing a compressed bag leaves the plain file beside the compressed one.
     return [file for file in files if not (file.suffix == _COMPRESSED and file.with_suffix("").is_file())]
 
 
 def read_file(path: Path, findings: Findings) -> Iterator[Record]:
-    """Give a file's messages in the order in which they were written, and fill in `findings`."""
+    """Yield a file's messages in the order in which they were written, and fill in `findings`."""
     suffix = storage_suffix(path.name)
     if suffix is None:
         raise PaveError(f"{path.name} is not a .mcap, .db3 or .bag file")

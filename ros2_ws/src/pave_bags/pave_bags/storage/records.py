@@ -1,4 +1,4 @@
-"""What every storage format yields."""
+"""The values that the reader of every storage format yields."""
 
 from __future__ import annotations
 
@@ -10,7 +10,10 @@ from pave_bags.layout import DROPS_RECORD
 MAX_MESSAGE_BYTES = 1 << 28
 MAX_CHUNK_BYTES = 1 << 29
 DEFINITION_ENCODING = "latin-1"
-"""A bag holds a definition's bytes as its author saved them. Its fields are ASCII, so any code page gives the same."""
+"""How a definition's bytes, which a bag holds as their author saved them, are decoded.
+
+The fields of a definition are ASCII, so any code page gives the same fields.
+"""
 
 
 class Topic(NamedTuple):
@@ -19,11 +22,11 @@ class Topic(NamedTuple):
     name: str
     type: str
     encoding: str
-    """`cdr` or `ros1`."""
+    """How the messages are serialised: `cdr` or `ros1`."""
     definition_encoding: str
-    """`ros2msg`, `ros2idl` or `ros1msg`."""
+    """The language of the definition: `ros2msg`, `ros2idl` or `ros1msg`."""
     definition: str
-    """Empty where the bag does not carry it."""
+    """The text that defines the type. It is empty if the bag does not carry it."""
 
 
 class Record(NamedTuple):
@@ -36,7 +39,7 @@ class Record(NamedTuple):
 
 @dataclass
 class Findings:
-    """What a pass over a bag learns besides its messages. It is whole only when the pass has ended."""
+    """What a pass over a bag learns besides its messages. It is complete only when the pass has ended."""
 
     topics: dict[str, Topic] = field(default_factory=dict)
     metadata: dict[str, dict[str, str]] = field(default_factory=dict)
@@ -44,9 +47,9 @@ class Findings:
     losses: list[str] = field(default_factory=list)
     """The signs that the bag is not all there; empty for a complete bag."""
     notes: dict[str, None] = field(default_factory=dict)
-    """What else the user should know, once each."""
+    """Other things that the user should know, as the keys of a dict so that each appears once."""
 
     @property
     def dropped(self) -> dict[str, int]:
-        """By topic, the messages that PAVE's recorder knows it never received."""
+        """How many messages PAVE's recorder knows that it never received, by topic."""
         return {topic: int(count) for topic, count in self.metadata.get(DROPS_RECORD, {}).items() if count.isdecimal()}

@@ -18,7 +18,7 @@ from pave_core.errors import PaveError
 _MAGIC = b"#ROSBAG V2.0\n"
 _MESSAGE, _BAG_HEADER, _CHUNK, _CHUNK_INFO, _CONNECTION = (bytes([op]) for op in (2, 3, 5, 6, 7))
 _DAMAGE = (ValueError, KeyError, OSError, EOFError, RuntimeError, struct.error)
-"""bz2 raises `OSError`, and lz4 `RuntimeError`."""
+"""The errors that a damaged file causes. bz2 raises `OSError`, and lz4 raises `RuntimeError`."""
 
 Fields = dict[bytes, bytes]
 

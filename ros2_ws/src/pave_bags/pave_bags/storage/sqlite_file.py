@@ -1,4 +1,4 @@
-"""rosbag2's SQLite files, of every schema version."""
+"""Reading rosbag2's SQLite files, of every schema version."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _MAGIC = b"SQLite format 3\0"
 def read_sqlite(path: Path, findings: Findings) -> Iterator[Record]:
     """Yield a file's messages in the order in which they were written.
 
-    The database alone is asked. `rosbags` matches its topics against `metadata.yaml`, and yields nothing where the two
+    Only the database is read. `rosbags` matches its topics against `metadata.yaml`, and yields nothing where the two
     spell a type differently.
     """
     whole_bytes = _whole_pages_if_cut(path)
@@ -43,7 +43,7 @@ def read_sqlite(path: Path, findings: Findings) -> Iterator[Record]:
 
 
 def _whole_pages_if_cut(path: Path) -> int:
-    """The bytes of a cut file's whole pages; 0 if the file is as long as its header says."""
+    """Return the size in bytes of a cut file's whole pages, or 0 if the file is as long as its header says."""
     with path.open("rb") as file:
         head = file.read(32)
         size = os.fstat(file.fileno()).st_size

@@ -20,23 +20,23 @@ TOKENIZER = "tokenizer.json"
 REFERENCE = "reference.npz"
 STAGES = ("vision", "language", "decoder")
 WHOLE = "actor"
-"""The three stages as one graph."""
+"""The name of the graph that holds all three stages."""
 CONDITIONS = (Condition.POSITIVE, Condition.NEGATIVE, Condition.NULL)
 """The order of a conditioned decoder's codes, and of the weights in its graph's input `guidance`."""
 
 
 class Precision(Word):
-    """What a graph's large products are computed in."""
+    """The number format in which a graph's large matmuls are computed."""
 
     FP32 = "fp32"
     TF32 = "tf32"
-    """The float32 graph, whose products a GPU rounds to 10 bits. Nothing overflows in it that float32 holds."""
+    """The float32 graph, with matmuls that a GPU rounds to 10 bits of mantissa. It has float32's range."""
     BF16 = "bf16"
     FP16 = "fp16"
 
 
 GRAPH_PRECISIONS = (Precision.FP32, Precision.BF16, Precision.FP16)
-"""Those that have a graph of their own. A bundle of version 2 has none in fp16."""
+"""The precisions that have a graph of their own. A bundle of version 2 has none in fp16."""
 STAGE_OUTPUTS = {"vision": "features", "language": "memory", "decoder": "actions"}
 
 
@@ -46,12 +46,12 @@ def guidance_weights(guidance: float) -> tuple[float, ...]:
 
 
 def graph_file(part: str, precision: Precision) -> str:
-    """The name of a stage's graph, or of the whole one."""
+    """Return the file name of a stage's graph, or of the whole graph. TF32 uses the fp32 graph."""
     return f"{part}.{Precision.FP32 if precision == Precision.TF32 else precision}.onnx"
 
 
 def weights_file(stage: str) -> str:
-    """The name of the file that a stage's graphs of every precision read their weights from."""
+    """Return the name of the file from which a stage's graphs, in every precision, read their weights."""
     return f"{stage}.weights"
 
 
@@ -74,15 +74,19 @@ class RobotInterface(Model):
     tasks: dict[str, Task]
     horizon: PositiveInt
     max_latency_ms: PositiveFloat
-    """The longest wait for a chunk that it was trained for."""
+    """The longest wait for a chunk that the policy was trained for."""
     max_delay: NonNegativeInt = 0
-    """The most committed actions that it was trained to go on from. With 0, the robot must wait for each chunk."""
+    """The most committed actions that the policy was trained to continue from. With 0, the robot waits for chunks."""
     usual_committed: NonNegativeInt = 0
+    """The default number of committed actions. 0 means as many as possible."""
     usual_executed: NonNegativeInt = 0
-    """How many actions are committed, and executed between two requests, unless others are asked for. 0 is the most."""
+    """The default number of actions that are executed between two requests. 0 means as many as possible."""
 
     def check(self, profile: Profile, origin: Path) -> None:
-        """Refuse a robot whose observations or actions mean something else. Cameras are matched by name."""
+        """Raise `PaveError` if the profile's rate, cameras, state or actions differ from the policy's.
+
+        Cameras are matched by name. `origin` is the path that the error names.
+        """
         for what, trained, given in (
             ("rate_hz", self.rate_hz, profile.rate_hz),
             ("cameras", sorted(self.cameras), sorted(profile.cameras)),
@@ -96,9 +100,9 @@ class RobotInterface(Model):
                 )
 
     def posture_mismatch(self, name: str, task: Task) -> str:
-        """Why a robot in this task's posture would not see what the actor was trained on, or nothing."""
+        """Return why a robot in this task's posture would not see what the actor was trained on, or an empty string."""
         if name not in self.tasks:
-            # Without any task of a profile, the training episodes had free text for a task, and no posture.
+            # If it lists no task, the training episodes had free text for a task, and no posture to compare.
             return f"it was trained on the task {' and '.join(self.tasks)}, not {name}" if self.tasks else ""
         trained = self.tasks[name]
         for joint, angle_rad in trained.posture.items():
@@ -114,16 +118,16 @@ class RobotInterface(Model):
 
 
 class Interface(RobotInterface):
-    """What an actor takes and gives."""
+    """An actor's inputs and outputs, and how they are encoded and normalised."""
 
     image_size_px: PositiveInt
     prompt: PromptFormat
     state_normaliser: Normaliser
     action_normaliser: Normaliser
     guidance: NonNegativeFloat | None = None
-    """How far deployment leans from the negative condition (0) to the positive (1) and past it.
+    """The guidance scale in deployment: 0 is the negative condition, 1 the positive, and more extrapolates.
 
-    It is None unless the decoder takes the condition. Then the prompt does not.
+    It is None unless the decoder takes the condition. If the decoder takes it, the prompt does not state it.
     """
 
     def in_prompt(self, condition: Condition) -> Condition:
@@ -145,7 +149,7 @@ class Lineage(Model):
     round: int
     preset: str
     platforms: tuple[Platform, ...]
-    """What its training episodes ran on."""
+    """The platforms that the actor's training episodes ran on."""
     instructions: tuple[str, ...]
     parent_actor: str
     """The digest of the actor that it started from; empty for a base actor."""
@@ -159,16 +163,16 @@ class Manifest(Stored):
 
     NEWEST_VERSION: ClassVar[int] = 3
     format_version: int = 3
-    """Version 3 added `interface.guidance`, with its input to the graph, and fp16. Version 2 reads as it is."""
+    """Version 3 added `interface.guidance`, with its input to the graph, and fp16. Version 2 needs no migration."""
     policy_id: str
     interface: Interface
     lineage: Lineage
     sha256: dict[str, str]
-    """By file name."""
+    """The SHA-256 of each of the bundle's other files, by file name."""
 
 
 def read_manifest(bundle: Path, check_files: bool = True) -> Manifest:
-    """Read a bundle's manifest, and check that its files are the ones it was exported with."""
+    """Read a bundle's manifest. With `check_files`, also check that its files are unchanged since the export."""
     if not (bundle / MANIFEST).is_file():
         raise PaveError(f"{bundle}: not a policy bundle, for it has no {MANIFEST}; `pave export` makes one")
     manifest = read_json(Manifest, bundle / MANIFEST)

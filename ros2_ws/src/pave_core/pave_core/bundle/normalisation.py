@@ -10,7 +10,7 @@ from pave_core.io.files import Model
 
 STATE_BOUND = 5.0
 MIN_HALF_RANGE = 0.02
-"""In m or rad. Without a floor, the noise of a joint that never moved would fill the whole range."""
+"""The smallest half range, in m or rad. Without it, the noise of a joint that never moved would fill the range."""
 
 
 class Normaliser(Model):
@@ -18,9 +18,12 @@ class Normaliser(Model):
 
     centre: tuple[float, ...]
     half_range: tuple[float, ...]
-    """Negative where an imported checkpoint counts the other way round."""
+    """The distance from the centre that maps to 1. It is negative where an imported checkpoint's sign is reversed."""
     clips: bool = False
-    """Only for an imported checkpoint that was trained so. With absolute poses, the extremes are the grasps."""
+    """Whether normalised values are clipped to [-1, 1].
+
+    This is only for an imported checkpoint that was trained that way: with absolute poses, the extremes are the grasps.
+    """
 
     @field_validator("half_range")
     @classmethod
@@ -31,22 +34,22 @@ class Normaliser(Model):
 
     @classmethod
     def fit(cls, values: Floats) -> Normaliser:
-        """Fit to rows [n, dimensions]."""
+        """Fit a normaliser to `values` [n, dimensions]."""
         low, high = np.percentile(values, [1, 99], axis=0)
         half_range = np.maximum((high - low) / 2, MIN_HALF_RANGE)
         return cls(centre=tuple(((low + high) / 2).tolist()), half_range=tuple(half_range.tolist()))
 
     def normalise(self, values: Floats) -> Floats:
-        """From the robot's units."""
+        """Normalise values [..., dimensions] that are in the robot's units."""
         normalised = self._scaled(values)
         return normalised.clip(-1, 1) if self.clips else normalised
 
     def restore(self, normalised: Floats) -> Floats:
-        """The inverse of `normalise`."""
+        """Convert normalised values [..., dimensions] back to the robot's units."""
         return np.asarray(normalised * self.half_range + self.centre)
 
     def bounded(self, values: Floats) -> tuple[Floats, Bools]:
-        """Normalise a state input within the bound, and flag each row [...] that passed it."""
+        """Return states [..., dimensions] normalised and clipped to `STATE_BOUND`, and which rows [...] exceeded it."""
         beyond = (np.abs(self._scaled(values)) > STATE_BOUND).any(axis=-1)
         return self.normalise(values).clip(-STATE_BOUND, STATE_BOUND), np.asarray(beyond)
 

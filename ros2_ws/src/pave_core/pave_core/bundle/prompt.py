@@ -20,24 +20,24 @@ class Prompt(NamedTuple):
     """One tokenised prompt. The visual tokens go after its first token."""
 
     token_ids: Ints
-    """[length]. Padding follows the placeholders, where causal attention cannot reach back from."""
+    """The tokens [length]. The padding comes after the placeholders, so causal attention hides it from them."""
     placeholder_index: Ints
-    """[placeholders], positions in `token_ids`."""
+    """The placeholders' positions in `token_ids` [placeholders]."""
 
 
 class PromptFormat(Model):
     """How an instruction becomes a fixed number of tokens."""
 
     template: str
-    """Holds `{instruction}`, which is filled in lower case."""
+    """The prompt's text, in which `{instruction}` is replaced by the instruction in lower case."""
     placeholders: PositiveInt
     placeholder_id: int
     length: PositiveInt
     conditioned: bool = True
-    """An actor that was trained without conditions is never given one."""
+    """Whether the prompt states a condition. An actor that was trained without conditions is never given one."""
 
     def encode(self, tokenizer: Tokenizer, instruction: str, condition: Condition) -> Prompt:
-        """Tokenise an instruction under a condition."""
+        """Tokenise an instruction under a condition, or raise `PaveError` if the policy cannot take it."""
         if not instruction.strip():
             raise PaveError("the instruction is empty")
         if condition == Condition.NEGATIVE and not self.conditioned:
@@ -54,7 +54,7 @@ class PromptFormat(Model):
         unknown_id = tokenizer.token_to_id(UNKNOWN_WORD)
         if unknown_id in ids:
             word = text[slice(*encoding.offsets[ids.index(unknown_id)])]
-            # A word of every training instruction is known only as a part of its phrases.
+            # A word that is in every training instruction is in the vocabulary only as a part of phrases.
             if any(word in phrase.split() for phrase in tokenizer.get_vocab()):
                 raise PaveError(f"the policy was not trained on the phrase around {word!r} in {instruction!r}")
             raise PaveError(f"the policy was not trained on the word {word!r}, in the instruction {instruction!r}")

@@ -1,4 +1,4 @@
-"""A bundle's reference: inputs from JPEG bytes on, with the actions that PyTorch gave, which a runtime must match."""
+"""A bundle's reference cases: inputs, with images still as JPEG, and PyTorch's actions, which a runtime must match."""
 
 from __future__ import annotations
 
@@ -18,29 +18,29 @@ TOLERANCE = {Precision.FP32: 0.005, Precision.TF32: 0.05, Precision.BF16: 0.05, 
 
 
 class Case(NamedTuple):
-    """One call. State and actions are in the robot's units."""
+    """The inputs of one call of the policy, and PyTorch's result. The state and actions are in the robot's units."""
 
     images: Mapping[str, bytes]
     state: Floats
     instruction: str
     committed: Floats
-    """[n, action size]."""
+    """The committed actions [n, action size]."""
     noise: Floats
     actions: Floats
-    """[horizon, action size]."""
+    """The chunk that PyTorch computed [horizon, action size]."""
 
 
 class Agreement(NamedTuple):
-    """How far a runtime is from the reference, for each of the action's numbers, in the robot's units."""
+    """How far a runtime is from the reference, for each dimension of the action, in the robot's units."""
 
     names: tuple[str, ...]
     errors: Floats
-    """The largest over all cases and rows; infinite where the runtime gave no finite number."""
+    """The largest error over all cases and rows [action size]. It is infinite where a result was not finite."""
     limits: Floats
 
     @classmethod
     def of(cls, differences: Floats, interface: Interface, precision: Precision) -> Agreement:
-        """From differences [cases, horizon, action size]."""
+        """Summarise a runtime's differences from the reference [cases, horizon, action size], in the robot's units."""
         errors = np.where(np.isfinite(differences), np.abs(differences), np.inf).max((0, 1))
         return cls(
             interface.action_names, errors, TOLERANCE[precision] * np.abs(interface.action_normaliser.half_range)
@@ -52,7 +52,7 @@ class Agreement(NamedTuple):
 
     @property
     def share_of_limit(self) -> float:
-        """The worst action's error over its limit. Above 1 is a miss."""
+        """The largest ratio of an error to its limit. Above 1, the runtime misses the reference."""
         return float((self.errors / self.limits).max())
 
     def __str__(self) -> str:
@@ -72,13 +72,13 @@ class ReferenceMiss(PaveError):
 
 
 def _shape_key(interface: Interface) -> str:
-    """Of what the graph and the training fix, and a wrong value of which the cases' actions would not show."""
+    """Hash the settings that the graph and training fix, and whose wrong values the cases' actions would not reveal."""
     fixed = {"rate_hz", "cameras", "state_names", "action_names", "horizon", "max_delay", "image_size_px"}
     return key_of(interface.model_dump(mode="json", include=fixed), interface.prompt)
 
 
 def write_reference(path: Path, cases: Sequence[Case], interface: Interface) -> None:
-    """As numpy's `.npz`."""
+    """Write the cases, and a hash of the interface that they belong to, as a NumPy `.npz` file."""
     arrays = {"interface": np.array(_shape_key(interface))}
     for i, case in enumerate(cases):
         arrays |= {f"image/{i}/{camera}": np.frombuffer(data, np.uint8) for camera, data in case.images.items()}
@@ -88,7 +88,7 @@ def write_reference(path: Path, cases: Sequence[Case], interface: Interface) -> 
 
 
 def read_reference(path: Path, interface: Interface) -> list[Case]:
-    """The inverse of `write_reference`."""
+    """Read the cases that `write_reference` wrote, or raise `PaveError` if the interface has changed since."""
     with np.load(path) as stored:
         if str(stored.get("interface")) != _shape_key(interface):
             raise PaveError(f"{path.with_name(MANIFEST)}: its interface has changed since the export; export it again")

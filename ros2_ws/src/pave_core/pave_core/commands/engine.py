@@ -43,7 +43,7 @@ def build(
     """Build a bundle's TensorRT engines for this computer's GPU, unless they are in the cache."""
     engines = Engines(bundle, read_manifest(bundle), precision, Gpu() if has_nvidia_gpu() else None)
     results = [engines.get(part, again) for part in ([WHOLE] if whole else STAGES)]
-    if not whole:  # The runtime would prefer it to what was asked for last.
+    if not whole:  # The runtime would prefer a cached whole engine to the stages that were just asked for.
         engines.forget(WHOLE)
     if as_json:
         rows = [engine.model_dump(mode="json") | {"built": built} for engine, built in results]
@@ -89,7 +89,7 @@ def verify(
 
 
 def _traced(bundle: Path, runtime: str, precision: str | None) -> dict[str, float]:
-    """If this fails too, the miss is still the error to report."""
+    """Return each stage's share of the error limit, or nothing if tracing fails, so that the miss is still reported."""
     console.print("Running each stage beside float32 on the CPU, to find the cause of the miss")
     try:
         return shares_of_limit(bundle, runtime, precision)
@@ -114,7 +114,7 @@ def _fusion_line(named: tuple[str, Fusion]) -> str:
 
 
 def _finite(value: float) -> float | None:
-    """JSON has no infinity."""
+    """Return the value, or None if it is not finite, since JSON has no infinity."""
     return value if math.isfinite(value) else None
 
 

@@ -1,4 +1,4 @@
-"""`pave stats`."""
+"""The command `pave stats`, which summarises and compares evaluation trials."""
 
 from __future__ import annotations
 

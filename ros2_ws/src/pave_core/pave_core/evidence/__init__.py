@@ -1,1 +1,1 @@
-"""Trial sheets, and what may be concluded from them."""
+"""CSV files of evaluation trials, and the statistics that are computed from them."""

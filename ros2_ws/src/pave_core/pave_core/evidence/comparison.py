@@ -21,25 +21,26 @@ Interval = tuple[float, float]
 
 
 class Comparison(Model):
-    """A method less its baseline, in points, with 95% intervals."""
+    """A method's success rate minus its baseline's, in percentage points, with 95% intervals."""
 
     baseline: str
     difference: float
     interval: Interval
-    """For the policies that were tried, from their trials."""
+    """The interval for the particular policies that were tried, from their trials."""
     pairs: int
-    """0 if the trials could not be paired."""
+    """The number of paired trials. It is 0 if the trials could not be paired."""
     unpaired: int
-    """Valid trials that had no partner, and are left out of a paired comparison."""
+    """The number of valid trials that had no partner, and are left out of a paired comparison."""
     only_this: int
+    """The number of pairs in which only this method succeeded."""
     only_baseline: int
-    """The pairs in which only one succeeded."""
+    """The number of pairs in which only the baseline succeeded."""
     p: float
-    """McNemar's exact test for pairs, and Fisher's without."""
+    """The p-value of McNemar's exact test for paired trials, or of Fisher's for unpaired ones."""
     seed_interval: Interval | None
-    """For the methods, from how their training seeds differ; None unless each has two or more."""
+    """The interval for the methods, from how their training seeds differ. It is None unless each has two or more."""
     verdict: Literal["better", "worse", "unresolved"]
-    """Resolved only if p is below 0.05 and every interval leaves out zero."""
+    """The conclusion, which is `unresolved` unless p is below 0.05 and every interval excludes zero."""
 
     def __str__(self) -> str:
         spread = "{:+.1f} to {:+.1f}".format
@@ -51,7 +52,10 @@ class Comparison(Model):
 
 
 def compare(trials: Sequence[TrialRow], baseline: Sequence[TrialRow]) -> Comparison | None:
-    """Two methods' trials of one task; None unless each has a valid one. They are paired if half of both can be."""
+    """Compare two methods' trials of one task, or return None unless each method has a valid trial.
+
+    The comparison is paired if at least half of each method's valid trials have a partner.
+    """
     own = valid(trials)
     other = valid(baseline)
     if not (own and other):
@@ -91,7 +95,7 @@ def compare(trials: Sequence[TrialRow], baseline: Sequence[TrialRow]) -> Compari
 
 
 def _pairs(own: Sequence[TrialRow], other: Sequence[TrialRow]) -> list[tuple[TrialRow, TrialRow]]:
-    """By layout and repeat, and by seed too unless each side is one policy."""
+    """Pair trials by layout, platform and repeat, and also by seed unless each side is a single policy."""
     seeds = [{trial.seed for trial in side} for side in (own, other)]
     by_seed = max(map(len, seeds)) > 1
     if by_seed and seeds[0] != seeds[1]:
@@ -111,7 +115,7 @@ def _pairs(own: Sequence[TrialRow], other: Sequence[TrialRow]) -> list[tuple[Tri
 
 
 def _paired_interval(only_this: int, only_baseline: int, pairs: int) -> Interval:
-    """Bonett and Price's adjusted Wald interval, which keeps its coverage when few pairs differ."""
+    """Return Bonett and Price's adjusted Wald interval, in points. It keeps its coverage when few pairs differ."""
     ahead = (only_this + 1) / (pairs + 2)
     behind = (only_baseline + 1) / (pairs + 2)
     reach = _Z * math.sqrt((ahead + behind - (ahead - behind) ** 2) / (pairs + 2))
@@ -119,7 +123,7 @@ def _paired_interval(only_this: int, only_baseline: int, pairs: int) -> Interval
 
 
 def _unpaired_interval(first: Rate, second: Rate) -> Interval:
-    """Newcombe's interval, from the two Wilson intervals."""
+    """Return Newcombe's interval of the difference, in points, from the two Wilson intervals."""
     difference = first.rate - second.rate
     below = math.hypot(first.rate - first.low, second.high - second.rate)
     above = math.hypot(first.high - first.rate, second.rate - second.low)
@@ -127,7 +131,7 @@ def _unpaired_interval(first: Rate, second: Rate) -> Interval:
 
 
 def _seed_interval(own: Sequence[TrialRow], other: Sequence[TrialRow], paired: bool) -> Interval | None:
-    """Student's interval of the differences if the seeds are matched, and otherwise Welch's."""
+    """Return the interval over training seeds, in points: Student's if they are paired, and otherwise Welch's."""
     first, second = (
         {seed: rate_of(trials).rate for seed, trials in grouped(side, lambda trial: trial.seed).items()}
         for side in (own, other)

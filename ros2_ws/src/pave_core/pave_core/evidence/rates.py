@@ -16,7 +16,7 @@ K = TypeVar("K")
 
 
 class Rate(Model):
-    """In percent, with its 95% Wilson interval."""
+    """A success rate in percent, with its 95% Wilson interval."""
 
     successes: int
     trials: int
@@ -26,6 +26,7 @@ class Rate(Model):
 
     @classmethod
     def of(cls, successes: int, trials: int) -> Rate:
+        """Compute the rate and its interval from counts. `trials` must be at least 1."""
         interval = binomtest(successes, trials).proportion_ci(method="wilson")
         percent = {"rate": 100 * successes / trials, "low": 100 * interval.low, "high": 100 * interval.high}
         return cls(successes=successes, trials=trials, **percent)
@@ -35,26 +36,26 @@ class Rate(Model):
 
 
 class Summary(Model):
-    """One method on one task. Invalid trials count only in `outcomes`."""
+    """The results of one method on one task. Invalid trials count only in `outcomes`."""
 
     task: str
     method: str
     mean: float | None
-    """Of the seeds' rates, in percent; None without a valid trial."""
+    """The mean of the training seeds' success rates, in percent. It is None without a valid trial."""
     sd: float | None
-    """Their sample standard deviation; None with fewer than two."""
+    """The sample standard deviation of the seeds' rates. It is None with fewer than two seeds."""
     seeds: dict[str, Rate]
     pooled: Rate | None
-    """Of all trials, as if they came from one policy. It leaves out how much trainings differ."""
+    """The rate over all valid trials, as if they came from one policy. It ignores how much training runs differ."""
     outcomes: dict[str, int]
     median_seconds: float | None
-    """Of the successes."""
+    """The median duration of the successful trials."""
     takeovers_per_hour: float | None
-    """Over the trials that have a time."""
+    """The rate of takeovers, over the valid trials that have a duration."""
 
 
 def grouped(trials: Iterable[TrialRow], key: Callable[[TrialRow], K]) -> dict[K, list[TrialRow]]:
-    """In order of first appearance."""
+    """Group trials by `key`, with the groups in order of first appearance."""
     groups = defaultdict(list)
     for trial in trials:
         groups[key(trial)].append(trial)
@@ -62,17 +63,17 @@ def grouped(trials: Iterable[TrialRow], key: Callable[[TrialRow], K]) -> dict[K,
 
 
 def valid(trials: Iterable[TrialRow]) -> list[TrialRow]:
-    """Those that count."""
+    """Return the trials whose outcome is not `invalid`."""
     return [trial for trial in trials if trial.outcome != TrialOutcome.INVALID]
 
 
 def rate_of(trials: Sequence[TrialRow]) -> Rate:
-    """Of valid trials, at least one."""
+    """Return the success rate of these trials. They must all be valid, and there must be at least one."""
     return Rate.of(sum(trial.succeeded for trial in trials), len(trials))
 
 
 def summarise(trials: Sequence[TrialRow]) -> Summary:
-    """The trials of one method on one task."""
+    """Summarise the trials of one method on one task."""
     counted = valid(trials)
     seeds = {seed: rate_of(own) for seed, own in grouped(counted, lambda trial: trial.seed).items()}
     rates = [each.rate for each in seeds.values()]

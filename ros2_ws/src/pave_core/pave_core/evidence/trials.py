@@ -1,4 +1,4 @@
-"""Trial sheets: one row for each evaluation episode. `docs/how-to/evaluate.md` describes the columns."""
+"""CSV files of trials, with one row for each evaluation episode. `docs/how-to/evaluate.md` describes the columns."""
 
 from __future__ import annotations
 
@@ -17,13 +17,16 @@ from pave_core.io.sheets import list_faults, read_sheet, sheet_bytes
 REQUIRED = ("task", "method", "seed", "outcome")
 COLUMNS = (*REQUIRED, "layout", "seconds", "takeovers", "platform", "reason", "policy_id")
 PLANNED_TRIALS = "trials.csv"
-"""The sheet that a planned evaluation has once it is finished."""
+"""The name of the CSV file that a planned evaluation has once it is finished."""
 
 W = TypeVar("W", bound=Word)
 
 
 class TrialOutcome(Word):
-    """As in the paper's Appendix A.5, a rescue and a task-related stop are failures, and an invalid trial is none."""
+    """How a trial ended.
+
+    As in the paper's Appendix A.5, a rescue and a task-related stop are failures, and an invalid trial does not count.
+    """
 
     SUCCESS = "success"
     FAILURE = "failure"
@@ -33,21 +36,21 @@ class TrialOutcome(Word):
 
 
 class TrialRow(Model):
-    """One trial."""
+    """One evaluation trial, as a row of the CSV file."""
 
     task: str
     method: str
     seed: str
-    """Of the training."""
+    """The seed that the policy was trained with."""
     outcome: TrialOutcome
     layout: str = ""
-    """Trials of one layout are paired."""
+    """The name of the initial scene. Trials of the same layout are paired."""
     seconds: float | None = None
     takeovers: int = 0
     platform: Platform | None = None
     reason: str = ""
     policy_id: str = ""
-    """Needed only where the method has another name."""
+    """The id of the policy that ran. It is needed only where `method` is a different name."""
 
     @property
     def succeeded(self) -> bool:
@@ -55,13 +58,16 @@ class TrialRow(Model):
 
 
 def write_trials(path: Path, rows: Iterable[Mapping[str, object]], more_columns: Iterable[str] = ()) -> None:
-    """Atomically."""
+    """Write trials to a CSV file atomically, with `more_columns` after the standard ones."""
     with atomic(path) as partial:
         partial.write_bytes(sheet_bytes([*COLUMNS, *more_columns], rows))
 
 
 def read_trials(paths: Iterable[Path]) -> list[TrialRow]:
-    """Every sheet's trials, in order. All faults are named at once. Names that differ only in case are one name."""
+    """Read the trials of all these CSV files, in order.
+
+    One `PaveError` lists the faulty rows of all files. Names that differ only in case are taken for the same name.
+    """
     trials = []
     faults = []
     spelt = dict[tuple[str, str], str]()
@@ -122,7 +128,7 @@ def _word(column: str, text: str, words: type[W]) -> W:
 
 
 def _name(text: str) -> str:
-    """A spreadsheet may give a whole number decimals, leading zeros or groups of thousands."""
+    """Undo a spreadsheet's formatting of a whole number: decimals, leading zeros or thousands separators."""
     if re.fullmatch(r"[1-9][0-9]{0,2}([,. '][0-9]{3}){2,}|[1-9][0-9]{0,2}[ '][0-9]{3}", text):
         return re.sub(r"\D", "", text)
     if re.fullmatch(r"[0-9][.,][0-9]+E\+[0-9]+", text, re.IGNORECASE):

@@ -86,13 +86,16 @@ class DamagedFileError(PaveError):
 
 
 def to_json(value: BaseModel, indent: int | None = 1, exclude_none: bool = False) -> str:
-    """Return the text that stores `value`. Its last key is a checksum of all the others."""
+    """Return the JSON text that stores `value`. Its last key is a checksum of all the others."""
     data = json.loads(value.model_dump_json(exclude_none=exclude_none))
     return json.dumps(data | {_CHECKSUM: _checksum(data)}, indent=indent, ensure_ascii=False)
 
 
 def from_json(model: type[M], text: str | bytes, origin: object) -> M:
-    """Read what `to_json` wrote. A text without a checksum is from before there was one, or from another program."""
+    """Parse what `to_json` wrote. Damage raises `DamagedFileError`, whose message starts with `origin`.
+
+    A text without a checksum is accepted, since older files and those of other programs have none.
+    """
     try:
         data = json.loads(text)
         stated = data.pop(_CHECKSUM, None) if isinstance(data, dict) else None
@@ -112,7 +115,10 @@ def from_json(model: type[M], text: str | bytes, origin: object) -> M:
 
 
 def _checksum(data: object) -> str:
-    """Spacing and line endings do not count. The order of keys does, since that of the cameras has a meaning."""
+    """Return the SHA-256 of parsed JSON.
+
+    Spacing and line endings do not count. The order of keys does, since the cameras' order has a meaning.
+    """
     return hashlib.sha256(json.dumps(data).encode()).hexdigest()
 
 
@@ -126,7 +132,7 @@ def read_json(model: type[M], path: Path) -> M:
 
 
 def read_derived(model: type[M], path: Path) -> M | None:
-    """Read a JSON file that can be made again. Returns None if it is missing or damaged."""
+    """Read a JSON file that can be regenerated, or return None if it is missing or damaged."""
     try:
         return read_json(model, path) if path.is_file() else None
     except DamagedFileError:
@@ -134,12 +140,12 @@ def read_derived(model: type[M], path: Path) -> M | None:
 
 
 def write_json(path: Path, value: BaseModel, durable: bool = False) -> None:
-    """Write `value` atomically; if `durable`, so that it also outlasts a power cut."""
+    """Write `value` as JSON atomically. With `durable`, also sync it so that it survives a power cut."""
     write_text(path, to_json(value) + "\n", durable)
 
 
 def write_text(path: Path, text: str, durable: bool = False) -> None:
-    """As `write_json`, for any text."""
+    """Write UTF-8 text atomically. With `durable`, also sync it so that it survives a power cut."""
     with atomic(path) as partial:
         partial.write_text(text, encoding="utf-8")
         if durable:
@@ -149,18 +155,18 @@ def write_text(path: Path, text: str, durable: bool = False) -> None:
 
 
 def user_path(text: str) -> Path:
-    """A path from a setting. A `~` that names nobody stays as it is, as in a shell."""
+    """Return the path that a setting gives, with `~` expanded. A `~` that names no user stays, as in a shell."""
     return Path(os.path.expanduser(text))  # noqa: PTH111
 
 
 def user_cache(name: str, variable: str) -> Path:
-    """The folder that an environment variable names, or else one of PAVE's in the user's cache."""
+    """Return the folder that the environment variable `variable` names, or else `pave/NAME` in the user's cache."""
     usual = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "pave", name)
     return user_path(os.environ.get(variable) or str(usual))
 
 
 def user_name() -> str:
-    """For a log. It is empty for a user who has none, as in some containers."""
+    """Return the user's name for a log, or an empty string for a user who has none, as in some containers."""
     try:
         return getpass.getuser()
     except (KeyError, OSError):
@@ -178,7 +184,7 @@ def sync(path: Path) -> None:
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """Give a hidden name beside `path` to make a file or folder under; it becomes `path` if the block succeeds."""
+    """Yield a hidden path beside `path` at which to make a file or folder. It becomes `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".partial-{os.getpid()}-{path.name}")
     replaced = path.with_name(f".replaced-{os.getpid()}-{path.name}")
@@ -195,7 +201,7 @@ def atomic(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def locked(folder: Path, if_busy: str = "") -> Iterator[None]:
-    """Keep other processes out of a folder. With `if_busy`, refuse in those words rather than wait for one."""
+    """Lock a folder against other processes. If it is taken, wait, or raise `PaveError` with `if_busy` if given."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         try:
@@ -210,7 +216,7 @@ def locked(folder: Path, if_busy: str = "") -> Iterator[None]:
 
 
 def _let_go_of_locks() -> None:
-    """A forked worker would otherwise hold a lock on behalf of a parent that has been killed."""
+    """Close inherited locks in a forked worker, which would otherwise hold them after its parent was killed."""
     while _LOCKS:
         os.close(_LOCKS.pop())
 
@@ -219,7 +225,7 @@ os.register_at_fork(after_in_child=_let_go_of_locks)
 
 
 def file_digest(path: Path) -> str:
-    """The SHA-256 of a file, in hex."""
+    """Return the SHA-256 of a file, in hex."""
     digest = hashlib.sha256()
     with path.open("rb") as file:
         while block := file.read(1 << 20):
@@ -228,9 +234,9 @@ def file_digest(path: Path) -> str:
 
 
 def key_of(*parts: object) -> str:
-    """A short hash of JSON-like values and settings, to tell whether derived data is still current.
+    """Return a short hash of JSON-like values and settings, to tell whether derived data is still current.
 
-    Settings at their defaults are left out, so that a release which adds a setting outdates nothing.
+    Settings at their defaults are left out, so that a release which adds a setting invalidates nothing.
     """
     text = json.dumps(parts, sort_keys=True, default=lambda value: value.model_dump(mode="json", exclude_defaults=True))
     return hashlib.sha256(text.encode()).hexdigest()[:16]

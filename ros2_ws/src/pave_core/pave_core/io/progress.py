@@ -17,7 +17,7 @@ LOG_PERIOD_S = 30
 
 
 def track(items: Iterable[T], title: str, total: int) -> Iterator[T]:
-    """Yield `items` under a bar, or under a line every half minute where the output is a log."""
+    """Yield `items` while showing a progress bar, or a line every half minute if the output is not a terminal."""
     if console.is_terminal:
         columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
         times = TimeElapsedColumn(), TextColumn("left"), TimeRemainingColumn()

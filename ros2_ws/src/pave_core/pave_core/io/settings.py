@@ -24,13 +24,13 @@ _PLAIN_TAGS = (f"{_STANDARD_TAG}null", f"{_STANDARD_TAG}merge")
 
 
 class _Mapping(dict[Any, Any]):
-    """A mapping that knows where its keys stand."""
+    """A mapping that knows the line number of each of its keys."""
 
     lines: dict[Any, int]
 
 
 class _Loader(yaml.SafeLoader):
-    """Leaves every value as text, for the model to read. YAML's own guesses make `no` false and `010` eight."""
+    """A YAML loader that leaves values as text for the model to parse, since YAML makes `no` false and `010` eight."""
 
     yaml_implicit_resolvers = {  # noqa: RUF012
         first: [resolver for resolver in resolvers if resolver[0] in _PLAIN_TAGS]
@@ -51,7 +51,7 @@ class _Loader(yaml.SafeLoader):
         return node
 
     def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:  # noqa: ANN401
-        """Name a value that does not fit its tag, for which the library raises whatever its conversion does."""
+        """Build a value, and raise a YAML error if it does not fit its tag, where PyYAML raises arbitrary errors."""
         tag = node.tag.replace(_STANDARD_TAG, "!!")
         misfit = f"the value does not fit its tag {tag}"
         if tag in ("!!int", "!!float") and len(node.value) > _MAX_NUMBER_LENGTH:
@@ -81,14 +81,15 @@ _Loader.add_constructor(f"{_STANDARD_TAG}map", _Loader.mapping)
 
 
 def fold(text: str) -> str:
-    """A key or a word without its letter case, and with underscores for its spaces and dashes."""
+    """Return a key or a word in lower case, with one underscore for each run of spaces, dashes and underscores."""
     return re.sub(r"[\s_-]+", "_", text.strip()).lower()
 
 
 def load_settings(model: type[M], name: str | Path, built_in: Path | None, what: str) -> M:
     """Read the settings that `name` gives: a YAML file in `built_in` by its stem, or any other by its path.
 
-    A file with `extends: NAME` changes the built-in file of that name: mappings merge, all else replaces.
+    A file with `extends: NAME` changes the built-in file of that name: mappings merge, and all else replaces. `what`
+    names the kind of file in errors, such as `robot profile`.
     """
     known = {path.stem: path for path in sorted(built_in.glob("*.yaml"))} if built_in else {}
     path = known.get(str(name), Path(name))

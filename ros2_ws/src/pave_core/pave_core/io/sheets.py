@@ -1,4 +1,4 @@
-"""CSV sheets, as spreadsheets save and open them."""
+"""Reading and writing CSV files, in the forms that spreadsheets save and open."""
 
 from __future__ import annotations
 
@@ -20,16 +20,16 @@ _FORMULA_STARTS = tuple("=+-@")
 
 
 class Row(NamedTuple):
-    """One row of a sheet."""
+    """One row of a CSV file."""
 
     place: str
-    """The file and the line, for messages."""
+    """The file and the line, for error messages."""
     cells: dict[str, str]
-    """By column, without the empty ones."""
+    """The text of each cell that is not empty, by column name."""
 
 
 def sheet_bytes(columns: Iterable[str], rows: Iterable[Mapping[str, object]]) -> bytes:
-    """A sheet in which no text can run as a formula. `read_sheet` gives that text back as it was."""
+    """Return the bytes of a CSV file in which no text can run as a formula. `read_sheet` undoes that escaping."""
 
     def cell(value: object) -> object:
         if isinstance(value, list):
@@ -50,7 +50,15 @@ def _like_a_formula(text: str) -> bool:
 def read_sheet(
     path: Path, columns: Collection[str], key: str, required: Collection[str] = (), others: bool = False
 ) -> list[Row]:
-    """The rows below the header, which is the first row with a cell `key`. Other columns are an error, or dropped."""
+    """Read the rows below the header of a CSV file, whose separator may be a comma, semicolon, tab or `|`.
+
+    Args:
+        path: The file to read.
+        columns: The names of the known columns.
+        key: The column that identifies the header, which is the first row with this title and at least one more.
+        required: The columns that the header must have.
+        others: Whether to ignore unknown columns. Otherwise they are an error, unless their title starts with `#`.
+    """
     text = _text(path)
     for delimiter in ",;\t|":
         rows = _rows(path, text, delimiter)
@@ -71,7 +79,7 @@ def read_sheet(
 
 
 def list_faults(faults: Sequence[str]) -> str:
-    """The first faults of a sheet's rows, a line each, and how many more there are."""
+    """Return the first faults of a CSV file's rows, one to a line, and how many more there are."""
     more = [f"and {len(faults) - _MAX_FAULTS} more"] if len(faults) > _MAX_FAULTS else []
     return "\n".join([*faults[:_MAX_FAULTS], *more])
 

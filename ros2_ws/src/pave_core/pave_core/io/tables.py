@@ -6,12 +6,15 @@ from collections.abc import Sequence
 
 
 def printable(text: str) -> str:
-    """Anyone's text, such that it cannot move the cursor or forge a line."""
+    """Replace unprintable characters with spaces, so that untrusted text cannot move the cursor or forge a line."""
     return "".join(character if character.isprintable() else " " for character in text)
 
 
 def format_table(titles: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
-    """Text goes left and numbers right. No cell is cut or wrapped, so that each can be copied. None is a dash."""
+    """Format a table with text aligned left, numbers aligned right, and a dash for None.
+
+    No cell is cut or wrapped, so that each can be copied.
+    """
 
     def cell(value: object) -> str:
         return "-" if value is None else f"{value:,}" if isinstance(value, int) else printable(str(value))

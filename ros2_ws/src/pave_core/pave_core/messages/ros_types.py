@@ -13,7 +13,7 @@ DEFINITIONS = Path(__file__).parents[1] / "definitions"
 
 @cache
 def typestore(*more_definitions: Path) -> Typestore:
-    """The standard types, `pave_msgs`, and those in each given folder, which holds `PACKAGE/NAME.msg` files."""
+    """Return a store of the standard types, `pave_msgs`, and the `PACKAGE/NAME.msg` files in each given folder."""
     store = get_typestore(Stores.ROS2_HUMBLE)
     for folder in (DEFINITIONS, *more_definitions):
         for package in sorted(folder.iterdir()):

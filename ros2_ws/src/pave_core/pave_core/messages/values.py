@@ -39,7 +39,7 @@ class Activity(Word):
 
 
 def refuse(verb: str, *objections: str) -> None:
-    """Raise `PaveError` with the first objection that is not empty."""
+    """Raise `PaveError("cannot VERB: OBJECTION")` for the first objection that is not empty, if there is one."""
     for objection in objections:
         if objection:
             raise PaveError(f"cannot {verb}: {objection}")
@@ -116,7 +116,7 @@ class Chunk:
     observation_digest: str
     horizon: int
     actions: Floats
-    """[horizon * action size], row-major."""
+    """The actions, flattened in row-major order [horizon * action size]."""
     inference_ns: int
     error: str
 
@@ -130,12 +130,12 @@ class ChunkRequest:
     chunk_id: int
     instruction: str
     committed: Floats = field(default_factory=lambda: np.empty(0))
-    """[actions * action size], row-major."""
+    """The committed actions, flattened in row-major order [actions * action size]."""
 
     def answer(
         self, policy_id: str, observed_ns: int, observation: Observation, actions: Floats, inference_ns: int = 0
     ) -> Chunk:
-        """The chunk of `actions` [horizon, action size], made from the observation at `observed_ns`."""
+        """Return the chunk of `actions` [horizon, action size], made from the observation at `observed_ns`."""
         return Chunk(
             stamp_ns=observed_ns,
             frame_id=observation.frame,
@@ -152,7 +152,7 @@ class ChunkRequest:
         )
 
     def refuse(self, policy_id: str, now_ns: int, error: str) -> Chunk:
-        """The answer that says why there are no actions."""
+        """Return a chunk without actions, whose `error` says why there are none."""
         no_stamps = np.empty(0, np.int64)
         answers = (self.episode_id, self.chunk_id)
         return Chunk(now_ns, "", *answers, policy_id, [], no_stamps, "", 0, np.empty(0), 0, error)

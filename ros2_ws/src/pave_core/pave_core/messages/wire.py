@@ -1,4 +1,4 @@
-"""Records to and from ROS messages, by field name. It serves rclpy's classes and rosbags' alike."""
+"""Converting records to and from ROS messages, by field name. It serves rclpy's classes and rosbags' alike."""
 
 from __future__ import annotations
 
@@ -21,24 +21,24 @@ REPLAYED_NS = 5_000_000_000
 """A record that arrives this far from its stamp comes from a bag that is being played."""
 
 Classes = Callable[[str], Any]
-"""Gives the class of a message type such as `std_msgs/msg/Header`."""
+"""A function that returns the class of a message type such as `std_msgs/msg/Header`."""
 
 R = TypeVar("R", Step, Event, Chunk, ChunkRequest)
 
 
 def message_type(record_type: type) -> str:
-    """The ROS type that carries a kind of record."""
+    """Return the name of the ROS type that carries a kind of record."""
     return f"pave_msgs/msg/{record_type.__name__}"
 
 
 def header(time_ns: int, classes: Classes, frame_id: str = "") -> Message:
-    """A header with this stamp."""
+    """Return a `std_msgs/Header` with this stamp and frame."""
     stamp = classes("builtin_interfaces/msg/Time")(sec=time_ns // 1_000_000_000, nanosec=time_ns % 1_000_000_000)
     return classes("std_msgs/msg/Header")(stamp=stamp, frame_id=frame_id)
 
 
 def to_message(record: Record | ChunkRequest, classes: Classes, arrays_as_lists: bool = False) -> Message:
-    """The message of a record. rosbags needs numpy arrays, and rclpy needs lists."""
+    """Convert a record to its ROS message. Set `arrays_as_lists` for rclpy; rosbags needs NumPy arrays."""
     if isinstance(record, Episode):
         values = {"format_version": BAG_FORMAT_VERSION, **record.facts.model_dump()}
     else:
@@ -53,7 +53,7 @@ def to_message(record: Record | ChunkRequest, classes: Classes, arrays_as_lists:
 
 
 def from_message(record_type: type[R], message: Message) -> R:
-    """The record that a message carries."""
+    """Convert a ROS message to the record that it carries."""
     values = {name: convert(getattr(message, name)) for name, convert in _CONVERTERS[record_type].items()}
     if "frame_id" in record_type.__dataclass_fields__:
         values["frame_id"] = message.header.frame_id
@@ -61,12 +61,12 @@ def from_message(record_type: type[R], message: Message) -> R:
 
 
 def facts_from_message(message: Message) -> EpisodeFacts:
-    """The facts in a `pave_msgs/Episode`."""
+    """Return the validated facts in a `pave_msgs/Episode` message."""
     return validate(EpisodeFacts, {name: getattr(message, name) for name in EpisodeFacts.model_fields}, EPISODE_TOPIC)
 
 
 def serialise(record: Record, store: Typestore) -> tuple[str, str, bytes]:
-    """A record's topic, message type and CDR bytes, made without ROS."""
+    """Return a record's topic, message type and CDR bytes, without using ROS."""
     msgtype = message_type(type(record))
     message = to_message(record, store.types.__getitem__)
     return TOPICS[type(record)], msgtype, bytes(store.serialize_cdr(message, msgtype))

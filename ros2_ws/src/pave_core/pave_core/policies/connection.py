@@ -1,4 +1,4 @@
-"""A client's websocket to a server of openpi's protocol, on which no call waits for longer than it is told."""
+"""A websocket client for servers of openpi's protocol, in which every call has a timeout."""
 
 from __future__ import annotations
 
@@ -23,10 +23,13 @@ class ConnectionLostError(PaveError):
 
 
 class Connection:
-    """The server speaks first, and then answers each request in turn. It reports an error as text."""
+    """A connection to a server that speaks first, then answers each request in turn, and reports errors as text."""
 
     def __init__(self, address: str, api_key: str, key_variable: str) -> None:
-        """Connect, and take the server's `greeting`. `key_variable` is where the user would put an `api_key`."""
+        """Connect, and receive the server's `greeting`.
+
+        `key_variable` is the environment variable that holds `api_key`. The error names it if the server wants a key.
+        """
         self._cleanup = ExitStack()
         self._unanswered: Future[str | bytes] | None = None
         self._asked_s = 0.0
@@ -74,7 +77,10 @@ class Connection:
         self._cleanup.close()
 
     def _refuse_unasked(self) -> None:
-        """Answers name no request, so after one message too many each would be taken for that of the next."""
+        """Raise `ConnectionLostError` if the server has sent a message that answers no request.
+
+        Answers carry no request id, so after one extra message each answer would be matched with the wrong request.
+        """
         with suppress(TimeoutError, ConnectionClosed):
             self._socket.recv(timeout=0)
             raise ConnectionLostError("the server sent a message that answers no request")
@@ -94,7 +100,10 @@ class Connection:
 
 
 def _binary(message: str | bytes) -> bytes:
-    """openpi's server sends a whole traceback for an error, and its last line has the cause."""
+    """Return a binary message, or raise `PaveError` for a text message, which reports an error.
+
+    openpi's server sends a whole traceback, whose last line has the cause.
+    """
     if isinstance(message, str):
         cause = message.strip().rpartition("\n")[2]
         raise PaveError(f"the server says: {cause[:_MAX_CAUSE]}")

@@ -1,4 +1,4 @@
-"""Between the profile's order and units and those of a policy that was trained elsewhere."""
+"""Converting between the profile's order and units and those of a policy that was trained elsewhere."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ class Conversion:
         return np.asarray((values[..., self.order] - self.offset) / self.scale)
 
     def to_profile(self, values: Floats) -> Floats:
-        """Convert back. The policy must have all of the profile's numbers."""
+        """Convert [..., the policy's size] to the profile's order and units. The policy must have all its numbers."""
         return np.asarray((values * self.scale + self.offset)[..., np.argsort(self.order)])
 
 
@@ -58,7 +58,7 @@ def conversions(settings: PolicyFile, claims: Claims, profile: Profile) -> tuple
 
 
 def _order(part: str, in_file: Sequence[str], claimed: Sequence[str], of_profile: Sequence[str]) -> list[int]:
-    """Return the place in the profile of each of the policy's numbers. LeRobot's ending `.pos` does not count."""
+    """Return the index in the profile of each of the policy's numbers. LeRobot's suffix `.pos` is ignored."""
     if in_file and claimed and len(in_file) != len(claimed):
         raise PaveError(f"{part}_names: has {len(in_file)} names, but the policy's {part} has {len(claimed)} numbers")
     places = {name.removesuffix(".pos"): i for i, name in enumerate(of_profile)}

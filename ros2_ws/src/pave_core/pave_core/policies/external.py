@@ -26,12 +26,12 @@ from pave_core.sensing.images import encode_jpeg
 
 PINNED = "policy.json"
 _USUAL_DELAY_S = 0.3
-"""What the committed actions last unless somebody says. It covers a large model on a GPU across a local network."""
+"""The default duration of the committed actions. It covers a large model on a GPU across a local network."""
 _TRIAL_IMAGE_PX = 224
 
 
 class Pinned(Stored):
-    """`policy.json`: a promoted policy's file, with the id that it had then."""
+    """The contents of `policy.json`: a promoted policy's file, with the id that the policy had at its promotion."""
 
     policy_id: str
     robot: str
@@ -49,7 +49,7 @@ class ExternalSource:
         self._pinned_id = pinned.policy_id if pinned else ""
 
     def check_files(self) -> None:
-        """Its one file was checked as it was read."""
+        """Do nothing, since the policy's one file was checked as it was read."""
 
     def describe(self, profile: Profile | None) -> PolicyCard:
         if profile is None:
@@ -90,7 +90,7 @@ class ExternalPolicy:
     def __init__(
         self, location: str, settings: PolicyFile, backend: Backend, profile: Profile, timeout_s: float | None
     ) -> None:
-        """Without `timeout_s`, a chunk may take the file's `patience_s`."""
+        """Check the backend against the profile. Without `timeout_s`, a chunk may take the file's `patience_s`."""
         self.description = location
         self._settings = settings
         self._backend = backend
@@ -119,10 +119,10 @@ class ExternalPolicy:
         )
 
     def prompt(self, instruction: str) -> None:
-        """Only a request would show that it does not take an instruction."""
+        """Accept any instruction, since only a request could show that the policy does not take it."""
 
     def try_out(self, instruction: str) -> None:
-        """Check its answer to a made-up observation, which also lets it compile its model before a robot waits."""
+        """Check the policy's answer to a made-up observation. This also lets it compile before a robot is waiting."""
         with _named(self.description):
             self._trial_chunk(instruction, self.interface.horizon)
 
@@ -134,7 +134,7 @@ class ExternalPolicy:
         condition: Condition = Condition.POSITIVE,
         committed: Floats | None = None,
     ) -> Floats:
-        """See `LoadedPolicy`."""
+        """Ask the backend for a chunk, and return it checked, in the profile's units, and joined to `committed`."""
         running = np.reshape([] if committed is None else committed, (-1, self._profile.action_size))
         told = running if len(running) <= self._backend.claims.max_delay else running[:0]
         request = Request(
@@ -149,11 +149,11 @@ class ExternalPolicy:
             if condition != Condition.POSITIVE:
                 raise PaveError(f"only a bundle can act under the condition {condition}")
             chunk = self._chunk(request, horizon, self._timeout_s)[:horizon]
-        # A policy that did go on from the committed actions leaves no gap, so this changes nothing of its chunk.
+        # A policy that did continue from the committed actions leaves no gap, so its chunk is not changed.
         return join_chunk(chunk, running, self._blend_rows, self._rotations)
 
     def close(self) -> None:
-        """See `LoadedPolicy`."""
+        """Close the backend."""
         self._backend.close()
 
     def _interface(self, answered: int) -> RobotInterface:
@@ -185,7 +185,7 @@ class ExternalPolicy:
         )
 
     def _trial_chunk(self, instruction: str, least_rows: int) -> Floats:
-        """Ask about grey images and a state in the middle of its range. The answer is never executed."""
+        """Request a chunk for grey images and a state in the middle of its range. The answer is never executed."""
         profile = self._profile
         grey = encode_jpeg(np.full((_TRIAL_IMAGE_PX, _TRIAL_IMAGE_PX, 3), 128, np.uint8))
         state = np.mean(profile.state_range, axis=1) if profile.state_range else np.zeros(profile.state_size)
@@ -217,13 +217,17 @@ class ExternalPolicy:
 
 
 def _behaviour(settings: PolicyFile) -> dict[str, object]:
-    """Return the keys that change the actions. A hash sorts mappings, but of two scales that fit the last counts."""
+    """Return the settings that change the actions, for hashing.
+
+    Mappings become lists: the hash sorts their keys, but their order matters, since the last scale that fits a name
+    wins.
+    """
     stated = settings.model_dump(mode="json", exclude=set(settings.NOT_OF_IDENTITY), exclude_defaults=True)
     return {key: list(value.items()) if isinstance(value, dict) else value for key, value in stated.items()}
 
 
 def _platforms(settings: PolicyFile, claims: Claims) -> tuple[Platform, ...] | None:
-    """Return those that neither the policy nor its file rules out, or None if neither says anything."""
+    """Return the platforms that neither the policy nor its file rules out, or None if neither states any."""
     if claims.platforms is None:
         return settings.platforms or None
     return tuple(each for each in claims.platforms if each in settings.platforms or not settings.platforms)

@@ -1,4 +1,4 @@
-"""From what a user names, a folder, a policy file or an address, to its `PolicySource`."""
+"""Finding the `PolicySource` of what a user names: a folder, a policy file or an address."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _USUAL_KIND = PolicyFile().kind
 
 
 def is_address(location: str) -> bool:
-    """Say whether a policy is named by a URL, and not by a path."""
+    """Return whether a policy is named by a URL, and not by a path."""
     return re.match(r"[A-Za-z]+://", location) is not None
 
 

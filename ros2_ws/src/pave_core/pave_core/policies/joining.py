@@ -43,5 +43,5 @@ def join_chunk(chunk: Floats, committed: Floats, blend_rows: int, rotations: Seq
 
 
 def _rotation(vectors: Floats) -> Rotation:
-    """SciPy takes only an array that it could write to, which one from a message is not."""
+    """Return the rotations of a copy of these vectors. SciPy needs a writable array, and a message's is read-only."""
     return Rotation.from_rotvec(np.array(vectors))

@@ -44,22 +44,22 @@ class OpenpiFile(PolicyFile):
     address: Annotated[str, AfterValidator(_address)]
     api_key_variable: str = "PAVE_POLICY_KEY"
     camera_keys: dict[str, Key] = Field(default_factory=dict)
-    """By the profile's name for the camera. If there are any, the other cameras are not sent."""
+    """The request's key for each camera, by its name in the profile. If any is given, the others are not sent."""
     state_key: Key = ("observation/state",)
     state_pieces: dict[str, PositiveInt] = Field(default_factory=dict)
-    """In place of `state_key`: each key with how many of the state's numbers it gets, in order."""
+    """An alternative to `state_key` that splits the state: each key with how many numbers it gets, in order."""
     prompt_key: Key = ("prompt",)
     actions_key: str = "actions"
     image_size_px: Annotated[int, Field(gt=0, le=MAX_IMAGE_SIDE_PX)] | None = None
     channels_first: bool = False
 
     def start(self, profile: Profile) -> OpenpiBackend:
-        """See `PolicyFile`."""
+        """Connect to the server, or raise `PaveError`."""
         return OpenpiBackend(self, profile)
 
 
 class OpenpiBackend:
-    """A `Backend`. After a lost connection it makes another, but only to a server that proves to be the same policy."""
+    """The `Backend` of an openpi server. It reconnects only to a server that proves to be the same policy."""
 
     def __init__(self, settings: OpenpiFile, profile: Profile) -> None:
         self._settings = settings
@@ -72,7 +72,7 @@ class OpenpiBackend:
             raise
 
     def infer(self, request: Request, timeout_s: float) -> object:
-        """See `Backend`."""
+        """Send a request to the server, and return the actions in its answer, whose shape and values are unchecked."""
         message = pack(self._laid_out(request))
         connection = self._connected()
         try:
@@ -92,7 +92,7 @@ class OpenpiBackend:
         return actions
 
     def close(self) -> None:
-        """See `Backend`."""
+        """Close the connection, if there is one."""
         if self._connection is not None:
             self._connection.close()
             self._connection = None

@@ -13,20 +13,20 @@ import numpy as np
 from pave_core.errors import PaveError
 
 MAX_VALUES = 20_000
-"""Outside arrays. Each becomes a Python object, many times its size on the wire."""
+"""The most values that a message may hold outside arrays. Each becomes a Python object, far larger than on the wire."""
 _ARRAY = b"__ndarray__"
 _NUMBER = b"__npgeneric__"
 
 
 @dataclass(frozen=True)
 class Unreadable:
-    """Stands for a value that was not built. It is an error only if that value is needed."""
+    """A stand-in for a value that could not be decoded. It is an error only if that value is needed."""
 
     cause: str
 
 
 def pack(message: Mapping[str, object]) -> bytes:
-    """A message that may hold arrays."""
+    """Serialise a message that may hold NumPy arrays."""
 
     def marked(array: np.ndarray) -> dict[bytes, object]:
         return {_ARRAY: True, b"data": array.tobytes(), b"dtype": array.dtype.str, b"shape": array.shape}
@@ -62,7 +62,10 @@ def unpack(data: bytes, what: str = "the request") -> dict[Any, Any]:
 
 
 def _unmarked(pairs: list[tuple[Any, Any]]) -> object:
-    """Only text can name an input of the policy, so entries under other keys are dropped."""
+    """Return a map as a dictionary, or as the NumPy array or number that it is marked as.
+
+    Only text can name an input of the policy, so entries under other keys are dropped.
+    """
     fields = {key: value for key, value in pairs if isinstance(key, str | bytes)}
     if _NUMBER in fields:
         return fields.get(b"data", Unreadable("it is a NumPy number without a value"))

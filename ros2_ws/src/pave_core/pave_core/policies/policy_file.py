@@ -22,24 +22,24 @@ class Claims(Model):
     model_config = ConfigDict(extra="ignore")
 
     policy_id: Annotated[str, Field(min_length=1, max_length=200)]
-    """It must change whenever the policy's behaviour does. What follows a `#` counts, but is not shown."""
+    """An id that must change whenever the policy's behaviour does. What follows a `#` counts, but is not shown."""
     rate_hz: PositiveFloat | None = None
     cameras: tuple[str, ...] = ()
     state_names: tuple[str, ...] = ()
     action_names: tuple[str, ...] = ()
     horizon: Rows | None = None
-    """The actions in an answer. If it is not stated, a trial request finds it out."""
+    """The number of actions in an answer. If it is not stated, a trial request finds it out."""
     executed: Rows | None = None
-    """How many of those are meant to run before it is asked again."""
+    """How many of an answer's actions are meant to run before the policy is asked again."""
     max_delay: NonNegativeInt = 0
-    """The most committed actions that it can go on from. With 0, it is never told of any."""
+    """The most committed actions that the policy can continue from. With 0, it is never told of any."""
     takes_seed: bool = False
     round: NonNegativeInt = 0
     platforms: tuple[Platform, ...] | None = None
-    """What its training episodes ran on, if it knows. An untrained bundle states an empty list."""
+    """The platforms that its training episodes ran on, or None if unknown. An untrained bundle states an empty list."""
     tasks: dict[str, Task] = Field(default_factory=dict)
     instructions: tuple[str, ...] = ()
-    """Some that it was trained on."""
+    """Some of the instructions that the policy was trained on."""
 
 
 @dataclass(frozen=True)
@@ -49,12 +49,12 @@ class Request:
     images: dict[str, bytes]
     """JPEG or PNG bytes, by the camera's name in the profile. `pave_core.sensing.images.decode_image` reads them."""
     state: Floats
-    """[state size]."""
+    """The robot's state [state size]."""
     instruction: str
     committed: Floats
-    """[n, action size]: the actions that run meanwhile. n is 0 unless the policy claims a `max_delay` of n or more."""
+    """The actions that run during inference [n, action size]. n is 0 unless the claimed `max_delay` is n or more."""
     seed: int
-    """For its noise, so that a trial on the twin can be repeated."""
+    """A seed for the policy's noise, so that a trial on the twin can be repeated."""
 
 
 class Backend(Protocol):
@@ -62,13 +62,13 @@ class Backend(Protocol):
 
     @property
     def claims(self) -> Claims:
-        """What it says of itself."""
+        """What the policy states about itself."""
 
     def infer(self, request: Request, timeout_s: float) -> object:
         """Return an array [horizon, action size] whose first row is for the moment observed, or raise `PaveError`."""
 
     def close(self) -> None:
-        """Give back what it holds."""
+        """Release the backend's resources, such as its connection or its model."""
 
 
 class PolicyFile(Stored):
@@ -83,8 +83,9 @@ class PolicyFile(Stored):
     platforms: tuple[Platform, ...] = ()
     rate_hz: PositiveFloat | None = None
     state_names: tuple[str, ...] = ()
+    """The profile's state names, in the policy's order."""
     action_names: tuple[str, ...] = ()
-    """The profile's names, in the policy's order."""
+    """The profile's action names, in the policy's order."""
     scale: dict[str, str] = Field(default_factory=dict)
     offset: dict[str, str] = Field(default_factory=dict)
     """The policy's number times its scale, plus its offset, is the profile's. See `pave_core.sensing.units`."""

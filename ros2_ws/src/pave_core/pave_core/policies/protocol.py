@@ -18,7 +18,7 @@ from pave_core.profile import Profile
 from pave_core.runtimes import AUTO
 
 _SHARE_OF_TIMEOUT = 0.9
-"""A policy gives up a little before the controller does, so that the stop gets the more exact cause."""
+"""A policy times out at this share of the controller's timeout, so that the stop gets the more exact cause."""
 
 
 @dataclass(frozen=True)
@@ -26,26 +26,29 @@ class PolicyCard:
     """What is known of a policy before it is loaded."""
 
     policy_id: str
-    """Its name in steps, chunks, bags, trials and the safety log."""
+    """The policy's name in steps, chunks, bags, trials and the safety log."""
     interface: RobotInterface
     round: int
     training_seed: int
     platforms: tuple[Platform, ...] | None
-    """What its training episodes ran on. It is None if nobody has said."""
+    """The platforms that its training episodes ran on, or None if they are unknown."""
     probe_instruction: str
-    """One that it takes, for the requests that only measure its latency."""
+    """An instruction that the policy takes, for the requests that only measure its latency."""
     inputs_key: str = ""
-    """The hash of what trained it, if PAVE did."""
+    """The hash of the policy's training inputs. It is empty unless PAVE trained it."""
 
     def check_platform(self, platform: Platform, origin: str, hint: str = "") -> None:
-        """Refuse hardware to a policy that is known to have learnt only from the twin."""
+        """Raise `PaveError` if the platform is hardware and the policy is known to have learnt only from the twin.
+
+        The error starts with `origin` and ends with `hint`.
+        """
         if platform == Platform.HARDWARE and self.platforms is not None and platform not in self.platforms:
             raise PaveError(f"{origin}: trained only on the twin, so it may not drive hardware{hint}")
 
 
 @dataclass(frozen=True)
 class LoadOptions:
-    """How to run a policy. Each kind takes those that mean something to it."""
+    """How to run a policy. Each kind of policy uses the options that apply to it."""
 
     runtime: str = AUTO
     precision: str | None = None
@@ -63,22 +66,22 @@ class LoadedPolicy(Protocol):
 
     @property
     def id(self) -> str:
-        """The `policy_id` of its card."""
+        """The `policy_id` of the policy's card."""
 
     @property
     def interface(self) -> RobotInterface:
-        """What it takes and gives."""
+        """What the policy takes from a robot and gives to it."""
 
     @property
     def description(self) -> str:
-        """What runs where, for a log."""
+        """A description of what runs where, for a log."""
 
     @property
     def verification(self) -> str:
-        """One sentence on how it was checked, for a log."""
+        """One sentence on how the policy was checked, for a log."""
 
     def prompt(self, instruction: str) -> object:
-        """Raise `PaveError` if it is known not to take this instruction. Any thread may call this."""
+        """Raise `PaveError` if the policy is known not to take this instruction. Any thread may call this."""
 
     def act(
         self,
@@ -91,7 +94,7 @@ class LoadedPolicy(Protocol):
         """Return a chunk [horizon, action size] in the profile's units, which starts with exactly `committed`."""
 
     def close(self) -> None:
-        """Give back what it holds."""
+        """Release the policy's resources, such as its memory or its connection."""
 
 
 class PolicySource(Protocol):
@@ -99,30 +102,33 @@ class PolicySource(Protocol):
 
     @property
     def location(self) -> str:
-        """An absolute path or an address, by which `find_policy` finds it again."""
+        """An absolute path or an address, by which `find_policy` finds the policy again."""
 
     @property
     def robot(self) -> str:
-        """The name or the path of the profile that it is for, or nothing if it does not say."""
+        """The name or the path of the profile that the policy is for, or an empty string if it does not say."""
 
     @property
     def contents_key(self) -> str:
-        """A hash that it shares with its copies."""
+        """A hash that the policy shares with its copies."""
 
     def check_files(self) -> None:
-        """Refuse it if its files are not whole. This needs no server."""
+        """Raise `PaveError` if the policy's files are missing or damaged. This needs no server."""
 
     def describe(self, profile: Profile | None) -> PolicyCard:
-        """Return its card, or refuse it if it does not fit the profile. That may be None if `robot` names one."""
+        """Return the policy's card, or raise `PaveError` if the policy does not fit the profile.
+
+        `profile` may be None if `robot` names one.
+        """
 
     def check_instructions(self, profile: Profile, instructions: Sequence[str]) -> None:
-        """Refuse it unless it takes each of these instructions."""
+        """Raise `PaveError` unless the policy takes each of these instructions."""
 
     def load(self, profile: Profile, options: LoadOptions) -> LoadedPolicy:
-        """Make it ready to act."""
+        """Load the policy or connect to it, and return it ready to act."""
 
     def copy_to(self, folder: Path, policy_id: str, robot: str) -> None:
-        """Fill an empty folder, durably, so that `find_policy` finds there this very policy or none."""
+        """Copy the policy durably into an empty folder, so that `find_policy` finds this very policy there or none."""
 
 
 def load_exactly(source: PolicySource, policy_id: str, profile: Profile, options: LoadOptions) -> LoadedPolicy:

@@ -24,10 +24,10 @@ class GripperAction(Model):
     """The action of one of ros2_control's gripper controllers."""
 
     action: Annotated[str, Field(pattern=r"^(/[A-Za-z]\w*)+$")]
-    """Its full name, such as `/gripper_controller/gripper_cmd`."""
+    """The action's full name, such as `/gripper_controller/gripper_cmd`."""
     joint: Name
     max_effort: NonNegativeFloat = 0
-    """It goes into each goal, in the controller's own unit. Whether it limits anything depends on the controller."""
+    """The effort in each goal, in the controller's own unit. Whether it limits anything depends on the controller."""
     rate_hz: Annotated[float, Field(ge=10, le=100)] = 20
     """The most goals in a second. At less than 10, the last command before a hold could go unsent."""
 
@@ -37,7 +37,7 @@ class FaultTopic(Model):
 
     topic: Name
     max_age_ms: PositiveFloat | None = None
-    """For a topic that comes steadily: its silence is a stop, since it could hide an e-stop."""
+    """The longest silence of a topic that is published steadily. A longer one is a stop: it could hide an e-stop."""
 
 
 class Driver(Extensible):
@@ -48,13 +48,16 @@ class Driver(Extensible):
     kind: Literal["astribot_sdk", "s1_topics", "joint_state", "position_controller", "joint_trajectory"]
     rate_hz: Annotated[float, Field(gt=0, le=1000)] = 100
     commands: tuple[CommandTopic, ...] = ()
-    """For the last three kinds, as are the next two."""
+    """The topics to command. Like `gripper_actions` and `running_topic`, they are not for the S1's drivers."""
     gripper_actions: tuple[GripperAction, ...] = ()
     running_topic: Annotated[str, Field(pattern=r"^(/[A-Za-z]\w*)*$")] = ""
-    """A latched `std_msgs/Bool` that is true while the robot takes commands. Without that it is not armed, or stops."""
+    """A latched `std_msgs/Bool` topic that is true while the robot takes commands.
+
+    Unless it is true, the robot cannot be armed, or is stopped.
+    """
     fault_topics: tuple[FaultTopic, ...] = ()
     trusted_publishers: tuple[Name, ...] = ()
-    """The robot's own nodes, by full name, that publish commands or hold a client of an action. Others block arming."""
+    """The robot's own nodes, by full name, that may publish commands or hold an action client. Others block arming."""
 
     @model_validator(mode="after")
     def _keys_are_used(self) -> Driver:

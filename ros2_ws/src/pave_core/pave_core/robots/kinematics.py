@@ -23,12 +23,12 @@ class Arm(NamedTuple):
 
     @property
     def turns_freely(self) -> bool:
-        """Whether it has enough joints to give its tool any orientation at a position."""
+        """Whether the arm has enough joints to give its tool any orientation at a position."""
         return len(self.joints) >= 6
 
 
 class Solution(NamedTuple):
-    """What inverse kinematics found."""
+    """The joints that inverse kinematics found, and how far they leave the tools from their targets."""
 
     joints: Floats
     miss_m: float
@@ -38,12 +38,14 @@ class Solution(NamedTuple):
 
 
 class Nearness(NamedTuple):
-    """One pose, as the guard judges it. An excess is how much nearer two things are than they may be."""
+    """The clearances of one pose, for the guard. An excess is how much nearer two things are than they may be."""
 
     tools_m: Floats
     """The tools' positions [arms, 3]."""
     self_excess_m: Floats
+    """The excess of each of `Clearances.pairs` [pairs]. It is negative where there is room to spare."""
     table_excess_m: Floats
+    """The excess over the table of each part in `Clearances.over_table` [parts]."""
 
 
 class Clearances(Protocol):
@@ -55,7 +57,7 @@ class Clearances(Protocol):
 
     @property
     def over_table(self) -> list[str]:
-        """The part that each number of `Nearness.table_excess_m` is about, in words. There is none without a table."""
+        """The part that each number of `Nearness.table_excess_m` is about, in words. It is empty without a table."""
 
     def measure(self, joints: Floats, posture: Floats) -> Nearness:
         """Measure a pose. The result must hold however far the grippers are closed, since they move unchecked."""

@@ -11,11 +11,11 @@ Point = tuple[float, float, float]
 
 
 class Pace(Model):
-    """How fast and how hard. The robot and each task may give any of these, and the lower holds."""
+    """Limits on speed and grip force. The robot and each task may give any of them, and the lower value holds."""
 
     joint_speed_rad_s: PositiveFloat | None = None
     joint_step_rad: PositiveFloat | None = None
-    """The most in one tick, whatever the rate."""
+    """The most that a joint may move in one tick, whatever the rate."""
     tool_speed_m_s: PositiveFloat | None = None
     tool_step_m: PositiveFloat | None = None
     tool_turn_rad_s: PositiveFloat | None = None
@@ -32,17 +32,17 @@ class Table(Model):
 
 
 class Limits(Pace):
-    """A robot without them cannot be armed."""
+    """All the limits that the guard enforces on a robot. A robot without them cannot be armed."""
 
     joint_acceleration_rad_s2: PositiveFloat
     tracking_error_rad: PositiveFloat
     joint_range: dict[str, Range] = Field(default_factory=dict)
-    """By joint. With kinematics, these can only narrow the robot's own."""
+    """Each joint's lowest and highest value, by name. With kinematics, these can only narrow the robot's own."""
     workspace_min_m: Point | None = None
     workspace_max_m: Point | None = None
     table: Table | None = None
     clearance_m: NonNegativeFloat = 0.01
-    """Between an arm's surface and the other arm, the body or the table."""
+    """The least distance between an arm's surface and the other arm, the body or the table."""
     inference_timeout_ms: PositiveFloat = 1000
     camera_skew_ms: PositiveFloat = 100
     clock_offset_ms: PositiveFloat = 50

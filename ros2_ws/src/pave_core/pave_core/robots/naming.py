@@ -1,4 +1,4 @@
-"""What a robot's tool space is called. A profile knows this without loading any model of the robot."""
+"""The names in a robot's tool space. A profile knows them without loading any model of the robot."""
 
 from __future__ import annotations
 

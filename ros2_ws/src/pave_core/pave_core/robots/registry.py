@@ -12,7 +12,7 @@ from pave_core.robots.s1.model import S1Kinematics
 
 _S1 = S1Kinematics()
 _OF_THREAD = threading.local()
-"""A model from a URDF keeps its last pose, so threads must not share one."""
+"""Each thread's cache of kinematics. A model from a URDF keeps its last pose, so threads must not share one."""
 
 
 def kinematics_of(profile: Profile) -> Kinematics:

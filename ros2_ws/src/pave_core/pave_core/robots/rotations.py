@@ -9,12 +9,15 @@ from pave_core.arrays import Floats
 
 
 def rotation_matrix(rotation_vector: Floats) -> Floats:
-    """[3] in rad to [3, 3]. OpenCV's takes a twentieth of the time of SciPy's, and this runs on every tick."""
+    """Convert a rotation vector [3], in rad, to a matrix [3, 3].
+
+    This runs on every tick, and OpenCV's routine takes a twentieth of the time of SciPy's.
+    """
     return np.asarray(cv2.Rodrigues(np.asarray(rotation_vector, dtype=np.float64))[0])
 
 
 def rotation_vector(matrix: Floats) -> Floats:
-    """[3, 3] to [3] in rad."""
+    """Convert a rotation matrix [3, 3] to a rotation vector [3], in rad."""
     return np.asarray(cv2.Rodrigues(np.ascontiguousarray(matrix, dtype=np.float64))[0], np.float64).ravel()
 
 

@@ -13,7 +13,10 @@ from pave_core.robots.rotations import rotation_vector
 
 _DAMPING = 1e-4 * np.eye(6)
 _POSITION_FIRST = np.array([1, 1, 1, 0.03, 0.03, 0.03])
-"""The weights of an error in m and rad, for an arm that cannot have both. A turn of 0.1 rad then costs under 1 mm."""
+"""The weights of position (m) and rotation (rad) errors, for an arm with too few joints to remove both.
+
+A turn of 0.1 rad then costs under 1 mm.
+"""
 
 
 class Linkage(Protocol):
@@ -56,7 +59,7 @@ def solve_arm(
         else:
             error = error * _POSITION_FIRST
             size = math.hypot(*error)
-            if size > 0.99 * last_size:  # Some error remains for good, so the search ends when it stops falling.
+            if size > 0.99 * last_size:  # Some error cannot be removed, so the search ends when it stops falling.
                 break
             last_size = size
             jacobian = arm.jacobian() * _POSITION_FIRST[:, None]

@@ -20,7 +20,7 @@ from pave_core.runtimes.inputs import GraphInputs
 
 AUTO = "auto"
 _WITHOUT_A_GPU = (34, 100)
-"""What `cuInit` says of a toolkit's stub library, and when it finds no device, or no kernel module."""
+"""The codes that `cuInit` returns for a toolkit's stub library, and when it finds no device or no kernel module."""
 _PCI_DEVICES = Path("/sys/bus/pci/devices")
 _JETSON = Path("/etc/nv_tegra_release")
 _NVIDIA = "0x10de"
@@ -31,18 +31,18 @@ class Runtime(Protocol):
     """One loaded graph. Its class takes the bundle's folder, its manifest, and the text of `Precisions` or None."""
 
     precision: Precision
-    """The coarsest of its stages'."""
+    """The coarsest precision of any stage."""
     description: str
-    """What runs where, for a log."""
+    """A description of what runs where, for a log."""
 
     def run(self, inputs: GraphInputs) -> Floats:
-        """The normalised chunk [1, horizon, action size]."""
+        """Run the graph, and return the normalised chunk [1, horizon, action size]."""
 
     def stage_seconds(self, inputs: GraphInputs) -> dict[str, float]:
-        """The time of each stage in one call."""
+        """Run the graph, and return the seconds that each stage takes."""
 
     def close(self) -> None:
-        """Give back what it holds. It cannot run afterwards."""
+        """Release the runtime's memory. It cannot run afterwards."""
 
 
 @runtime_checkable
@@ -54,7 +54,10 @@ class Staged(Protocol):
 
 
 def has_nvidia_gpu() -> bool:
-    """Also true where its driver is missing or broken, so that this is an error and no quiet change to the CPU."""
+    """Return whether this computer has an NVIDIA GPU that `CUDA_VISIBLE_DEVICES` does not hide.
+
+    A GPU whose driver is missing or broken counts too, so that it causes an error and not a silent fallback to the CPU.
+    """
     if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
         return False
     for device in _PCI_DEVICES.glob("*"):
@@ -69,7 +72,7 @@ def has_nvidia_gpu() -> bool:
 
 
 def runtime_named(name: str) -> str:
-    """`auto` is TensorRT wherever there is an NVIDIA GPU, and ONNX Runtime elsewhere."""
+    """Resolve a runtime's name: `auto` is TensorRT wherever there is an NVIDIA GPU, and ONNX Runtime elsewhere."""
     return ("tensorrt" if has_nvidia_gpu() else "onnx") if name == AUTO else name
 
 
@@ -87,7 +90,7 @@ def load_runtime(name: str, bundle: Path, manifest: Manifest, precision: str | N
 
 
 def seconds_of(work: Callable[[], object]) -> float:
-    """How long a call takes."""
+    """Call `work`, and return the seconds that it took."""
     started = time.perf_counter()
     work()
     return time.perf_counter() - started

@@ -1,4 +1,4 @@
-"""Which stage makes a runtime miss a bundle's reference."""
+"""Finding the stage that makes a runtime miss a bundle's reference."""
 
 from __future__ import annotations
 
@@ -23,7 +23,8 @@ NO_STAGE = "none"
 def shares_of_limit(bundle: Path, runtime: str, precision: str | None) -> dict[str, float]:
     """Return the error that each stage causes alone, as a share of the limit, on the case that misses furthest.
 
-    The other stages run in float32 on the CPU. Under `NO_STAGE` all do, which leaves what comes before the graph.
+    The other stages run in float32 on the CPU. For the entry `NO_STAGE` all of them do, which leaves only the error of
+    preprocessing and tokenising.
     """
     manifest = read_manifest(bundle, check_files=False)
     interface = manifest.interface

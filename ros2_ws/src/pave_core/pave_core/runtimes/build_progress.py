@@ -1,4 +1,4 @@
-"""What TensorRT is doing while it builds, which takes minutes at full size."""
+"""Reporting what TensorRT is doing during a build, which takes minutes at full size."""
 
 from __future__ import annotations
 
@@ -14,12 +14,15 @@ from rich.text import Text
 from pave_core.io.progress import LOG_PERIOD_S, console
 
 CANCELLED = threading.Event()
-"""Set it as the process ends, and a build gives up at its next step."""
+"""Set this as the process ends, to make a running build give up at its next step."""
 
 
 @contextmanager
 def build_progress(trt: Any, part: str) -> Iterator[object]:  # noqa: ANN401
-    """A monitor for a builder's configuration. A thread reports, since a single phase can be silent for minutes."""
+    """Yield a progress monitor for a builder's configuration.
+
+    A separate thread reports, since a single phase can be silent for minutes.
+    """
     phases: dict[str, tuple[int, int]] = {}
     started = time.monotonic()
     done = threading.Event()

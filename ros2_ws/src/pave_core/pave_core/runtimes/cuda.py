@@ -1,4 +1,4 @@
-"""The little of CUDA's driver that TensorRT's execution needs, through NVIDIA's own bindings."""
+"""The few CUDA driver calls that running TensorRT needs, through NVIDIA's own bindings."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _NAME_BYTES = 256
 
 
 def driver() -> Any:  # noqa: ANN401
-    """The bindings' module. Importing it needs no GPU."""
+    """Import and return the module of CUDA's driver bindings. This needs no GPU."""
     try:
         from cuda.bindings import driver as module
     except ImportError:
@@ -25,7 +25,7 @@ def driver() -> Any:  # noqa: ANN401
 
 
 def call(name: str, *arguments: object) -> Any:  # noqa: ANN401
-    """The result of a driver's function, or an error that names it."""
+    """Call a function of the CUDA driver and return its result, or raise a `PaveError` that names it."""
     try:
         status, *results = getattr(driver(), name)(*arguments)
     except RuntimeError as error:
@@ -36,7 +36,7 @@ def call(name: str, *arguments: object) -> Any:  # noqa: ANN401
 
 
 class Gpu:
-    """The first device that `CUDA_VISIBLE_DEVICES` leaves, which is also TensorRT's."""
+    """The first GPU that `CUDA_VISIBLE_DEVICES` leaves visible, which is also the one that TensorRT uses."""
 
     def __init__(self) -> None:
         try:
@@ -55,7 +55,7 @@ class Gpu:
 
 
 class Stream:
-    """A stream of its own, and the memory and graphs that are used on it. They last until `close`."""
+    """A CUDA stream, with the memory and graphs that are used on it. They last until `close`."""
 
     def __init__(self, gpu: Gpu) -> None:
         self._undo = ExitStack()
@@ -69,17 +69,17 @@ class Stream:
         return int(self._stream)
 
     def enter(self) -> None:
-        """Let the calling thread use it."""
+        """Make the stream's CUDA context current, so that the calling thread can use the stream."""
         call("cuCtxSetCurrent", self._context)
 
     def on_device(self, size_bytes: int) -> int:
-        """The address of new memory on the GPU."""
+        """Allocate memory on the GPU, and return its address."""
         address = call("cuMemAlloc", size_bytes)
         self._undo.callback(call, "cuMemFree", address)
         return int(address)
 
     def pinned(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.ndarray:
-        """An array of zeros in page-locked memory, which the GPU copies without the CPU."""
+        """Allocate an array of zeros in page-locked memory, which the GPU copies without the CPU."""
         size_bytes = math.prod(shape) * dtype.itemsize
         address = call("cuMemAllocHost", size_bytes)
         self._undo.callback(call, "cuMemFreeHost", address)
@@ -88,19 +88,19 @@ class Stream:
         return array
 
     def upload(self, source: np.ndarray, address: int) -> None:
-        """Queue a copy from a pinned array."""
+        """Queue a copy from a pinned array to an address on the GPU."""
         call("cuMemcpyHtoDAsync", address, source.ctypes.data, source.nbytes, self._stream)
 
     def download(self, address: int, target: np.ndarray) -> None:
-        """Queue a copy into a pinned array."""
+        """Queue a copy from an address on the GPU to a pinned array."""
         call("cuMemcpyDtoHAsync", target.ctypes.data, address, target.nbytes, self._stream)
 
     def wait(self) -> None:
-        """Until all that is queued has been done."""
+        """Block until all the queued work is done."""
         call("cuStreamSynchronize", self._stream)
 
     def capture(self, enqueue: Callable[[], None]) -> Callable[[], None]:
-        """Record what `enqueue` queues as a CUDA graph. Returns what queues it again, at the same addresses."""
+        """Record what `enqueue` queues as a CUDA graph, and return a function that replays it at the same addresses."""
         call("cuStreamBeginCapture", self._stream, driver().CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL)
         try:
             enqueue()
@@ -112,5 +112,5 @@ class Stream:
         return lambda: call("cuGraphLaunch", executable, self._stream)
 
     def close(self) -> None:
-        """Free it all, newest first."""
+        """Free the graphs, the memory and the stream, newest first."""
         self._undo.close()

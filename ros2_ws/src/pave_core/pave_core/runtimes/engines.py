@@ -20,14 +20,17 @@ from pave_core.runtimes.precisions import Precisions
 LIBRARIES = ("tensorrt", "tensorrt_rtx")
 OLDEST = (10, 3)
 CACHE_BYTES = 20 * 10**9
-"""About ten rounds at full size. Past it, the engines that were used longest ago go."""
+"""The cache's size, about ten rounds at full size. Beyond it, the least recently used engines are deleted."""
 _AMPERE = (8, 0)
-"""The first GPUs with bfloat16 and TF32."""
+"""The compute capability of the first GPUs with bfloat16 and TF32."""
 
 
 @cache
 def library() -> tuple[Any, Any]:
-    """TensorRT's module, and the one logger that must outlive all that it makes. `PAVE_TENSORRT` names the module."""
+    """Return TensorRT's module, and the one logger, which must outlive all that TensorRT makes.
+
+    `PAVE_TENSORRT` chooses the module. Otherwise it is the first of `LIBRARIES` that is installed.
+    """
     names = [os.environ["PAVE_TENSORRT"]] if os.environ.get("PAVE_TENSORRT") else LIBRARIES
     faults = []
     for name in names:
@@ -48,7 +51,7 @@ def library() -> tuple[Any, Any]:
 
 
 class Engine(Stored):
-    """What is known of a built engine. It lies beside it, as JSON."""
+    """The description of a built engine, which is stored beside it as JSON."""
 
     part: str
     file: str
@@ -59,17 +62,20 @@ class Engine(Stored):
     library: str
     gpu: str
     attentions: int | None = None
-    """How often its graph attends. It is not known of an engine that an earlier release built."""
+    """The number of attention operations in the graph, or None if the stored description lacks it."""
 
 
 class Engines:
     """One bundle's engines for one GPU, one TensorRT, and a precision for each stage.
 
-    An engine is known by the graph and weights that it came from, so bundles share a stage that they have in common.
+    An engine is keyed by the graph and weights that it came from, so bundles share a stage that they have in common.
     """
 
     def __init__(self, bundle: Path, manifest: Manifest, precision: str | None, gpu: Gpu | None) -> None:
-        """Only `tensorrt-rtx` can build without a GPU. The default precision is bf16."""
+        """Check that this GPU and TensorRT can build the bundle in `precision`, whose default is bf16.
+
+        Only `tensorrt-rtx` can build without a GPU.
+        """
         self._bundle = bundle
         self._digests = manifest.sha256
         self.precisions = Precisions(precision)
@@ -91,16 +97,16 @@ class Engines:
 
     @property
     def parts(self) -> tuple[str, ...]:
-        """Those that can be built. The whole graph has one precision."""
+        """The parts that can be built: each stage, and the whole graph if all stages have the same precision."""
         return (*STAGES, WHOLE) if self.precisions.uniform else STAGES
 
     def to_run(self) -> list[Engine]:
-        """The whole graph's if that has been built, and otherwise the stages', built now if need be."""
+        """Return the whole graph's engine if it is cached, and otherwise the stages' engines, building any missing."""
         whole = self.cached(WHOLE) if WHOLE in self.parts else None
         return [whole] if whole else [self.get(stage)[0] for stage in STAGES]
 
     def cached(self, part: str) -> Engine | None:
-        """A part's engine, unless it is missing or damaged."""
+        """Return a part's cached engine and mark it as recently used, or return None if it is missing or damaged."""
         path = self._path(part)
         try:
             engine = read_json(Engine, path.with_suffix(".json"))
@@ -113,7 +119,7 @@ class Engines:
         return engine
 
     def get(self, part: str, again: bool = False) -> tuple[Engine, bool]:
-        """A part's engine, and whether it had to be built."""
+        """Return a part's engine, and whether it had to be built. With `again`, build it even if it is cached."""
         if not again and (engine := self.cached(part)):
             return engine, False
         try:
@@ -188,7 +194,7 @@ class Engines:
         return f"{stage}={Precision.FP16 if self.precisions.of(stage) == Precision.BF16 else Precision.FP32}"
 
     def _aim(self, config: Any) -> None:  # noqa: ANN401
-        """Unless it is told, `tensorrt-rtx` builds for the RTX cards from Ampere on, whichever GPU is here."""
+        """Build for this GPU. By default, `tensorrt-rtx` builds for the RTX cards from Ampere on, whichever is here."""
         kinds = self._trt.ComputeCapability
         name = "SM{}{}".format(*self._capability)
         if not hasattr(kinds, name):
@@ -207,7 +213,7 @@ class Engines:
 
 
 def _attentions(trt: Any, network: Any) -> int:  # noqa: ANN401
-    """Count the softmaxes of scores [batch, heads, queries, keys]. That of the keypoints has fewer axes."""
+    """Count the softmaxes of attention scores [batch, heads, queries, keys]. The keypoints' softmax has fewer axes."""
     layers = map(network.get_layer, range(network.num_layers))
     return sum(layer.type == trt.LayerType.SOFTMAX and len(layer.get_input(0).shape) == 4 for layer in layers)
 

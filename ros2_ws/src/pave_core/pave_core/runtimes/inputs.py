@@ -1,4 +1,4 @@
-"""From a camera's bytes and a robot's units to the inputs of a bundle's graph."""
+"""Converting a camera's bytes and a robot's units to the inputs of a bundle's graph."""
 
 from __future__ import annotations
 
@@ -19,35 +19,35 @@ from pave_core.sensing.images import preprocess_image
 from pave_core.system.memory import keep_freed_images
 
 _PARALLEL_BYTES = 40_000
-"""Images smaller than this, all together, are decoded before another thread has woken."""
+"""Below this total size, images are decoded in one thread, which finishes before another would have woken."""
 
 
 class GraphInputs(NamedTuple):
     """The graph's inputs, by their names in it. Each has a leading batch of one."""
 
     images: Pixels
-    """[1, cameras, size, size, 3], RGB. They become float32 as they are copied in."""
+    """The RGB images [1, cameras, size, size, 3]. They become float32 as they are copied in."""
     state: Floats
-    """[1, state size], normalised."""
+    """The normalised state [1, state size]."""
     token_ids: Ints
-    """[1, prompt length]."""
+    """The prompt's tokens [1, prompt length]."""
     placeholder_index: Ints
-    """[1, placeholders]."""
+    """The placeholders' positions in `token_ids` [1, placeholders]."""
     noise: Floats
-    """[1, horizon, action size]."""
+    """The noise that the decoder starts from [1, horizon, action size]."""
     prefix: Floats
-    """[1, horizon, action size], normalised. Only its committed rows are read."""
+    """The normalised committed actions, padded to [1, horizon, action size]. Only the committed rows are read."""
     committed: Ints
-    """[1]: how many actions are already decided."""
+    """The number of committed actions [1]."""
     guidance: Floats | None = None
-    """[1, conditions]: the weight of each condition. Only the graph of a conditioned decoder has this input."""
+    """The weight of each condition [1, conditions]. Only the graph of a conditioned decoder has this input."""
 
     def named(self) -> dict[str, np.ndarray]:
         """Return the inputs that this graph has."""
         return {name: array for name, array in self._asdict().items() if array is not None}
 
     def typed(self) -> dict[str, np.ndarray]:
-        """As the graph takes them: float32 or int32."""
+        """Return the inputs by name, in the types that the graph takes: float32 or int32."""
         return self.named() | {"images": self.images.astype(np.float32)}
 
 
@@ -60,7 +60,11 @@ def graph_inputs(
     committed: Floats,
     condition: Condition = Condition.POSITIVE,
 ) -> GraphInputs:
-    """Prepare one call. The state and the committed actions [n, action size] are in the robot's units."""
+    """Prepare the inputs of one call.
+
+    `images` are JPEG or PNG bytes by camera, and `noise` is [horizon, action size]. The state and the committed actions
+    [n, action size] are in the robot's units.
+    """
     if len(committed) > interface.max_delay:
         raise PaveError(f"{len(committed)} actions are committed; the policy was trained for {interface.max_delay}")
     prefix = np.zeros(noise.shape, np.float32)
@@ -79,7 +83,10 @@ def graph_inputs(
 
 
 def decode_views(interface: Interface, images: Mapping[str, bytes]) -> Pixels:
-    """Encoded images by camera as [cameras, size, size, 3], side by side in time, by the routine that training uses."""
+    """Decode each camera's image by the routine that training uses, and return RGB [cameras, size, size, 3].
+
+    Large images are decoded in parallel.
+    """
 
     def decoded(camera: str) -> Pixels:
         try:
@@ -94,6 +101,6 @@ def decode_views(interface: Interface, images: Mapping[str, bytes]) -> Pixels:
 
 @cache
 def _decoders(pid: int, count: int) -> ThreadPoolExecutor:
-    """By process, since threads do not survive a fork."""
+    """Return the pool of decoding threads. It is cached by process id, since threads do not survive a fork."""
     keep_freed_images()
     return ThreadPoolExecutor(count, "decode")

@@ -1,4 +1,4 @@
-"""ONNX Runtime on the CPU."""
+"""The runtime that runs a bundle with ONNX Runtime on the CPU."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _SMALL_STAGE_BYTES = 20 << 20
 
 
 class OnnxRuntime:
-    """Runs the three stages in turn."""
+    """A `Runtime` that runs the three stages in turn, in fp32 on the CPU."""
 
     def __init__(self, bundle: Path, manifest: Manifest, precision: str | None) -> None:
         if Precisions(precision, Precision.FP32).coarsest != Precision.FP32:
@@ -30,25 +30,25 @@ class OnnxRuntime:
         self._stages = {stage: _Stage(bundle, stage) for stage in STAGES}
 
     def run(self, inputs: GraphInputs) -> Floats:
-        """The normalised chunk [1, horizon, action size]."""
+        """Run the graph, and return the normalised chunk [1, horizon, action size]."""
         values = inputs.typed()
         for stage in self._stages.values():
             stage.run(values)
         return values["actions"]
 
     def run_stage(self, stage: str, values: Mapping[str, np.ndarray]) -> Floats:
-        """See `Staged`."""
+        """Return one stage's output, given the graph's inputs and the earlier stages' outputs by name."""
         own = dict(values)
         self._stages[stage].run(own)
         return own[STAGE_OUTPUTS[stage]]
 
     def stage_seconds(self, inputs: GraphInputs) -> dict[str, float]:
-        """The time of each stage in one call."""
+        """Run the graph, and return the seconds that each stage takes."""
         values = inputs.typed()
         return {name: seconds_of(partial(stage.run, values)) for name, stage in self._stages.items()}
 
     def close(self) -> None:
-        """Give the weights' memory back."""
+        """Free the weights' memory."""
         self._stages = {}
 
 
@@ -57,7 +57,7 @@ class _Stage:
         options = onnxruntime.SessionOptions()
         # Between calls, workers that spin would take a core from the controller.
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        options.add_session_config_entry("session.dynamic_block_base", "4")  # So a core that is shared does less.
+        options.add_session_config_entry("session.dynamic_block_base", "4")  # So that a shared core gets less work.
         unfused = ["MatMulAddFusion"]  # It would copy each bias over the whole output, on one core.
         if (bundle / weights_file(stage)).stat().st_size < _SMALL_STAGE_BYTES:
             options.intra_op_num_threads = 1

@@ -16,7 +16,10 @@ class Precisions:
     """A precision for each of a bundle's stages."""
 
     def __init__(self, text: str | None, default: Precision = Precision.BF16) -> None:
-        """A stage that the text does not name takes its bare precision, or else the default."""
+        """Parse a text such as `bf16,language=tf32`.
+
+        A stage that the text does not name takes the precision that is given without a stage, or else `default`.
+        """
         asked: dict[str, Precision] = {}
         for item in text.lower().split(",") if text else ():
             stage, _, name = (part.strip() for part in item.rpartition("="))
@@ -29,12 +32,12 @@ class Precisions:
 
     @property
     def uniform(self) -> bool:
-        """Whether all stages have the same."""
+        """Whether all stages have the same precision."""
         return len(set(self.by_stage.values())) == 1
 
     @property
     def coarsest(self) -> Precision:
-        """The one that sets how far the actions may be from the reference."""
+        """The coarsest precision of any stage, which sets how far the actions may be from the reference."""
         return min(self.by_stage.values(), key=_COARSEST_FIRST.index)
 
     def of(self, part: str) -> Precision:
@@ -46,7 +49,7 @@ class Precisions:
         return self.coarsest
 
     def check(self, bundle: Path, manifest: Manifest) -> None:
-        """Refuse a bundle that was exported without one of these graphs."""
+        """Raise `PaveError` if the bundle was exported without a graph that these precisions need."""
         for stage, precision in self.by_stage.items():
             if graph_file(stage, precision) not in manifest.sha256:
                 raise PaveError(f"{bundle}: has no graph in {precision}; move it away, and `pave export` writes one")

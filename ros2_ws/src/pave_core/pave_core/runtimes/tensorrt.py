@@ -31,7 +31,10 @@ class Fusion(NamedTuple):
 
 
 class TensorRtRuntime:
-    """Engines that are not in the cache are built first. Stages pass their tensors on by name, on the GPU."""
+    """A `Runtime` that runs TensorRT engines, and first builds those that are not in the cache.
+
+    Stages pass their tensors on by name, on the GPU.
+    """
 
     def __init__(self, bundle: Path, manifest: Manifest, precision: str | None) -> None:
         gpu = Gpu()
@@ -58,7 +61,7 @@ class TensorRtRuntime:
             raise
 
     def run(self, inputs: GraphInputs) -> Floats:
-        """The normalised chunk [1, horizon, action size]."""
+        """Run the engines, and return the normalised chunk [1, horizon, action size]."""
         if self._closed:
             raise PaveError("the runtime has been closed")
         self._stream.enter()
@@ -71,7 +74,7 @@ class TensorRtRuntime:
         return self._pinned[_OUTPUT].copy()
 
     def stage_seconds(self, inputs: GraphInputs) -> dict[str, float]:
-        """Each engine alone, and so without the CUDA graph."""
+        """Return the seconds that each engine takes when it runs alone, and so without the CUDA graph."""
         self.run(inputs)
 
         def finished(part: str) -> None:
@@ -81,7 +84,7 @@ class TensorRtRuntime:
         return {part: seconds_of(partial(finished, part)) for part in self._contexts}
 
     def run_stage(self, stage: str, values: Mapping[str, np.ndarray]) -> Floats:
-        """See `Staged`."""
+        """Return one stage's output, given the graph's inputs and the earlier stages' outputs by name."""
         if stage not in self._contexts:
             raise PaveError("one engine holds all stages; `pave engine build` without --whole parts them")
         self._stream.enter()
@@ -95,7 +98,7 @@ class TensorRtRuntime:
         return self._pinned[output].copy()
 
     def fusion(self) -> dict[str, Fusion]:
-        """Ask each engine that attends how many of its kernels are fused attention, which TensorRT names `mha`."""
+        """Count the fused attention kernels, which TensorRT names `mha`, in each engine that has attention."""
         found = {}
         for part, engine in zip(self._parts, self._engines, strict=True):
             inspector = engine.create_engine_inspector()
@@ -106,7 +109,7 @@ class TensorRtRuntime:
         return found
 
     def close(self) -> None:
-        """Give the GPU's memory back."""
+        """Free the GPU's memory. A second call does nothing."""
         if self._closed:
             return
         self._closed = True
@@ -114,7 +117,7 @@ class TensorRtRuntime:
             self._stream.enter()
             self._stream.wait()
         self._pinned.clear()
-        self._contexts.clear()  # Before their engines.
+        self._contexts.clear()  # Contexts must be freed before their engines.
         self._engines.clear()
         with suppress(PaveError):
             self._stream.close()

@@ -10,16 +10,17 @@ from pave_core.io.files import Model
 
 
 class Timing(Model):
-    """From preprocessed images to a chunk on the CPU."""
+    """The latency of a runtime's calls, from preprocessed images to a chunk in the CPU's memory."""
 
     calls: int
     p50_ms: float
     p95_ms: float
     stages_ms: dict[str, float]
-    """Medians, from calls of their own."""
+    """Each stage's median time, which is measured in separate calls."""
 
     @classmethod
     def of(cls, seconds: Sequence[float], stages: Sequence[Mapping[str, float]]) -> Timing:
+        """Summarise the seconds of whole calls, and the seconds by stage of other calls."""
         p50_ms, p95_ms = (1e3 * np.percentile(seconds, [50, 95])).tolist()
         medians = {name: 1e3 * float(np.median([each[name] for each in stages])) for name in stages[0]}
         return cls(calls=len(seconds), p50_ms=p50_ms, p95_ms=p95_ms, stages_ms=medians)
@@ -32,5 +33,5 @@ class Timing(Model):
 
 
 def milliseconds(ms: float) -> str:
-    """To about three digits."""
+    """Format a time in ms to about three significant digits, without the unit."""
     return f"{ms:,.0f}" if ms >= 100 else f"{ms:.3g}"

@@ -13,7 +13,7 @@ from pave_core.profile import Feed
 MAX_CLOCK_LEAD_NS = 50_000_000
 """How far a stamp may lie ahead of its arrival before the sender's clock is taken to be wrong."""
 _MAX_KEPT = 1024
-"""Bounds the memory of a stream whose clock stands still."""
+"""The most messages that a stream keeps, which bounds its memory if its clock stands still."""
 _STAMP = attrgetter("stamp_ns")
 
 
@@ -39,7 +39,7 @@ class Stream:
         self._arrival_ns = self._lead_ns = 0
 
     def add(self, sample: Sample) -> None:
-        """Take the next message."""
+        """Add the message that arrived next, and forget those that are too old."""
         kept = self._by_stamp
         if sample.arrival_ns < self._arrival_ns:
             kept.clear()  # The clock was set back, and no new stamp could beat the old ones.
@@ -57,15 +57,15 @@ class Stream:
             del kept[0]
 
     def at(self, time_ns: int) -> Sample:
-        """The message for `time_ns`, or `InvalidFrameError`."""
+        """Return the message to use at `time_ns`, or raise `InvalidFrameError`."""
         return next(self.offers(time_ns))
 
     def young(self, sample: Sample, time_ns: int) -> bool:
-        """Whether a message's age allows its use at `time_ns`."""
+        """Return whether a message is recent enough to be used at `time_ns`."""
         return time_ns - sample.stamp_ns <= self._max_age_ns
 
     def offers(self, time_ns: int) -> Iterator[Sample]:
-        """The messages that may be used at `time_ns`, the best first. `InvalidFrameError` if there is none."""
+        """Yield the messages that may be used at `time_ns`, newest first, or raise `InvalidFrameError` if none may."""
         arrived = offered = False
         for sample in reversed(self._by_stamp):
             if sample.arrival_ns <= time_ns:
@@ -84,6 +84,6 @@ class Stream:
 
 
 def streams_of(sources: Iterable[Feed]) -> dict[str, Stream]:
-    """One stream for each topic. Where several sources share a topic, the strictest age limit holds."""
+    """Return one stream for each topic. Where several sources share a topic, the strictest age limit holds."""
     strictest_last = sorted(sources, key=lambda source: -source.max_age_ms)
     return {source.topic: Stream(source.topic, round(source.max_age_ms * 1e6)) for source in strictest_last}

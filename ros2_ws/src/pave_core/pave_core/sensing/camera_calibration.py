@@ -21,7 +21,7 @@ MOUNTS = {"head": "head", "left_wrist": "left_tool", "right_wrist": "right_tool"
 
 
 class Matrix(Model):
-    """Row after row."""
+    """A matrix as ROS's calibration files store it, with its data in row-major order."""
 
     rows: PositiveInt
     cols: PositiveInt
@@ -34,7 +34,7 @@ class Matrix(Model):
 
 
 class Intrinsics(Stored):
-    """The format of `camera_calibration_parsers`, which ignores the keys that we add."""
+    """A camera's intrinsics, in the format of `camera_calibration_parsers`, which ignores the keys that PAVE adds."""
 
     image_width: PositiveInt
     image_height: PositiveInt
@@ -59,7 +59,7 @@ class Intrinsics(Stored):
 
     @classmethod
     def of(cls, name: str, size_px: tuple[int, int], matrix: Floats, distortion: Floats) -> Intrinsics:
-        """Of a single camera, from its matrix [3, 3] and distortion [5]."""
+        """Make the intrinsics of a monocular camera from its (width, height), matrix [3, 3] and distortion [5]."""
         return cls(
             image_width=size_px[0],
             image_height=size_px[1],
@@ -72,7 +72,10 @@ class Intrinsics(Stored):
 
 
 class Mounting(Stored):
-    """The arguments of `static_transform_publisher`. The child is an optical frame: x right, y down, z ahead."""
+    """A camera's pose on its link, as the arguments of `static_transform_publisher`.
+
+    The child is an optical frame: x right, y down, z ahead.
+    """
 
     frame_id: str
     child_frame_id: str
@@ -90,19 +93,20 @@ class Mounting(Stored):
 
 
 class Calibrated(NamedTuple):
-    """Only the cameras of an S1 have a mounting."""
+    """A camera's calibration: its intrinsics, and its mounting, which only the cameras of an S1 have."""
 
     intrinsics: Intrinsics
     mounting: Mounting | None = None
 
 
 def plain_name(name: str) -> str:
-    """A camera's or a task's, as a file, a frame or a topic may have it."""
+    """Return a camera's or a task's name in a form that is valid in the name of a file, a frame or a topic."""
     plain = re.sub(r"[^A-Za-z0-9]+", "_", name).strip("_")
     return plain if plain[:1].isalpha() else f"n{plain}"
 
 
 def optical_frame(camera: str) -> str:
+    """Return the name of a camera's optical frame."""
     return f"pave_{plain_name(camera)}_optical"
 
 
@@ -111,7 +115,7 @@ def _files(folder: Path, camera: str) -> tuple[Path, Path]:
 
 
 def read_cameras(folder: Path, names: Iterable[str]) -> dict[str, Calibrated]:
-    """Those of these cameras that the folder has a calibration of."""
+    """Read the calibrations of the named cameras, leaving out those that have none in the folder."""
     if folder.exists() and not folder.is_dir():
         raise PaveError(f"{folder}: is no folder")
     found = {}
@@ -124,7 +128,7 @@ def read_cameras(folder: Path, names: Iterable[str]) -> dict[str, Calibrated]:
 
 
 def write_camera(folder: Path, name: str, camera: Calibrated) -> None:
-    """An earlier calibration is kept, as `NAME.yaml.old`."""
+    """Write a camera's calibration files. Earlier ones are kept, with the suffix `.yaml.old`."""
     for path, part in zip(_files(folder, name), camera, strict=True):
         if path.exists():
             path.replace(path.with_suffix(".yaml.old"))

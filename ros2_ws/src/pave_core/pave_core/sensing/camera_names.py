@@ -7,4 +7,4 @@ CAMERA_ALIASES = {
     "left_wrist": ("cam_left_wrist", "left_camera"),
     "right_wrist": ("cam_right_wrist", "right_camera"),
 }
-"""In openpi's clients and LeRobot's datasets, for LIBERO, ALOHA and RoboTwin."""
+"""Each camera's other names, in openpi's clients and LeRobot's datasets for LIBERO, ALOHA and RoboTwin."""

@@ -1,4 +1,4 @@
-"""Images from message to network input. Training and deployment both use these."""
+"""Checking, decoding and resizing images, from message to network input. Training and deployment share this."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _PNG_START = b"\x89PNG"
 _PNG_END = b"IEND"
 _PNG_LAST_CHUNK = b"\0\0\0\0IEND\xaeB`\x82"
 _VIDEO_CODECS = {"h264": r"[hx]\.?264|\bavc", "hevc": r"[hx]\.?265|hevc", "av1": "av1", "vp8": "vp8", "vp9": "vp9"}
-"""By FFmpeg's name, how drivers and their encoders spell each."""
+"""For each codec, by FFmpeg's name, a pattern of how drivers and their encoders spell it."""
 
 
 class _Encoding(NamedTuple):
@@ -34,7 +34,7 @@ class _Encoding(NamedTuple):
     to_bgr: int | None = None
     sample_bytes: int = 1
     rows_per_row: float = 1
-    """Planar formats keep their colour in rows below the image."""
+    """The rows of data for each row of the image. Planar formats keep their colour in extra rows below it."""
 
 
 _RAW = {
@@ -73,7 +73,7 @@ Message = Any
 
 
 def video_codec(message: Message) -> str | None:
-    """FFmpeg's name for the codec of a message that holds a packet of video; None for any other message."""
+    """Return FFmpeg's name for the codec of a message that holds a video packet, or None for any other message."""
     stated = getattr(message, "format", None) or getattr(message, "encoding", None)
     if not isinstance(stated, str) or not hasattr(message, "data"):
         return None
@@ -114,7 +114,7 @@ def check_encoded(topic: str, data: bytes, stated_format: str = "") -> None:
 
 
 def _whole_file(topic: str, message: Message) -> bytes:
-    """The JPEG or PNG in a `CompressedImage`, checked."""
+    """Return the checked JPEG or PNG in a `CompressedImage`, without the leftovers that follow it."""
     data = bytes(message.data)
     try:
         check_encoded(topic, data, message.format)
@@ -131,7 +131,7 @@ def _refuse_video(topic: str, message: Message) -> None:
 
 
 def _whole_length(data: bytes) -> int:
-    """How many bytes belong to the JPEG or PNG at the start; 0 if there is none, or if it is cut.
+    """Return how many bytes belong to the JPEG or PNG at the start, or 0 if there is none or it is cut.
 
     A decoder fills in the missing part of a cut JPEG with grey, so its end marker is looked for here. Some drivers send
     their whole buffer, with the leftovers of earlier images after that marker.
@@ -152,7 +152,7 @@ def _whole_length(data: bytes) -> int:
 
 
 def _jpeg_segment(data: bytes, markers: Container[int]) -> int:
-    """Where a JPEG has the first of these markers; 0 if it has none."""
+    """Return the offset of the first of these markers in a JPEG, or 0 if it has none."""
     at = 2
     with suppress(struct.error, IndexError):
         while at := data.find(b"\xff", at) + 1:
@@ -169,7 +169,7 @@ def _check_size(topic: str, width: int, height: int) -> None:
 
 
 def encoded_size(data: bytes) -> tuple[int, int]:
-    """The width and height that a JPEG or PNG claims, without decoding it; zeros if it does not say."""
+    """Return the width and height that a JPEG or PNG states, without decoding it, or zeros if it states none."""
     with suppress(struct.error):
         if data.startswith(_PNG_START):
             return struct.unpack_from(">II", data, 16)
@@ -180,7 +180,11 @@ def encoded_size(data: bytes) -> tuple[int, int]:
 
 
 def encoded_image(topic: str, message: Message) -> bytes:
-    """The bytes of a `CompressedImage` as they are, or as a lossless PNG where its pixels are not yet colours."""
+    """Return the image in a message as JPEG or PNG bytes, or raise `InvalidFrameError`.
+
+    A `CompressedImage` keeps its bytes, unless it stores a Bayer mosaic or RGB order. Those, and a raw `Image`, are
+    encoded as a lossless PNG.
+    """
     stated_format = getattr(message, "format", None)
     if stated_format is not None and hasattr(message, "data"):
         return _in_true_colour(topic, _whole_file(topic, message), stated_format)
@@ -218,7 +222,7 @@ def _in_true_colour(topic: str, data: bytes, stated_format: str) -> bytes:
 
 
 def decode_image(data: bytes) -> Pixels:
-    """JPEG or PNG bytes as RGB [height, width, 3]."""
+    """Decode JPEG or PNG bytes to RGB [height, width, 3], or raise `InvalidFrameError`."""
     try:
         bgr = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION)
     except cv2.error:
@@ -229,7 +233,7 @@ def decode_image(data: bytes) -> Pixels:
 
 
 def encode_jpeg(rgb: Pixels, quality: int = 90) -> bytes:
-    """RGB [height, width, 3] as JPEG bytes, with colour at full resolution."""
+    """Encode RGB [height, width, 3] as JPEG bytes, without chroma subsampling."""
     options = [
         cv2.IMWRITE_JPEG_QUALITY,
         quality,
@@ -240,5 +244,8 @@ def encode_jpeg(rgb: Pixels, quality: int = 90) -> bytes:
 
 
 def preprocess_image(data: bytes, size_px: int) -> Pixels:
-    """JPEG or PNG bytes as RGB [size_px, size_px, 3], stretched. Area averaging keeps a large image from aliasing."""
+    """Decode JPEG or PNG bytes, and stretch the image to RGB [size_px, size_px, 3].
+
+    Area averaging keeps a large image from aliasing.
+    """
     return np.asarray(cv2.resize(decode_image(data), (size_px, size_px), interpolation=cv2.INTER_AREA), dtype=np.uint8)

@@ -1,4 +1,4 @@
-"""The numbers of a signal, out of joint, pose and array messages."""
+"""Extracting a signal's numbers from joint, pose and array messages."""
 
 from __future__ import annotations
 
@@ -17,13 +17,13 @@ Message = Any
 
 
 def names_in(message: Message) -> Sequence[str]:
-    """The joints that a message names; none for a pose, an array, or the S1's joints."""
+    """Return the joint names in a message. There are none in a pose, an array, or the S1's joint messages."""
     names = getattr(message, "name", None) or getattr(message, "joint_names", ())
     return () if isinstance(names, str) else names
 
 
 def names_along(path: str, message: Message) -> Sequence[str]:
-    """The joints that are named in a message, or else on the way to one of its fields, as in an action's goal."""
+    """Return the first joint names in a message or along `path` to one of its fields, as in an action's goal."""
     value = message
     try:
         for part in path.split("."):
@@ -39,7 +39,7 @@ def names_along(path: str, message: Message) -> Sequence[str]:
 
 
 def named_joints(signal: Signal, message: Message) -> tuple[str, ...]:
-    """The joint that each number of a signal's field stands for."""
+    """Return the name of the joint that each number of a signal's field stands for."""
     names = names_in(message)
     if names:
         return tuple(names)
@@ -52,7 +52,7 @@ def named_joints(signal: Signal, message: Message) -> tuple[str, ...]:
 
 
 def field_names(message: Message) -> list[str]:
-    """A message's fields in the order of its definition; none for anything else."""
+    """Return a message's field names in the order of its definition, or an empty list if it is not a message."""
     if is_dataclass(message):
         # rosbags lists the constants, which are in capitals, and its own `__msgtype__` among them.
         return [field.name for field in fields(message) if field.name[0].islower()]
@@ -60,7 +60,10 @@ def field_names(message: Message) -> list[str]:
 
 
 def field_at(topic: str, path: str, message: Message) -> Message:
-    """What a message holds under a field such as `position`, `pose.position` or `points.0.positions`."""
+    """Return what a message holds at a path such as `position`, `pose.position` or `points.0.positions`.
+
+    A path that the message lacks raises `InvalidFrameError`, which names `topic`.
+    """
     value = message
     for part in path.split("."):
         try:
@@ -74,7 +77,7 @@ def field_at(topic: str, path: str, message: Message) -> Message:
 
 
 def field_values(topic: str, path: str, message: Message) -> Floats:
-    """Every number under a field, in order."""
+    """Return every number at a message's field `path` as a flat array, or raise `InvalidFrameError`."""
     value = field_at(topic, path, message)
     try:
         return _flatten(value)
@@ -83,7 +86,7 @@ def field_values(topic: str, path: str, message: Message) -> Floats:
 
 
 def _member(value: Message, part: str) -> Message:
-    """One step along a path. A name after a list of messages gives that field of each."""
+    """Follow one step of a path. A name after a list of messages gives that field of each."""
     if part.isdecimal() and hasattr(value, "__len__"):
         return value[int(part)]
     if isinstance(value, list):
@@ -114,10 +117,11 @@ def in_profile_units(signal: Signal, values: Floats) -> Floats:
 
 
 def gather(signal: Signal, offers: Iterable[Sample]) -> tuple[Floats, list[Sample]]:
-    """A signal's values, and the messages that gave them. Each joint comes from the first offer that has it.
+    """Return a signal's values [joints] in the profile's units, and the messages that gave them.
 
-    So publishers may share a topic, each with some of the joints. A message that has a joint answers for it: if its
-    value is unsound, no older one stands in. A recorded message that is still serialised offers `decoded`.
+    Each joint comes from the first of `offers` that has it, so publishers may share a topic, each with some of the
+    joints. If that value is unsound, no older message stands in, and `InvalidFrameError` is raised. A recorded message
+    that is still serialised is read through its attribute `decoded`.
     """
     values: Floats = np.empty(len(signal.names))
     topic = signal.topic
@@ -156,5 +160,5 @@ def gather(signal: Signal, offers: Iterable[Sample]) -> tuple[Floats, list[Sampl
 
 
 def signal_values(signal: Signal, message: Message) -> Floats:
-    """The values of a signal's joints in one message, in the signal's order."""
+    """Return the values [joints] of a signal in one message, in the signal's order and the profile's units."""
     return gather(signal, [Sample(0, 0, message)])[0]

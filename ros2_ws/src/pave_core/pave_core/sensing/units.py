@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from pave_core.errors import PaveError, choices_hint
 
 _FACTORS = {"deg": math.pi / 180, "mm": 1e-3, "cm": 1e-2, "percent": 1e-2}
-"""From these units to radians, metres and fractions."""
+"""The factors that convert these units to radians, metres and fractions."""
 
 Rules = tuple[tuple[str, float], ...]
 """Patterns of names, each with a number. Of those that fit a name, the last counts."""
@@ -41,7 +41,10 @@ def check_rules(option: str, rules: Rules, names_by_part: Mapping[str, Sequence[
 
 
 def value_for(rules: Rules, part: str, name: str, otherwise: float) -> float:
-    """What the rules give one number of the `state`, the `action` or the `posture`."""
+    """Return the value of the last rule that fits the number `name`, or `otherwise` if none does.
+
+    `part` is `state`, `action` or `posture`.
+    """
     return next((number for pattern, number in rules[::-1] if _fits(pattern, part, name)), otherwise)
 
 

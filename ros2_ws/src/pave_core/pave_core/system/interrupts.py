@@ -6,7 +6,10 @@ import signal
 
 
 def noted_interrupts() -> list[int]:
-    """A list that from now on gets each Ctrl-C, SIGTERM and closed terminal, also in a shell's background job."""
+    """Catch Ctrl-C, SIGTERM and a closed terminal from now on, and return the list that their numbers are added to.
+
+    This also works in a shell's background job.
+    """
     noted: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda number, _: noted.append(number))

@@ -13,12 +13,12 @@ _M_MMAP_MAX = -4
 
 
 def keep_freed_tensors() -> None:
-    """Blocks of any size, for a process that trains."""
+    """Make glibc keep freed blocks of any size for reuse, in a process that trains."""
     _set({_M_MMAP_MAX: 0, _M_TRIM_THRESHOLD: 2**31 - 1})
 
 
 def keep_freed_images() -> None:
-    """Blocks of a decoded image's size. Clearing their pages can take longer than decoding them."""
+    """Make glibc keep freed blocks of a decoded image's size. Clearing new pages can take longer than decoding."""
     _set({_M_MMAP_THRESHOLD: 32 << 20, _M_TRIM_THRESHOLD: 128 << 20})
 
 

@@ -1,4 +1,4 @@
-"""Independent jobs on every core."""
+"""Running independent jobs in worker processes, on every core."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _THREADED = {"torch", "mujoco", "onnxruntime"}
 
 
 def _end_with_parent() -> None:
-    """A worker of a killed command would otherwise wait for jobs for ever, holding whatever it inherited."""
+    """Make a worker exit when its parent dies. It would otherwise wait for jobs for ever, holding what it inherited."""
 
     def watch() -> None:
         parent = multiprocessing.parent_process()
@@ -39,7 +39,8 @@ def _end_with_parent() -> None:
 def run_jobs(function: Callable[[T], R], jobs: Sequence[T], title: str, light: bool = False) -> Iterator[R]:
     """Yield `function(job)` for each job in order, under a progress bar. `function` must be picklable.
 
-    `light` says that this process has started no thread pool, unless by one of the libraries in `_THREADED`.
+    `light` promises that this process has started no thread pool, except through the libraries in `_THREADED`. The
+    workers may then be forked, which is faster than spawning them.
     """
     workers = min(len(jobs), len(os.sched_getaffinity(0)), MAX_WORKERS)
     if workers <= 1:

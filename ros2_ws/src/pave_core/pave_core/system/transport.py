@@ -1,4 +1,4 @@
-"""Keeps a process's ROS traffic on UDP, where no other process can make it wait.
+"""Keeping a process's ROS traffic on UDP, where no other process can make it wait.
 
 By default, Fast DDS passes messages between the processes of one computer through queues in shared memory, each behind
 a lock that its writers and its reader share. A process that freezes while it holds one stalls all that publish to it.
@@ -20,7 +20,7 @@ from pave_core.errors import PaveError, reason
 
 PROFILES_VARIABLE = "FASTRTPS_DEFAULT_PROFILES_FILE"
 BUFFER_BYTES = 4 * 1024 * 1024
-"""The socket buffers that are asked for. They hold about a second of the S1's topics."""
+"""The size of the socket buffers that are asked for. They hold about a second of the S1's topics."""
 
 _NAMESPACE = "http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles"
 _LOCAL_PROFILES = Path("DEFAULT_FASTRTPS_PROFILES.xml")
@@ -28,11 +28,11 @@ _LOOPBACK = "127.0.0.1"
 _PROCESSES_PER_PEER = 32
 """Without multicast, this many processes are looked for on each computer, as Jazzy does."""
 _RESEND_NS = 100_000_000
-"""A lost message holds up its topic until the reader is asked what it lacks. By default that takes 3 s."""
+"""The heartbeat period, 3 s by default. A lost message holds up its topic until the next heartbeat."""
 
 
 def largest_buffer_bytes(direction: str) -> int:
-    """The largest socket buffer that Linux grants, up to `BUFFER_BYTES`. `direction` is `rmem` or `wmem`."""
+    """Return the largest socket buffer that Linux grants, up to `BUFFER_BYTES`. `direction` is `rmem` or `wmem`."""
     try:
         return min(BUFFER_BYTES, int(Path(f"/proc/sys/net/core/{direction}_max").read_text()))
     except OSError:  # A container may hide the limit, and Linux still applies it.
@@ -41,10 +41,11 @@ def largest_buffer_bytes(direction: str) -> int:
 
 @contextmanager
 def udp_only(middleware: str) -> Iterator[None]:
-    """Start ROS and make the process's first node inside this. Afterwards the environment is as it was.
+    """Restrict Fast DDS to UDP. Start ROS and make the process's first node inside this block.
 
-    `middleware` is rclpy's identifier of it. Any other than Fast DDS is left alone. Raises `PaveError` if the user's
-    own profiles cannot be read, or if Fast DDS has opened shared memory all the same.
+    Afterwards the environment is as it was. `middleware` is rclpy's identifier of the middleware, and any other than
+    Fast DDS is left alone. Raises `PaveError` if the user's own profiles cannot be read, or if Fast DDS has opened
+    shared memory all the same.
     """
     if "fastrtps" not in middleware:
         yield
@@ -65,13 +66,17 @@ def udp_only(middleware: str) -> Iterator[None]:
 
 
 def shared_queues(pid: int) -> set[str]:
-    """The files of Fast DDS's shared memory that a process has open."""
+    """Return the files of Fast DDS's shared memory that a process has mapped."""
     lines = Path(f"/proc/{pid}/maps").read_text(errors="replace").splitlines()
     return {line.split()[5] for line in lines if "/dev/shm/fastrtps_" in line}
 
 
 def profiles_xml() -> str:
-    """Fast DDS's profiles for this process: the user's own, such as the vendor's list of interfaces, on UDP alone."""
+    """Return the XML of Fast DDS's profiles for this process, which use UDP alone.
+
+    They build on the user's own, such as the vendor's list of interfaces, unless the traffic must stay on this
+    computer.
+    """
     local = _local_only()
     # The user's transports could lead off this computer.
     source = None if local else _users_file()
@@ -126,7 +131,7 @@ def _read(path: Path) -> Element:
 
 
 def _udp_transports(profiles: Element, participant: Element) -> list[Element]:
-    """Take every other kind of transport from the participant. Returns the descriptors of those that it keeps."""
+    """Remove all but UDP transports from the participant, and return the descriptors of those that it then has."""
     described = {
         each.findtext("transport_id"): each
         for each in profiles.iter("transport_descriptor")
@@ -176,7 +181,7 @@ def _static_peers() -> list[str]:
 
 
 def _default(profiles: Element, *tags: str) -> Element:
-    """The default profile of a kind, made if there is none. Of several, Fast DDS takes the last."""
+    """Return the default profile of a kind, creating it if there is none. Of several, Fast DDS takes the last."""
     found = [each for each in profiles if each.tag in tags and each.get("is_default_profile") == "true"]
     if found:
         return found[-1]
@@ -184,7 +189,7 @@ def _default(profiles: Element, *tags: str) -> Element:
 
 
 def _child(parent: Element, path: str) -> Element:
-    """The element at a path, made if there is none."""
+    """Return the element at a path, creating it if there is none."""
     for tag in path.split("/"):
         found = parent.find(tag)
         parent = SubElement(parent, tag) if found is None else found
@@ -192,7 +197,7 @@ def _child(parent: Element, path: str) -> Element:
 
 
 def _suggest(parent: Element, path: str, value: object) -> None:
-    """Set a value, unless the user has."""
+    """Set a value, unless the user has already set it."""
     element = _child(parent, path)
     element.text = element.text or str(value)
 

@@ -15,16 +15,16 @@ SIDES = ("left", "right")
 GRIPPER_OPEN = 0.0
 GRIPPER_CLOSED = 100.0
 FRAME = "chassis"
-"""Of every tool pose: on the floor, x forward, z up."""
+"""The frame of every tool pose. Its origin is on the floor, with x forward and z up."""
 DOMAIN = 25
 """The ROS domain of a real S1."""
 CAMERA_SERVICE = "/astribot_camera_control"
 JOY_NODE = "joy_node"
-"""The S1's own, which opens /dev/input/js0."""
+"""The name of the S1's own joystick node, which opens /dev/input/js0."""
 CONTROL_RIGHTS_SERVICE = "/astribot/control_rights"
-"""Served by whoever controls the robot. Any call makes that owner stop and let go, so only look whether it exists."""
+"""The service of whoever controls the robot. Any call makes that owner stop and let go: only check that it exists."""
 SDK_EXIT_SERVICE = "/simu_real_switch_service"
-"""Served by every instance of the SDK, with or without the rights. Any call ends its process."""
+"""The service of every instance of the SDK, with or without control rights. Any call ends that instance's process."""
 WEB_CONTROLLER = "/web_astribot_"
 """The start of the name of the vendor's web controller, which is an instance of the SDK. Its PID follows."""
 PART_NODE = "/robotics_library_astribot_"
@@ -88,21 +88,21 @@ COMMANDED_PARTS = {
 }
 """Where each part lies in the state joints."""
 POSITION_MODE = 1
-"""Of `astribot_msgs/RobotJointController`."""
+"""The value of `mode` in `astribot_msgs/RobotJointController` that commands positions."""
 
 
 def part_joints(part: str) -> tuple[str, ...]:
-    """The names of a part's joints."""
+    """Return the names of a part's joints."""
     return tuple(f"astribot_{part}_joint_{i + 1}" for i in range(PARTS[part]))
 
 
 def part_topic(part: str, leaf: str) -> str:
-    """A part's topic; `leaf` is `joint_space_states`, `joint_space_command` or `joint_space_command_recv`."""
+    """Return a part's topic. `leaf` is `joint_space_states`, `joint_space_command` or `joint_space_command_recv`."""
     return f"/astribot_{part}/{leaf}"
 
 
 def force_service(side: str) -> str:
-    """The service that takes `{"gripper_max_force": N}`."""
+    """Return the name of the service that sets a gripper's force. It takes `{"gripper_max_force": N}`."""
     return f"/gripper_{side}_max_force"
 
 

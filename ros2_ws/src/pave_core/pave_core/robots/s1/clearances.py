@@ -35,23 +35,26 @@ _BODY = (
     ("head", (7, _ORIGIN), (7, (0, -0.15, 0)), 0.125),
 )
 _ABOVE_THE_HAND = 4
-"""The arm's first capsules keep the clearance from the table. The fingertips may touch it."""
+"""How many of an arm's first capsules must keep the clearance from the table. The fingertips may touch it."""
 _FINGERTIPS = [
     (x, y, z) for half, y in ((0.057, -0.051), (0.012, -0.07)) for x in (-half, half) for z in (-0.014, 0.014)
 ]
-"""Their corners in the tool's frame, open and closed."""
+"""The fingertips' corners in the tool's frame, in m: four with the gripper open, and then four with it closed."""
 _EDGE_M = 0.015
 """The table is taken to be this much wider, since its edge could pass between the points that are measured."""
 
 
 def fingertip_corners_m(tool: Floats, closed: float) -> Floats:
-    """Their corners [4, 3] in frame `chassis`, from a tool's pose [4, 4] and how far it is closed, from 0 to 1."""
+    """Return the fingertips' corners [4, 3] in frame `chassis`.
+
+    `tool` is the tool's pose [4, 4], and `closed` runs from 0 (open) to 1 (closed).
+    """
     opened, shut = np.split(np.array(_FINGERTIPS), 2)
     return np.asarray((opened + np.clip(closed, 0, 1) * (shut - opened)) @ tool[:3, :3].T + tool[:3, 3])
 
 
 class S1Clearances:
-    """A `Clearances`."""
+    """The S1's implementation of `Clearances`."""
 
     def __init__(self, table: Table | None, clearance_m: float) -> None:
         self._table = table
@@ -111,7 +114,7 @@ class S1Clearances:
 
 
 def _segment_distances(first: Floats, second: Floats) -> Floats:
-    """Between segments [n, 2 ends, 3], none of which is a point."""
+    """Return the distance [n] between each pair of segments, given as [n, 2 ends, 3]. No segment may be a point."""
     u = first[:, 1] - first[:, 0]
     v = second[:, 1] - second[:, 0]
     w = first[:, 0] - second[:, 0]

@@ -19,7 +19,7 @@ from pave_core.robots.solver import solve_arm
 
 
 class Chain:
-    """Links in series."""
+    """A serial chain of links, whose poses follow from its joint angles."""
 
     def __init__(self, links: Sequence[s1.Link]) -> None:
         at_zero = np.tile(np.eye(4), (len(links), 1, 1))
@@ -35,7 +35,10 @@ class Chain:
         self._fixed = at_zero - self._by_cos
 
     def poses(self, angles_rad: Floats, root: Floats | None = None) -> Floats:
-        """Every link's pose [links, 4, 4] in the frame in which the chain's parent has the pose `root`."""
+        """Return every link's pose [links, 4, 4], given the pose `root` [4, 4] of the chain's parent.
+
+        Without `root`, the poses are in the parent's frame.
+        """
         angles = angles_rad.take(self._joint_of_link)
         links = np.cos(angles) * self._by_cos + np.sin(angles) * self._by_sin + self._fixed
         pose = np.eye(4) if root is None else root
@@ -56,7 +59,10 @@ def _torso_poses(torso_rad: tuple[float, ...]) -> Floats:
 
 
 def torso_poses(torso_rad: Floats) -> Floats:
-    """The poses [links, 4, 4] of `s1.TORSO` in frame `chassis`. A tick asks many times, so do not write to them."""
+    """Return the poses [links, 4, 4] of `s1.TORSO` in frame `chassis`, from the torso's joints [4].
+
+    The result is cached, because a tick asks for it many times, so do not write to it.
+    """
     return _torso_poses(tuple(torso_rad.tolist()))
 
 
@@ -66,17 +72,20 @@ def _body_poses(posture_rad: tuple[float, ...]) -> Floats:
 
 
 def body_poses(posture_rad: Floats) -> Floats:
-    """As `torso_poses`, followed by those of `s1.HEAD`, from the posture joints [6]."""
+    """Return the poses [links, 4, 4] of `s1.TORSO` and `s1.HEAD` in frame `chassis`, from the posture joints [6].
+
+    The result is cached, so do not write to it.
+    """
     return _body_poses(tuple(posture_rad.tolist()))
 
 
 def arm_poses(side: str, torso_rad: Floats, arm_rad: Floats) -> Floats:
-    """The poses [links, 4, 4] of an arm's links in frame `chassis`."""
+    """Return an arm's link poses [links, 4, 4] in frame `chassis`, from the torso's joints [4] and the arm's [7]."""
     return _ARMS[side].poses(arm_rad, torso_poses(torso_rad)[-1])
 
 
 def tool_pose(side: str, torso_rad: Floats, arm_rad: Floats) -> Floats:
-    """A tool's pose [4, 4] in frame `chassis`, from the torso's joints [4] and the arm's [7]."""
+    """Return a tool's pose [4, 4] in frame `chassis`, from the torso's joints [4] and the arm's [7]."""
     return np.asarray(arm_poses(side, torso_rad, arm_rad)[-1])
 
 
@@ -84,7 +93,7 @@ HOME_ROTATION = {side: tool_pose(side, s1.TORSO_HOME, s1.ARM_HOME[side])[:3, :3]
 
 
 def tools_from_joints(joints: Floats, torso_rad: Floats) -> Floats:
-    """The tool-space vector [14] of the state joints [16]."""
+    """Return the tool-space vector [14] of the state joints [16], given the torso's joints [4]."""
     tools = np.empty((2, 7))
     for side, arm, tool in zip(s1.SIDES, joints.reshape(2, 8), tools, strict=True):
         pose = tool_pose(side, torso_rad, arm[:7])

@@ -17,7 +17,7 @@ _TORSO = slice(s1.PARTS["torso"])
 
 
 class S1Kinematics:
-    """`Kinematics` documents the methods. The posture is the torso's joints and then the head's."""
+    """The S1's `Kinematics`, which documents the methods. The posture is the torso's joints and then the head's."""
 
     arms = ARMS
     joint_range = np.concatenate([[*s1.ARM_RANGE[side], (-np.inf, np.inf)] for side in s1.SIDES])

@@ -19,7 +19,7 @@ _FINGER_POSITIONS = 9
 
 
 class Body:
-    """Hulls that no gripper moves: each finger's encloses its whole travel, and is fixed to the hand."""
+    """A robot's convex hulls. No gripper moves them: a finger's encloses its whole travel, and is fixed to the hand."""
 
     def __init__(self, urdf: Urdf, inputs: Sequence[str], arms: Sequence[Arm]) -> None:
         """Read the URDF and its meshes, or raise `PaveError`. `inputs` are as for a `Tree`."""
@@ -41,7 +41,7 @@ class Body:
         self._check_may_touch()
 
     def arm_joints(self, link: str) -> frozenset[int]:
-        """Return the arms' joints that move a link."""
+        """Return the indices of the arm joints that move a link."""
         return self._tree.movers(link) & {joint for arm in self._arms for joint in arm.joints}
 
     def hand(self, arm: Arm) -> list[Hull]:
@@ -49,7 +49,7 @@ class Body:
         return [hull for hull in self.hulls if self.arm_joints(hull.link) == set(arm.joints)]
 
     def in_hand(self, link: str) -> bool:
-        """Say whether a link lies beyond the last joint of an arm."""
+        """Return whether a link lies beyond the last joint of an arm."""
         return any(self.arm_joints(link) == set(arm.joints) for arm in self._arms)
 
     def _swept(self, hull: Hull) -> Hull:

@@ -16,7 +16,7 @@ from pave_core.robots.urdf.shapes import corners_m
 from pave_core.robots.urdf.tree import Hull, Tree
 
 _HORIZON_M = 0.05
-"""Things that have this much more room than they need are not measured exactly. They count as having just that."""
+"""Pairs with this much more room than they need are not measured exactly. They count as having just that much."""
 _TABLE_DEPTH_M = 3
 _BUILT_NEAR_M = 0.01
 _SAMPLED_POSES = 64
@@ -26,7 +26,7 @@ _Pair = tuple[int, int]
 
 
 class UrdfClearances:
-    """A `Clearances`. The hands may touch the table; all else keeps the clearance.
+    """The `Clearances` of a robot from a URDF. The hands may touch the table; all else keeps the clearance.
 
     Three kinds of pair are not kept apart: parts with at most one arm joint between them, which that joint's range must
     protect; parts that are built within a centimetre of each other in every pose; and the profile's `may_touch`.

@@ -1,4 +1,4 @@
-"""Reads a URDF's links and joints, and says what is wrong with them."""
+"""Reading a URDF's links and joints, and reporting what is wrong with them."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ class Joint(NamedTuple):
     child: str
     movable: bool
     range: tuple[float, float]
-    """It is infinite where the URDF gives none."""
+    """The joint's lowest and highest value, in rad or m. They are infinite where the URDF gives none."""
     mimic: Mimic | None
 
 
@@ -67,7 +67,7 @@ class Document:
         return PaveError(f"{self.origin}: {cause}")
 
     def check_link(self, name: str, asker: str) -> None:
-        """Raise `PaveError` unless there is such a link. `asker` is who named it."""
+        """Raise `PaveError` unless there is such a link. `asker` says, for the error, what named it."""
         if name not in self.links:
             raise self.error(f"has no link {name!r}, which {asker} names; {choices_hint(name, self.links)}")
 

@@ -40,7 +40,7 @@ class _Linkage:
 
 
 class UrdfKinematics:
-    """`Kinematics` documents the methods. Only `clearances` and `fingertips_m` need the URDF's file and meshes."""
+    """The `Kinematics` of a robot from a URDF. Only `clearances` and `fingertips_m` need the file and its meshes."""
 
     def __init__(
         self, urdf: Urdf, state: Sequence[str], posture: Sequence[str], grippers: Mapping[str, tuple[float, float]]

@@ -13,7 +13,7 @@ from pave_core.robots.limits import Point
 
 Name = Annotated[str, Field(min_length=1)]
 ArmName = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]*$")]
-"""It becomes part of a topic's name."""
+"""An arm's name. It is restricted because it becomes part of a topic's name."""
 
 
 class UrdfArm(Model):
@@ -24,7 +24,7 @@ class UrdfArm(Model):
     tool_offset_m: Point = (0, 0, 0)
     """The tool's point in that link's frame."""
     gripper: Name | None = None
-    """The state joint of its gripper."""
+    """The state joint of the arm's gripper, if it has one."""
 
 
 class Box(Model):
@@ -34,7 +34,7 @@ class Box(Model):
     link: Name
     min_m: Point
     max_m: Point
-    """Two opposite corners, in the link's frame."""
+    """`min_m` and `max_m` are two opposite corners of the box, in the link's frame."""
 
     @model_validator(mode="after")
     def _ordered(self) -> Box:
@@ -44,7 +44,7 @@ class Box(Model):
 
 
 class Urdf(Model):
-    """Which URDF describes the robot, and what in it the profile means."""
+    """Which URDF describes the robot, and which of its links and joints play which role."""
 
     file: str = ""
     packages: dict[Name, Name] = Field(default_factory=dict)
@@ -69,7 +69,7 @@ class Urdf(Model):
         return self
 
     def check_fits(self, state: Sequence[str], grippers: Collection[str]) -> None:
-        """Raise `ValueError` unless this goes with a profile's state joints and grippers."""
+        """Raise `ValueError` unless these settings fit a profile's state joints and grippers."""
         if len(self.home) != len(state):
             raise ValueError(f"urdf.home: has {len(self.home)} values for {len(state)} state joints")
         named = [arm.gripper for arm in self.arms.values() if arm.gripper is not None]

@@ -23,7 +23,7 @@ from pave_core.robots.urdf.tree import Hull
 _MESH_FORMATS = (".stl", ".obj", ".ply")
 _LARGEST_MESH_M = 10
 _SIDES = 32
-"""Of the prism around a cylinder, which then stands out by 0.5% of the radius."""
+"""The number of sides of the prism around a cylinder. With 32, it stands out by 0.5% of the radius."""
 _SPHERE_MARGIN = 1.02
 """An icosphere of 162 vertices encloses the unit sphere once it is this much larger."""
 

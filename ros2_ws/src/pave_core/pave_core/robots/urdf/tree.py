@@ -22,14 +22,14 @@ class Hull(NamedTuple):
     """A convex shape that is fixed to a link."""
 
     name: str
-    """The link or the box that it stands for."""
+    """The name of the link or the box that the hull stands for."""
     link: str
     vertices_m: Floats
-    """[n, 3] in the link's frame."""
+    """The vertices [n, 3], in the link's frame."""
 
 
 class Tree:
-    """Holds one pose at a time. Its inputs are the profile's state joints, followed by its posture joints."""
+    """A MuJoCo model that holds one pose at a time. Its inputs are the state joints, followed by the posture joints."""
 
     def __init__(self, document: Document, urdf: Urdf, inputs: Sequence[str], hulls: Sequence[Hull] = ()) -> None:
         self._document = document
@@ -50,12 +50,12 @@ class Tree:
         self._from_world = np.linalg.inv(self.pose(urdf.frame))
 
     def movers(self, link: str) -> frozenset[int]:
-        """Return the inputs that move a link."""
+        """Return the indices of the inputs that move a link."""
         rows = [self._row(joint.name) for joint in self._document.chain(link) if joint.movable]
         return frozenset(np.flatnonzero(self._gains[rows].any(axis=0)).tolist())
 
     def place(self, inputs: Floats) -> None:
-        """Move every link."""
+        """Move every link to its pose for these joint values [inputs]."""
         self.data.qpos[:] = self._gains @ inputs + self._offsets
         mujoco.mj_kinematics(self.model, self.data)
 
@@ -79,7 +79,10 @@ class Tree:
         return np.asarray(hull.vertices_m @ pose[:3, :3].T + pose[:3, 3])
 
     def jacobian(self, link: str, point_m: Floats) -> Floats:
-        """Return the linear and angular velocity [6, inputs], in the profile's frame, of a point [3] in a link's."""
+        """Return the Jacobian [6, inputs] of a point [3] that is given in a link's frame.
+
+        Its rows are the linear and then the angular velocity, in the profile's frame.
+        """
         body = self._bodies[link]
         in_world_m = self.data.xpos[body] + self.data.xmat[body].reshape(3, 3) @ point_m
         velocities = np.empty((2, 3, self.model.nv))
@@ -127,7 +130,7 @@ def _compile(document: Document, hulls: Sequence[Hull]) -> mujoco.MjModel:
             name = f"hull{index}"
             spec.add_mesh(name=name, uservert=hull.vertices_m.ravel())
             spec.body(hull.link).add_geom(name=name, type=mujoco.mjtGeom.mjGEOM_MESH, meshname=name)
-        # A jog takes slopes over 10 microradians, which the usual tolerance of a micrometre would drown.
+        # A jog takes finite differences over 10 microradians, which the default tolerance of a micrometre would drown.
         spec.option.ccd_tolerance = 1e-9
         spec.option.ccd_iterations = 100
         return spec.compile()
