@@ -2,5 +2,5 @@
 
 import os
 
-# PyTorch reads this when it first allocates. Small pages make a large model's tensors slow to come by on a CPU.
+# PyTorch reads this at its first allocation. Without huge pages, a large model's tensors allocate slowly on a CPU.
 os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")

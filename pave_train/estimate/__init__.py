@@ -1,1 +1,1 @@
-"""What a round will cost, from a few timed steps. It trains a throwaway actor, and stores nothing."""
+"""Estimates of a round's time and disk space, from a few timed steps of a throwaway actor. Nothing is stored."""

@@ -25,11 +25,11 @@ from pave_train.workspace.results import ACTOR_RECORD, ActorRecord, read_actor_r
 _DAY_S = 24 * 3600
 _FOR_A_LAPTOP = "compact"
 _OF_NO_WEIGHTS = {"name", "tasks", "compute", "cache", "critic", "guidance"}
-"""Settings that do not make an actor train again, or that do so only through its episodes and labels."""
+"""The settings whose change does not retrain an actor, or does so only through its episodes and labels."""
 
 
 def announce_round(workspace: Workspace, number: int, preset: Preset) -> None:
-    """Name the device and estimate the time and the disk. Say nothing if the labels and the actor are up to date."""
+    """Print the device and an estimate of the time and disk space, unless the labels and the actor are up to date."""
     dataset, episodes = workspace.training_episodes(number, preset.tasks)
     labels_due, actor_due = on_main(lambda: _due(workspace, number, preset, episodes))
     if not (labels_due or actor_due):
@@ -46,7 +46,10 @@ def announce_round(workspace: Workspace, number: int, preset: Preset) -> None:
 
 
 def describe(actor: Cost, critics: Cost, preset_name: str, free_gb: float, resumes: bool = False) -> list[str]:
-    """Put an estimate into words, with a warning if it runs to days or fills the disk."""
+    """Return an estimate as lines of text, with a warning if the round takes a day or more or may fill the disk.
+
+    `resumes` says that the round has a checkpoint from which training may continue.
+    """
     stages = {
         "encoding": actor.encoding_s + critics.encoding_s,
         "critics": critics.updates_s,
@@ -71,7 +74,7 @@ def describe(actor: Cost, critics: Cost, preset_name: str, free_gb: float, resum
 
 
 def duration(seconds: float) -> str:
-    """Write a time in its largest unit of which it has two, or from a day on in days."""
+    """Format a duration in the largest unit of which it has at least two, or in days from one day on."""
     if seconds >= _DAY_S:
         return f"{seconds / _DAY_S:,.1f} days"
     if seconds >= 2 * 3600:
@@ -89,7 +92,10 @@ def _device() -> str:
 
 
 def _due(workspace: Workspace, number: int, preset: Preset, episodes: Sequence[Episode]) -> tuple[bool, bool]:
-    """Whether the labels, and the actor, will be made. Each stage decides for itself, so a miss harms nothing."""
+    """Return whether the labels, and whether the actor, will be made again.
+
+    Each stage decides for itself whether to run, so a wrong answer here affects only the announcement.
+    """
     if number and preset.needs_labels:
         try:
             read_labels(workspace.round(number).labels, episodes, preset)
@@ -109,7 +115,7 @@ def _actor_is_current(workspace: Workspace, number: int, preset: Preset, episode
     parent = starting_actor(workspace, number, preset)
     if parent and read_actor_record(parent).digest != record.lineage.parent_actor:
         return False
-    # Only the manifest has the episodes' keys, which show an edit, and `pave train` writes none.
+    # Only the manifest has the episodes' keys, which reveal an edit, and `pave train` writes no manifest.
     with suppress(PaveError):
         manifest = read_json(RoundManifest, folder.manifest)
         if manifest.actor == record.digest:

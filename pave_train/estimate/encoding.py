@@ -18,14 +18,14 @@ from pave_train.features.store import Store
 
 
 class EncodingCost(NamedTuple):
-    """What the features that are not cached yet will take."""
+    """The time and disk space needed for the features that are not cached yet."""
 
     seconds: float
     gigabytes: float
 
 
 class FullStore(Store):
-    """Answers every item with one real row, so that an update can be timed as if the cache were full."""
+    """A store that returns the same real row for every item, so that updates can be timed as with a full cache."""
 
     def __init__(self, row: Tensor) -> None:
         super().__init__([], len(row))
@@ -43,7 +43,16 @@ class FullStore(Store):
 
 
 def encoding_cost(wants: Sequence[Want], cache: Path | None, budget_gb: float, share: float = 1) -> EncodingCost:
-    """Estimate filling the cache, and encoding on the fly what does not fit. Each want is left with a `FullStore`."""
+    """Estimate the cost of filling the cache, and of encoding on the fly the features that do not fit.
+
+    As a side effect, the store of each want that has items is replaced by a `FullStore`.
+
+    Args:
+        wants: The features that training will read.
+        cache: The cache's folder, or None if nothing is cached.
+        budget_gb: The cache's budget of disk space.
+        share: The share of the budget up to which the cache may be filled.
+    """
     additions = [want.items[:0] for want in wants]
     gigabytes = 0.0
     if cache is not None:
@@ -56,7 +65,7 @@ def encoding_cost(wants: Sequence[Want], cache: Path | None, budget_gb: float, s
         missing = ~want.features.holds(want.items)
         if missing.any():
             on_the_fly = want.uses[missing & ~np.isin(want.items, added)].sum()
-            _encode_some(want)  # This loads the encoder.
+            _encode_some(want)  # This first call loads the encoder, so it is not timed.
             started = time.perf_counter()
             rows = _encode_some(want)
             seconds += (time.perf_counter() - started) / len(rows) * (len(added) + on_the_fly)

@@ -32,12 +32,12 @@ from pave_train.workspace.folders import Workspace
 
 _TIMED_UPDATES = 3
 _PASSES_ON_A_GPU = 4
-"""There a pass is so short that the optimiser's step would weigh too much beside a single one."""
+"""The passes in a timed update. On a GPU, one pass is so short that the optimiser's step would skew the time."""
 _TIMED_CRITIC_UPDATES = 20
 
 
 class Cost(NamedTuple):
-    """What one stage of a round will take."""
+    """The estimated time and disk space of one stage of a round."""
 
     encoding_s: float = 0
     updates_s: float = 0
@@ -47,7 +47,7 @@ class Cost(NamedTuple):
 def actor_cost(
     workspace: Workspace, number: int, preset: Preset, profile: Profile, episodes: Sequence[Episode]
 ) -> Cost:
-    """Build the round's actor as training would, and time it on part of a batch."""
+    """Estimate the cost of training a round's actor: build it as training would, and time it on part of a batch."""
     used = in_round(preset, number)
     held_out = hold_out(episodes, preset, workspace)
     parent = starting_actor(workspace, number, preset)
@@ -71,7 +71,7 @@ def _update_seconds(actor: Actor, sampler: Sampler, batches: Batches, preset: Pr
     passes = _PASSES_ON_A_GPU if accelerator().device.type == "cuda" else 1
     chosen = choose_passes(actor, sampler, batches, preset.compute)
     samples = min(sampler.schedule.batch_size, passes * chosen.micro_batch * accelerator().num_processes)
-    # The first update only warms up. A rate of nearly nothing keeps the losses finite without the fitted constants.
+    # The first update only warms up. A tiny learning rate keeps the losses finite without the fitted constants.
     brief = {"steps": 1 + _TIMED_UPDATES, "batch_size": samples, "learning_rate": 1e-12}
     brief_sampler = replace(sampler, schedule=sampler.schedule.model_copy(update=brief))
     trainer = Trainer(actor, brief_sampler, batches, preset.compute.model_copy(update=chosen._asdict()))
@@ -80,14 +80,17 @@ def _update_seconds(actor: Actor, sampler: Sampler, batches: Batches, preset: Pr
 
 
 def _model_gigabytes(actor: Actor) -> float:
-    """The actor and its bundle, and two checkpoints while one replaces the other. The optimiser keeps two moments."""
+    """Return the disk space for the actor, its bundle, and two checkpoints while one replaces the other.
+
+    A checkpoint includes the optimiser's two moments of each trained parameter.
+    """
     weights = sum(tensor.nbytes for tensor in actor.state_dict().values())
     trained = sum(parameter.nbytes for parameter in actor.parameters() if parameter.requires_grad)
     return (2 * weights + 2 * (weights + 2 * trained)) / 1e9
 
 
 def critics_cost(workspace: Workspace, preset: Preset, profile: Profile, episodes: Sequence[Episode]) -> Cost:
-    """Time the critics' encoders, and a few updates of a critic on one rollout."""
+    """Estimate the cost of fitting the critics: time their encoders, and a few updates of a critic on one rollout."""
     judged = judged_episodes(episodes, preset)
     example = list(islice((each for each in judged if episode_masks(each, preset.masks).value.any()), 1))
     if not example:
@@ -96,7 +99,7 @@ def critics_cost(workspace: Workspace, preset: Preset, profile: Profile, episode
     wants = CriticInputs(profile, judged, preset, cache).wants()
     encoding = encoding_cost(wants, cache, preset.cache.budget_gb)
     if cache and preset.critic_encoder == preset.encoder and not (preset.encoder.encodes_pairs or preset.critic.text):
-        encoding = EncodingCost(0, 0)  # These are the actor's own features, and count with it.
+        encoding = EncodingCost(0, 0)  # These are the actor's own features, which its estimate already counts.
 
     inputs = CriticInputs(profile, example, preset, None)
     for own, timed in zip(inputs.wants(), wants, strict=True):

@@ -1,4 +1,4 @@
-"""Labels against the twin's truth, as each of a preset's departures from the paper's labelling is added."""
+"""Measuring labels against the twin's truth, as each of a preset's departures from the paper's labelling is added."""
 
 from __future__ import annotations
 
@@ -25,12 +25,12 @@ PAUSED_SHARE = 0.3
 
 
 class Quality(Model):
-    """One way to label. A figure is None where the episodes hold no chunk of the kind."""
+    """The quality of one way to label. A figure is None if the episodes hold no chunk of the kind that it needs."""
 
     stalls_ranked_lower: float | None
     """How often a policy's chunk that makes no true progress scores below one that does. Chance is 0.5."""
     positive_in_setbacks: float | None
-    """The share of positive chunks among those that start in a setback which the policy never makes good."""
+    """The share of positive chunks among those that start in a setback from which the policy never recovers."""
     pauses_ranked_lower: float | None
     """How often a demonstrated chunk with a pause scores below one without."""
 
@@ -46,7 +46,10 @@ class _Chunks(NamedTuple):
 
 
 def compare_with_truth(workspace: Workspace, number: int, preset: Preset) -> dict[str, Quality]:
-    """Label a round in each of `departures`' ways. The round's own labels stay as they are."""
+    """Label a round with each preset from `departures`, and return the quality of each, by name.
+
+    The round's stored labels are not changed.
+    """
     episodes = workspace.training_episodes(number, preset.tasks)[1]
     truths = {episode.facts.id: read_truth(workspace, episode.facts.id) for episode in episodes}
     known = [(episode, truth) for episode in episodes if (truth := truths[episode.facts.id])]
@@ -61,7 +64,7 @@ def compare_with_truth(workspace: Workspace, number: int, preset: Preset) -> dic
 
 
 def departures(preset: Preset) -> dict[str, Preset]:
-    """Return the paper's labelling, and then the preset's changes to it, each on top of those before."""
+    """Return presets by name: the paper's labelling, and then each of this preset's changes to it, cumulatively."""
     own = preset.labels
     current = preset.model_copy(update={"labels": LabelSettings()})
     current = current.changed(["critic.value=expected", "critic.demonstrations=false"])

@@ -38,20 +38,20 @@ _POINT_BATCH = 32
 
 
 class Row(Model):
-    """One encoder. Errors are medians over the blocks of layouts that the probe was not fitted on."""
+    """One encoder's results. Errors are medians over the blocks of layouts that the probe was not fitted on."""
 
     encoder: str
     view_ms: float
     """The processor time to encode one view."""
     errors_mm: dict[str, float]
-    """By pooling."""
+    """The median error in a block's position, by pooling method."""
 
 
 class _Split(NamedTuple):
     tokens: Tensor
-    """[layouts, tokens, width], standardised."""
+    """The encoder's standardised tokens [layouts, tokens, width]."""
     places_m: Tensor
-    """[layouts, blocks, 2]."""
+    """The blocks' positions on the table [layouts, blocks, 2]."""
 
 
 def usual_encoders() -> dict[str, EncoderSettings]:
@@ -71,7 +71,10 @@ def usual_encoders() -> dict[str, EncoderSettings]:
 
 
 def probe(encoders: Mapping[str, EncoderSettings], layouts: int) -> list[Row]:
-    """Fit each pooling of each encoder to one picture of each of so many training layouts, and test it on others."""
+    """Fit a probe for each encoder and pooling, and return a row of test errors for each encoder.
+
+    A probe is fitted on one image of each of `layouts` training layouts, and tested on validation layouts.
+    """
     seeds = [*training_seeds(0, False, layouts), *trial_seeds(Split.VALIDATION, TEST_LAYOUTS)]
     images, places_m = _pictures(seeds)
     poolings: dict[str, Callable[[_Split, Tensor], Tensor]] = {
@@ -116,7 +119,10 @@ def _encode(settings: EncoderSettings, images: list[bytes]) -> tuple[Tensor, flo
 
 
 def _ridge(known: _Split, tokens: Tensor, side: int) -> Tensor:
-    """Regress the places on a grid of means. Leave-one-out errors choose the ridge."""
+    """Predict the blocks' positions by ridge regression on tokens that are averaged over a `side` x `side` grid.
+
+    The ridge penalty is chosen by the leave-one-out error.
+    """
 
     def pooled(each: Tensor) -> Tensor:
         grids = each.transpose(1, 2).unflatten(2, (round(each.shape[1] ** 0.5), -1))  # type: ignore[no-untyped-call]
@@ -133,7 +139,7 @@ def _ridge(known: _Split, tokens: Tensor, side: int) -> Tensor:
 
 
 def _keypoints(known: _Split, tokens: Tensor) -> Tensor:
-    """Learn one soft argmax for each block, and a quadratic map from the picture to the table."""
+    """Predict the blocks' positions with a learnt soft argmax for each, and a quadratic map from image to table."""
     torch.manual_seed(0)
     cells = cell_centres(round(tokens.shape[1] ** 0.5))
     scores = nn.Linear(tokens.shape[-1], known.places_m.shape[1], bias=False)

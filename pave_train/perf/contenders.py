@@ -1,4 +1,4 @@
-"""What `pave bench infer` times. Each has a process of its own, so that its memory is its own too."""
+"""The contenders that `pave bench infer` times. Each has its own process, so that its memory can be measured."""
 
 from __future__ import annotations
 
@@ -21,34 +21,36 @@ T = TypeVar("T")
 Loader = Callable[[], tuple[Runtime, GraphInputs]]
 
 _loaded: list[tuple[Runtime, GraphInputs]] = []
-"""In a contender's process."""
+"""The runtime and its inputs, once they are loaded in a contender's process."""
 
 
 def load_policy(bundle: Path, runtime: str) -> tuple[Runtime, GraphInputs]:
-    """As the policy node does, so one that misses the reference is not timed."""
+    """Load and verify a bundle as the policy node does, so that a runtime that misses the reference is not timed."""
     policy = Policy(bundle, runtime=runtime)
     return policy.runtime, policy.inputs_of(policy.reference[0])
 
 
 class Contender:
-    """It is idle except in these calls."""
+    """One runtime in a process of its own, which is idle except during these methods."""
 
     def __init__(self, name: str) -> None:
         self.name = name
         self._process = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
 
     def load(self, loader: Loader) -> str:
-        """Returns what runs where."""
+        """Run `loader` in the process, and return the runtime's description."""
         return self._ask(partial(_load, loader))
 
     def call_seconds(self, calls: int) -> list[float]:
+        """Call the runtime `calls` times, and return the time of each call."""
         return self._ask(partial(_call_seconds, calls))
 
     def stage_seconds(self, calls: int) -> list[dict[str, float]]:
+        """Call the runtime `calls` times, and return the time of each call by stage."""
         return self._ask(partial(_stage_seconds, calls))
 
     def resident_gb(self) -> float:
-        """The process's most since it loaded."""
+        """Return the process's peak resident memory since it loaded the runtime."""
         return self._ask(_resident_gb)
 
     def close(self) -> None:

@@ -19,7 +19,7 @@ from pave_train.perf.s1_bags import START_S, write_s1_bag
 
 LONG_FACTOR = 10
 _TAGS = "--robot", "s1", "--task", "sway", "--source", "demonstration", "--outcome", "success"
-# A process's own high-water mark, since the one in `getrusage` starts from that of whoever forked it.
+# The process prints its own peak memory, since the figure in `getrusage` starts from that of its parent.
 _PAVE = """
 import atexit, pathlib, sys
 from pave_core.cli import main
@@ -32,7 +32,7 @@ class ConversionSpeed(Model):
     """The output of `pave bench convert`. Times are medians, from a process's start to its end."""
 
     ratio: float
-    """`baseline_s` over `convert_s`."""
+    """`baseline_s` divided by `convert_s`."""
     baseline_s: float
     convert_s: float
     bags: int
@@ -42,11 +42,11 @@ class ConversionSpeed(Model):
     memory_growth: float
     short_peak_mb: int
     long_peak_mb: int
-    """For one bag that is `LONG_FACTOR` times as long."""
+    """The peak memory for one bag that is `LONG_FACTOR` times as long as the others."""
 
 
 def bench_convert(folder: Path, bags: int, seconds: int, repeats: int) -> ConversionSpeed:
-    """Write bags of `seconds` each into `folder`, and measure."""
+    """Write bags of `seconds` each into `folder`, and measure the time and the memory that converting them takes."""
     needed_mb = 13 * seconds * (bags + 2 * LONG_FACTOR)
     if shutil.disk_usage(folder).free < needed_mb * 1e6:
         raise PaveError(f"{folder}: the benchmark needs {needed_mb} MB; name another disk with --folder")
@@ -86,7 +86,7 @@ def _write(job: tuple[Path, int, int]) -> None:
 
 
 def _convert(bags: Path, out: Path) -> tuple[float, int, float]:
-    """The time in s, the frames, and the peak memory in MB."""
+    """Run `pave convert`, and return its time in s, the number of frames, and its peak memory in MB."""
     time_s, output = _run("-c", _PAVE, "convert", bags, "--out", out, *_TAGS, "--json")
     shutil.rmtree(out)
     report = json.loads(output.splitlines()[0])

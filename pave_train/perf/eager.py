@@ -25,7 +25,10 @@ _BRIEF_S = 0.1
 
 
 class Eager:
-    """With fused attention and the trainer's settings for memory, and on a GPU in mixed precision."""
+    """The eager PyTorch model as a runtime.
+
+    It has fused attention and the trainer's settings for memory, and runs in mixed precision on a GPU.
+    """
 
     def __init__(self, model: Deployed) -> None:
         self._device = accelerator().device
@@ -62,7 +65,10 @@ class Eager:
 
 
 def load_eager(preset: Preset, robot: str, bundle: Path) -> tuple[Runtime, GraphInputs]:
-    """Also writes the bundle that the others run. The baseline has no padding to compute, and no committed action."""
+    """Make the eager baseline and its inputs, and write the bundle that the other runtimes load.
+
+    The baseline's inputs have no padding in the prompt, and no committed action.
+    """
     source = random_source(preset, load_profile(robot))
     write_random_bundle(bundle, source)
     eager = Eager(source.model)

@@ -1,4 +1,4 @@
-"""`pave bench gpu`: all that one computer can tell about the paper's size, within a time limit, in one file."""
+"""`pave bench gpu`: measuring inference and training at the paper's size, within a time limit, into one file."""
 
 from __future__ import annotations
 
@@ -31,25 +31,25 @@ EAGER = "eager"
 TRAINER = "trainer"
 GOALS = "Goals at the paper's size: 16 ms and 4 GB for a call, and a GPU that is 80% busy in training"
 _TRAINER_SHARE = 0.35
-"""Of the time limit, the most that the trainer may take. Building engines needs the larger part."""
+"""The largest share of the time limit that the trainer may take. Building engines needs the larger part."""
 
 
 class Report(Stored):
-    """The file that an owner can send. It names no user and no computer."""
+    """The output of `pave bench gpu`. It names no user and no computer, so that it can be shared."""
 
     code: Release
     system: str
     torch: str
     gpu: str | None
     layers: tuple[int, int, int]
-    """Of the encoder, the backbone and the decoder."""
+    """The numbers of layers of the encoder, the backbone and the decoder."""
     seconds: float
     ratio: float | None
-    """The eager model's median time over the fastest runtime's."""
+    """The eager model's median time divided by the fastest runtime's."""
     inference: dict[str, Inference]
     training: Training | None
     failures: dict[str, str]
-    """Why each missing part is missing."""
+    """For each part that was not measured, the reason."""
 
     def __str__(self) -> str:
         parts: dict[str, object] = {**self.inference, **({TRAINER: self.training} if self.training else {})}
@@ -63,11 +63,15 @@ class Report(Stored):
 def bench_gpu(
     folder: Path, out: Path, preset: Preset, runtimes: Sequence[str], precision: str | None, limit_s: float
 ) -> Report:
-    """Measure one part after another. `out` is written after each, and a part that fails costs no other its figures."""
+    """Measure the eager model, the trainer and each runtime in turn, within `limit_s` in all.
+
+    The report in `out` is rewritten after each part, and a part that fails does not affect the others' figures.
+    `folder` is for scratch files.
+    """
     started = time.monotonic()
     gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else None
     bundle = folder / "bundle"
-    Precisions(precision)  # A misspelt one is refused before any work.
+    Precisions(precision)  # Refuse a misspelt precision before any work.
     parts: dict[str, Callable[[], Inference | Training]] = {
         EAGER: partial(gpu_parts.eager, preset, bundle),
         TRAINER: partial(gpu_parts.trainer, preset, folder),
@@ -106,7 +110,10 @@ def bench_gpu(
 
 
 def _within(seconds: float, part: Callable[[], Inference | Training], folder: Path) -> Inference | Training | str:
-    """Return the part's result or the cause of its failure. Only killing its process ends a build or a compilation."""
+    """Run a part with a timeout, and return its result or the cause of its failure.
+
+    The part runs in a process of its own, since only killing that stops an engine's build or a compilation.
+    """
     if seconds <= 0:
         return "no time was left; give more with --minutes"
     context = multiprocessing.get_context("spawn")
@@ -124,16 +131,16 @@ def _within(seconds: float, part: Callable[[], Inference | Training], folder: Pa
         return "its process was killed, perhaps for lack of memory"
     finally:
         with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)  # With the compiler's workers.
+            os.killpg(process.pid, signal.SIGKILL)  # The group includes the compiler's workers.
         process.kill()
         process.join()
 
 
 def _measure(part: Callable[[], Inference | Training], folder: Path, sender: Connection) -> None:
     os.setsid()
-    os.environ["PAVE_ENGINES"] = str(folder / "engines")  # These must not push a real policy's out of the cache.
+    os.environ["PAVE_ENGINES"] = str(folder / "engines")  # Do not evict real policies' engines from the cache.
     try:
         sender.send(part())
-    except Exception as error:  # What goes wrong on a GPU that nobody has tried is what the file is for.
+    except Exception as error:  # The report exists to record whatever goes wrong on an untested GPU.
         cause = " ".join(str(error).split())[:500]
         sender.send(cause if isinstance(error, PaveError) else f"{type(error).__name__}: {cause}")

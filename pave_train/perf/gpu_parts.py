@@ -25,19 +25,19 @@ from pave_train.presets import Preset
 from pave_train.training.trainer import Trainer
 
 ROBOT = "libero"
-"""It has the two views of the paper's Table 5."""
+"""The profile that is measured, because it has the two views of the paper's Table 5."""
 _TIMED_S = 3
 _MOST_CALLS = 200
 
 
 class Inference(Timing):
-    """One way to compute a chunk."""
+    """The measurements of one way to compute a chunk."""
 
     description: str
     gpu_gb: float | None
-    """Beside CUDA's own context."""
+    """The GPU memory that it takes, without CUDA's own context."""
     share_of_limit: float | None = None
-    """Its distance from the reference, where above 1 is a miss. The eager model is the reference's source."""
+    """The distance from the reference as a share of the limit. None for the eager model, the reference's source."""
     attention: dict[str, Fusion] | None = None
 
     def __str__(self) -> str:
@@ -53,7 +53,7 @@ class Inference(Timing):
 
 
 class Training(Model):
-    """The trainer with a full cache, read from the disk."""
+    """The measurements of the trainer with a full feature cache that is read from the disk."""
 
     batch: int
     micro_batch: int
@@ -62,7 +62,7 @@ class Training(Model):
     samples_per_s: float
     gpu_gb: float | None
     busy_share: float | None
-    """Of the time, that in which the GPU ran a kernel, by nvidia-smi."""
+    """The share of the time in which the GPU ran a kernel, according to nvidia-smi."""
 
     def __str__(self) -> str:
         lines = [
@@ -92,7 +92,7 @@ def runtime(name: str, bundle: Path, precision: str | None) -> Inference:
 
 
 def trainer(preset: Preset, folder: Path) -> Training:
-    """Time the preset's own batches on a GPU, and single samples on a CPU."""
+    """Time the trainer, with the preset's own batch size on a GPU and with single samples on a CPU."""
     on_gpu = accelerator().device.type == "cuda"
     batch, updates = (preset.base.batch_size, 5) if on_gpu else (1, 1)
     rig = TrainingRig(folder, brief(preset, batch, updates))

@@ -19,9 +19,9 @@ from pave_train.training.memory import ON_A_CPU, Footprint, Passes
 from pave_train.training.trainer import Trainer, example_batch, pass_count
 
 GPUS_GB = (24, 80)
-"""As they are sold, which is in GiB."""
+"""The GPU memory sizes that passes are chosen for. They are as advertised, which is in GiB."""
 _DRIVER_BYTES = 700 * 10**6
-"""What the driver and CUDA's context take before a run begins."""
+"""The GPU memory that the driver and CUDA's context take before a run begins."""
 _TIMED_UPDATES = 2
 _NARROW = [
     "encoder={image_size_px: 16, layers: 1, width: 24, heads: 1, mlp_width: 24}",
@@ -33,16 +33,16 @@ _NARROW = [
 
 
 class HostTime(Model):
-    """For one way to divide the paper's batch into passes."""
+    """The host's time for one way to divide the paper's batch into passes."""
 
     gpu_gb: int | None
-    """The memory that it was chosen for. The baseline, which is what a CPU takes, has none."""
+    """The GPU memory that the passes were chosen for. None for the baseline, which has the passes of a CPU."""
     micro_batch: int
     checkpointing: str
     passes: int
     ms_a_sample: float
     share: float
-    """Of the baseline's time."""
+    """The time as a share of the baseline's."""
 
     def __str__(self) -> str:
         return (
@@ -52,7 +52,7 @@ class HostTime(Model):
 
 
 def chosen_passes(folder: Path) -> dict[int, Passes]:
-    """Return what the trainer takes for the whole `paper` preset on each of `GPUS_GB`."""
+    """Return the passes that the trainer chooses for the whole `paper` preset, for each size in `GPUS_GB`."""
     paper = random_paper()
     wide = TrainingRig(folder, brief(random_paper(1 / 24), 1, 1))  # One layer gives a sample the same shapes.
     example = example_batch(wide.sampler, wide.batches(cached=False))

@@ -1,4 +1,4 @@
-"""A bundle's runtimes against the plain eager PyTorch actor, on random weights."""
+"""Timing a bundle's runtimes against the plain eager PyTorch actor, on random weights."""
 
 from __future__ import annotations
 
@@ -32,39 +32,39 @@ _TURN_S = 0.2
 
 
 class Row(Timing):
-    """One way to compute a chunk."""
+    """The measurements of one way to compute a chunk."""
 
     runtime: str
     description: str
     resident_gb: float
-    """Of its process, with the libraries."""
+    """The peak resident memory of its process, libraries included."""
     gpu_gb: float | None
-    """What its process took of the GPU, with CUDA's context."""
+    """The GPU memory that its process took, CUDA's context included."""
     share_of_peak: float
     ratio: float
-    """The baseline's p50 over its own."""
+    """The eager baseline's median time divided by this runtime's."""
 
 
 class InferenceSpeed(Model):
     """The output of `pave bench infer`, `pave bench infer-compact` and `pave bench infer-paper`."""
 
     ratio: float
-    """That of the first runtime."""
+    """The eager baseline's median time divided by the first runtime's."""
     aim: float
     preset: str
     robot: str
     views: int
     weights: int
-    """The numbers in the bundle."""
+    """The number of weights in the bundle."""
     gflop: float
-    """Of the products in one call of the bundle's float32 graph."""
+    """The GFLOP of the matmuls and convolutions in one call of the bundle's float32 graph."""
     peak_gflops: float
-    """Of one large product: in bfloat16 on a GPU, and otherwise in float32."""
+    """The GFLOP/s of one large matmul: in bf16 on a GPU, and otherwise in float32."""
     images_ms: float
-    """To decode and resize views of the S1's sizes, which comes before each call."""
+    """The time to decode and resize views of the S1's sizes, which comes before each call."""
     images_in_turn_ms: float
     whole_p50_ms: float
-    """From those JPEGs to a chunk in the robot's units, with the first runtime."""
+    """The median time from the JPEGs to a chunk in the robot's units, with the first runtime."""
     whole_p95_ms: float
     tick_ms: float
     rows: tuple[Row, ...]
@@ -101,7 +101,11 @@ def _cells(name: object, *cells: object, first: int = 10) -> str:
 def bench_infer(
     bundle: Path, preset: Preset, robot: str, runtimes: Sequence[str], calls: int, aim: float
 ) -> InferenceSpeed:
-    """Writes `bundle`. The contenders then take turns, so that a change in the machine's speed meets them all."""
+    """Write a bundle with random weights to `bundle`, and time `calls` calls of each runtime and of eager PyTorch.
+
+    The contenders take turns, so that a change in the computer's speed affects them all. `aim` is the target ratio,
+    which is only reported.
+    """
     on_gpu = torch.cuda.is_available()
     runtimes = list(dict.fromkeys(runtimes or (["tensorrt", "torch", "onnx"] if on_gpu else ["onnx"])))
     loaders = {EAGER: partial(load_eager, preset, robot, bundle)}
@@ -118,7 +122,7 @@ def bench_infer(
             described[name] = contender.load(loader)
             call_s[name] = contender.call_seconds(1)[0]
             gpu_gb[name] = (free_bytes - torch.cuda.mem_get_info()[0]) / 1e9 if on_gpu and name != "onnx" else None
-        # Beside a GPU, one that takes seconds a call gets only its first few turns.
+        # With a GPU, a runtime that takes seconds a call is limited to about a minute of calls.
         wanted = {name: min(calls, max(3, round(60 / each_s))) if on_gpu else calls for name, each_s in call_s.items()}
         turn = max(1, min(calls // 5, round(_TURN_S / call_s[EAGER])))
         seconds: dict[str, list[float]] = {name: [] for name in loaders}
@@ -188,7 +192,7 @@ def _gflop(bundle: Path) -> float:
 
 
 def _peak_gflops() -> float:
-    """On a CPU, the better of PyTorch's library and numpy's."""
+    """Measure the GFLOP/s of one large matmul. On a CPU, take the better of PyTorch and NumPy."""
     if torch.cuda.is_available():
         size = 8192
         matrix = torch.randn(size, size, device="cuda", dtype=torch.bfloat16)

@@ -20,7 +20,7 @@ JOINT_RATE_HZ = 250
 CAMERA_RATE_HZ = 30
 START_S = 1_750_000_000
 S1_IMAGES = ((1280, 720, 80_000), (640, 360, 40_000), (640, 360, 40_000))
-"""Width, height and bytes, as the S1's cameras give them."""
+"""The width and height in pixels, and the size in bytes, of a JPEG from each of the S1's cameras."""
 _CAMERA_DELAY_NS = 60_000_000
 _JOINTS = "astribot_msgs/msg/RobotJointState"
 _IMAGE = "sensor_msgs/msg/CompressedImage"
@@ -28,7 +28,7 @@ _IMAGE = "sensor_msgs/msg/CompressedImage"
 
 @cache
 def jpegs(width: int, height: int, size: int) -> Sequence[bytes]:
-    """A few images of about that many bytes. They take turns, so that none repeats the one before."""
+    """Return a few different JPEGs of about `size` bytes each, so that no frame need repeat the one before."""
     scene = cv2.resize(
         np.random.default_rng(0).integers(0, 255, (height // 12, width // 12, 3), np.uint8), (width, height)
     )
@@ -41,7 +41,7 @@ def jpegs(width: int, height: int, size: int) -> Sequence[bytes]:
 
 
 def write_s1_bag(folder: Path, seconds: int, start_s: int = START_S) -> None:
-    """The arms sway about the ready pose."""
+    """Write a bag with the S1's topics and rates, in which the arms sway about the ready pose."""
     profile = load_profile("s1")
     store = typestore(S1_DEFINITIONS)
     task = profile.task("tabletop")

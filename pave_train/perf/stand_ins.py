@@ -21,11 +21,11 @@ from pave_train.training.interface import interface_of
 
 INSTRUCTION = "sway"
 _PROMPT_TOKENS = 64
-"""The paper's template has 40 and the condition 5, which leaves 19 for an instruction."""
+"""The tokens in a prompt. The paper's template has 40 and the condition 5, which leaves 19 for an instruction."""
 
 
 def random_paper(depth: float = 1) -> Preset:
-    """The `paper` preset at its widths, with a share of its layers."""
+    """Return the `paper` preset with random weights, its full widths, and the share `depth` of its layers."""
     paper = load_preset("paper")
     layers = {part: getattr(paper, part).layers for part in ("encoder", "language", "decoder")}
     cut = [f"{part}.layers={max(round(depth * count), 1 + (part == 'decoder'))}" for part, count in layers.items()]
@@ -36,7 +36,10 @@ def random_paper(depth: float = 1) -> Preset:
 
 
 def random_compact() -> Preset:
-    """The `compact` preset at its full size. Its prompt takes as long whatever the words, so any tokenizer will do."""
+    """Return the `compact` preset at its full size, with random weights.
+
+    Its prompt takes the same time whatever the words, so any tokenizer will do.
+    """
     random = [
         "encoder.weights=random",
         "language={weights: random, tokenizer: null, template: '<start> {instruction}'}",
@@ -45,7 +48,7 @@ def random_compact() -> Preset:
 
 
 def random_source(preset: Preset, profile: Profile) -> Source:
-    """An untrained actor for a robot, whose actions range from -1 to 1."""
+    """Return an untrained model for a robot, ready to export, whose actions range from -1 to 1."""
     tokenizer, prompt = make_tokenizer(preset.language, [INSTRUCTION])
     state, action = (
         Normaliser(centre=(0,) * n, half_range=(1,) * n) for n in (profile.state_size, profile.action_size)
@@ -57,7 +60,7 @@ def random_source(preset: Preset, profile: Profile) -> Source:
 
 
 def random_frame(interface: Interface, committed: int = 0) -> Frame:
-    """With images of the size of the S1's."""
+    """Return a random frame with images of the S1's sizes, and `committed` committed actions."""
     rng = np.random.default_rng(committed)
     images = {camera: jpegs(*S1_IMAGES[min(i, 1)])[i % 5] for i, camera in enumerate(interface.cameras)}
     actions = rng.uniform(-1, 1, (committed, len(interface.action_names)))
@@ -65,7 +68,7 @@ def random_frame(interface: Interface, committed: int = 0) -> Frame:
 
 
 def write_random_bundle(folder: Path, source: Source) -> None:
-    """It names no platform, so hardware refuses it."""
+    """Write the bundle of an untrained model. It names no platform, so hardware refuses it."""
     lineage = Lineage(
         round=0, preset=source.preset.name, platforms=(), instructions=(INSTRUCTION,), parent_actor="", inputs_key=""
     )

@@ -1,4 +1,4 @@
-"""The `paper` preset's trainer with a full feature cache, against the same trainer with none."""
+"""Timing the `paper` preset's trainer with a full feature cache, against the same trainer with none."""
 
 from __future__ import annotations
 
@@ -27,16 +27,16 @@ DISK_GB = 200
 DEMONSTRATIONS = 120
 ROLLOUTS = 150
 FRAMES, PAIRS = 36_418, 32_698 + 136_552
-"""Of those demonstrations, by the paper's Table 8. Rollouts are taken to be as long."""
+"""The frames and pairs in `DEMONSTRATIONS` episodes, by the paper's Table 8. Rollouts are taken to be as long."""
 
 
 class Expected(Model):
-    """For one S1 task with `DISK_GB` of disk, worked out from the measured times."""
+    """The cache's expected benefit for one S1 task with `DISK_GB` of disk, worked out from the measured times."""
 
     needed_gb: float
     hit_share: float
     gain: float
-    """Over no cache, with the time to fill it."""
+    """The speed-up over training without a cache, counting the time to fill it."""
 
 
 class TrainingSpeed(Model):
@@ -49,22 +49,22 @@ class TrainingSpeed(Model):
     precision: str
     checkpointing: str
     layers: tuple[int, int, int]
-    """Of the encoder, the backbone and the decoder."""
+    """The numbers of layers of the encoder, the backbone and the decoder."""
     tokens: int
     samples: int
     update_s: float
-    """With the cache."""
+    """The time of one update with the cache."""
     batch: int
     sampling_s: float
     peak_memory_gb: float
-    """On the GPU if there is one."""
+    """The peak memory of the GPU if there is one, and otherwise of the process."""
     fill_s_per_frame: float
     bytes_per_frame: int
-    """A frame's own tokens and its five pairs."""
+    """The cache's size for one frame: its own tokens and those of its five pairs."""
     base: Expected
     third_round: Expected
     hours_a_round: float | None
-    """Of this device for the actor's updates with a full cache; only at full depth."""
+    """The hours that this device takes for a round's actor updates with a full cache. None unless at full depth."""
     host: tuple[HostTime, ...]
 
     def __str__(self) -> str:
@@ -93,7 +93,7 @@ class TrainingSpeed(Model):
 class _Costs(NamedTuple):
     cached_s: float
     uncached_s: float
-    """A sample."""
+    """The time for one sample without the cache, as `cached_s` is with it."""
     item_s: float
     frame_bytes: int
     pair_bytes: int
@@ -102,7 +102,11 @@ class _Costs(NamedTuple):
 def bench_train(
     folder: Path, depth: float, batch: int | None, updates: int, changes: Sequence[str], host: bool = True
 ) -> TrainingSpeed:
-    """Both trainers share one actor, and take the same batches in turn."""
+    """Time `updates` updates of the `paper` preset with a full feature cache and with none.
+
+    Both trainers share one actor, and take the same batches in turn. `depth` is the share of the paper's layers, and
+    `host` asks to time the host at the paper's depth too.
+    """
     on_gpu = accelerator().device.type == "cuda"
     batch = batch or (32 if on_gpu else 1)
     preset = brief(random_paper(depth), batch, updates).changed(changes)
@@ -160,7 +164,10 @@ def bench_train(
 
 
 def expected_gain(costs: _Costs, rollouts: int, preset: Preset) -> Expected:
-    """For the base, which starts with an empty cache, or for a round, which finds the base's and adds what fits."""
+    """Estimate the cache's benefit for the base if `rollouts` is 0, and otherwise for a round with that many.
+
+    The base starts with an empty cache. A round starts with the base's cache, and adds what fits.
+    """
     schedule, share = (preset.retrain, preset.demonstration_share) if rollouts else (preset.base, 1)
     room = ACTOR_SHARE * DISK_GB * 1e9
     needed = 0
@@ -181,7 +188,7 @@ def expected_gain(costs: _Costs, rollouts: int, preset: Preset) -> Expected:
 
 
 def _sampling_s(actor: Actor, preset: Preset, draw: Draw, views: int) -> float:
-    """From images to a chunk. A GPU gets one call to warm up."""
+    """Return the time from images to a chunk. A GPU gets one call to warm up."""
     device = accelerator().device
     size_px = preset.encoder.image_size_px
     model = Deployed(load_encoder(preset.encoder), actor).to(device).eval()

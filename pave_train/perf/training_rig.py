@@ -30,13 +30,13 @@ _EPISODE_S = 10
 
 
 def brief(preset: Preset, batch: int, updates: int) -> Preset:
-    """Return the preset with a base of so many updates after one that warms up, and nothing held out."""
+    """Return the preset with a base of one warm-up update and `updates` more, and with nothing held out."""
     own = ["validation_share=0", "condition_dropout=0", f"base.batch_size={batch}", f"base.steps={updates + 1}"]
     return preset.changed(own)
 
 
 class TrainingRig:
-    """The real sampler, cache and batches. Rigs in one folder share their episode."""
+    """The real sampler, cache and batches, on a made-up episode. Rigs in one folder share that episode."""
 
     def __init__(self, folder: Path, preset: Preset) -> None:
         if accelerator().num_processes > 1:
@@ -58,7 +58,7 @@ class TrainingRig:
         return Batches(self.preset, self.interface.cameras, self._episodes, self.cache if cached else None)
 
     def fill_cache(self) -> float:
-        """Return the seconds that an item took."""
+        """Fill the feature cache, and return the seconds that it took for each item."""
         batches = self.batches()
         budget_gb = self.preset.cache.budget_gb
         wants = self.sampler.wants(batches)
@@ -67,7 +67,7 @@ class TrainingRig:
             raise PaveError(
                 f"{self.cache.parent}: too small for a cache of {estimate.needed_gb:.1f} GB; name another with --folder"
             )
-        batches.targets[wants[-1].items[:1]]  # Loading the encoder is not part of filling.
+        batches.targets[wants[-1].items[:1]]  # Load the encoder now, so that it is not timed.
         return timed(lambda: fill(wants, self.cache, budget_gb)) / estimate.items
 
     def actor(self, preset: Preset | None = None) -> Actor:
@@ -78,14 +78,14 @@ class TrainingRig:
         return actor
 
     def forget_pages(self) -> None:
-        """A real cache is far larger than memory, so this one must come from the disk too."""
+        """Drop the cache's files from the page cache, since a real cache is far larger than memory."""
         for path in self.cache.rglob("*.safetensors"):
             with path.open("rb") as file:
                 os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def timed(work: Callable[[], object]) -> float:
-    """Return the seconds until the device has done the work."""
+    """Run `work`, and return the seconds until the device has finished it."""
     started = time.perf_counter()
     work()
     if torch.cuda.is_available():

@@ -22,7 +22,7 @@ _PANELS_IN_A_ROW = 4
 
 
 def wilson_percent(count: Count) -> tuple[float, float]:
-    """The 95% Wilson interval of a rate."""
+    """Return the 95% Wilson interval of a success rate, in percent."""
     rate = Rate.of(count.hits, count.trials)
     return rate.low, rate.high
 
@@ -90,7 +90,10 @@ def chunks_chart(recorded: Floats, chunks: Sequence[PredictedChunk], names: Sequ
 
 
 def seeds_chart(by_task: Mapping[str, Sequence[Summary]], joined: bool) -> bytes:
-    """A panel for each task, with every seed's rate, and their mean and standard deviation."""
+    """Plot a panel for each task, with every seed's success rate, and their mean and standard deviation.
+
+    `joined` connects the means with a line, as suits successive rounds.
+    """
     figure = Figure((4.6 * len(by_task), 3.2), layout="constrained")
     panels = figure.subplots(1, len(by_task), sharey=True, squeeze=False)[0]
     for axes, (task, rows) in zip(panels, by_task.items(), strict=True):
@@ -110,7 +113,7 @@ def seeds_chart(by_task: Mapping[str, Sequence[Summary]], joined: bool) -> bytes
 
 
 def loss_chart(logs: Mapping[int, TrainingLog]) -> bytes:
-    """Each term of the actor's loss, for every round."""
+    """Plot each term of the actor's loss in a panel of its own, with training and validation curves for every round."""
     figure = Figure((9, 2.6), layout="constrained")
     titles = {"flow": "flow matching", "local": "local prediction", "relative": "trajectory-relative prediction"}
     for axes, (term, title) in zip(figure.subplots(1, 3, sharey=True), titles.items(), strict=True):
@@ -124,7 +127,7 @@ def loss_chart(logs: Mapping[int, TrainingLog]) -> bytes:
 
 
 def calibration_chart(curves: Mapping[int, Floats]) -> bytes:
-    """For each round's critics, the observed return against the predicted one [bins, 2]."""
+    """Plot the calibration of each round's critics, from its mean predicted and observed returns [bins, 2]."""
     figure = Figure((4.2, 3.6), layout="constrained")
     axes = figure.subplots()
     axes.plot([-1, 0], [-1, 0], color="#999", linewidth=1, linestyle=":")

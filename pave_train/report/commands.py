@@ -19,7 +19,7 @@ def for_round(command: str, workspace: Workspace, number: int, *options: object)
 
 
 def twin_trials(workspace: Workspace, number: int, split: Split, mishap: bool, trials: int | None = None) -> str:
-    """Return the line that tries a round on the twin, on so many layouts or else on the usual number."""
+    """Return the line that evaluates a round on the twin, on `trials` layouts or else on the default number."""
     options: list[object] = []
     if trials is not None:
         options += ["--trials", trials]

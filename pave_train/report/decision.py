@@ -32,13 +32,13 @@ class Decision:
     promote: bool
     headline: str
     reason: str
-    """One sentence."""
+    """One sentence that gives the reason for the decision."""
     trials: str
     """One sentence on how many more trials would settle it."""
     commands: list[str]
-    """To be run in this order."""
+    """The command lines that the user should run next, in order."""
     basis: str = ""
-    """Why the last round is held against the one that it is."""
+    """Why the last round is compared with this particular earlier round."""
 
 
 def decide(situation: Situation) -> Decision:
@@ -102,7 +102,7 @@ def _basis(situation: Situation, old: RoundResults | None, is_kept: bool) -> str
 
 
 def _alone(situation: Situation, new: RoundResults) -> Decision:
-    """With nothing to replace, one success is enough, as it is for `pave promote`."""
+    """Decide on a round that has no earlier one to replace. One success is enough, as it is for `pave promote`."""
     keep = f"Do not promote {new.name} yet"
     trials = _own_trials(situation, new)
     if not trials:
@@ -182,7 +182,10 @@ def _between(situation: Situation, new: RoundResults, old: RoundResults) -> Deci
 
 
 def _without_recovery(situation: Situation, contest: Contest, new: RoundResults, old: RoundResults) -> Decision:
-    """Rounds mostly teach recovery, so the trials with a mishap that one of the two lacks come before more others."""
+    """Advise trials with a mishap for the one of the two rounds that has none.
+
+    Rounds mostly teach recovery, so these come before more trials of the usual kind.
+    """
     lacking = new if old.recovery else old
     reason = f"{new.name.capitalize()} is not shown to be better: {contest}."
     missing = len(old.trials(mishap=True) or new.trials(mishap=True))
@@ -220,7 +223,10 @@ def _too_close(situation: Situation, evidence: Evidence, new: RoundResults, old:
 
 
 def _damaged_evidence(situation: Situation, headline: str, rounds: Sequence[RoundResults]) -> Decision | None:
-    """Trials that cannot be read might have spoken against a promotion, so the others do not decide without them."""
+    """Return a decision not to promote if some trials cannot be read, and otherwise None.
+
+    The unreadable trials might have spoken against a promotion, so the others must not decide without them.
+    """
     if situation.unreadable_evaluations:
         folder = situation.unreadable_evaluations[0]
         reason = f"The blind evaluation {folder.name} cannot be read; restore it, or move it out of the workspace."
@@ -305,7 +311,7 @@ def _twin_sheets(situation: Situation, rounds: Sequence[RoundResults], mishap: b
 
 
 def _promotion(situation: Situation, new: RoundResults, sheets: Sequence[Path]) -> list[str]:
-    """The sheets are named, so that `pave promote` judges by the trials that decided here."""
+    """Advise a promotion. It names the trials' CSVs, so that `pave promote` judges by the trials that decided here."""
     options: list[object] = ["--sim"] if situation.platform == Platform.TWIN else []
     for sheet in sheets:
         options += ["--trials", sheet]
@@ -313,7 +319,7 @@ def _promotion(situation: Situation, new: RoundResults, sheets: Sequence[Path]) 
 
 
 def _first_promotion(situation: Situation, results: RoundResults) -> list[str]:
-    """`pave promote` finds a round's own trials unaided, unless they ran on the validation layouts."""
+    """Advise a first promotion. `pave promote` finds a round's trials itself, unless they ran on validation layouts."""
     is_unusual = situation.platform == Platform.TWIN and situation.split != Split.EVALUATION and results.evaluation
     return _promotion(situation, results, _twin_sheets(situation, [results], mishap=False) if is_unusual else [])
 

@@ -19,15 +19,15 @@ from pave_train.workspace.results import Count
 
 
 class TaskResults(NamedTuple):
-    """Each method, beside its comparison with the plan's first."""
+    """One task's results: each method's summary, with its comparison against the plan's first method."""
 
     methods: list[tuple[Summary, Comparison | None]]
     by_round: dict[int, Count]
-    """Of the bundles that are this workspace's."""
+    """The successes of the bundles that belong to this workspace, by round."""
 
 
 class Planned(NamedTuple):
-    """One evaluation. It has no results until its last trial."""
+    """One planned evaluation. It has no results until its last trial is done."""
 
     folder: Path
     platform: Platform
@@ -39,7 +39,7 @@ class Planned(NamedTuple):
     last_start_s: float
     """When its latest trial began, in seconds since 1970; 0 before the first."""
     excluded: Counter[str]
-    """By method."""
+    """The number of excluded attempts, by method."""
     rows: list[TrialRow]
     tasks: dict[str, TaskResults]
 
@@ -73,7 +73,10 @@ def planned_evaluation(folder: Path, rounds: Mapping[str, int]) -> Planned:
 
 
 def _finished_trials(ledger: Ledger) -> list[TrialRow]:
-    """A sheet has no checksum, and one that is cut between two rows would read as a shorter evaluation."""
+    """Read a finished evaluation's trials, and raise `PaveError` unless there are as many as planned.
+
+    A CSV has no checksum, and one that is cut between two rows would otherwise read as a shorter evaluation.
+    """
     sheet = ledger.folder / PLANNED_TRIALS
     trials = read_trials([sheet])
     if len(trials) != len(ledger.plan.order):
@@ -82,7 +85,10 @@ def _finished_trials(ledger: Ledger) -> list[TrialRow]:
 
 
 def _method_names(entrants: tuple[Entrant, ...], rounds: Mapping[str, int]) -> dict[str, str]:
-    """Name each method. One that is a single round of this workspace is called by that, after any name of its own."""
+    """Return the name to show for each method. One that is a single round of this workspace gets the round's name.
+
+    If that method has a name of its own, the round's follows it in brackets.
+    """
     names = {}
     for entrant in entrants:
         policies = {each.policy_id for each in entrants if each.method == entrant.method}

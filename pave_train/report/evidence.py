@@ -25,16 +25,16 @@ class Contest:
     comparison: Comparison
     mishap: bool = False
     planned: Planned | None = None
-    """The blind evaluation that they belong to. None for the trials of `pave eval`."""
+    """The blind evaluation that the trials belong to. None for the trials of `pave eval`."""
 
     @property
     def done(self) -> int:
-        """The trials of each round that count in the comparison."""
+        """The number of trials of each round that count in the comparison."""
         return self.comparison.pairs or min(len(self.new), len(self.old))
 
     @property
     def needed(self) -> int:
-        """The trials of each round that would settle it."""
+        """The total number of trials of each round that would settle the comparison."""
         return trials_needed(self.comparison, rate_of([*self.new, *self.old]).rate / 100)
 
     def __str__(self) -> str:
@@ -47,11 +47,11 @@ class Contest:
 
 @dataclass(frozen=True)
 class Evidence:
-    """All that decides between two rounds."""
+    """All the trials that decide between two rounds."""
 
     contests: list[Contest]
     untried_tasks: list[str]
-    """Those on which the old round was tried, and the new one was not."""
+    """The tasks on which the old round was tried and the new one was not."""
 
     def having(self, verdict: str) -> list[Contest]:
         """Return the contests with this verdict on the new round."""
@@ -59,22 +59,22 @@ class Evidence:
 
     @property
     def favours_new(self) -> bool:
-        """The rule of `pave promote`: better in one contest, and worse or untried in none."""
+        """Whether the new round is better in one contest and worse or untried in none, as `pave promote` requires."""
         return bool(self.having("better")) and not self.having("worse") and not self.untried_tasks
 
 
 def successes_of(trials: Sequence[TrialRow]) -> str:
-    """Count valid trials in words, as "7 of 10"."""
+    """Format the successes among some valid trials, as in "7 of 10"."""
     return f"{sum(trial.succeeded for trial in trials)} of {len(trials)}"
 
 
 def in_words(comparison: Comparison) -> str:
-    """Write a comparison as `pave stats` does, but end it in words that need no manual."""
+    """Format a comparison as `pave stats` does, but with its verdict in plain words."""
     return str(comparison).removesuffix(comparison.verdict) + VERDICT_WORDS[comparison.verdict]
 
 
 def twin_contest(new: RoundResults, old: RoundResults, mishap: bool) -> Contest | None:
-    """Compare two rounds by the trials of `pave eval`. None unless both have some of one task."""
+    """Compare two rounds by the trials of `pave eval`. Return None unless both have trials of the same task."""
     new_trials = new.trials(mishap)
     old_trials = old.trials(mishap)
     comparison = compare(new_trials, old_trials)
@@ -90,7 +90,7 @@ def blind_trials(results: RoundResults, evaluation: Planned) -> list[TrialRow]:
 
 
 def find_evidence(new: RoundResults, old: RoundResults, planned: Sequence[Planned], platform: Platform) -> Evidence:
-    """Weigh by the first of `planned` that has tried both rounds, or else, for the twin, by the trials of `pave eval`.
+    """Compare two rounds by the first of `planned` that tried both, or else, on the twin, by `pave eval`'s trials.
 
     Sources are never pooled, since they would repeat layouts.
     """

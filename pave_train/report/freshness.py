@@ -1,4 +1,4 @@
-"""What in a workspace no longer follows from what it was made from."""
+"""Finding what in a workspace is out of date with its inputs."""
 
 from __future__ import annotations
 
@@ -34,13 +34,16 @@ class Outdated(NamedTuple):
 
     sentence: str
     command: str
-    """The one that brings it up to date."""
+    """The command line that brings it up to date."""
 
 
 def outdated_actors(
     workspace: Workspace, rounds: Mapping[int, RoundResults], recordings: Recordings | None, faults: list[str]
 ) -> dict[int, Outdated]:
-    """Find the actors that training would no longer give, by round. Without `recordings`, only parents are compared."""
+    """Find the actors whose episodes or parent actor have changed, by round.
+
+    Without `recordings`, only the parents are compared.
+    """
     digests = {"", *(each.actor.digest for each in rounds.values())}
     every_actor_is_read = len(rounds) == len(workspace.rounds())
     found = {}
@@ -81,9 +84,10 @@ def _episodes(number: int) -> str:
 def _keys_at_training(
     workspace: Workspace, results: RoundResults, episodes: Sequence[Episode], faults: list[str]
 ) -> dict[str, str]:
-    """Return the episodes' keys as they were then, by id.
+    """Return the keys that the episodes had when the round's actor was trained, by id.
 
-    `pave round` stores them in the manifest. After `pave train` alone, the edits up to the actor's date tell.
+    `pave round` stores them in the manifest. After `pave train` alone, they are rebuilt from the edits made up to the
+    actor's date.
     """
     folder = results.folder
     if folder.manifest.is_file():

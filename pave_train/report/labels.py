@@ -25,7 +25,7 @@ _VIEW_WIDTH_PX = 192
 
 
 class ChunkPicture(NamedTuple):
-    """One chunk, at its start and where it ends."""
+    """A picture of one chunk, which shows the views at its start and at its end."""
 
     episode: Episode
     t: int
@@ -34,12 +34,12 @@ class ChunkPicture(NamedTuple):
 
 
 class LabelAudit(NamedTuple):
-    """Of the rollouts that are still as they were labelled."""
+    """An audit of a round's labels, over the episodes that have not changed since they were labelled."""
 
     changed: int
-    """The others, which are left out."""
+    """The number of labelled episodes that have changed since, and are left out."""
     calibration: Floats
-    """[bins, 2]: the mean predicted and observed return in bins of equal size."""
+    """The mean predicted and observed return [bins, 2], in bins of equal size."""
     balance: dict[tuple[str, str], Counter[str]]
     """By task and kind of rollout, the chunks under each condition."""
     best: list[ChunkPicture]
@@ -47,7 +47,7 @@ class LabelAudit(NamedTuple):
 
 
 def audit_labels(folder: Path, preset: Preset, episodes: Sequence[Episode], cameras: Sequence[str]) -> LabelAudit:
-    """`preset` is the one that made the labels."""
+    """Audit the labels in `folder`, which `preset` must have made. The pictures show the views of `cameras`."""
     stored = read_label_rows(folder)
     judged = judged_episodes(episodes, preset)
     rows = [(e, row) for e in judged if (row := stored.get(e.facts.id)) and row["episode_key"] == e.key]
@@ -91,7 +91,7 @@ def audit_labels(folder: Path, preset: Preset, episodes: Sequence[Episode], came
 
 
 def positive_percent(counts: Counter[str]) -> float:
-    """Of a row of `balance`."""
+    """Return the percentage of positive chunks in one row of `LabelAudit.balance`."""
     return 100 * counts[Condition.POSITIVE.value] / counts.total()
 
 
@@ -102,7 +102,7 @@ def _kind(episode: Episode) -> str:
 
 
 def _picture(episode: Episode, t: int, preset: Preset, cameras: Sequence[str]) -> bytes:
-    """The views side by side: above at frame t, and below at the frame that its advantage looks ahead to."""
+    """Return a JPEG of the views side by side: above at frame t, below at the frame its advantage looks ahead to."""
     later = t + min(preset.masks.advantage_span, int(episode_masks(episode, preset.masks).reach[t]))
     height, width = episode.image(cameras[0], t).shape[:2]
     size = _VIEW_WIDTH_PX, max(1, _VIEW_WIDTH_PX * height // width)

@@ -19,7 +19,7 @@ class ChunkPlot(NamedTuple):
 
 
 def chunk_plot(evaluation: OfflineEvaluation, episodes: Sequence[Episode], rate_hz: float) -> ChunkPlot | None:
-    """Plot the demonstration that has the most chunks, whatever its error. None if the dataset has lost them all."""
+    """Plot the demonstration that has the most chunks, whatever its error. Return None if the dataset has none left."""
     by_id = {episode.facts.id: episode for episode in episodes}
     counts = Counter(chunk.episode_id for chunk in evaluation.chunks if chunk.episode_id in by_id)
     for episode_id, _ in counts.most_common():

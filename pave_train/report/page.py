@@ -1,4 +1,4 @@
-"""`report.html`, which needs no other file, and `summary.json`."""
+"""Writing a workspace's self-contained `report.html`, and its `summary.json`."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ from pave_train.workspace.results import LABEL_RECORD, Checks, Evaluation, Label
 
 Rounds = Mapping[int, RoundResults]
 Values = dict[str, Any]
-"""What some sections of the template show, by the names that it uses."""
+"""The values that some sections of the template show, by the template's names for them."""
 
 
 class RoundSummary(Model):
@@ -46,20 +46,20 @@ class RoundSummary(Model):
 
 
 class Summary(Stored):
-    """`summary.json`."""
+    """The contents of `summary.json`."""
 
     split: Split
     rounds: tuple[RoundSummary, ...]
     recovery: tuple[RoundSummary, ...] = ()
-    """The same of the trials with a mishap in each."""
+    """The rounds' results in the trials with a mishap in each."""
     checks: Checks | None
 
 
 def write_report(workspace: Workspace, split: Split = Split.EVALUATION, against: int | None = None) -> Path:
-    """Write both files from what the rounds have stored, and return the page.
+    """Write `report.html` and `summary.json` from what the rounds have stored, and return the page's path.
 
     Args:
-        workspace: It must have a trained actor.
+        workspace: The workspace to report on, which must have a trained actor.
         split: The layouts whose trials on the twin are shown.
         against: The round in use. By default it is the one that `pave promote` has put to use on this computer.
     """
@@ -178,7 +178,7 @@ def _dataset_sections(
     recorded: Recordings | None,
     faults: list[str],
 ) -> Values:
-    """Prepare what needs the episodes. All of it is left out if the dataset cannot be opened."""
+    """Prepare the sections that need the episodes. They are left out if the dataset cannot be opened."""
     values: Values = {"recorded": recorded, "outlook": None, "chunk_plot": None, "audits": {}, "calibration": None}
     if recorded is None:
         return values

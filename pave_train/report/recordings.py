@@ -29,7 +29,7 @@ class Recordings(NamedTuple):
 
 
 def read_recordings(path: Path, faults: list[str]) -> Recordings:
-    """Open a dataset and read each episode, but for its images. Those that cannot be read are named in `faults`."""
+    """Open a dataset and read each episode without its images. Those that cannot be read are named in `faults`."""
     dataset = open_dataset(path)
     episodes = []
     unreadable = set()
@@ -59,11 +59,11 @@ class FailureRow(NamedTuple):
     title: str
     by_round: dict[int, int]
     is_cause: bool = False
-    """Whether it is the share of one primary cause in the last row that is not."""
+    """Whether the row counts one primary cause, as a part of the nearest row above that is no cause."""
 
 
 def failures(episodes: Sequence[Episode]) -> list[FailureRow]:
-    """Audit the policies' attempts. As in an evaluation, one that was rescued has failed."""
+    """Count the policies' attempts and failures, by round and cause. As in an evaluation, a rescue is a failure."""
     groups = {episode: groups_of(episode) for episode in episodes}
     attempts = [episode for episode in episodes if Group.ATTEMPT in groups[episode]]
     rounds = sorted({episode.facts.round for episode in attempts})
@@ -99,7 +99,7 @@ class Stop(NamedTuple):
 
 
 def stops(episodes: Sequence[Episode]) -> list[Stop]:
-    """The commonest first. Causes that differ only in their figures are one."""
+    """Group the episodes by their first stop's cause, commonest first. Causes that differ only in digits are merged."""
     groups = defaultdict(list)
     for episode in episodes:
         stop = next((event for event in episode.events if event.kind == EventKind.STOP), None)
@@ -116,7 +116,7 @@ def stops(episodes: Sequence[Episode]) -> list[Stop]:
 
 
 def latencies(episodes: Sequence[Episode]) -> dict[str, tuple[float, ...]]:
-    """By policy: its timed chunks, and their p50, p99 and longest inference in ms."""
+    """Return, by policy id, the number of timed chunks and their p50, p99 and longest inference time in ms."""
     times = defaultdict[str, list[float]](list)
     for episode in episodes:
         times[episode.facts.policy_id] += episode.provenance.inference_ms

@@ -1,4 +1,4 @@
-"""What each round has stored, read so that one damaged file costs nothing else."""
+"""Reading each round's stored results, so that one damaged file does not hide the others."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ class RoundResults:
     offline: OfflineEvaluation | None
     film: bytes | None
     unsound_trials: frozenset[bool]
-    """The values of `mishap` for which the trials are there, but their record or their sheet is damaged."""
+    """The values of `mishap` for which trials exist, but their record or their CSV is damaged."""
 
     @property
     def number(self) -> int:
@@ -45,7 +45,7 @@ class RoundResults:
         return round_name(self.number)
 
     def trials(self, mishap: bool) -> list[TrialRow]:
-        """Return the twin's trials as rows to compare. They come from the record, since a sheet has no checksum."""
+        """Return the twin's trials as rows to compare. They come from the record, since a CSV has no checksum."""
         evaluation = self.recovery if mishap else self.evaluation
         if evaluation is None:
             return []
@@ -115,7 +115,7 @@ def _read_round(folder: Round, split: Split, faults: list[str]) -> RoundResults:
 
 
 def _check_sheet(folder: Round, split: Split, mishap: bool, evaluation: Evaluation | None) -> None:
-    """`pave stats` and `pave promote` go by the sheet, so it must tell the same trials as the report."""
+    """Raise `PaveError` unless the CSV agrees with the record, since `pave stats` and `pave promote` read the CSV."""
     sheet = folder.trials_file(split, mishap).with_suffix(".csv")
     if evaluation is not None and not evaluation.agrees_with(sheet):
         raise PaveError(f"{sheet}: is missing, cut short or changed; `pave eval` writes it again")
@@ -129,7 +129,7 @@ def _read_checks(folder: Round, actor: ActorRecord, split: Split) -> Checks | No
 
 
 def _read_film(folder: Round) -> bytes | None:
-    """A film names no policy, so only its age tells whether it is of the present actor."""
+    """Return a round's GIF, or None if it is missing or older than the actor, since a film names no policy."""
     if not folder.film.is_file() or folder.film.stat().st_mtime < folder.actor.stat().st_mtime:
         return None
     try:

@@ -9,14 +9,17 @@ from scipy import stats
 from pave_core.evidence.comparison import Comparison
 
 SMALLEST_DIFFERENCE = 0.05
-"""Between two success rates. A smaller one would take thousands of trials, and is not looked for."""
+"""The smallest difference in success rate that is looked for. A smaller one would take thousands of trials."""
 
 _Z_LEVEL = float(stats.norm.ppf(0.975))
 _Z_POWER = float(stats.norm.ppf(0.8))
 
 
 def sought_difference(comparison: Comparison) -> float:
-    """Return the difference, as a share, that more trials are to show: the one so far, unless that is too small."""
+    """Return the difference in success rate that more trials should show, as a share from 0 to 1.
+
+    It is the difference so far, but at least `SMALLEST_DIFFERENCE`.
+    """
     return max(abs(comparison.difference) / 100, SMALLEST_DIFFERENCE)
 
 

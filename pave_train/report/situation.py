@@ -1,4 +1,4 @@
-"""What a decision goes by: the rounds, their blind evaluations, the platform, and the policy in use."""
+"""The inputs of a decision: the rounds, their blind evaluations, the platform, and the policy in use."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from pave_train.workspace.folders import Workspace
 
 
 class BlindEvaluations(NamedTuple):
-    """All that a workspace has, in order of name."""
+    """All of a workspace's blind evaluations, in order of name."""
 
     readable: list[Planned]
     unreadable: list[Path]
@@ -27,17 +27,17 @@ class BlindEvaluations(NamedTuple):
 
 @dataclass(frozen=True)
 class Situation:
-    """All that a decision goes by."""
+    """Everything that the decision to promote a round depends on."""
 
     workspace: Workspace
     split: Split
     platform: Platform
     rounds: Mapping[int, RoundResults]
     planned: Sequence[Planned]
-    """The blind evaluations on that platform, the newest first."""
+    """The readable blind evaluations on `platform`, the newest first."""
     unreadable_evaluations: Sequence[Path]
     in_use: str
-    """The id of the policy that the robot uses, or nothing if that is not known."""
+    """The id of the policy that the robot uses, or empty if that is not known."""
 
 
 def read_planned(workspace: Workspace, rounds: Mapping[int, RoundResults], faults: list[str]) -> BlindEvaluations:
@@ -81,6 +81,6 @@ def situation_of(
 
 
 def _promoted(platform: Platform, faults: list[str]) -> str:
-    """Return the id of the policy that this computer's launch file uses, or nothing."""
+    """Return the id of the policy that this computer's launch file uses, or an empty string."""
     record = read_or_note(faults, Promotions(StateFolder(default_path(platform))).read)
     return record.present.policy_id if record and record.present else ""

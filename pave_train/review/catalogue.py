@@ -23,7 +23,7 @@ class _Known:
     stamp: Stamp | None
     header: Header
     rows: dict[str, tuple[tuple[Edit, ...], Json]] = field(default_factory=dict)
-    """By episode id, its row of the list and the edits that the row was made under."""
+    """By episode id, the edits that its row of the list was made under, and that row."""
 
 
 def _recording_id(episode: Episode) -> str:
@@ -31,7 +31,7 @@ def _recording_id(episode: Episode) -> str:
 
 
 class Catalogue:
-    """Opens a dataset again and again. Conversions and edits by other programs show at the next opening."""
+    """Reopens a dataset for each request, and caches its rows. Other programs' changes show at the next opening."""
 
     def __init__(self, folder: Path, make_row: Callable[[Episode], Json]) -> None:
         self._folder = folder

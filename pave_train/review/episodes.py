@@ -25,7 +25,10 @@ Json = dict[str, Any]
 
 _FINAL_FRAMES = 3
 _SUCCESS_VALUE = -0.25
-"""A success ends with a return of 0, and a failure with one of -0.5 or less. This lies halfway."""
+"""The value above which a critic expects success: halfway between a success's final return, 0, and a failure's.
+
+A failure ends with a return of -0.5 or less.
+"""
 
 
 class RoundLabels:
@@ -35,7 +38,7 @@ class RoundLabels:
         self._rows: dict[int, dict[str, Json]] = {}
         self.unreadable: list[str] = []
         self.masks = MaskSettings()
-        """Of the newest labels, or else of the base actor, or else the paper's."""
+        """The mask settings of the newest labels, or else of the base actor, or else the paper's."""
         if workspace and workspace.round(0).actor.exists():
             with noting(self.unreadable):
                 self.masks = read_actor_record(workspace.round(0).actor).preset.masks
@@ -45,7 +48,11 @@ class RoundLabels:
                 self._rows[folder.number] = read_label_rows(folder.labels)
 
     def of(self, episode: Episode, log: Sequence[Edit]) -> list[Json]:
-        """Labels from before an edit are still shown, where they lay then, and said to be outdated."""
+        """Return an episode's labels, values and advantages from each round that labelled it.
+
+        `log` holds the episode's edits. Labels from before an edit are still returned, at the frames that they had
+        then, and are marked as outdated.
+        """
         found = []
         for number, rows in self._rows.items():
             row = rows.get(episode.facts.id)
@@ -63,7 +70,7 @@ class RoundLabels:
         return found
 
     def disagrees(self, episode: Episode) -> bool:
-        """Say whether the newest critic that scored an episode expected, at its end, the outcome that it has not."""
+        """Return whether the newest critic that scored an episode expected the opposite outcome at its end."""
         outcome = episode.facts.outcome
         scored = [rows[episode.facts.id] for rows in self._rows.values() if episode.facts.id in rows]
         if not scored or outcome not in (Outcome.SUCCESS, Outcome.FAILURE):
@@ -90,7 +97,7 @@ class RoundPredictions:
         self.episode_ids = {chunk.episode_id for each in self._evaluations for chunk in each.chunks}
 
     def of(self, episode: Episode) -> Json | None:
-        """An episode's recorded actions by name, and each round's chunks. None if no round has any."""
+        """Return an episode's recorded actions with their names, and each round's chunks. None if no round has any."""
         rounds = [
             {"round": each.round, "chunks": [chunk.model_dump(include={"frame", "actions"}) for chunk in chunks]}
             for each in self._evaluations
@@ -119,7 +126,7 @@ def summary(episode: Episode, labels: RoundLabels) -> Json:
 
 
 def details(episode: Episode, labels: RoundLabels, log: Sequence[Edit]) -> Json:
-    """All that is shown while it plays. `log` has every edit of this episode, also those that were taken back."""
+    """Return all that the page shows while an episode plays. `log` has all its edits, including undone ones."""
     stored = episode.unedited()
     first = episode.rows.start
     masks = episode_masks(episode, labels.masks)
@@ -159,7 +166,7 @@ def _history(log: Sequence[Edit]) -> list[Json]:
 
 
 def _runs(words: Iterable[object], first: int = 0) -> list[tuple[int, int, str]]:
-    """The first and the last frame of each run of one word, but for the empty word."""
+    """Return the first frame, the last frame and the word of each run of equal words, skipping empty words."""
     runs = []
     for word, run in groupby(map(str, words)):
         last = first + sum(1 for _ in run) - 1

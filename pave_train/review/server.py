@@ -26,7 +26,7 @@ Column = Literal["outcome", "corrections", "trim", "mask", "exclude", "cause", "
 
 
 class EditRequest(Model):
-    """Rows of an edit sheet, which are all saved or all refused; or else one edit to undo."""
+    """Either rows of edits, as in the CSV of `pave dataset edit`, which are all saved or all refused; or one undo."""
 
     as_of: int
     """The number of the episode's last edit that the page has seen."""
@@ -36,7 +36,7 @@ class EditRequest(Model):
 
 
 def _workspace_of(path: Path) -> Workspace | None:
-    """The workspace that a folder is, or is the dataset of."""
+    """Return the workspace that a folder is, or whose dataset it is. Return None for any other folder."""
     if path.name == "dataset" and (path.parent / "rounds").is_dir():
         return Workspace(path.parent)
     return Workspace(path) if (path / "dataset").is_dir() else None
@@ -55,7 +55,7 @@ def _requests(dataset: Dataset, episode_id: str, request: EditRequest) -> list[e
 
 
 def review_app(path: Path) -> FastAPI:
-    """For a workspace, or a dataset alone, which has no labels to show."""
+    """Make the review's web app for a workspace, or for a dataset alone, which has no labels to show."""
     workspace = _workspace_of(path)
     folder = workspace.dataset if workspace else path
     stored = {episode.path.stem: episode.unedited() for episode in open_dataset(folder)}
@@ -100,7 +100,7 @@ def review_app(path: Path) -> FastAPI:
 
     @app.get("/episodes/{episode_id}")
     def episode(episode_id: str) -> Json:
-        # The log is read first, so that an edit in between makes the page's next save be refused, and not pass unseen.
+        # Read the log first, so that an edit made in between gets the page's next save refused instead of going unseen.
         log = log_of(episode_id)
         found = find(catalogue.open(), episode_id)
         return details(found, labels, log) | {"predictions": predictions.of(found)}

@@ -27,7 +27,7 @@ _WARM_UP_IMAGE = np.full((224, 224, 3), 128, np.uint8)
 
 
 class LeRobotCheckpoint:
-    """See `pave_ops.serve.served.Checkpoint`."""
+    """The `pave_ops.serve.served.Checkpoint` that recognises and loads LeRobot's checkpoints."""
 
     def recognises(self, folder: Path) -> bool:
         return (files.model_folder(folder) / files.CONFIG).is_file()
@@ -68,7 +68,7 @@ class _Inputs(NamedTuple):
 
 
 class LeRobotPolicy:
-    """A `ServedPolicy`. It is told nothing of committed actions, so the client joins its chunks."""
+    """A LeRobot model as a `ServedPolicy`. It takes no committed actions, so the client joins its chunks."""
 
     def __init__(self, model: Path, config: files.Config, training: files.Training, python: str) -> None:
         self._model = model
@@ -94,12 +94,12 @@ class LeRobotPolicy:
         self._is_loaded = False
 
     def warm_up(self) -> int:
-        """Load the model and run it once. Returns how many actions a chunk has."""
+        """Load the model, run it once, and return the number of actions in a chunk."""
         images = dict.fromkeys(self._features, _WARM_UP_IMAGE)
         return len(self._predict(images, np.zeros(len(self.interface.state_names)), "wait", 0))
 
     def prompt(self, instruction: str) -> None:
-        """Any instruction will do."""
+        """Accept any instruction."""
 
     def act(
         self, observation: Observation, instruction: str, rng: np.random.Generator, *, committed: Floats | None
@@ -135,7 +135,10 @@ class LeRobotPolicy:
         self._is_loaded = True
 
     def _as_trained(self, feature: str, rgb: Pixels) -> Pixels:
-        """ACT takes images of any size without complaint, and then sees things at a scale that it never learnt."""
+        """Resize an image to its size in the training dataset, if that is known.
+
+        ACT accepts images of any size without complaint, and then sees things at a scale that it never learnt.
+        """
         size_px = self._sizes_px.get(feature)
         return rgb if size_px is None else np.asarray(cv2.resize(rgb, size_px, interpolation=cv2.INTER_AREA), np.uint8)
 

@@ -39,11 +39,11 @@ class Config(BaseModel):
 
 @dataclass(frozen=True)
 class Training:
-    """What the dataset adds. A checkpoint itself has no rate and no names."""
+    """What the training dataset says about a policy. A checkpoint itself has no rate and no names."""
 
     rate_hz: float | None = None
     names: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    """By feature, those of its numbers."""
+    """By feature, the names of its components."""
     sizes_px: dict[str, tuple[int, int]] = field(default_factory=dict)
     """By feature, the width and height of a camera's images."""
     round: int = 0
@@ -52,7 +52,7 @@ class Training:
 
 
 def model_folder(folder: Path) -> Path:
-    """Return the folder with the weights. The link `last` is followed now, since training goes on moving it."""
+    """Return the folder with the weights. The link `last` is resolved now, since training keeps moving it."""
     inner = folder / "pretrained_model"
     return (inner if inner.is_dir() else folder).resolve()
 

@@ -1,4 +1,4 @@
-"""What `pave convert` and `pave dataset import` share: their options, and how they report."""
+"""The options and the reporting that `pave convert` and `pave dataset import` share."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ MixPlatforms = Annotated[
 def given_tags(
     task: str | None, source: str | None, outcome: str | None, instruction: str | None, round_number: int | None
 ) -> dict[str, object]:
-    """Those fields of `Tags` that were given."""
+    """Return the fields of `Tags` that the user gave as options, by name."""
     options = {
         "task": task,
         "source": source and fold(source),
@@ -52,7 +52,10 @@ def given_tags(
 
 
 def _note_lines(notes_by_name: dict[str, list[str]]) -> list[str]:
-    """One line for each note. Those that differ only in their numbers are of one kind, and only the first are shown."""
+    """Format one line for each note, with the recordings that it applies to.
+
+    Notes that differ only in their numbers are of one kind, and only the first `_NOTES_OF_A_KIND` of a kind are shown.
+    """
     names_by_note = defaultdict(list)
     for name, notes in notes_by_name.items():
         for note in notes:

@@ -99,7 +99,7 @@ def import_(
 
 
 def _tell_of_dataset(out: Path) -> None:
-    """Say what was derived for the critic, and what looks wrong."""
+    """Print the values that were derived for the critic, and the dataset's warnings."""
     from pave_train.data.curate.health import dataset_warnings
     from pave_train.data.dataset import open_dataset
 

@@ -32,7 +32,10 @@ Trials = Annotated[int | None, typer.Option(min=1, help="For each task. Default:
 def _open(
     path: Path, out: Path, changes: list[str] | None = None, **keys: object
 ) -> tuple[PaperTable | MetaWorld, StudyFolder]:
-    """Those of `keys` that are not None take the place of the file's, and `changes` follow its own."""
+    """Load a benchmark's file, and return the benchmark with its run's folder.
+
+    The `keys` that are not None override the file's keys, and `changes` are applied after the file's own changes.
+    """
     from pave_train.experiments.simulators.design import load_benchmark
     from pave_train.experiments.study.folder import StudyFolder
 
@@ -164,7 +167,7 @@ def evaluate(
 
 
 def _metaworld_tasks(bundle: Path, instructions: tuple[str, ...], named: str) -> list[str]:
-    """Gives the task that was named, or else those whose instructions trained the bundle."""
+    """Return the task that was named, or else the tasks whose instructions the bundle was trained on."""
     from pave_train.experiments.simulators.hosts.metaworld_instructions import INSTRUCTIONS
 
     if named and named not in INSTRUCTIONS:

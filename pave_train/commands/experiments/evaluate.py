@@ -122,7 +122,10 @@ def main(
 
 
 def _refuse(context: typer.Context, names: list[str], why: str) -> None:
-    """An option that would change nothing is an error, so that nobody trusts a result to reflect it."""
+    """Raise `PaveError` if any of the named options differs from its default.
+
+    An option that would have no effect is an error, so that nobody trusts a result to reflect it.
+    """
     for option in context.command.params:
         if option.name in names and context.params[option.name] != option.default:
             raise PaveError(f"{option.opts[0]} {why}")

@@ -1,4 +1,4 @@
-"""What `pave study` and `pave benchmark run` share: their options, and how they work through their jobs."""
+"""The options and the job loop that `pave study` and `pave benchmark run` share."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ Tables = Annotated[bool, typer.Option("--tables", help="Write the results so far
 
 
 class Asked(NamedTuple):
-    """The options."""
+    """The values of the options `--job`, `--jobs`, `--tables` and `--json`."""
 
     only: str
     listing: bool
@@ -33,7 +33,15 @@ class Asked(NamedTuple):
 
 
 def work(path: Path, folder: StudyFolder, asked: Asked, arena: Callable[[], Arena], write: Callable[[], Path]) -> None:
-    """`arena` is called only if a job is to run, since torch takes seconds to import."""
+    """Run or list the jobs of a study or a benchmark, or only write its results, as the options ask.
+
+    Args:
+        path: The file of the study or benchmark, for error messages.
+        folder: The run's folder.
+        asked: The options that the user gave.
+        arena: Makes the arena. It is called only if a job is to run, since torch takes seconds to import.
+        write: Writes the results so far, and returns the path of their page.
+    """
     from pave_train.experiments.study.design import jobs_of
 
     if sum(map(bool, (asked.only, asked.listing, asked.tables))) > 1:

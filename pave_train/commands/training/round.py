@@ -27,7 +27,7 @@ def main(
 
     workspace = Workspace(path)
     if preset is not None:
-        workspace.preset(preset, changes)  # Say what is wrong with it before the bags take their time.
+        workspace.preset(preset, changes)  # Report a bad preset before the slow conversion of the bags.
     convert_new_bags(workspace)
     settings = workspace.preset(preset, changes, tasks)
     number = due_round(workspace, settings.tasks) if number is None else number

@@ -21,7 +21,7 @@ def main(
     from pave_train.workspace.folders import Workspace
 
     workspace = Workspace(path)
-    settings = workspace.preset(preset, changes, tasks)  # A mistake in it is told without the wait for torch.
+    settings = workspace.preset(preset, changes, tasks)  # Report a bad preset before the slow import of torch.
 
     from pave_train.compute.processes import finish
     from pave_train.training.actor import train_actor

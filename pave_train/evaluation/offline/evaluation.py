@@ -1,4 +1,4 @@
-"""A round's bundle against the demonstrations that it never trained on."""
+"""Comparing a round's bundle with demonstrations that it never trained on."""
 
 from __future__ import annotations
 
@@ -32,9 +32,9 @@ from pave_train.workspace.folders import Workspace
 from pave_train.workspace.results import read_actor_record
 
 _METHOD_VERSION = 2
-"""Raise this when the same inputs would give other figures."""
+"""The method's version. Increase it when the same inputs would give other figures, to invalidate stored results."""
 _LEAST_GRIPPER_TRAVEL = 0.5
-"""In half ranges. A gripper that moves less in the held-out chunks never opens or closes there."""
+"""The travel, in half ranges, below which a gripper is taken never to open or close in the held-out chunks."""
 
 
 class NothingHeldOutError(PaveError):
@@ -44,7 +44,13 @@ class NothingHeldOutError(PaveError):
 def evaluate_offline(
     workspace: Workspace, number: int, frames: int = DEFAULT_FRAMES, runtime: str = "onnx"
 ) -> OfflineEvaluation:
-    """Measure a round's bundle on at most `frames` held-out frames and store the result, unless it is stored."""
+    """Measure a round's bundle on at most `frames` held-out frames, and store and return the result.
+
+    A stored result of the same inputs is returned without running the policy.
+
+    Raises:
+        NothingHeldOutError: No held-out demonstration has a whole chunk.
+    """
     folder = workspace.round(number)
     record = read_actor_record(folder.actor)
     policy_id = folder.exported_policy()
@@ -65,7 +71,7 @@ def evaluate_offline(
         [episode.key for episode in read],
         [(frame.episode.facts.id, frame.t) for frame in chosen],
     )
-    with suppress(PaveError):  # There is none yet, or it is damaged. Either way it is made anew.
+    with suppress(PaveError):  # A missing or damaged result is computed again.
         stored = read_json(OfflineEvaluation, folder.offline)
         if stored.inputs_key == key:
             return stored
@@ -106,13 +112,13 @@ def evaluate_offline(
 
 @dataclass(frozen=True)
 class _Scores:
-    """Compares predicted chunks with the recorded ones [n, horizon, action size]."""
+    """The errors of predicted chunks against the recorded ones [n, horizon, action size]."""
 
     frames: Sequence[Frame]
     predictions: Predictions
     recorded: Floats
     last: Floats
-    """[n, action size]: the command before each chunk."""
+    """The command that preceded each chunk [n, action size]."""
     relative: Bools
     half_range: Floats
 
@@ -122,7 +128,7 @@ class _Scores:
         return np.where(self.relative, 0, self.last)[:, None]
 
     def distance(self, chunks: Floats, others: Floats) -> float:
-        """The mean absolute difference, in half ranges."""
+        """Return the mean absolute difference between two sets of chunks, in halves of each action's range."""
         return float((np.abs(chunks - others) / self.half_range).mean())
 
     def error(self, chunks: Floats | None) -> float | None:

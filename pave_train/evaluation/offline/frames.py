@@ -22,13 +22,13 @@ _TRAINED_EXAMPLES = 20
 
 @dataclass(frozen=True)
 class Frame:
-    """A frame of a demonstration, with a command before it and a whole chunk from it on."""
+    """A frame of a demonstration that follows a command and starts a whole chunk."""
 
     episode: Episode
     t: int
 
     def recorded(self, horizon: int) -> Floats:
-        """The actions [horizon, action size] that the demonstrator sent from here."""
+        """Return the actions [horizon, action size] that the demonstrator sent from this frame on."""
         return self.episode.action[self.t : self.t + horizon]
 
     @property
@@ -37,7 +37,7 @@ class Frame:
         return np.asarray(self.episode.action[self.t - 1])
 
     def observation(self, cameras: Sequence[str], images_from: Frame | None = None) -> Observation:
-        """What the robot sensed here, or the same with the images of another frame."""
+        """Return what the robot sensed at this frame, with the images of the frame `images_from` if that is given."""
         seen = images_from or self
         return Observation(
             images={camera: seen.episode.image_bytes(camera, seen.t) for camera in cameras},
@@ -54,7 +54,7 @@ class Demonstrations:
 
     held_out: list[Episode]
     trained: list[Episode]
-    """A few of those that trained it. They lend images and show what the actions mean, and are never scored."""
+    """A few demonstrations that trained the actor. They lend images and reveal relative actions, but are not scored."""
     masks: MaskSettings
 
     def spread_frames(self, count: int) -> list[Frame]:
@@ -64,7 +64,10 @@ class Demonstrations:
         return [frames[(2 * i + 1) * len(frames) // (2 * count)] for i in range(count)]
 
     def elsewhere(self, frame: Frame, rng: np.random.Generator) -> Frame | None:
-        """Find the frame that is as far through a demonstration of another scene, of the same task if there is one."""
+        """Find the frame that is equally far through a random demonstration of another scene, or return None.
+
+        A demonstration of the same task is preferred.
+        """
         facts = frame.episode.facts
         others = [each for each in self.held_out + self.trained if group_of(each.facts) != group_of(facts)]
         others = [each for each in others if each.facts.task == facts.task] or others
@@ -76,7 +79,7 @@ class Demonstrations:
 
 
 def chunk_starts(episode: Episode, settings: MaskSettings) -> Ints:
-    """The frames of an episode that can be a `Frame`."""
+    """Return the indices of the demonstrated frames that follow a command and start a whole chunk."""
     masks = episode_masks(episode, settings)
     demonstrated = masks.chunk & (episode.source == Source.DEMONSTRATION)
     whole = masks.reach >= settings.horizon - 1
@@ -85,7 +88,7 @@ def chunk_starts(episode: Episode, settings: MaskSettings) -> Ints:
 
 
 def demonstrations_of(workspace: Workspace, dataset: Dataset, record: ActorRecord) -> Demonstrations:
-    """Find what an actor held out, less whatever trained an actor that it descends from.
+    """Find the demonstrations that an actor held out, except those that trained an actor that it descends from.
 
     An actor that held nothing out is measured on the demonstrations of its instructions that it never saw.
     """
@@ -96,7 +99,7 @@ def demonstrations_of(workspace: Workspace, dataset: Dataset, record: ActorRecor
     def usable(episode: Episode) -> bool:
         return episode.facts.kind == Kind.DEMONSTRATION and len(chunk_starts(episode, masks)) > 0
 
-    # The base's own come first, so that every round of a workspace is shown the same exchanged images.
+    # The base's demonstrations come first, so that every round of a workspace is shown the same exchanged images.
     trained = [episode for episode in dataset if episode.facts.id in trained_ids]
     trained.sort(key=lambda episode: episode.facts.round)
     held_out = [episode for episode in dataset if episode.facts.id in held_ids and usable(episode)]

@@ -12,15 +12,16 @@ _NEVER = -1
 
 
 def gripper_columns(profile: Profile) -> list[int]:
-    """The actions that the profile lists as grippers, or that have `grip` in their name."""
+    """Return the indices of the actions that the profile lists as grippers, or that have `grip` in their name."""
     names = profile.action_names
     return [column for column, name in enumerate(names) if name in profile.grippers or "grip" in name.lower()]
 
 
 def gripper_timing(last: Floats, recorded: Floats, predicted: Floats, middle: float, rate_hz: float) -> GripperTiming:
-    """Compare one gripper's chunks [n, horizon], which follow the commands `last` [n].
+    """Compare when one gripper switches in the predicted and in the recorded chunks [n, horizon].
 
-    It switches at the first step whose command is on the other side of `middle` than the last one was.
+    `last` [n] holds the command before each chunk. The gripper switches at the first step whose command is on the
+    other side of `middle` from that one.
     """
     due = _first_switch(last, recorded, middle)
     done = _first_switch(last, predicted, middle)

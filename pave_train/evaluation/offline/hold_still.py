@@ -16,7 +16,7 @@ _RESPONSE_FRAMES = 2
 
 
 def relative_actions(profile: Profile, demonstrations: Sequence[Episode]) -> Bools:
-    """Say of each action [action size] whether it is a change or a speed, so that zero holds it still.
+    """Return a mask [action size] of the actions that are changes or speeds, so that zero holds them still.
 
     All others are held by repeating the last command. A profile does not say which kind an action is. So one counts as
     relative if it is named like `dx` beside a state `x`, or if the state's change explains it better than the state.
@@ -49,7 +49,7 @@ def _follows_the_change(demonstrations: Sequence[Episode]) -> Bools:
 
 
 def _unexplained(targets: Floats, inputs: Floats) -> Floats:
-    """The mean squared residual of each column of `targets` [n, k] after an affine fit to `inputs` [n, m]."""
+    """Return the mean squared residual of each column of `targets` [n, k] after an affine fit to `inputs` [n, m]."""
     design = np.column_stack([inputs, np.ones(len(inputs))])
     weights = np.linalg.lstsq(design, targets, rcond=None)[0]
     return np.asarray(np.square(targets - design @ weights).mean(axis=0))

@@ -20,15 +20,18 @@ _NOISES = 4
 
 @dataclass(frozen=True)
 class Predictions:
-    """Chunks [n, horizon, action size] in the robot's units. A frame's chunks share their noise, but for `redrawn`."""
+    """A policy's chunks [n, horizon, action size] at the held-out frames, in the robot's units.
+
+    All chunks of one frame are sampled from the same noise, except those in `redrawn`.
+    """
 
     own: Floats
     other_images: Floats | None
     other_instruction: Floats | None
     redrawn: Floats
-    """[probed frames, noises, horizon, action size]. The first noise is that of `own`."""
+    """Chunks from several noises [probed frames, noises, horizon, action size]. The first noise is that of `own`."""
     negative: Floats | None
-    """[probed frames, horizon, action size]."""
+    """Chunks under the negative condition [probed frames, horizon, action size]. None if no labels trained it."""
 
 
 def predict(policy: Policy, demonstrations: Demonstrations, frames: Sequence[Frame], labelled: bool) -> Predictions:

@@ -21,7 +21,7 @@ _SIGNIFICANCE = 0.05
 
 
 class RankedPolicy(Model):
-    """One policy, measured both ways."""
+    """One policy's successes on the twin, and its offline errors."""
 
     folder: str
     policy_id: str
@@ -35,24 +35,27 @@ class RankedPolicy(Model):
 
 
 class Agreement(Model):
-    """How far a lower offline figure goes with more successes."""
+    """How well a lower offline error predicts a higher success rate."""
 
     rank_correlation: float | None
-    """Spearman's, with 1 for the same order. None if either side has all policies level."""
+    """Spearman's correlation, where 1 is the same order. None if all policies tie in error or in success rate."""
     pairs: Count
-    """Of the pairs whose success rates differ, those in which the better policy has the lower figure."""
+    """Of the pairs of policies whose success rates differ, those in which the better policy has the lower error."""
     resolved_pairs: Count
-    """The same of the pairs whose rates differ by more than chance, by Fisher's exact test."""
+    """The same count over only the pairs whose rates differ significantly, by Fisher's exact test."""
 
 
 class Ranking(Model):
-    """The policies of one task. Errors on different tasks say nothing about each other."""
+    """The ranking of one task's policies. Errors on different tasks are not comparable."""
 
     task: str
     policies: tuple[RankedPolicy, ...]
     by_error: Agreement
     by_error_over_hold_still: Agreement
-    """Fairer between workspaces, which hold out different demonstrations."""
+    """The agreement of the error divided by that of holding still.
+
+    It is fairer between workspaces, which hold out different demonstrations.
+    """
 
     def __str__(self) -> str:
         policies = [
@@ -77,7 +80,15 @@ def _share(count: Count) -> str:
 
 
 def rank_policies(paths: Sequence[Path], split: Split, mishap: bool, frames: int, runtime: str) -> list[Ranking]:
-    """Compare the stored trials of these workspaces' rounds, or of single round folders, with their offline errors."""
+    """Compare policies' stored trials with their offline errors, and return a ranking for each task.
+
+    Args:
+        paths: Workspaces, whose rounds all count, or the folders of single rounds.
+        split: The layouts whose trials are used.
+        mishap: Whether to use the trials with a mishap instead of the plain ones.
+        frames: The most held-out frames on which each policy is measured.
+        runtime: The runtime that runs the bundles.
+    """
     by_task: dict[str, dict[str, RankedPolicy]] = {}
     for path in paths:
         workspace, folders = _rounds_at(path)
@@ -120,7 +131,7 @@ def _ranking(task: str, policies: list[RankedPolicy]) -> Ranking:
 
 
 def agreement(errors: Sequence[float], successes: Sequence[Count]) -> Agreement:
-    """Compare the order of some policies' offline figures with the order of their successes."""
+    """Compare the order of some policies' offline errors with the order of their success rates."""
     rates = [count.hits / count.trials for count in successes]
     in_order = []
     resolved_in_order = []

@@ -34,15 +34,15 @@ class GripperTiming(Model):
     """When one gripper opens or closes in the predicted chunks, beside the recorded ones."""
 
     switches: int
-    """The recorded chunks in which it does."""
+    """The number of recorded chunks in which the gripper opens or closes."""
     missed: int
-    """Those of them in whose prediction it does not."""
+    """The number of chunks in which the recording switches and the prediction does not."""
     spurious: int
-    """The other chunks in whose prediction it does."""
+    """The number of chunks in which the prediction switches and the recording does not."""
     error_ms: float | None
-    """The mean absolute difference in time, where both switch."""
+    """The mean absolute difference in the time of the switch, over the chunks in which both switch."""
     lag_ms: float | None
-    """The mean difference, which is positive if the policy is late."""
+    """The mean signed difference in the time of the switch, which is positive if the policy is late."""
 
 
 class PredictedChunk(Model):
@@ -50,15 +50,18 @@ class PredictedChunk(Model):
 
     episode_id: str
     frames_key: str
-    """Of the episode as it was converted, so that a plot never pairs the chunk with other frames."""
+    """The key of the episode's frames as converted, so that a plot never pairs the chunk with other frames."""
     frame: int
-    """Numbered as before any trim."""
+    """The frame at which the chunk starts, numbered as before any trim."""
     actions: tuple[tuple[float, ...], ...]
-    """[horizon, action size], in the robot's units."""
+    """The predicted actions [horizon, action size], in the robot's units."""
 
 
 class OfflineEvaluation(Stored):
-    """`offline.json`. Errors over several actions are mean absolute errors in halves of each action's range."""
+    """The contents of `offline.json`.
+
+    Errors over several actions are mean absolute errors, in halves of each action's range.
+    """
 
     inputs_key: str
     policy_id: str
@@ -68,20 +71,20 @@ class OfflineEvaluation(Stored):
     error: float
     hold_still_error: float
     other_images_error: float | None
-    """With the images of another demonstration. None if there is no other."""
+    """The error when the policy is shown the images of another demonstration. None if there is no other."""
     other_instruction_error: float | None
-    """With another of the instructions that it was trained on. None if there is no other."""
+    """The error when the policy is given another instruction that it was trained on. None if there is no other."""
     spread: float
-    """How far apart two chunks are that differ only in their noise."""
+    """The mean distance between two chunks that differ only in their noise."""
     condition_shift: float | None
-    """How far apart the positive and the negative chunk of one noise are. None if no labels have trained it."""
+    """The mean distance between the positive and the negative chunk of one noise. None if no labels trained it."""
     actions: dict[str, ActionError]
     tasks: dict[str, TaskError]
     grippers: dict[str, GripperTiming]
     chunks: tuple[PredictedChunk, ...]
 
     def chunks_of(self, episode: Episode) -> list[PredictedChunk]:
-        """Choose chunks to plot over an episode: as many of its own as do not overlap."""
+        """Choose the chunks to plot over an episode: those predicted on it, skipping any that overlap."""
         chosen: list[PredictedChunk] = []
         for chunk in self.chunks:
             if (chunk.episode_id, chunk.frames_key) != (episode.facts.id, episode.header.frames_key):
@@ -120,7 +123,7 @@ class OfflineEvaluation(Stored):
 
 
 def figure(value: float | None) -> str:
-    """Write an error with three significant digits, since the units range from metres to percent."""
+    """Format an error with three significant digits, since the units range from metres to percent."""
     return "-" if value is None else f"{value:.3g}"
 
 

@@ -27,7 +27,7 @@ class Correction:
 
     seconds: float
     handed_back: bool
-    """Whether the policy went on after it. Otherwise it lasted to the episode's end, and could not have been longer."""
+    """Whether the policy resumed. If not, the correction lasted to the episode's end, and could be no longer."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Figures:
     number: int
     offline: OfflineEvaluation | None = None
     collector: OfflineEvaluation | None = None
-    """Of the round before, whose policy ran the newest rollouts."""
+    """The offline evaluation of the previous round, whose policy ran the newest rollouts."""
     corrections: Sequence[Correction] = ()
     correction_share: float | None = None
     conditioned: bool = True
@@ -50,9 +50,10 @@ class Figures:
 def round_figures(
     workspace: Workspace, number: int, episodes: Sequence[Episode], rate_hz: float, faults: list[str] | None = None
 ) -> Figures:
-    """Gather the figures of a trained round from what it has stored, and from those of `episodes` that trained it.
+    """Gather a trained round's figures from its stored results, and from those of `episodes` that trained it.
 
-    With `faults`, damaged labels or offline evaluations are named there and count as missing. Without, they raise.
+    If `faults` is given, damaged labels or offline evaluations are reported in it and count as missing. Otherwise they
+    raise `PaveError`.
     """
 
     def offline_of(each: Round) -> OfflineEvaluation | None:
@@ -88,7 +89,7 @@ def round_figures(
 
 
 def kept_corrections(episode: Episode, rate_hz: float) -> list[Correction]:
-    """List the corrections of an episode that train. Their length is that of their valid frames."""
+    """List an episode's corrections that are used in training. A correction's length counts only its valid frames."""
     edges = np.flatnonzero(np.diff(episode.source == Source.CORRECTION, prepend=False, append=False))
     trains = episode.correction_kept & episode.valid
     return [
@@ -99,12 +100,18 @@ def kept_corrections(episode: Episode, rate_hz: float) -> list[Correction]:
 
 
 def neighbour_agreement(labels: LabelRows) -> float | None:
-    """Chunks one frame apart share nearly all their actions, so a label that differs between them is noise."""
+    """Return Cohen's kappa between the labels of chunks that start one frame apart, or None if there are none.
+
+    Such chunks share nearly all their actions, so a label that differs between them is noise.
+    """
     return _kappa((row["condition"][:-1], row["condition"][1:]) for row in labels.values())
 
 
 def round_agreement(labels: LabelRows, earlier: LabelRows) -> float | None:
-    """Each round fits critics of its own, so this compares two judgements of the same chunks."""
+    """Return Cohen's kappa between two rounds' labels of the same chunks, or None if they share none.
+
+    Each round fits critics of its own, so these are two separate judgements.
+    """
     return _kappa(
         (row["condition"], earlier[key]["condition"])
         for key, row in labels.items()
@@ -113,7 +120,7 @@ def round_agreement(labels: LabelRows, earlier: LabelRows) -> float | None:
 
 
 def _kappa(pairs: Iterable[tuple[Sequence[str], Sequence[str]]]) -> float | None:
-    """Cohen's kappa over the chunks that have both labels: 0 at chance, and 1 for full agreement."""
+    """Return Cohen's kappa over the chunks that have both labels: 0 at chance, and 1 for full agreement."""
     both = [labels for one, other in pairs for labels in zip(one, other, strict=True) if all(labels)]
     if not both:
         return None

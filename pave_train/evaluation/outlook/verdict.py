@@ -17,17 +17,23 @@ from pave_train.evaluation.offline.record import OfflineEvaluation
 from pave_train.evaluation.outlook.figures import Figures
 
 FEWEST_CORRECTIONS = 20
-"""Fewer cannot show a way back from each kind of setback in several places."""
+"""The corrections that a round needs. Fewer cannot show a recovery from each kind of setback in several places."""
 MOST_SHORT_CORRECTIONS = 0.25
-"""Of all corrections, the share that may be too short before it is the operator's habit."""
+"""The share of corrections that may be too short before that counts as the operator's habit."""
 LEAST_CORRECTION_SHARE = 0.2
-"""Of a batch. Far below it, the policy's own chunks of carrying on outnumber the corrections of the same states."""
+"""The share of a batch that corrections need.
+
+Far below it, the chunks in which the policy carries on outnumber the corrections of the same states.
+"""
 LEAST_SPREAD = 0.02
-"""Of the motion in a chunk. Below it the policy does one thing in each state, so no action is better than another."""
+"""The spread that labels need, as a share of the motion in a chunk.
+
+Below it the policy does one thing in each state, so no action is better than another.
+"""
 LEAST_AGREEMENT = 0.4
-"""Cohen's kappa, at which agreement is usually first called moderate."""
+"""The Cohen's kappa that labels need. Agreement is usually called moderate from this value on."""
 LEAST_SHIFT = 0.5
-"""Of the spread. A condition that moves a chunk by less is lost in the noise."""
+"""How far the condition must move a chunk, as a share of the spread. A smaller shift is lost in the noise."""
 
 _NOT_EVALUATED = "It has not been measured; `pave eval --offline` does that."
 
@@ -48,7 +54,7 @@ class Finding:
     grade: Grade
     evidence: str
     remedy: str = ""
-    """What to do if it is weak."""
+    """What the user should do if the grade is weak."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +67,7 @@ class Outlook:
 
 
 def outlook(figures: Figures) -> Outlook:
-    """Judge a round. Of the base, say whether it is ready to collect rollouts with."""
+    """Judge whether a round is likely to help, or for the base, whether it is ready to collect rollouts."""
     learnt = _learnt(figures.offline)
     if not figures.number:
         findings = [learnt, _spread(figures.offline)]

@@ -1,4 +1,4 @@
-"""Whether imported demonstrations show what the simulator will. No file says which way up its images are."""
+"""Checking that imported demonstrations match the simulator, since no file says which way up its images are."""
 
 from __future__ import annotations
 
@@ -21,9 +21,15 @@ _TASKS = 3
 _EPISODES = 20
 _SIDE_PX = 24
 _CLEARLY = 0.7
-"""Objects lie elsewhere in every start, so even the right way round leaves a difference."""
+"""A transformed image is the better match if its error is below this share of the untransformed image's.
+
+Objects lie elsewhere in every start, so even the right orientation leaves a difference.
+"""
 _STATE_TOLERANCE = 0.35
-"""In m, rad, or a gripper's whole travel. It finds another layout or unit, not a start that is a little off."""
+"""How far the initial states may differ, in m, rad, or a gripper's whole travel.
+
+It catches another order or unit of the state, and not a start that is a little off.
+"""
 _MISHAPS: dict[str, Callable[[Floats], Floats]] = {
     "upside down": lambda image: image[::-1],
     "mirrored": lambda image: image[:, ::-1],
@@ -33,14 +39,17 @@ _MISHAPS: dict[str, Callable[[Floats], Floats]] = {
 
 
 def _first_view(simulator: Simulator, task: Task) -> dict[str, Any]:
-    """At a start that is kept for validation, so that no trial's is looked at."""
+    """Return a task's first view at a validation start, so that no start of an evaluation trial is looked at."""
     return begin(simulator, task, find_start(simulator, task, trial_seeds(Split.VALIDATION, ATTEMPTS)))
 
 
 def check_agreement(
     benchmark: Benchmark, folder: Path, tasks: Sequence[Task], episodes: Sequence[Episode], origin: str
 ) -> None:
-    """Compare the first frames of a few tasks with the simulator's, or raise `PaveError`."""
+    """Raise `PaveError` if the first frames of a few tasks' demonstrations do not match the simulator's.
+
+    `folder` is the run's folder, and `origin` names the demonstrations' files in the error.
+    """
     chosen = tasks[:: max(1, len(tasks) // _TASKS)][:_TASKS]
     with one_simulator(benchmark, benchmark.clean, folder) as simulator:
         views = [_first_view(simulator, task) for task in chosen]
@@ -49,7 +58,7 @@ def check_agreement(
     remedy = "mend the files, or take the benchmark's own"
     for camera in benchmark.profile().cameras:
         for live_px, stored_px in ((len(view[camera]), len(own[0].image(camera, 0))) for view, own in pairs):
-            # Rollouts alone would then show the size of the trials, which would pass for a gain of the rounds.
+            # Only rollouts would then have the trials' image size, and that advantage would pass for a gain of rounds.
             if live_px != stored_px and benchmark.clean == Track.LIBERO:
                 raise PaveError(f"{origin}: its images have {stored_px} px; set image_size_px to that, in a new folder")
         images = [(_small(view[camera]), np.mean([_small(e.image(camera, 0)) for e in own], 0)) for view, own in pairs]

@@ -23,14 +23,14 @@ from pave_train.workspace.folders import Round, Workspace
 
 @dataclass(frozen=True)
 class BenchmarkArena:
-    """See `Arena`."""
+    """An `Arena` on the simulators of one of the paper's tables."""
 
     benchmark: PaperTable
     folder: Path
     runtime: str
 
     def prepare(self, workspace: Workspace) -> None:
-        """The benchmark holds all of the simulator's settings."""
+        """Do nothing, since the benchmark holds all of the simulator's settings."""
 
     def demonstrate(self, job: Job, workspace: Workspace) -> None:
         benchmark = self.benchmark

@@ -19,7 +19,11 @@ _SIDE_PX = 192
 
 
 def check_simulators(benchmark: Benchmark, folder: Path) -> tuple[list[tuple[str, int, int]], Path]:
-    """Write the manifests, and start one trial of each column. Gives each one's tasks and trials, and a picture."""
+    """Write the manifests, and start one trial of each column of the benchmark's table.
+
+    Returns:
+        Each column's name, number of tasks and number of trials; and the path of a picture of their first views.
+    """
     counts = []
     strips = []
     cameras = benchmark.profile().cameras

@@ -23,7 +23,7 @@ from pave_train.experiments.study.design import Design, Job, Name, load_design
 
 
 class Track(Word):
-    """Episodes of one kind. `LIBERO_PLUS` and `ROBOTWIN_RANDOM` never train."""
+    """A simulator with one kind of scene. Episodes of `LIBERO_PLUS` and `ROBOTWIN_RANDOM` are never trained on."""
 
     LIBERO = "libero"
     LIBERO_PLUS = "libero_plus"
@@ -33,12 +33,12 @@ class Track(Word):
 
     @property
     def robot(self) -> str:
-        """The name of its profile, and of its host."""
+        """The name of the track's robot profile, and of its module in `hosts`."""
         return self.value.partition("_")[0]
 
     @property
     def simulator(self) -> str:
-        """Its key under `simulators`."""
+        """The track's key under `simulators` in a benchmark's file."""
         return self.value if self.robot == "libero" else self.robot
 
 
@@ -46,26 +46,26 @@ _TRACKS = {1: (Track.LIBERO,), 2: (Track.LIBERO_PLUS,), 3: (Track.ROBOTWIN_CLEAN
 
 
 class Installation(Model):
-    """Where a simulator or a baseline is. Both may use environment variables."""
+    """Where a simulator or a baseline is installed. Both paths may use environment variables."""
 
     python: str
     folder: str = ""
-    """Its checkout, unless that Python has it installed. RoboTwin always needs one."""
+    """The checkout of its source, unless `python` has it installed. RoboTwin always needs one."""
 
 
 class Benchmark(Design):
-    """What the files of all outside simulators share. `docs/how-to/benchmarks.md` describes each key."""
+    """The keys that all benchmarks' files share. `docs/how-to/benchmarks.md` describes each."""
 
     simulators: dict[Literal["libero", "libero_plus", "robotwin", "metaworld"], Installation]
     only: tuple[str, ...] = ("*",)
-    """Patterns for the tasks that are used."""
+    """Glob patterns for the names of the tasks that are used."""
     skip_trials: tuple[str, ...] = ()
-    """Patterns for tasks that are not tried. Unlike `only`, it leaves the training as it is."""
+    """Glob patterns for the tasks that get no trials. Unlike `only`, this does not affect training."""
     step_limit: PositiveInt | None = None
     image_size_px: Annotated[int, Field(ge=32, le=1024)] = 128
-    """LIBERO's must be that of its demonstrations. RoboTwin's cameras keep their own."""
+    """The side of the images. For LIBERO it must match the demonstrations. RoboTwin's cameras keep their own size."""
     executed_actions: PositiveInt | None = None
-    """The policy is asked again after this many actions of a chunk. Without it, after all of them."""
+    """The actions of a chunk that are executed before the policy is asked again. None means all of them."""
     recorded_trials: Annotated[int, Field(ge=0)] = 4
     workers: Annotated[int, Field(ge=1, le=256)] = 8
 
@@ -86,29 +86,31 @@ class Benchmark(Design):
     @property
     @abstractmethod
     def title(self) -> str:
-        """What a message calls it."""
+        """The benchmark's name in messages."""
 
     @property
     @abstractmethod
     def clean(self) -> Track:
-        """Where demonstrations, rollouts and validation trials come from."""
+        """The track that demonstrations, rollouts and validation trials come from."""
 
     @property
     def tracks(self) -> tuple[Track, ...]:
-        """Where the policies are tried."""
+        """The tracks on which the policies are evaluated."""
         return (self.clean,)
 
     @abstractmethod
     def suites(self, pool: str) -> tuple[str, ...]:
-        """Gives the suites, or single tasks, that one policy learns."""
+        """Return the suites, or single tasks, that the policy of a pool learns."""
 
     def profile(self, task: str = "") -> Profile:
         return load_profile(self.clean.robot)
 
     def uses(self, task: str) -> bool:
+        """Return whether a task matches a pattern of `only`."""
         return any(fnmatchcase(task, pattern) for pattern in self.only)
 
     def tries(self, task: str) -> bool:
+        """Return whether a task matches no pattern of `skip_trials`."""
         return not any(fnmatchcase(task, pattern) for pattern in self.skip_trials)
 
 
@@ -118,7 +120,7 @@ class PaperTable(Benchmark):
     table: Annotated[int, Field(ge=1, le=3)]
     demonstrations: str
     groups: Annotated[dict[Name, Annotated[tuple[Name, ...], Field(min_length=1)]], Field(min_length=1)]
-    """What one policy is trained on: suites of LIBERO, or tasks of RoboTwin."""
+    """By group name, what one policy is trained on: suites of LIBERO, or tasks of RoboTwin."""
 
     @property
     def title(self) -> str:
@@ -130,7 +132,7 @@ class PaperTable(Benchmark):
 
     @property
     def tracks(self) -> tuple[Track, ...]:
-        """Nothing may be chosen by LIBERO-Plus or Random, so validation has neither."""
+        """The tracks to evaluate on. Validation has only the clean one, so that nothing is tuned on the others."""
         return _TRACKS[self.table] if self.layouts == Split.EVALUATION else (self.clean,)
 
     @property
@@ -156,11 +158,11 @@ class Act(Installation):
     """LeRobot's ACT as a baseline, and the Python that has LeRobot."""
 
     minutes: Annotated[float, Field(gt=0, le=14 * 24 * 60)]
-    """Of wall time, from its first update."""
+    """The training time in minutes, counted from the first update."""
     chunk_size: Annotated[int, Field(ge=1, le=1000)] = 20
     executed_actions: PositiveInt = 10
     arguments: tuple[str, ...] = ()
-    """For LeRobot's trainer, such as `--policy.optimizer_lr=1e-4`."""
+    """Further arguments for LeRobot's trainer, such as `--policy.optimizer_lr=1e-4`."""
 
     @model_validator(mode="after")
     def _chunk_fits(self) -> Act:
@@ -174,21 +176,21 @@ class OperatorTime(Word):
 
     CORRECTING = "correcting"
     WATCHING = "watching"
-    """From the rollout's start to its end, corrections included."""
+    """The whole time from the rollout's start to its end, corrections included."""
 
 
 class MetaWorld(Benchmark):
-    """One policy for each of some tasks of Meta-World, from its experts' demonstrations."""
+    """A benchmark on Meta-World, which trains one policy for each task on the scripted expert's demonstrations."""
 
     tasks: Annotated[tuple[Name, ...], Field(min_length=1)]
     demonstrations: Annotated[int, Field(ge=1, le=5000)]
-    """For each task."""
+    """The number of demonstrations of each task."""
     takeovers: bool = True
     """Whether the scripted operator watches the rollouts."""
     act: dict[Name, Act] = Field(default_factory=dict)
-    """By the name that it has in the results."""
+    """The ACT baselines, by the name that each has in the results."""
     more_demonstrations: tuple[OperatorTime, ...] = ()
-    """Controls, which spend the rounds' operator time on demonstrations instead."""
+    """The control policies, which spend the rounds' operator time, counted in these ways, on demonstrations instead."""
 
     @model_validator(mode="after")
     def _baselines_fit(self) -> MetaWorld:
@@ -236,14 +238,14 @@ class MetaWorld(Benchmark):
 
 
 def load_benchmark(path: Path, overrides: Mapping[str, object] | None = None) -> PaperTable | MetaWorld:
-    """Read a file of either kind: Meta-World's names `tasks`. `overrides` take the place of its keys."""
+    """Read a benchmark's file, which is for Meta-World if it has the key `tasks`. `overrides` replace its keys."""
     keys: dict[str, Any] = dict.fromkeys(PaperTable.model_fields | MetaWorld.model_fields, (Any, None))
     given = load_settings(create_model("Keys", **keys), path, None, "benchmark").model_fields_set
     return load_design(MetaWorld, path, overrides) if "tasks" in given else load_design(PaperTable, path, overrides)
 
 
 def expand(setting: str, text: str) -> Path:
-    """A path in which `$NAME` and `~` are filled in."""
+    """Return `text` as a path with `$NAME` and `~` expanded. An unset variable is an error that names `setting`."""
     unset = [name for name in re.findall(r"\$\{?(\w+)", text) if not os.environ.get(name)]
     if unset:
         raise PaveError(f"{setting} is {text}, but the environment variable {unset[0]} is not set")

@@ -1,4 +1,4 @@
-"""One episode on a simulator, in lock step, into the same kind of bag as the twin's and the robot's."""
+"""Running one episode on a simulator in lock step, into the same kind of bag as the twin's and the robot's."""
 
 from __future__ import annotations
 
@@ -30,12 +30,15 @@ from pave_train.experiments.simulators.simulator import Simulator, SimulatorErro
 from pave_train.experiments.simulators.tape import Tape, recording
 
 _MOST_FAILURES = 5
-"""In a row. More are a fault of the machine, and end the run rather than count against the policy."""
+"""The number of episodes in a row in which the simulator may fail.
+
+More point to a fault of the computer, and end the run rather than count against the policy.
+"""
 
 
 @dataclass(frozen=True)
 class Plan:
-    """What to run. The same plan and policy give the same episode, as far as the simulator does."""
+    """One episode to run. The same plan and policy give the same episode, as far as the simulator is deterministic."""
 
     kind: Kind
     task: Task
@@ -45,7 +48,7 @@ class Plan:
 
 
 class SimulatedEpisode(NamedTuple):
-    """The outcome is invalid if the simulator failed."""
+    """A finished episode's facts and length. Its outcome is invalid if the simulator failed."""
 
     facts: EpisodeFacts
     frames: int
@@ -58,10 +61,10 @@ class ChunkPolicy(Protocol):
     def id(self) -> str: ...
 
     def prompt(self, instruction: str) -> object:
-        """Raise `PaveError` if it cannot take the instruction."""
+        """Raise `PaveError` if the policy cannot take the instruction."""
 
     def act(self, observation: Observation, instruction: str, rng: np.random.Generator) -> Floats:
-        """Give the next actions [horizon, action size]."""
+        """Return the next actions [horizon, action size]."""
 
     def close(self) -> None: ...
 
@@ -73,7 +76,7 @@ class Entrant:
     policy_id: str
     load: Callable[[], ChunkPolicy]
     executed_actions: int | None = None
-    """It is asked again after this many actions of a chunk. Without it, after all of them."""
+    """The actions of a chunk that are executed before the policy is asked again. None means all of them."""
 
     @classmethod
     def of_bundle(cls, benchmark: Benchmark, bundle: Path, runtime: str) -> Entrant:
@@ -82,30 +85,30 @@ class Entrant:
 
 
 class Operator(Protocol):
-    """Watches one rollout, and may take over."""
+    """An operator who watches one rollout, and may take over."""
 
     def correction(self) -> Floats | None:
-        """Give this frame's action, or None to leave the frame to the policy. It is called once a frame."""
+        """Return this frame's action, or None to leave the frame to the policy. It is called once a frame."""
 
     @property
     def gave_up(self) -> bool:
-        """Whether it sees no way to finish, which ends the episode."""
+        """Whether the operator sees no way to finish, which ends the episode."""
 
     @property
     def corrections_kept(self) -> bool:
-        """Its verdict on its corrections, if the episode ends without success."""
+        """Whether the operator's corrections should be trained on if the episode ends without success."""
 
 
 OperatorFactory = Callable[[Simulator, np.random.Generator], Operator]
 
 
 class Runner:
-    """One policy for any number of simulators, since a copy for each would not fit a GPU."""
+    """Runs episodes of one policy on any number of simulators, since a copy for each would not fit on a GPU."""
 
     def __init__(
         self, profile: Profile, policy: ChunkPolicy, thread: ThreadPoolExecutor, executed_actions: int | None
     ) -> None:
-        """`thread` has loaded the policy."""
+        """Take a loaded policy and the `thread` that loaded it, on which all its chunks are computed."""
         self.policy = policy
         self._profile = profile
         self._thread = thread
@@ -115,9 +118,11 @@ class Runner:
     def run(
         self, simulator: Simulator, plan: Plan, bag: Path | None = None, watch: OperatorFactory | None = None
     ) -> SimulatedEpisode:
-        """If the simulator fails in the episode, a fresh one runs it again. Its second failure stands.
+        """Run one episode, and record it in `bag` if that is given.
 
-        An episode that an operator watches needs a bag.
+        If the simulator fails, a fresh one runs the episode again. A second failure makes the outcome invalid, or
+        raises `PaveError` once too many episodes in a row have failed. `watch` makes the episode's operator, and
+        needs a bag.
         """
         with suppress(SimulatorError):
             result = self._attempt(simulator, plan, bag, watch, last=False)
@@ -203,7 +208,7 @@ def _generator(*names: str) -> np.random.Generator:
 
 @contextmanager
 def open_runner(profile: Profile, entrant: Entrant) -> Iterator[Runner]:
-    """The policy's memory is given back at the end, for the training that follows."""
+    """Load a policy and yield its `Runner`. Close the policy at the end, to free memory for the training after it."""
     with ThreadPoolExecutor(1, "policy") as thread:
         policy = thread.submit(entrant.load).result()
         try:

@@ -17,9 +17,9 @@ from pave_train.experiments.simulators.design import Installation, expand
 from pave_train.experiments.simulators.hosts.wire import receive, send
 
 PATIENCE_S = 900
-"""For one answer. RoboTwin compiles its planner's kernels at its first scene."""
+"""The timeout for one answer. It is long because RoboTwin compiles its planner's kernels at its first scene."""
 _OF_OUR_PYTHON = ("PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV")
-# Under a name of its own, since the folders above it would hide the simulator's modules, or need PAVE's libraries.
+# `hosts` is imported under its own name: its parent folders would hide the simulator's modules, or need PAVE's imports.
 _BOOT = """
 import importlib, sys, types
 sys.modules["pave_hosts"] = package = types.ModuleType("pave_hosts")
@@ -29,7 +29,7 @@ importlib.import_module("pave_hosts.serving").main(*sys.argv[2:])
 
 
 def find_python(installation: Installation, key: str) -> Path:
-    """Gives an installation's interpreter, or an error that names `key`, its place in the benchmark's file."""
+    """Return the path of an installation's interpreter. An error names `key`, its place in the benchmark's file."""
     named = expand(f"{key}.python", installation.python)
     python = shutil.which(named)
     if python is None:
@@ -38,17 +38,29 @@ def find_python(installation: Installation, key: str) -> Path:
 
 
 class HostProcess:
-    """It starts at its first call, and anew at the call after a failure. All that it prints goes to its log."""
+    """A subprocess that runs a `Host`, with all its output in a log.
+
+    It starts at the first call, and starts again at the call after a failure.
+    """
 
     error: ClassVar[type[PaveError]] = PaveError
-    """What a call raises if the host raised an error, ended or fell silent."""
+    """The exception that a call raises if the host raised an error, exited or timed out."""
     usual_variables: ClassVar[Mapping[str, str]] = {}
-    """Environment variables that it gets unless the user has set them."""
+    """The environment variables that the process gets unless the user has set them."""
 
     def __init__(
         self, installation: Installation, *, key: str, title: str, module: str, arguments: dict[str, object], log: Path
     ) -> None:
-        """`arguments` are those of the module's `Host`. Errors call the process `title`, and its settings `key`."""
+        """Check the installation's paths, without starting the process yet.
+
+        Args:
+            installation: The Python that runs the host, and its checkout if it has one.
+            key: The name that errors give the installation's settings.
+            title: The name that errors give the process.
+            module: The module of `hosts` whose `Host` is made.
+            arguments: The arguments of that `Host`.
+            log: The file to which the process's output is appended.
+        """
         self._python = find_python(installation, key)
         self._checkout = expand(f"{key}.folder", installation.folder) if installation.folder else None
         if self._checkout and not self._checkout.is_dir():
@@ -63,19 +75,20 @@ class HostProcess:
         self.versions: dict[str, str] = {}
 
     def call(self, method: str, **arguments: object) -> dict[str, Any]:
-        """A method of the module's `Host`."""
+        """Call a method of the module's `Host` and return its answer. Start the process first if necessary."""
         if self._running is None and not self._dismissed:
             self._start()
         return self._ask({"call": method, **arguments})
 
     def dismiss(self) -> None:
-        """From any thread: the call under way fails at once, and so does every later one."""
+        """Kill the process, so that the call under way and every later one fail at once. Any thread may call this."""
         self._dismissed = True
         running = self._running
         if running:
             running[0].kill()
 
     def close(self) -> None:
+        """Kill the process if it is running, and delete its scratch folder."""
         if self._running:
             (process, connection, scratch) = self._running
             self._running = None
@@ -99,7 +112,7 @@ class HostProcess:
                 cwd=self._checkout or scratch,
                 env=variables | {"PAVE_SCRATCH": scratch},
                 pass_fds=[theirs.fileno()],
-                start_new_session=True,  # Ctrl-C is for PAVE, or it would pass for a fault of the simulator.
+                start_new_session=True,  # Ctrl-C must reach only PAVE, or it would look like a simulator's fault.
             )
         self._running = process, Connection(ours.detach()), scratch
         self.versions = self._ask(self._arguments)["versions"]

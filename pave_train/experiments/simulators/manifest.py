@@ -15,18 +15,18 @@ from pave_train.experiments.simulators.design import Benchmark, Track
 from pave_train.experiments.simulators.simulator import Simulator, on_simulators
 
 ATTEMPTS = 100
-"""The seeds that may be tried for one start."""
+"""The number of seeds that may be tried to find one usable start."""
 _ROBOTWIN_FIRST_SEED = 100_000
-"""Of its own evaluation. Its demonstrations count up from 0, and rollouts from three million."""
+"""The first seed of RoboTwin's own evaluation. Its demonstrations count up from 0, and rollouts from three million."""
 
 
 class Task(Model):
-    """As its simulator describes it."""
+    """A task, as its simulator describes it."""
 
     suite: str
     name: str
     instruction: str = ""
-    """Empty where each start has its own."""
+    """The task's instruction, or empty if each start has its own."""
     step_limit: PositiveInt
     perturbation: str = ""
 
@@ -35,13 +35,13 @@ class Start(Model):
     """One initial state of a task."""
 
     number: NonNegativeInt
-    """A seed; on LIBERO, with a digest, also the index of a state that the benchmark stores."""
+    """The start's seed. On LIBERO, if there is a digest, it is also the index of a state that the benchmark stores."""
     instruction: str
     digest: str = ""
 
 
 class Manifest(Stored):
-    """`manifests/TRACK-SPLIT/SUITE.json`. Starts are only ever added."""
+    """The contents of `manifests/TRACK-SPLIT/SUITE.json`: a suite's tasks and starts. Starts are only ever added."""
 
     versions: dict[str, str]
     tasks: tuple[Task, ...]
@@ -49,7 +49,10 @@ class Manifest(Stored):
 
 
 def find_start(simulator: Simulator, task: Task, numbers: Iterable[int], stored: bool = False) -> Start:
-    """The first of these that the task can start from. `stored` asks for the benchmark's own evaluation."""
+    """Return the first usable start of a task among `numbers`, or raise `PaveError` if there is none.
+
+    `stored` asks for a start of the benchmark's own evaluation.
+    """
     for number in numbers:
         found = simulator.call("probe", suite=task.suite, task=task.name, number=number, stored=stored)
         if found:
@@ -58,17 +61,17 @@ def find_start(simulator: Simulator, task: Task, numbers: Iterable[int], stored:
 
 
 def begin(simulator: Simulator, task: Task, start: Start) -> dict[str, Any]:
-    """Lay out a start. Returns the first view: each camera's image, and `state`."""
+    """Lay out a start, and return the first view: each camera's image by name, and `state`."""
     return simulator.call("reset", suite=task.suite, task=task.name, number=start.number, digest=start.digest)
 
 
 def tasks_of(benchmark: Benchmark, track: Track, group: str, folder: Path) -> list[Task]:
-    """Those of a group that are used, under the file's step limit."""
+    """Return the tasks of a group that the benchmark uses, with the file's step limit if it sets one."""
     return [task for task, _ in _filled(benchmark, track, group, folder, 0)]
 
 
 def trials_of(benchmark: Benchmark, track: Track, group: str, folder: Path) -> list[tuple[Task, Start]]:
-    """A group's trials, task by task."""
+    """Return the task and the start of each of a group's trials, task by task. Missing starts are found and stored."""
     by_task = _filled(benchmark, track, group, folder, benchmark.trials)
     return [(task, start) for task, starts in by_task if benchmark.tries(task.name) for start in starts]
 
@@ -107,7 +110,7 @@ def _filled(
     def lacking() -> list[Path]:
         return [path for path in paths if not path.is_file() or short(read_json(Manifest, path))]
 
-    if lacking():  # Another job may hold the lock for hours.
+    if lacking():  # Lock only if necessary, since another job may hold the lock for hours.
         with locked(home):
             on_simulators(benchmark, track, folder, fill, lacking(), f"Writing the manifest of {track}")
     manifests = [read_json(Manifest, path) for path in paths]

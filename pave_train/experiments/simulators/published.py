@@ -25,13 +25,13 @@ AVERAGE = "Average"
 
 
 class Table(NamedTuple):
-    """Success in percent, as the mean and the standard deviation of five training seeds."""
+    """One of the paper's tables: success in percent, as the mean and the standard deviation of five training seeds."""
 
     title: str
     columns: tuple[str, ...]
     rows: dict[str, tuple[tuple[float, float], ...]]
     trials: int
-    """For each task, by the benchmark's own protocol."""
+    """The number of trials of each task, by the benchmark's own protocol."""
     suites: int
 
 
@@ -82,6 +82,6 @@ TABLES = {
 
 
 def column_of(track: Track, suite: str, perturbation: str) -> str:
-    """Where a task's trials count."""
+    """Return the title of the table's column in which a task's trials count."""
     key = perturbation or (track.value if track.robot == "robotwin" else suite)
     return _COLUMNS.get(key, key)

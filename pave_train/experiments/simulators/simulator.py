@@ -1,4 +1,4 @@
-"""A simulator in a process of its own, under its own Python, and many of them at work."""
+"""A simulator in a process of its own, under its own Python, and a pool of them that works through jobs."""
 
 from __future__ import annotations
 
@@ -21,17 +21,17 @@ R = TypeVar("R")
 
 
 class SimulatorError(PaveError):
-    """It raised an error, ended or fell silent. Its next call starts it anew."""
+    """A simulator raised an error, exited or timed out. Its next call starts it again."""
 
 
 class Simulator(HostProcess):
-    """The host of a track. All that it prints goes to `logs/TRACK.log`."""
+    """The host process of a track. All its output goes to `logs/TRACK.log`."""
 
     error = SimulatorError
     usual_variables: ClassVar[Mapping[str, str]] = {"MUJOCO_GL": "egl", "OMP_NUM_THREADS": "1"}
 
     def __init__(self, benchmark: Benchmark, track: Track, folder: Path) -> None:
-        """`folder` is the run's."""
+        """Prepare a track's simulator, with its log under the run's `folder`."""
         super().__init__(
             benchmark.simulators[track.simulator],  # type: ignore[index]
             key=f"simulators.{track.simulator}",
@@ -46,7 +46,10 @@ class Simulator(HostProcess):
 def on_simulators(
     benchmark: Benchmark, track: Track, folder: Path, work: Callable[[Simulator, T], R], jobs: Sequence[T], title: str
 ) -> list[R]:
-    """Each job's result, in order. A worker is a thread with a simulator. The first error ends all of them."""
+    """Run `work` for each job on a pool of simulators, and return the results in the jobs' order.
+
+    Each worker is a thread with its own simulator. The first error ends all of them. `title` labels the progress bar.
+    """
     if not jobs:
         return []
     count = min(benchmark.workers, len(jobs), len(os.sched_getaffinity(0)))
@@ -74,5 +77,5 @@ def on_simulators(
 
 
 def one_simulator(benchmark: Benchmark, track: Track, folder: Path) -> closing[Simulator]:
-    """For a `with` block."""
+    """Return a single simulator as a context manager that closes it."""
     return closing(Simulator(benchmark, track, folder))

@@ -18,7 +18,10 @@ from pave_train.experiments.study.markdown import markdown_table, provenance, sp
 
 
 def write_table(folder: StudyFolder, benchmark: PaperTable) -> Path:
-    """Returns `results-TABLE/README.md`. A method's seed counts once all its groups are done."""
+    """Write the results of the finished jobs, and return the path of `results-TABLE/README.md`.
+
+    A method's training seed counts only once all its groups are done.
+    """
     jobs = jobs_of(benchmark)
     paper = TABLES[benchmark.table]
     done = {job: found for job in jobs if (found := folder.findings(job))}
@@ -39,7 +42,7 @@ def write_table(folder: StudyFolder, benchmark: PaperTable) -> Path:
 
 
 def write_results(results: Path, paragraphs: Sequence[str], trials: Sequence[TrialRow]) -> Path:
-    """Write a folder with a page and its trial sheet. Returns the page."""
+    """Write a folder with a Markdown page and the CSV of its trials, and return the page's path."""
     lines = list(paragraphs)
     with atomic(results) as partial:
         if trials:
@@ -50,7 +53,10 @@ def write_results(results: Path, paragraphs: Sequence[str], trials: Sequence[Tri
 
 
 def rates_table(benchmark: PaperTable, trials: Sequence[TrialRow]) -> str:
-    """Ours above the paper's. The average is each seed's mean of the columns, and is given only if it has them all."""
+    """Format success rates as a Markdown table, with this run's rows above the paper's.
+
+    The average is each seed's mean of the columns, and is given only for a seed that has them all.
+    """
     paper = TABLES[benchmark.table]
     columns = list(dict.fromkeys([*paper.columns, *(trial.task for trial in trials)]))
     rows = []
@@ -71,13 +77,13 @@ def rates_table(benchmark: PaperTable, trials: Sequence[TrialRow]) -> str:
 
 
 def simulator_faults(trials: Sequence[TrialRow]) -> str:
-    """Give a paragraph to follow a table, if the simulator failed in any of its trials."""
+    """Return a paragraph that counts the trials in which the simulator failed, or an empty string if there are none."""
     faults = sum(trial.reason.startswith("the simulator") for trial in trials)
     return f"\n\nIn {faults} trials the simulator failed twice. They count as failures." if faults else ""
 
 
 def departures(benchmark: PaperTable, training: bool = True) -> list[str]:
-    """What keeps a run from standing beside the paper's, as far as its file shows: in its trials, and its training."""
+    """List how a benchmark's file departs from the paper's protocol, in its trials and, if asked, in its training."""
     paper = TABLES[benchmark.table]
     preset = benchmark.settings(0)
     sizes = {

@@ -26,7 +26,7 @@ _NO_VALUES = np.empty(0)
 
 
 class Tape:
-    """One episode. Without a writer, it only makes the policy's observations."""
+    """Turns one episode into messages. Without a writer, it only builds the policy's observations."""
 
     def __init__(self, profile: Profile, facts: EpisodeFacts, writer: BagWriter | None) -> None:
         self._profile = profile
@@ -53,10 +53,11 @@ class Tape:
         self._publish(signal.topic, types["sensor_msgs/msg/JointState"](stamp, *joints))
 
     def observation(self) -> Observation:
+        """Return the policy's observation of the current frame, which `sense` must have been given."""
         return self._observer.at(self.now_ns)
 
     def step(self, source: Source, action: Floats, chunk: Chunk | None = None, index: int = 0) -> None:
-        """End a frame. A policy's action is the row `index` of `chunk`."""
+        """Record a frame's action, and move on to the next frame. A policy's action is the row `index` of `chunk`."""
         if source == Source.CORRECTION and self._in_control != Source.CORRECTION:
             self._hand_over(EventKind.TAKEOVER, "the policy stalled or was set back")
         elif source == Source.POLICY and self._in_control == Source.CORRECTION:
@@ -103,7 +104,7 @@ class Tape:
         self.write(event)
 
     def end(self, outcome: Outcome, reason: str = "", corrections_kept: bool = True) -> None:
-        """Record how the episode ended, also in `facts`."""
+        """Record how the episode ended, in the bag and in `facts`."""
         ending = {"ended": True, "outcome": outcome, "reason": reason, "corrections_kept": corrections_kept}
         self.facts = self.facts.model_copy(update=ending)
         self.write(Episode(self.now_ns, self.facts))
@@ -121,7 +122,7 @@ class Tape:
 
 @contextmanager
 def recording(profile: Profile, facts: EpisodeFacts, bag: Path | None) -> Iterator[Tape]:
-    """The bag, if one is named, appears only when the block succeeds."""
+    """Yield an episode's `Tape`. The bag, if one is named, appears only if the block ends without an error."""
     if bag is None:
         yield Tape(profile, facts, None)
         return

@@ -1,4 +1,4 @@
-"""A policy on a benchmark: its rollouts and its trials. Finished episodes are kept, so a killed run goes on."""
+"""A policy's rollouts and trials on a benchmark. Finished episodes are kept, so a killed run can resume."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from pave_train.workspace.folders import Workspace
 
 
 class _Done(Stored):
-    """A line of `trials/POLICY/TRACK-SPLIT/GROUP/trials.jsonl`."""
+    """One finished trial, as a line of `trials/POLICY/TRACK-SPLIT/GROUP/trials.jsonl`."""
 
     key: str
     layout: str
@@ -40,7 +40,11 @@ def collect(
     runtime: str,
     watch: OperatorFactory | None = None,
 ) -> None:
-    """Roll out the previous round's bundle, on the clean track alone. The tasks take turns, across the rounds too."""
+    """Record the missing rollouts of round `number` with the previous round's bundle, on the clean track only.
+
+    The group's tasks take turns, and the rotation continues from round to round. `folder` is the run's folder, and
+    `watch` makes the operator of each rollout.
+    """
     track = benchmark.clean
     count = benchmark.rollouts
     title = f"Round {number}: recording rollouts"
@@ -75,14 +79,17 @@ def collect(
 
 
 def trials_folder(folder: Path, policy_id: str) -> Path:
-    """Where a run keeps a policy's trials."""
+    """Return the folder in which a run keeps a policy's trials."""
     return folder / "trials" / re.sub(r"[^\w-]", "_", policy_id)
 
 
 def evaluate(
     benchmark: Benchmark, group: str, folder: Path, entrant: Entrant, method: str, seed: int
 ) -> list[TrialRow]:
-    """A policy's trials on each of the benchmark's tracks. A row's task is its column of the table."""
+    """Run a policy's missing trials of a group on each of the benchmark's tracks, and return a row for every trial.
+
+    A row's task is its column of the table. `method` and the training `seed` only label the rows.
+    """
     policy_id = entrant.policy_id
     rate_hz = benchmark.profile().rate_hz
     rows = []
@@ -130,7 +137,7 @@ def _run_trials(
     recorded = {i * len(trials) // count for i in range(count)}
     with open_runner(benchmark.profile(), entrant) as runner, journal.open("a", encoding="utf-8") as file:
         for instruction in dict.fromkeys(trials[i][1].instruction for i in missing):
-            runner.policy.prompt(instruction)  # Now, and not hours into the trials.
+            runner.policy.prompt(instruction)  # Refuse an instruction now, and not hours into the trials.
 
         def run(simulator: Simulator, i: int) -> None:
             task, start = trials[i]
@@ -140,7 +147,7 @@ def _run_trials(
             facts, frames = runner.run(simulator, plan, home / "bags" / keys[i] if i in recorded else None)
             layout = f"{task.suite}/{task.name}/{start.number}"
             done[keys[i]] = _Done(key=keys[i], layout=layout, outcome=facts.outcome, reason=facts.reason, frames=frames)
-            with writing:  # The break comes first, and so ends a line that a kill has cut.
+            with writing:  # The newline comes first, to end a line that a killed run left unfinished.
                 print(f"\n{done[keys[i]].model_dump_json()}", end="", file=file, flush=True)
 
         on_simulators(benchmark, track, folder, run, missing, f"{runner.policy.id}: trials on {track}")
@@ -148,7 +155,7 @@ def _run_trials(
 
 
 def _read(journal: Path) -> dict[str, _Done]:
-    """The trial of a damaged line runs again, as does one in which the simulator failed."""
+    """Read the finished trials, by key. Leave out damaged lines and simulator failures, so that those run again."""
     done = {}
     for line in journal.read_bytes().splitlines() if journal.is_file() else ():
         with suppress(ValueError):

@@ -20,25 +20,25 @@ Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9+_-]{0,59}$")]
 
 
 class Method(Model):
-    """Another way to train on the last pool."""
+    """An alternative way to train on the last round's pool of episodes, to compare with PAVE."""
 
     changes: tuple[str, ...] = ()
     own_base: bool = False
-    """Train its base under the changes too, instead of sharing the pool's."""
+    """Whether the method trains its own base under its changes, instead of sharing the pool's."""
     base_only: bool = False
-    """Train only that base, which learns from demonstrations alone."""
+    """Whether the method trains only its own base, which learns from demonstrations alone."""
 
 
 class Design(Stored):
-    """Rounds for each seed, and other methods on their last pool."""
+    """The design of a study or a benchmark: rounds for each training seed, and other methods on their last pool."""
 
     preset: str = "tiny"
     changes: tuple[str, ...] = ()
     first_edition: bool = False
-    """Use the first edition of the preset, with the twin's step limit of that time."""
+    """Whether to use the first edition of the preset, with the twin's step limit that belongs to it."""
     seeds: Annotated[tuple[NonNegativeInt, ...], Field(min_length=1, max_length=100)]
     rounds: Annotated[int, Field(ge=0, le=LAST_ROUND)]
-    """With 0, only the base is trained."""
+    """The number of rounds after the base. With 0, only the base is trained."""
     rollouts: NonNegativeInt = 0
     trials: Annotated[int, Field(ge=1, le=100_000)]
     layouts: Split
@@ -69,7 +69,7 @@ class Design(Stored):
 
     @property
     def name(self) -> str:
-        """Tells its findings from those of another file that shares the pools."""
+        """A name that tells this design's findings from those of another file that shares the pools."""
         return ""
 
     @abstractmethod
@@ -77,33 +77,33 @@ class Design(Stored):
 
     @abstractmethod
     def recorded(self) -> object:
-        """Those of its own settings that decide what the pools hold."""
+        """Return the subclass's settings that decide which episodes the pools hold, to be hashed."""
 
     @abstractmethod
     def assessed(self, job: Job) -> object:
-        """Those that decide only what a job finds."""
+        """Return the subclass's settings that affect only a job's findings, to be hashed."""
 
     def settings(self, seed: int, method: str = "") -> Preset:
-        """Of the pool's actors, or of a method's."""
+        """Return the preset for a training seed: that of the pool's actors, or of `method` if one is named."""
         own = self.methods[method].changes if method else ()
         load = load_first_edition if self.first_edition else load_preset
         return load(self.preset).changed([*self.changes, *own, f"seed={seed}"])
 
     def pool_key(self) -> str:
-        """A hash of all that decides what is recorded. More rounds only add to it."""
+        """Return a hash of all that decides what is recorded. It omits the number of rounds, since more only add."""
         unread: dict[str, Any] = {"name": True, "compute": True, "cache": {"folder", "budget_gb"}}
         settings = self.settings(0).model_dump(mode="json", exclude=unread, exclude_defaults=True)
         return key_of(settings, self.recorded(), self.rollouts, self.execution)
 
 
 class Job(NamedTuple):
-    """What one process can do by itself, once its `needs` are done."""
+    """A unit of work that one process can do by itself, once its `needs` are done."""
 
     task: str
     seed: int | None = None
-    """None for the demonstrations, which all seeds share."""
+    """The training seed, or None for the job that provides the demonstrations, which all seeds share."""
     method: str = ""
-    """Empty for the rounds, which make the pool."""
+    """The method's name, or empty for the job that runs the rounds and so makes the pool."""
 
     @property
     def name(self) -> str:
@@ -119,7 +119,7 @@ class Job(NamedTuple):
 
 
 def jobs_of(design: Design) -> list[Job]:
-    """Each after those that it needs."""
+    """List a design's jobs, each after those that it needs."""
     jobs = [Job(task) for task in design.pools]
     for seed in design.seeds:
         jobs += [Job(task, seed) for task in design.pools]
@@ -131,7 +131,11 @@ D = TypeVar("D", bound=Design)
 
 
 def load_design(kind: type[D], path: Path, overrides: Mapping[str, object] | None = None) -> D:
-    """Refuse now whatever would only fail, or be unfair, hours later. `overrides` replace keys of the file."""
+    """Load the file of a study or a benchmark, with `overrides` in place of its keys.
+
+    Raises:
+        PaveError: The design is invalid, would fail hours later, or would compare its methods unfairly.
+    """
     design = load_settings(kind, path, Path(__file__).parent, kind.__name__.lower())
     if overrides:
         design = validate(kind, {**design.model_dump(), **overrides}, path)

@@ -17,31 +17,31 @@ from pave_train.workspace.results import Count, Diagnostics, ReturnError
 
 
 class Findings(Stored):
-    """`done.json`, which a job writes last."""
+    """The contents of `done.json`: a job's results, which it writes last."""
 
     inputs_key: str
     code: Release
     hardware: str
     trials: dict[str, tuple[TrialRow, ...]] = Field(default_factory=dict)
-    """By table."""
+    """The job's trials, by the name of the table that they belong to."""
     diagnostics: dict[str, Diagnostics] = Field(default_factory=dict)
     jaccard: dict[str, float] = Field(default_factory=dict)
-    """Both by row of Table 20."""
+    """The overlap with the preset's own positive chunks. This and `diagnostics` are by row of the paper's Table 20."""
     return_errors: dict[str, ReturnError] = Field(default_factory=dict)
     mistakes: dict[str, Count] = Field(default_factory=dict)
 
 
 class _Marker(Stored):
-    """`study.json`."""
+    """The contents of `study.json`, which ties a folder to the settings of its pools."""
 
     pool_key: str
 
 
 class StudyFolder:
-    """Jobs write only into their own workspaces, so any number may run at once."""
+    """The folder of a run. Jobs write only into their own workspaces, so any number may run at once."""
 
     def __init__(self, path: Path, design: Design) -> None:
-        """A folder that this design began under the first edition of its preset goes on with that edition."""
+        """Open a run's folder. One that this design began under the first edition of its preset keeps that edition."""
         self.path = path.absolute()
         self.design = design
         earlier = design.model_copy(update={"first_edition": True})
@@ -50,7 +50,10 @@ class StudyFolder:
                 self.design = earlier
 
     def claim(self) -> None:
-        """Bags are never recorded again, so a folder holds one kind of pool for good."""
+        """Mark the folder as this design's, or raise `PaveError` if it holds other pools or unrelated files.
+
+        Bags are never recorded again, so a folder holds one kind of pool for good.
+        """
         marker = self.path / "study.json"
         if marker.is_file():
             if read_json(_Marker, marker).pool_key != self.design.pool_key():
@@ -64,7 +67,7 @@ class StudyFolder:
         return Workspace(self.path / job.name)
 
     def key(self, job: Job) -> str:
-        """A hash of what a job's findings depend on."""
+        """Return a hash of the settings that a job's findings depend on."""
         design = self.design
         if job.seed is None:
             return design.pool_key()
@@ -72,16 +75,17 @@ class StudyFolder:
         return key_of(design.pool_key(), design.rounds, design.trials, design.layouts, own)
 
     def findings(self, job: Job) -> Findings | None:
-        """None until it is done."""
+        """Return a job's findings, or None if it has not been done with the current settings."""
         path = self._record(job)
         found = read_derived(Findings, path)
         return found if found and found.inputs_key == self.key(job) else None
 
     def finish(self, job: Job, findings: Findings) -> None:
+        """Store a job's findings, which marks it as done."""
         write_json(self._record(job), findings)
 
     def missing(self) -> list[str]:
-        """The names of the jobs that are not done."""
+        """Return the names of the jobs that are not done."""
         return [job.name for job in jobs_of(self.design) if self.findings(job) is None]
 
     def _record(self, job: Job) -> Path:

@@ -9,20 +9,20 @@ from pave_train.experiments.study.folder import Findings
 
 
 def spread(values: Iterable[float | None], digits: int) -> str:
-    """The mean, and of several values also the sample standard deviation."""
+    """Format the mean of the values that are not None, and if there are several, ± their sample standard deviation."""
     known = [value for value in values if value is not None]
     mean = f"{statistics.fmean(known):.{digits}f}" if known else ""
     return f"{mean} ± {statistics.stdev(known):.{digits}f}" if len(known) > 1 else mean
 
 
 def markdown_table(titles: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    """Short rows are filled up."""
+    """Format a Markdown table. Short rows are padded with empty cells."""
     lines = (titles, ["---"] * len(titles), *([*row, *[""] * (len(titles) - len(row))] for row in rows))
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def provenance(done: Collection[Findings]) -> str:
-    """A sentence on what ran the jobs."""
+    """Return a sentence that names the hardware and the PAVE releases that ran the jobs."""
     releases = sorted(
         {f"{f.code.version} {f.code.commit[:8]}".strip() + (", modified" if f.code.modified else "") for f in done}
     )

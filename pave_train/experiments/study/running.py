@@ -1,4 +1,4 @@
-"""Running one job of a study or a benchmark. Every stage is skipped while it is up to date, so a killed job goes on."""
+"""Running one job of a study or a benchmark. Stages that are up to date are skipped, so a killed job can resume."""
 
 from __future__ import annotations
 
@@ -36,14 +36,14 @@ class Arena(Protocol):
         """Record a round's rollouts with the previous round's bundle."""
 
     def assess_pool(self, job: Job, workspace: Workspace, preset: Preset) -> dict[str, object]:
-        """The fields of `Findings`, once all rounds are trained."""
+        """Evaluate a pool once all its rounds are trained, and return the results as fields of `Findings`."""
 
     def assess_method(self, job: Job, last: Round) -> dict[str, object]:
-        """The same, for a method's one actor."""
+        """Evaluate a method's one actor, and return the results as fields of `Findings`."""
 
 
 def run_job(folder: StudyFolder, job: Job, arena: Arena) -> None:
-    """Unless it is done. All processes of a `torchrun` train together."""
+    """Run a job and store its findings, unless it is done. All processes of a `torchrun` train together."""
     waiting = [needed.name for needed in job.needs if folder.findings(needed) is None]
     if waiting:
         raise PaveError(f"{folder.path}: the job {job.name} needs {waiting[0]}, which is not done")
@@ -71,7 +71,7 @@ def run_job(folder: StudyFolder, job: Job, arena: Arena) -> None:
 
 
 def _with_cache(preset: Preset, folder: Path) -> Preset:
-    """All jobs share one, so that the demonstrations are encoded once."""
+    """Return the preset with a feature cache that all jobs share, so that the demonstrations are encoded once."""
     cache = preset.cache.model_copy(update={"folder": preset.cache.folder or str(folder / "features")})
     return preset.model_copy(update={"cache": cache})
 
@@ -79,7 +79,10 @@ def _with_cache(preset: Preset, folder: Path) -> Preset:
 def _rounds(
     design: Design, job: Job, preset: Preset, workspace: Workspace, demonstrations: Workspace, arena: Arena
 ) -> dict[str, object]:
-    """Each seed collects with its own policies, so that seeds are replicates of the whole loop."""
+    """Collect and train every round of one training seed, and return the pool's results.
+
+    Each seed collects with its own policies, so that seeds are replicates of the whole loop.
+    """
     _share(demonstrations.bags / "round-0", workspace.bags / "round-0")
     _share(demonstrations.dataset, workspace.dataset)
     _share(demonstrations.path / "truth", workspace.path / "truth")
@@ -104,7 +107,7 @@ def _method(
         _share(pool.round(0).actor, workspace.round(0).actor, again=True)
     if last.number:
         if preset.needs_labels:
-            # Critics and labels are known by their inputs, so those of the pool serve wherever they fit.
+            # Critics and labels are keyed by their inputs, so the pool's are reused wherever those match.
             _share(pool.round(last.number).critics, last.critics)
             _share(pool.round(last.number).labels, last.labels)
             label_round(workspace, last.number, preset)
@@ -114,7 +117,10 @@ def _method(
 
 
 def _share(source: Path, copy: Path, again: bool = False) -> None:
-    """By hard links where the disk has them, which is safe since files are replaced and never changed."""
+    """Copy a folder, unless the copy exists and `again` is false.
+
+    It uses hard links where the disk has them, which is safe since files are replaced and never changed in place.
+    """
 
     def link(file: str, other: str) -> None:
         try:

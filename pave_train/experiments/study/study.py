@@ -19,7 +19,7 @@ _FIRST_LIMIT_S = 10
 
 
 class Study(Design):
-    """`docs/how-to/studies.md` describes each key."""
+    """A study on the twin. `docs/how-to/studies.md` describes each key."""
 
     robot: str = "s1_demo"
     tasks: Annotated[tuple[Name, ...], Field(min_length=1)]
@@ -29,11 +29,11 @@ class Study(Design):
     mishap_share: Share = 0.5
     assisted_share: Share = 0.5
     recovery: bool = False
-    """Also try every round and method with a mishap in each trial."""
+    """Whether every round and method is also evaluated with a mishap in each trial."""
     compare_on: tuple[Name, ...] = ()
-    """The tasks on which `methods` run. Without any, all."""
+    """The tasks on which `methods` run. Empty means all tasks."""
     conditions: tuple[Literal["null", "negative"] | None, ...] = ()
-    """YAML reads a bare `null` as nothing."""
+    """Other conditions to evaluate the last actor under. None means `null`, since YAML reads a bare `null` as None."""
     variations: tuple[Variation, ...] = ()
     critics: bool = False
 

@@ -26,7 +26,10 @@ _TITLES = {
 
 
 def write_tables(folder: StudyFolder, study: Study) -> Path:
-    """Returns `results/README.md`. That folder is small, and whole by itself."""
+    """Write the results of the finished jobs, and return the path of `results/README.md`.
+
+    That folder is small and self-contained.
+    """
     done = {job: found for job in jobs_of(study) if (found := folder.findings(job))}
     rounds = (
         f"Rounds: {study.rounds}, of {study.rollouts} rollouts, of which {study.mishap_share:.0%} have a mishap and "

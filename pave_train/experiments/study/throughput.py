@@ -21,28 +21,28 @@ _RESAMPLES = 2000
 
 @dataclass(frozen=True)
 class ThroughputComparison:
-    """A policy's successes an hour less its baseline's, over the trials that both ran, with 95% intervals."""
+    """A policy's successes an hour minus its baseline's, over the trials that both ran, with 95% intervals."""
 
     difference: float
     percent: float | None
-    """The difference as a share of the baseline's, or None if that never succeeded."""
+    """The difference in percent of the baseline's successes an hour, or None if the baseline never succeeded."""
     interval: Interval
-    """For the policies that were tried, from their paired trials."""
+    """The difference's interval for the policies that were evaluated, from their paired trials."""
     seed_interval: Interval | None
-    """For the methods, from how their training seeds differ. It needs two seeds."""
+    """The difference's interval for the methods, from the spread over training seeds. None with only one seed."""
     verdict: Literal["better", "worse", "unresolved"]
-    """Resolved only if a paired permutation test gives p below 0.05, and every interval leaves out zero."""
+    """The verdict, which is resolved only if a paired permutation test gives p < 0.05 and no interval holds zero."""
 
 
 def successes_an_hour(trials: Sequence[TrialRow]) -> float:
-    """Successes over the time of all timed trials, failures included. Laying the table again takes no time."""
+    """Return the successes per hour of all timed trials, failures included. Resetting the scene counts as no time."""
     timed = _timed(trials)
     seconds = sum(trial.seconds or 0 for trial in timed)
     return _HOUR_S * sum(trial.succeeded for trial in timed) / seconds if seconds else 0.0
 
 
 def compare_throughput(trials: Sequence[TrialRow], baseline: Sequence[TrialRow]) -> ThroughputComparison | None:
-    """Pair two policies' trials by training seed and layout, and compare them. None with fewer than two pairs."""
+    """Compare two policies' trials, paired by training seed and layout. Return None with fewer than two pairs."""
     partners = {(trial.seed, trial.layout): trial for trial in _timed(baseline)}
     own = [trial for trial in _timed(trials) if (trial.seed, trial.layout) in partners]
     other = [partners[trial.seed, trial.layout] for trial in own]
@@ -80,7 +80,10 @@ def _timed(trials: Sequence[TrialRow]) -> list[TrialRow]:
 
 
 def _contributions(trials: Sequence[TrialRow]) -> Floats:
-    """A value for each trial whose mean is the successes an hour, and whose spread is that ratio's (delta method)."""
+    """Return a value for each trial, whose mean is the successes an hour.
+
+    By the delta method, the standard error of these values' mean is that of the ratio.
+    """
     successes = np.array([trial.succeeded for trial in trials])
     hours = np.array([trial.seconds for trial in trials], dtype=np.float64) / _HOUR_S
     rate = successes_an_hour(trials)

@@ -22,7 +22,7 @@ from pave_train.workspace.folders import Round, Workspace
 
 @dataclass(frozen=True)
 class TwinArena:
-    """See `Arena`."""
+    """An `Arena` on the twin."""
 
     study: Study
 
@@ -76,7 +76,7 @@ class TwinArena:
         return {"trials": self._tables(job, "methods", {job.method: last})}
 
     def _tables(self, job: Job, table: str, policies: dict[str, Round]) -> dict[str, list[TrialRow]]:
-        """A table of the named policies' trials, and if the study asks for it, one of their recovery trials."""
+        """Evaluate the named policies, and return their trials as `table` and, if asked for, its recovery table."""
         controls = {table: Control.NONE}
         if self.study.recovery:
             controls[f"{table}-recovery"] = Control.MISHAP

@@ -20,7 +20,7 @@ from pave_train.workspace.results import Checks, Count, ReturnError, read_actor_
 
 
 def run_checks(workspace: Workspace, number: int, profile: Profile, trials: int, split: Split) -> Checks:
-    """Check a round on `trials` layouts, unless exactly those results are stored."""
+    """Check a round's policy and critics on `trials` layouts, unless exactly those results are stored."""
     folder = workspace.round(number)
     controls = Control.NONE, Control.OTHER_IMAGES, Control.SWAPPED
     plain, other_images, swapped = (evaluate(folder, profile, trials, split, control=control) for control in controls)
@@ -47,7 +47,12 @@ def run_checks(workspace: Workspace, number: int, profile: Profile, trials: int,
 def check_critics(
     workspace: Workspace, number: int, profile: Profile, trials: int, split: Split, task: str = TABLETOP
 ) -> tuple[dict[str, ReturnError], dict[str, Count]]:
-    """Their errors beside the baselines', and on the tabletop how they rank planted mistakes. Both may be empty."""
+    """Test a round's critics against baselines and, on the tabletop, on planted mistakes.
+
+    Returns:
+        The errors in predicting the return, of the critics and of the baselines; and by kind of planted mistake, how
+        often it is ranked below the clean chunk. Both are empty for a round without critics.
+    """
     if not number or not (preset := read_actor_record((folder := workspace.round(number)).actor).preset).needs_labels:
         return {}, {}
     dataset, episodes = workspace.training_episodes(number, preset.tasks)

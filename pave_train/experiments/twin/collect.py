@@ -1,4 +1,4 @@
-"""Recording demonstrations and rollouts on the twin. Bags that exist are kept, so a killed run goes on."""
+"""Recording demonstrations and rollouts on the twin. Bags that exist are kept, so a killed run can resume."""
 
 from __future__ import annotations
 
@@ -23,7 +23,10 @@ from pave_train.workspace.folders import Workspace
 
 _UNRELATED_STOP_EVERY = 40
 _UNRELATED_STOP_BY_S = 1.5
-"""Before the first grasp, where even a weak policy has not yet stopped the robot by itself."""
+"""The latest time of an unrelated stop.
+
+It is before the first grasp, when even a weak policy has not yet stopped the robot by itself.
+"""
 
 
 def collect_demonstrations(
@@ -55,7 +58,7 @@ def collect_rollouts(
     assisted_share: float = 0.5,
     policy: str | None = None,
 ) -> None:
-    """Roll out a policy of any kind, or else the previous round's bundle.
+    """Record `count` rollouts for round `number`, with `policy` or else with the previous round's bundle.
 
     The scripted operator may take over in `assisted_share` of the rollouts; the others show the critic how mistakes
     end. `mishap_share` of each kind have a mishap. Now and then the operator also stops the robot for a cause that is
@@ -91,7 +94,10 @@ class RolloutKind(NamedTuple):
 
 
 def rollout_kinds(count: int, mishap_share: float, assisted_share: float) -> list[RolloutKind]:
-    """Spread both shares evenly and independently. A larger count only adds to the list, so collection can go on."""
+    """Decide which rollouts have a mishap and which are assisted, spreading both shares evenly and independently.
+
+    A larger count only appends to the list, so a collection can be extended.
+    """
     for name, share in (("with a mishap", mishap_share), ("with assistance", assisted_share)):
         if not 0 <= share <= 1:
             raise PaveError(f"the share of rollouts {name} must be from 0 to 1, not {share}")

@@ -34,7 +34,7 @@ class Control(Word):
 
 
 def usual_task(interface: RobotInterface) -> str:
-    """The first that a policy was trained on."""
+    """Return the first task that a policy was trained on, or the tabletop if it names none."""
     return next(iter(interface.tasks), TABLETOP)
 
 
@@ -53,7 +53,7 @@ class Subject:
 
     @classmethod
     def of_round(cls, folder: Round) -> Subject:
-        """Take a round's bundle, which must be the export of its present actor."""
+        """Make the subject for a round's bundle, which must be the export of its current actor."""
         policy_id = folder.exported_policy()
         record = read_actor_record(folder.actor)
         return cls(
@@ -69,7 +69,7 @@ class Subject:
 
     @classmethod
     def of_policy(cls, location: str, workspace: Workspace, profile: Profile) -> Subject:
-        """Take a policy of any kind, to be tried on a workspace's twin."""
+        """Make the subject for a policy of any kind, to be evaluated on a workspace's twin."""
         card = find_policy(location).describe(profile)
         return cls(
             location=location,
@@ -96,7 +96,11 @@ def evaluate(
     task: str = TABLETOP,
     variation: Variation = Variation.NONE,
 ) -> Evaluation:
-    """Run a round's bundle or another policy on the first `trials` layouts of a split, unless those are stored."""
+    """Evaluate a round's bundle or another policy on the first `trials` layouts of a split, and store the trials.
+
+    Stored trials are reused, so only the missing ones run. `delay_ms` is added to each inference, and `chunking`
+    defaults to the policy's own.
+    """
     subject = Subject.of_round(tried) if isinstance(tried, Round) else tried
     policy_id = subject.policy_id
     usual = Chunking.choose(subject.interface)
@@ -162,7 +166,7 @@ def _trial(result: TwinEpisode) -> Trial:
 
 
 def trial_rows(evaluation: Evaluation, training_seed: int, rate_hz: float) -> list[dict[str, object]]:
-    """As in a trial sheet, with the task's measures."""
+    """Return an evaluation's trials as rows for the trials' CSV, with the task's measures as further columns."""
     shared = dict.fromkeys(("method", "policy_id"), evaluation.policy_id)
     shared |= {"task": evaluation.task, "seed": str(training_seed), "platform": "twin"}
     return [

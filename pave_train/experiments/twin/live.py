@@ -38,7 +38,7 @@ from pave_sim.twin import Twin
 from pave_train.experiments.twin.live_parts import LiveParts, LiveTable
 
 _DISK = DiskLimits(least_free_mb=200, max_unsynced_ms=10_000)
-"""The twin's bags are small, and a slow disk endangers nothing."""
+"""Lenient disk limits, since the twin's bags are small and a slow disk endangers nothing."""
 
 
 class LiveTwin:
@@ -80,7 +80,7 @@ class LiveTwin:
         self._supervised_by = ""
 
     def serve(self, service: str, fields: Mapping[str, Any]) -> Answer:
-        """Answer a service at once, on the thread that made this. A refusal is a `PaveError`."""
+        """Answer a service at once, or raise `PaveError` to refuse. Call it on the thread that made this object."""
         if service == "twin/reset":
             return self._table.reset(**fields)
         if service == "twin/judge":
@@ -98,10 +98,13 @@ class LiveTwin:
         self._work.put(partial(self._steer, held, rates, idle_arm))
 
     def set_gamepad_episode(self, fields: Mapping[str, object]) -> None:
-        """There is no operator's node."""
+        """Do nothing, since this stack has no operator's node."""
 
     def run(self, supervision: Callable[[], Supervision], done: Callable[[], object]) -> None:
-        """Tick until `done`, on the thread that made this, which has the renderer."""
+        """Tick in real time until `done` returns true, asking `supervision` for the console's state before each tick.
+
+        Call it on the thread that made this object, which owns the renderer.
+        """
         due_s = time.monotonic()
         while not done():
             due_s = max(due_s + 1 / self.profile.rate_hz, time.monotonic())

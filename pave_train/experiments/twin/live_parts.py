@@ -33,7 +33,7 @@ class LiveParts:
         self.policy: LoadedPolicy | None = None
         self.policy_round = 0
         self.seat = Supervision("", "")
-        """What the console said before this tick."""
+        """The console's supervision, as it was reported before this tick."""
 
     @property
     def supervision(self) -> str:
@@ -57,7 +57,7 @@ class LiveParts:
         return True
 
     def pin(self, keep: bool = False) -> None:
-        """No part can be lost apart from the controller."""
+        """Do nothing, since every part is in the controller's process and cannot be lost without it."""
 
     async def arm_driver(self, token: str, force_n: float, operator: str) -> None:
         self._rig.follower.arm(token)
@@ -102,7 +102,7 @@ class LiveTable:
         self._succeeded = False
 
     def watch(self) -> None:
-        """Show the judge the table. Call it once a tick."""
+        """Update the judge with the current scene. Call it once a tick."""
         self._succeeded = self._judge.succeeded(self._twin.scene())
 
     def reset(self, seed: int) -> Answer:

@@ -20,19 +20,22 @@ class _TwinSettings(Stored):
 
 
 def read_look(workspace: Workspace) -> Look:
-    """The look that was chosen, or else the plain one."""
+    """Return the look that was chosen for a workspace, or else the plain one."""
     path = workspace.path / _FILE_NAME
     return read_json(_TwinSettings, path).look if path.exists() else Look.PLAIN
 
 
 def look_of_bundle(bundle: Path, otherwise: Look = Look.PLAIN) -> Look:
-    """The look of the workspace in which a bundle is a round's. Any other policy gets `otherwise`."""
+    """Return the look of the workspace that a round's bundle is in. For any other policy, return `otherwise`."""
     rounds = bundle.absolute().parent.parent
     return read_look(Workspace(rounds.parent)) if rounds.name == "rounds" else otherwise
 
 
 def look_of_evaluation(folder: Path, policies: Sequence[str]) -> Look:
-    """The look for a policy that has no workspace: that of its first rival with one, or else the evaluation's."""
+    """Return the look for those policies of a planned evaluation that have no workspace.
+
+    It is that of the first of `policies` that has a workspace, or else that of the workspace around `folder`.
+    """
     look = read_look(Workspace(folder.absolute().parent.parent))
     for policy in reversed(policies):
         look = look_of_bundle(Path(policy), look)
@@ -40,7 +43,7 @@ def look_of_evaluation(folder: Path, policies: Sequence[str]) -> Look:
 
 
 def look_of_recording(bags: Path, otherwise: Look) -> Look:
-    """The look for new episodes in a folder: that which the workspace around it has chosen, or else `otherwise`."""
+    """Return the look for new episodes in `bags`: that which the workspace around it chose, or else `otherwise`."""
     for folder in (bags.absolute(), *bags.absolute().parents):
         workspace = Workspace(folder.parent)
         if workspace.bags == folder and (workspace.path / _FILE_NAME).exists():
@@ -49,12 +52,12 @@ def look_of_recording(bags: Path, otherwise: Look) -> Look:
 
 
 def store_look(workspace: Workspace, look: Look) -> None:
-    """Note the look of a workspace's episodes, as for one that got them from another workspace."""
+    """Store a workspace's look without any check, as for one that got its episodes from another workspace."""
     write_json(workspace.path / _FILE_NAME, _TwinSettings(look=look))
 
 
 def choose_look(workspace: Workspace, look: Look) -> None:
-    """Give a workspace its look. One that has episodes keeps theirs, and another is refused."""
+    """Set a workspace's look, or raise `PaveError` if it already has episodes with another look."""
     present = read_look(workspace)
     if look == present:
         return

@@ -37,7 +37,11 @@ class _Planted:
 
 
 def plant(clean: TwinEpisode, kind: str, arm: int, horizon: int) -> tuple[int, Floats]:
-    """The frame at which a mistake's chunk starts, and the clean actions up to just past it, with the mistake in."""
+    """Plant a mistake of one of `KINDS` in a clean demonstration, for the arm with this index in `s1.SIDES`.
+
+    Returns:
+        The frame at which the mistake's chunk starts, and the actions up to just past that chunk, with the mistake.
+    """
     actions = clean.actions.copy()
     tool = actions[:, 7 * arm : 7 * arm + 7]
     closed = tool[:, 6] > s1.GRIPPER_CLOSED / 2
@@ -62,7 +66,7 @@ def plant(clean: TwinEpisode, kind: str, arm: int, horizon: int) -> tuple[int, F
 def mistakes_ranked_lower(
     critics: Sequence[Critic], preset: Preset, profile: Profile, seeds: Sequence[int], look: Look = Look.PLAIN
 ) -> dict[str, Count]:
-    """By kind of mistake, how often a round's critics give its chunk a lower advantage than the clean chunk.
+    """Count, by kind of mistake, how often the critics give its chunk a lower advantage than the clean chunk.
 
     No critic has seen these layouts. Each pair is scored by one fold's critic, in turn.
     """

@@ -20,11 +20,11 @@ from pave_train.experiments.twin.run import run_plans
 
 _TWIN_LAYOUTS = 1_000_000
 _BATCH = 200
-"""Trials between two writes."""
+"""The number of due trials that are taken at a time. Each policy's share of them is saved once it has run."""
 
 
 def run_planned(ledger: Ledger, profile: Profile) -> None:
-    """Run the trials that are due. Nothing drifts here, so each policy runs its share of a batch at once."""
+    """Run the trials that are due. The twin does not drift, so each policy runs its share of a batch at once."""
     plan = ledger.plan
     session = secrets.token_hex(4)
     if any(scene.twin_seed is None for scene in plan.configurations):

@@ -1,4 +1,4 @@
-"""Many twin episodes, on every core."""
+"""Running many twin episodes in parallel, on every core."""
 
 from __future__ import annotations
 
@@ -21,7 +21,10 @@ from pave_train.experiments.twin.truth import write_truth
 from pave_train.workspace.folders import Workspace
 
 TWIN_RUNTIME = "onnx"
-"""In lock step nothing waits for the policy, each core runs its own, and a seed must give the same episode again."""
+"""The default runtime on the twin.
+
+In lock step the policy's speed does not matter, each core runs its own copy, and a seed must repeat its episode.
+"""
 
 
 class _Setup(NamedTuple):
@@ -29,18 +32,18 @@ class _Setup(NamedTuple):
 
     profile_json: str
     location: str
-    """Of the policy; empty if there is none."""
+    """The policy's location, or empty if there is no policy."""
     policy_id: str
     runtime: str
     task: str
     look: Look
     contents_key: str
-    """Tells a policy's files, or a task's, from the one that it replaced."""
+    """A hash of the policy's and the task's files, so that a cached runner is not reused after they are replaced."""
 
 
 @lru_cache(maxsize=1)
 def _runner(setup: _Setup) -> Runner:
-    """One twin and one policy for each process."""
+    """Return this process's runner, which is cached so that the twin and the policy are loaded once."""
     profile = Profile.model_validate_json(setup.profile_json)
     if not setup.location:
         return Runner(profile, None, setup.task, setup.look)
@@ -55,7 +58,7 @@ def _run(setup: _Setup, truth_in: Workspace | None, job: tuple[Plan, Path | None
         return runner.run(plan)
     with finished_bag(bag) as folder:
         result = runner.run(plan, folder)
-        # Before the bag gets its name, so that a killed run leaves no bag without its truth.
+        # Write the truth before the bag gets its name, so that a killed run leaves no bag without one.
         if truth_in is not None:
             write_truth(truth_in, result.facts.id, result.truth)
     return result

@@ -37,7 +37,7 @@ def write_truth(workspace: Workspace, episode_id: str, truth: Truth) -> None:
 
 
 def read_truth(workspace: Workspace, episode_id: str) -> Truth | None:
-    """An episode's truth by its `facts.id`, or None if it has none, as when a robot recorded it."""
+    """Return an episode's truth by its `facts.id`, or None if it has none, as when a robot recorded it."""
     path = _path(workspace, episode_id)
     if not path.is_file():
         return None

@@ -17,21 +17,24 @@ _BACKBONE = "timm/resnet18.tv_in1k"
 
 
 class _OutOfTime(Exception):
-    """It leaves the trainer, once the checkpoint is saved."""
+    """Raised to leave the trainer once the checkpoint is saved."""
 
 
 class Host(lerobot_policy.Host):
-    """A process either trains, or loads a checkpoint and acts."""
+    """The host of ACT. One process either trains, or loads a checkpoint and acts."""
 
     def train(self, arguments: list[str], seconds: float) -> dict[str, Any]:
-        """Runs `lerobot-train` until the first update that ends after `seconds`, or to its own last step.
+        """Run `lerobot-train` until the first update that ends after `seconds`, or until its own last step.
 
-        The trainer has no time limit, so this answers for it when it asks whether to save. ACT's learning rate is
-        constant, so a run that is stopped equals one that was planned that short. The clock starts after one update.
+        The trainer has no time limit, so this replaces its decision of when to save. ACT's learning rate is constant,
+        so a run that is stopped equals one that was planned that short. The clock starts after one update.
+
+        Returns:
+            The number of `updates`, the `seconds` that they took, and the folder of the `model`.
         """
         self._provide_backbone()
         trainer = importlib.import_module("lerobot.scripts.lerobot_train")
-        # On a CPU, the time in which other programs had the cores is not counted against it.
+        # On a CPU, the time in which other programs had the cores does not count as training time.
         clock = time.monotonic if self._torch.cuda.is_available() else time.thread_time
         started: float | None = None
         done: dict[str, Any] = {}

@@ -10,7 +10,7 @@ import numpy as np
 
 
 class Host:
-    """A process loads one checkpoint, and then acts."""
+    """The host of a LeRobot policy. One process loads one checkpoint, and then acts."""
 
     def __init__(self) -> None:
         self._torch = importlib.import_module("torch")
@@ -22,11 +22,11 @@ class Host:
         return {name: importlib.metadata.version(name) for name in ("lerobot", "torch", "torchvision")}
 
     def load(self, model: str) -> dict[str, Any]:
-        """Gives the device that it runs on."""
+        """Load the checkpoint in the folder `model`, and return the `device` that it runs on."""
         factory = importlib.import_module("lerobot.policies.factory")
         settings = importlib.import_module("lerobot.configs.policies").PreTrainedConfig.from_pretrained(model)
         if hasattr(settings, "pretrained_backbone_weights"):
-            settings.pretrained_backbone_weights = None  # The checkpoint has them all.
+            settings.pretrained_backbone_weights = None  # The checkpoint has all the weights, so download none.
         self._policy = factory.get_policy_class(settings.type).from_pretrained(model, config=settings, strict=True)
         self._before, self._after = factory.make_pre_post_processors(
             settings, pretrained_path=model, preprocessor_overrides={"device_processor": {"device": settings.device}}
@@ -34,7 +34,7 @@ class Host:
         return {"device": str(settings.device)}
 
     def act(self, task: str = "", seed: int | None = None, **features: np.ndarray) -> dict[str, Any]:
-        """Gives a chunk [chunk size, action size] for the state and the RGB images, named as in the dataset."""
+        """Return `actions` [chunk size, action size] for the state and the RGB images, named as in the dataset."""
         prepare = importlib.import_module("lerobot.policies.utils").prepare_observation_for_inference
         if seed is not None:
             self._torch.manual_seed(seed)

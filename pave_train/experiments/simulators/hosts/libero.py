@@ -19,11 +19,11 @@ _REST = [0, 0, 0, 0, 0, 0, -1]
 _NOISE_SIZE_PX = 224
 """LIBERO-Plus's filters are written for images of this size."""
 _SAME_START = 1e-3
-"""In m and rad: a drawn start must differ from each stored one by more, in some coordinate."""
+"""A drawn start must differ from each stored one by more than this in some coordinate, in m or rad."""
 
 
 class Host:
-    """A start is one of a task's stored states, by index, or else is drawn from a seed."""
+    """The host of LIBERO. A start is one of a task's stored states, by index, or else is drawn from a seed."""
 
     def __init__(self, track: str, image_size_px: int) -> None:
         # LIBERO keeps its paths in the home folder, where an installation of the other benchmark may have left its own.
@@ -47,6 +47,7 @@ class Host:
         return {name: str(importlib.import_module(name).__version__) for name in ("robosuite", "mujoco", "numpy")}
 
     def tasks(self, suite: str) -> dict[str, Any]:
+        """Return a suite's `tasks`, each with its name, instruction, step limit and perturbation."""
         found, places = self._suite(suite)
         return {
             "tasks": [
@@ -61,7 +62,7 @@ class Host:
         }
 
     def probe(self, suite: str, task: str, number: int, stored: bool) -> dict[str, Any]:
-        """A start's instruction and digest; nothing if a drawn one is as good as a stored one."""
+        """Return a start's `instruction` and `digest`, or nothing if a drawn start nearly equals a stored one."""
         found, places = self._suite(suite)
         states = self._stored_states(suite, task)
         if stored and number >= len(states):
@@ -69,7 +70,7 @@ class Host:
         if not stored:
             self._lay(suite, task, number)
             drawn = self._env.get_sim_state()
-            # A state is the time, the positions and the speeds. The arm's 9 start with noise in any case.
+            # A state is the time, the positions and the speeds. The arm's 9 joints are skipped: they start with noise.
             objects = slice(10, 1 + self._env.sim.model.nq)
             if np.abs(states[:, objects] - drawn[objects]).max(1).min() < _SAME_START:
                 return {}
@@ -77,6 +78,7 @@ class Host:
         return {"instruction": found.get_task(places[task]).language, "digest": digest}
 
     def reset(self, suite: str, task: str, number: int, digest: str) -> dict[str, Any]:
+        """Lay out a start, let it settle, and return the first view. With a digest, the start is a stored state."""
         self._lay(suite, task, number)
         if digest:
             state = self._stored_states(suite, task)[number]
@@ -88,7 +90,10 @@ class Host:
         return self._view(sensed)
 
     def step(self, action: np.ndarray, look: bool = True) -> dict[str, Any]:
-        """robosuite renders in any case, since switching a camera off would restart its timer."""
+        """Execute an action, and return `success` and, with `look`, the view.
+
+        robosuite renders even without `look`, since switching a camera off would restart its timer.
+        """
         sensed, _, done, _ = self._env.step(action.tolist())
         return {**(self._view(sensed) if look else {}), "success": bool(done)}
 
@@ -105,7 +110,10 @@ class Host:
         return np.asarray(found.get_task_init_states(places[task]), np.float64)
 
     def _lay(self, suite: str, task: str, seed: int) -> None:
-        """Furniture is placed anew by each reset, and is in no stored state, so every start has its own seed."""
+        """Load a task's scene if necessary, and reset it with a seed.
+
+        Each reset places the furniture anew and no stored state holds it, so every start needs its own seed.
+        """
         if self._loaded != (suite, task):
             if self._env is not None:
                 self._env.close()

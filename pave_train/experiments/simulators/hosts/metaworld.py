@@ -14,15 +14,21 @@ import numpy as np
 from .metaworld_instructions import INSTRUCTIONS
 
 _ACTION_REPEAT = 2
-"""It halves the frames to render and to learn. At 4 the experts of bin-picking and hammer fail."""
+"""The number of simulator steps in a frame.
+
+Two halve the frames to render and to learn. At 4, the experts of bin-picking and hammer fail.
+"""
 _STEP_LIMIT = 500 // _ACTION_REPEAT
-"""Meta-World's own limit is 500 of its steps."""
+"""The most frames in an episode. Meta-World's own limit is 500 simulator steps."""
 _RETREAT_GAIN_PER_M = 10
 _OPEN = -1.0
 
 
 class Host:
-    """A suite is one task. A start is drawn from a seed, out of the task's own ranges for its objects and goal."""
+    """The host of Meta-World.
+
+    A suite is one task. A start is drawn from a seed, out of the task's own ranges for its objects and goal.
+    """
 
     def __init__(self, track: str, image_size_px: int) -> None:
         self._mujoco = importlib.import_module("mujoco")
@@ -35,7 +41,7 @@ class Host:
         self._expert: Any = None
         self._renderer: Any = None
         self._truth = np.empty(0)
-        """Meta-World's observation, with the objects and the goal. It stays in this process."""
+        """Meta-World's observation, which reveals the objects and the goal. It stays in this process."""
 
     def versions(self) -> dict[str, str]:
         return {name: importlib.metadata.version(name) for name in ("metaworld", "mujoco", "numpy")}
@@ -44,27 +50,31 @@ class Host:
         return {"tasks": [{"name": suite, "instruction": INSTRUCTIONS[suite], "step_limit": _STEP_LIMIT}]}
 
     def probe(self, suite: str, task: str, number: int, stored: bool) -> dict[str, Any]:
-        """Gives a start's instruction and digest. Every seed is usable, whether or not the expert succeeds on it."""
+        """Return a start's `instruction` and `digest`. Every seed is usable, even if the expert fails on it."""
         return {"instruction": INSTRUCTIONS[task], "digest": self._lay_out(task, number)}
 
     def reset(self, suite: str, task: str, number: int, digest: str) -> dict[str, Any]:
+        """Lay out the start with the seed `number`, check it against its digest, and return the first view."""
         if self._lay_out(task, number) != digest:
             raise ValueError(f"the start {number} of {task} is not the one in the manifest")
         return self._view()
 
     def step(self, action: np.ndarray, look: bool = True) -> dict[str, Any]:
-        """Holds an action for one frame. Nothing is rendered without `look`."""
+        """Hold an action for one frame, and return `success` and the view. Nothing is rendered without `look`."""
         self._truth, success = self._hold(action)
         return {**(self._view() if look else {}), "success": success}
 
     def advise(self) -> dict[str, Any]:
-        """Gives the expert's next action, and the one that lets go and takes the hand back to where it started."""
+        """Return the `expert`'s next action, and the `retreat` action, which lets go and moves back to the start."""
         homeward = _RETREAT_GAIN_PER_M * (self._env.hand_init_pos - self._truth[:3])
         retreat = np.append(np.clip(homeward, -1, 1), _OPEN)
         return {"expert": self._expert_action(self._truth), "retreat": retreat}
 
     def foresee(self, most_frames: int) -> dict[str, Any]:
-        """Gives the frames in which the expert would finish from here, or None. It tries on a copy of the state."""
+        """Return the number of `frames` in which the expert would finish from here, or None if over `most_frames`.
+
+        The expert runs on a copy of the state, so the episode is not affected.
+        """
         present = dict(vars(self._env))
         self._env.data = copy.copy(self._env.data)
         self._env.curr_path_length = 0
@@ -79,7 +89,7 @@ class Host:
             vars(self._env).update(present)
 
     def _expert_action(self, truth: np.ndarray) -> np.ndarray:
-        # Some experts write into what they are given.
+        # Some experts modify the observation that they are given.
         return np.asarray(np.clip(self._expert.get_action(truth.copy()), -1, 1), np.float64)
 
     def _hold(self, action: np.ndarray) -> tuple[np.ndarray, bool]:
@@ -90,7 +100,7 @@ class Host:
         return truth, success
 
     def _lay_out(self, task: str, seed: int) -> str:
-        """Returns a hash of the numbers that were drawn."""
+        """Reset a task with a seed, and return a hash of the random numbers that were drawn."""
         if task != self._task:
             self._load(task)
         self._env.seed(seed)
@@ -130,7 +140,7 @@ class Host:
         return np.asarray(self._renderer.render())
 
     def _plain_renderer(self) -> Any:  # noqa: ANN401
-        """Shadows, reflections and multisampling would take most of the time where there is no GPU."""
+        """Make a renderer without shadows, reflections or multisampling, which take most of the time without a GPU."""
         visual = self._env.model.vis
         visual.quality.offsamples = 0
         visual.quality.shadowsize = 0

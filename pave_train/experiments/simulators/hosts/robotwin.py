@@ -1,4 +1,4 @@
-"""RoboTwin 2.0. Its code reads files relative to its checkout, which is this process's folder."""
+"""RoboTwin 2.0. Its code reads files relative to its checkout, which is this process's working directory."""
 
 from __future__ import annotations
 
@@ -16,11 +16,14 @@ _SETTINGS = {"robotwin_clean": "demo_clean", "robotwin_random": "demo_randomized
 _CAMERAS = {"head": "head_camera", "left_wrist": "left_camera", "right_wrist": "right_camera"}
 _INSTRUCTIONS = 100
 _MOST_ERRORS = 25
-"""In a row. The expert fails on some seeds, but on every one only if the installation is at fault."""
+"""The expert's errors in a row at which to give up. It fails on some seeds, but on all only in a bad installation."""
 
 
 class Host:
-    """A suite is one task. A start is a seed on which the task's expert succeeds, as in RoboTwin's own evaluation."""
+    """The host of RoboTwin.
+
+    A suite is one task. A start is a seed on which the task's expert succeeds, as in RoboTwin's own evaluation.
+    """
 
     def __init__(self, track: str, image_size_px: int) -> None:
         if not Path("task_config").is_dir():
@@ -54,7 +57,10 @@ class Host:
         return {"tasks": [{"name": suite, "step_limit": self._limits[suite]}]}
 
     def probe(self, suite: str, task: str, number: int, stored: bool) -> dict[str, Any]:
-        """A seed's instruction; nothing if the expert fails on it. Only evaluation may use the unseen wordings."""
+        """Return a seed's `instruction`, or nothing if the expert fails on that seed.
+
+        Only evaluation, which sets `stored`, may use the unseen wordings.
+        """
         facts = self._expert(task, number)
         if facts is None:
             return {}
@@ -63,6 +69,7 @@ class Host:
         return {"instruction": random.choice(wordings["unseen" if stored else "seen"])}
 
     def reset(self, suite: str, task: str, number: int, digest: str) -> dict[str, Any]:
+        """Lay out the start with the seed `number`, and return the first view."""
         # Some tasks judge success by what their expert noted, such as which arm it chose.
         if self._planned != (task, number):
             self._expert(task, number)
@@ -70,11 +77,12 @@ class Host:
         return self._view()
 
     def step(self, action: np.ndarray, look: bool = True) -> dict[str, Any]:
+        """Execute an action, and return `success` and, with `look`, the view."""
         self._task.take_action(action)
         return {**(self._view() if look else {}), "success": bool(self._task.eval_success)}
 
     def _expert(self, task: str, seed: int) -> dict[str, str] | None:
-        """What the instruction is made of, if the expert succeeds."""
+        """Run the expert on a seed. Return the facts that the instruction is made from, or None if it fails."""
         if type(self._task).__name__ != task:
             self._close()
             self._task = getattr(importlib.import_module(f"envs.{task}"), task)()

@@ -11,7 +11,10 @@ from .wire import receive, send
 
 
 def main(module: str, descriptor: str) -> None:
-    """The first message holds the arguments of the module's `Host`. The process ends with the connection."""
+    """Serve calls of a module's `Host` over the socket with this file descriptor, until the connection closes.
+
+    The first message holds the arguments of the `Host`.
+    """
     connection = Connection(int(descriptor))
     host = None
     answer: dict[str, object]

@@ -11,7 +11,7 @@ import numpy as np
 
 
 def send(connection: Connection, message: dict[str, Any]) -> None:
-    """Its values are arrays, or else what JSON holds."""
+    """Send a message whose values are NumPy arrays or JSON values."""
     arrays: dict[str, Any] = {name: value for name, value in message.items() if isinstance(value, np.ndarray)}
     text = json.dumps({name: value for name, value in message.items() if name not in arrays})
     np.savez(buffer := io.BytesIO(), json=np.frombuffer(text.encode(), np.uint8), **arrays)
@@ -19,6 +19,6 @@ def send(connection: Connection, message: dict[str, Any]) -> None:
 
 
 def receive(connection: Connection) -> dict[str, Any]:
-    """Raises `EOFError` once the other side has gone."""
+    """Wait for the next message and return it. Raise `EOFError` once the other side has closed the connection."""
     arrays = dict(np.load(io.BytesIO(connection.recv_bytes())))
     return {**json.loads(arrays.pop("json").tobytes()), **arrays}

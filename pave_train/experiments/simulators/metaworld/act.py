@@ -23,7 +23,7 @@ from pave_train.export.lerobot.dataset import export_lerobot
 
 
 class ActRecord(Stored):
-    """`model/pave.json`, beside LeRobot's own files."""
+    """The contents of `model/pave.json`, which describes a trained ACT beside LeRobot's own files."""
 
     inputs_key: str
     policy_id: str
@@ -37,7 +37,10 @@ def read_act_record(home: Path) -> ActRecord:
 
 
 def train_act(name: str, act: Act, demonstrations: Dataset, seed: int, home: Path) -> Entrant:
-    """Train into `home/model`, unless that is up to date. A run that was killed starts again, with its whole time."""
+    """Train ACT into `home/model` unless that is up to date, and return it as an `Entrant`.
+
+    A run that was killed starts from the beginning, with its whole training time.
+    """
     settings = act.minutes, act.chunk_size, act.arguments
     inputs_key = key_of(settings, seed, sorted(episode.facts.id for episode in demonstrations))
     if not (home / "model").is_dir() or read_act_record(home).inputs_key != inputs_key:
@@ -65,7 +68,7 @@ def _train(name: str, act: Act, demonstrations: Dataset, seed: int, home: Path, 
     ]
     console.print(f"{name}: training for {act.minutes:g} minutes; its log is {home / 'lerobot.log'}")
     with closing(_process(name, act, home)) as process:
-        process.patience_s += 10 * 60 * act.minutes  # It may get only a part of the cores.
+        process.patience_s += 10 * 60 * act.minutes  # The process may get only a share of the cores.
         done = process.call("train", arguments=arguments, seconds=60 * act.minutes)
     with atomic(home / "model") as model:
         Path(done["model"]).rename(model)
@@ -81,12 +84,12 @@ def _train(name: str, act: Act, demonstrations: Dataset, seed: int, home: Path, 
 
 
 def _process(name: str, act: Act, home: Path) -> HostProcess:
-    """It inherits PAVE's cores and thread settings."""
+    """Make the host process for ACT, which inherits PAVE's cores and thread settings."""
     return HostProcess(act, key=f"act.{name}", title=name, module="lerobot_act", arguments={}, log=home / "lerobot.log")
 
 
 class _ActPolicy:
-    """See `ChunkPolicy`. ACT reads no instruction, and draws no noise."""
+    """A trained ACT as a `ChunkPolicy`. It reads no instruction, and draws no noise."""
 
     def __init__(self, policy_id: str, name: str, act: Act, home: Path) -> None:
         self.id = policy_id
@@ -94,7 +97,7 @@ class _ActPolicy:
         self._process.call("load", model=str(home / "model"))
 
     def prompt(self, instruction: str) -> None:
-        """Any instruction will do."""
+        """Accept any instruction."""
 
     def act(self, observation: Observation, instruction: str, rng: np.random.Generator) -> Floats:
         images = {IMAGES + camera: decode_image(jpeg) for camera, jpeg in observation.images.items()}

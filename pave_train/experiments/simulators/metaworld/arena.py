@@ -27,14 +27,14 @@ from pave_train.workspace.folders import Round, Workspace
 
 @dataclass(frozen=True)
 class MetaWorldArena:
-    """See `Arena`. The baselines run in their pool's job, and so on the cores that trained its actors."""
+    """An `Arena` on Meta-World. The baselines run in their pool's job, and so on the cores that trained its actors."""
 
     benchmark: MetaWorld
     folder: Path
     runtime: str
 
     def __post_init__(self) -> None:
-        """Refuse now what would fail only after the pool's training."""
+        """Refuse now any baseline that would otherwise fail only after the pool's training."""
         for name, act in self.benchmark.act.items():
             try:
                 find_python(act, f"act.{name}")
@@ -44,7 +44,7 @@ class MetaWorldArena:
             raise PaveError("the baselines train in one process; under torchrun, give --no-baselines")
 
     def prepare(self, workspace: Workspace) -> None:
-        """The benchmark holds all of the simulator's settings."""
+        """Do nothing, since the benchmark holds all of the simulator's settings."""
 
     def demonstrate(self, job: Job, workspace: Workspace) -> None:
         seeds = demonstration_seeds(self.benchmark.demonstrations)
@@ -56,7 +56,7 @@ class MetaWorldArena:
         collect(self.benchmark, job.task, self.folder, workspace, number, self.runtime, watch)
 
     def assess_pool(self, job: Job, workspace: Workspace, preset: Preset) -> dict[str, object]:
-        """Try every round's policy, of which the last is called PAVE, and then train and try the baselines."""
+        """Evaluate every round's policy, of which the last is called PAVE, then train and evaluate the baselines."""
         last = self.benchmark.rounds
         rows = []
         for number in range(last):

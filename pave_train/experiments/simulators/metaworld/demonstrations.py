@@ -18,22 +18,25 @@ from pave_train.experiments.simulators.tape import recording
 from pave_train.workspace.folders import Workspace
 
 _FOLLOW_THROUGH_S = 0.25
-"""The expert carries on for this long after the success, or no chunk would start in the last stretch before it."""
+"""How long the expert carries on after the success. Without it, no chunk would start in the last frames before that."""
 
 
 class _ExpertFailed(Exception):
-    """It leaves the recording, so that no bag appears."""
+    """Raised to abandon a recording, so that no bag appears."""
 
 
 def demonstration_seeds(count: int) -> range:
-    """Gives the first seed of each demonstration. The seeds in between serve where the expert fails."""
+    """Return the first seed of each demonstration. The seeds in between are fallbacks for when the expert fails."""
     return training_seeds(0, False, count * ATTEMPTS)[::ATTEMPTS]
 
 
 def record_demonstrations(
     benchmark: Benchmark, task: Task, folder: Path, workspace: Workspace, seeds: Iterable[int]
 ) -> list[Path]:
-    """Give a successful demonstration's bag for each of `seeds`, recording those missing. `folder` is the run's."""
+    """Return the bag of a successful demonstration for each of `seeds`, recording those that are missing.
+
+    The bags go into `workspace`. `folder` is the run's folder, which gets the simulator's log.
+    """
     profile = benchmark.profile()
     bags = {seed: workspace.bags / "round-0" / f"{task.name}-{seed}" for seed in seeds}
 

@@ -15,9 +15,9 @@ from pave_sim.operators.supervisor import Supervisor
 from pave_train.experiments.simulators.simulator import Simulator
 
 _HAND_SPEED_M_S = 0.4
-"""About the experts'. It turns their time left into the path left, by which the twin's operator judges."""
+"""Roughly the experts' hand speed. It turns their time left into the path left, by which the twin's operator judges."""
 _GLANCE_S = 0.2
-"""Each look ahead costs a run of the expert, so the operator looks only this often."""
+"""The time between two looks ahead, each of which costs a run of the expert."""
 _FORESIGHT_S = 3.75
 """An expert that needs longer than this is taken to be stuck."""
 _RETREAT_S = 1.5
@@ -25,7 +25,10 @@ _RETREAT_S = 1.5
 
 
 class ScriptedOperator:
-    """See `Operator`. Where the expert would be stuck, it first lets go and backs off, as a person would."""
+    """An `Operator` that corrects with the task's expert.
+
+    Where the expert would be stuck, it first lets go and backs off, as a person would.
+    """
 
     def __init__(self, rate_hz: float, simulator: Simulator, rng: np.random.Generator) -> None:
         self._rate_hz = rate_hz
@@ -33,7 +36,7 @@ class ScriptedOperator:
         self._supervisor = Supervisor(rate_hz, rng)
         self._foresight_frames = round(_FORESIGHT_S * rate_hz)
         self._frames_left: int | None = None
-        """In which the expert would finish, at the last look. None if it is stuck."""
+        """The frames that the expert needed to finish, as of the last look ahead. None if it is stuck."""
         self._frames_since_look = math.inf
         self._least_work_m = math.inf
         self._set_back = False
@@ -46,7 +49,7 @@ class ScriptedOperator:
 
     @property
     def corrections_kept(self) -> bool:
-        """A correction that the step limit cut short is still right. One that found no way on is not."""
+        """Whether to keep the corrections. One that the step limit cut short is still right; a stuck one is not."""
         return not self._retreated_frames
 
     def correction(self) -> Floats | None:
@@ -71,7 +74,7 @@ class ScriptedOperator:
         self._frames_since_look = 0
 
     def _judge(self) -> bool:
-        """Follow the setbacks, and say whether the operator is in control on this frame."""
+        """Track the setbacks, and return whether the operator is in control on this frame."""
         stuck = self._frames_left is None
         frames_left = self._foresight_frames if self._frames_left is None else self._frames_left
         work_m = frames_left / self._rate_hz * _HAND_SPEED_M_S

@@ -18,12 +18,15 @@ from pave_train.workspace.folders import Workspace
 
 
 def rollouts_of(dataset: Dataset, rounds: range) -> list[Episode]:
-    """Gives the rollouts that were collected for these rounds."""
+    """Return the rollouts that were collected for these rounds."""
     return [episode for episode in dataset if episode.facts.kind == Kind.ROLLOUT and episode.facts.round in rounds]
 
 
 def operator_seconds(dataset: Dataset, rounds: range, counted: OperatorTime) -> float:
-    """Counts the frames of the rounds' rollouts. Laying out a start takes no time here, for a demonstration either."""
+    """Return the operator's time for these rounds' rollouts, from all their frames or only the corrected ones.
+
+    Laying out a start counts as no time, both here and for a demonstration.
+    """
     rollouts = rollouts_of(dataset, rounds)
     if counted == OperatorTime.WATCHING:
         frames = sum(len(episode) for episode in rollouts)
@@ -33,7 +36,7 @@ def operator_seconds(dataset: Dataset, rounds: range, counted: OperatorTime) -> 
 
 
 def demonstrations_in(dataset: Dataset, seconds: float) -> int:
-    """Gives how many demonstrations of the dataset's mean length fill this time, rounded up."""
+    """Return how many demonstrations of the dataset's mean length fill this time, rounded up."""
     lengths = [len(episode) for episode in dataset if episode.facts.kind == Kind.DEMONSTRATION]
     return math.ceil(round(seconds * dataset.profile.rate_hz) * len(lengths) / sum(lengths))
 
@@ -41,11 +44,12 @@ def demonstrations_in(dataset: Dataset, seconds: float) -> int:
 def train_control(
     benchmark: MetaWorld, task: Task, folder: Path, workspace: Workspace, preset: Preset, more: int
 ) -> Path:
-    """Train a base on the pool's demonstrations and `more`. Returns its bundle. `folder` is the run's.
+    """Train a base on the pool's demonstrations and `more` further ones, and return the path of its bundle.
 
-    It gets the updates of the base and of a round together, which are those behind the pool's last actor.
+    It gets the updates of the base and of a round together, as many as the pool's last actor had. `folder` is the
+    run's folder.
     """
-    # Seeds and controls share the recordings, and each takes as many as it is due.
+    # Training seeds and controls share the recordings, and each takes as many as it needs.
     store = Workspace(folder / task.name / "more-demonstrations")
     store.path.mkdir(parents=True, exist_ok=True)
     with locked(store.path):

@@ -21,7 +21,7 @@ from pave_train.workspace.results import read_actor_record
 
 
 def write_page(folder: StudyFolder, benchmark: MetaWorld) -> Path:
-    """Write the results of the finished jobs. Returns `results-NAME/README.md`."""
+    """Write the results of the finished jobs, and return the path of `results-NAME/README.md`."""
     done = {job: found for job in jobs_of(benchmark) if (found := folder.findings(job))}
     trials = [trial for found in done.values() for trial in found.trials.get("methods", ())]
     paragraphs = [
@@ -51,7 +51,10 @@ def write_page(folder: StudyFolder, benchmark: MetaWorld) -> Path:
 
 
 def success_table(tasks: Sequence[str], trials: Sequence[TrialRow]) -> str:
-    """Give a row for each method. A seed counts in the last column only if it has every task."""
+    """Format success rates as a Markdown table, with a row for each method and a column for each task.
+
+    A training seed counts in the last column, the mean, only if it has trials of every task.
+    """
     rows = []
     for method, own in grouped(trials, lambda trial: trial.method).items():
         seeds = [
