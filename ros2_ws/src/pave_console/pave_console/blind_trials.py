@@ -21,7 +21,7 @@ from pave_ops.evaluation.plan import PLAN, Configuration
 
 @dataclass
 class _Watched:
-    """A trial's episode. Topics overtake each other, so it is judged again at each word of it."""
+    """A trial's episode. Topics can overtake each other, so it is judged again at each message about it."""
 
     attempt: Attempt
     started_ns: int
@@ -36,7 +36,10 @@ class _Events:
 
 
 class Evaluation:
-    """A bundle is loaded before every trial, the same or not, while the operator lays the scene."""
+    """A `pave_console.programme.Programme` that runs the trials of a plan.
+
+    A bundle is loaded before every trial, even if it is the same one, while the operator lays the scene.
+    """
 
     def __init__(self, stack: Stack, ledger: Ledger) -> None:
         self._stack = stack
@@ -69,7 +72,7 @@ class Evaluation:
         return self.plan.trial(self._due[0] if self._due else len(self.plan.order))[0].task
 
     def hide(self, text: str) -> str:
-        """Text for the page, without what would tell the bundles apart."""
+        """Return the text without the bundles' paths and ids, which would tell the operator which one drives."""
         for name in sorted((name for e in self.plan.entrants for name in (e.path, e.policy_id)), key=len, reverse=True):
             text = text.replace(name, "this trial's bundle")
         return text
@@ -107,7 +110,7 @@ class Evaluation:
         return Entry(name, attempt.outcome.value.replace("_", " "), reason.removeprefix("safety stop: "))
 
     def was_taken_over(self, facts: EpisodeFacts) -> bool:
-        """Say whether a trial counts as a rescue however it ends, unless it is struck."""
+        """Return whether a trial had a takeover, and so counts as a rescue however it ends, unless it is excluded."""
         return bool(self._events.get(facts.id, _Events()).takeovers)
 
     def hear(self, record: Event | Episode) -> None:
@@ -173,7 +176,7 @@ class Evaluation:
         return "the bundle is being loaded", "Wait while the bundle is loaded."
 
     def _turn(self) -> tuple[int, int]:
-        """The next trial and the count of attempts, so that a trial which is run again gets a load of its own."""
+        """Return the next trial and the number of attempts, so that a trial which is run again gets a new load."""
         return self._due[0], len(self._ledger.attempts)
 
     def _ready(self) -> bool:
@@ -193,7 +196,7 @@ class Evaluation:
         else:
             self._loaded = turn
             self._load_fault = ""
-            await asyncio.sleep(0.3)  # For the snapshot to follow.
+            await asyncio.sleep(0.3)  # Give the snapshot time to show the new policy.
 
     def _hear_event(self, event: Event) -> None:
         events = self._events.setdefault(event.episode_id, _Events())

@@ -28,7 +28,7 @@ from pave_core.messages.values import Activity, Episode, Event, refuse
 from pave_ops.evaluation.attempts import Ledger
 
 STALE_S = 1.0
-"""A command that was this long on its way is refused, and a snapshot of this age is no longer shown."""
+"""The age at which a page's command is refused, and at which a snapshot is no longer shown."""
 AFTER_END_S = 2.0
 """No motion starts this soon after an episode. It may have ended by itself just as a shared pedal was to end it."""
 AT_REST = (Activity.DISARMED, Activity.STOPPED)
@@ -43,29 +43,35 @@ class _Motion:
     task: asyncio.Task[None]
     token: str
     broken_off: str = ""
-    """Why it is being cancelled, once it is."""
+    """Why the action is being cancelled; empty until it is."""
 
 
 class Console:
-    """It runs on the server's thread. Only `seat.supervision` is for another."""
+    """Passes the pages' messages to the stack, and keeps the state that the pages show.
+
+    It runs on the server's thread. Only `seat.supervision` may be called from another.
+    """
 
     def __init__(self, stack: Stack, bags: Path, timeout_s: float, ledger: Ledger | None = None) -> None:
-        """With a `ledger` it runs that evaluation, and else it collects."""
+        """Run the evaluation in `ledger` if one is given, and otherwise collect episodes into `bags`.
+
+        A page that is silent for `timeout_s` no longer supervises the robot.
+        """
         self.stack = stack
         self.seat = Seat(time.monotonic, timeout_s)
         self.teleop = Teleop(stack)
         self.programme: Programme = Evaluation(stack, ledger) if ledger else Collection(stack, bags)
         self.viewers: dict[Viewer, Gamepad | None] = {}
-        """With each page's gamepad as it last was."""
+        """The open pages, each with the last reading of its gamepad."""
         self.episode: EpisodeFacts | None = None
-        """The newest, ended or not."""
+        """The newest episode, whether it has ended or not."""
         self.stop: Event | None = None
-        """The first since the last reset."""
+        """The first stop since the last reset."""
         self.notice = Notice()
         self.verdict = ""
-        """What the twin's judge says."""
+        """What the twin's judge says of the open episode."""
         self.doing = ""
-        """The action that is under way."""
+        """The action that is starting motion; empty if none is under way."""
         self.corrections = CorrectionTimer(stack.profile.rate_hz)
         self._tasks: set[asyncio.Task[None]] = set()
         self._motion: _Motion | None = None
@@ -76,7 +82,7 @@ class Console:
 
     @property
     def snapshot(self) -> Snapshot:
-        """The stack's, unless its thread has hung."""
+        """The stack's latest snapshot, or an empty one if that is stale because the stack's thread has hung."""
         snapshot = self.stack.snapshot
         return snapshot if time.monotonic() - snapshot.taken_s < STALE_S else Snapshot()
 
@@ -87,15 +93,16 @@ class Console:
 
     @property
     def open_episode(self) -> EpisodeFacts | None:
+        """The episode that the controller has open, if the console has heard of it."""
         return self.episode if self.episode and self.episode.id == self.snapshot.episode_id else None
 
     @property
     def undo_needs_outcome(self) -> bool:
-        """Whether the newest episode was struck while it ran, so that it has no outcome to go back to."""
+        """Whether the newest episode was excluded while it ran, so that it has no outcome to go back to."""
         return self.episode is not None and self.episode.id != self._judged_id
 
     def objections(self) -> dict[str, str]:
-        """Say why each button does nothing now; it is empty where the button works."""
+        """Return, for each button, why it does nothing now. The text is empty for a button that works."""
         objections = state_objections(self.stack, self.snapshot, self.episode)
         for name in _STARTS_MOTION:
             objections[name] = objections[name] or self._motion_objection()
@@ -105,12 +112,12 @@ class Console:
         return objections
 
     def leave(self, viewer: Viewer) -> None:
-        """A page's connection has ended."""
+        """Forget a page whose connection has ended. If it was in command, its supervision ends."""
         self.viewers.pop(viewer, None)
         self.seat.give_up(viewer, "the operator's page was closed, or lost contact")
 
     def hear(self, viewer: Viewer, message: PageMessage) -> None:
-        """Take a page's message. It never waits, so nothing can hold up a stop."""
+        """Handle a page's message. This never waits, so nothing can hold up a stop."""
         self._take_news()
         try:
             if isinstance(message, Stop):
@@ -126,7 +133,7 @@ class Console:
             self.notice.post(str(error))
 
     async def run(self) -> None:
-        """Until it is cancelled."""
+        """Follow the stack and keep the programme going until cancelled. Then end the supervision, and save."""
         try:
             await asyncio.gather(self._follow(), self._keep_programme(), self._judge_twin())
         finally:
@@ -187,7 +194,7 @@ class Console:
             await asyncio.sleep(0.05)
 
     async def _judge_twin(self) -> None:
-        """In a trial the judge decides, as in `pave eval`. In a collection it only advises."""
+        """Poll the twin's judge. In a trial it decides the outcome, as in `pave eval`; in a collection it advises."""
         while self.stack.platform == Platform.TWIN:
             await asyncio.sleep(0.1)
             episode = self.open_episode

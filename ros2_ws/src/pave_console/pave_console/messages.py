@@ -1,4 +1,8 @@
-"""What a page sends. Each `at_ms` is the server's steady time of sending, as the page reckons it, and never later."""
+"""The messages that a page sends to the server.
+
+Each `at_ms` is the time of sending on the server's steady clock, as the page estimates it. The estimate is never later
+than the true time.
+"""
 
 from __future__ import annotations
 
@@ -27,35 +31,35 @@ Action = Literal[
 
 
 class Pad(Model):
-    """A gamepad of the browser's, in the layout of `pave_control.teleop.gamepad`."""
+    """A reading of the browser's gamepad, in the layout of `pave_control.teleop.gamepad`."""
 
     axes: Annotated[tuple[Share, ...], Field(min_length=6, max_length=6)]
     buttons: Annotated[tuple[bool, ...], Field(min_length=15, max_length=15)]
 
 
 class Beat(Model):
-    """Thirty times a second."""
+    """A page's heartbeat with its steering input, sent thirty times a second."""
 
     type: Literal["beat"]
     at_ms: float
     hidden: bool = False
     held: bool = False
-    """The takeover key."""
+    """Whether the takeover key is down."""
     rates: Annotated[tuple[Share, ...], Field(min_length=12, max_length=12)] = (0,) * 12
-    """For each arm, along and about x, y and z."""
+    """Each arm's rates [2 * 6] from -1 to 1: along x, y and z, and then about them."""
     toggles: tuple[bool, bool] = (False, False)
     """For each gripper, whether its key has been pressed an odd number of times in this takeover."""
     pad: Pad | None = None
 
 
 class Stop(Model):
-    """From any page, however old."""
+    """A press of Stop. It is obeyed from any page, however late it arrives."""
 
     type: Literal["stop"]
 
 
 class Command(Model):
-    """A button."""
+    """A press of any button but Stop."""
 
     type: Literal["command"]
     at_ms: float
@@ -67,7 +71,7 @@ class Command(Model):
 
 
 class Settings(Model):
-    """What is being collected."""
+    """The operator's settings for the episodes that are being collected."""
 
     kind: Literal["demonstration", "rollout"] = "demonstration"
     task: Text = ""
@@ -78,7 +82,7 @@ class Settings(Model):
 
 
 class Configure(Model):
-    """The form."""
+    """A submission of the set-up form."""
 
     type: Literal["configure"]
     settings: Settings

@@ -1,4 +1,4 @@
-"""Putting a console before a stack."""
+"""Opening a console, with its web server, on a stack."""
 
 from __future__ import annotations
 
@@ -18,7 +18,10 @@ from pave_ops.evaluation.attempts import claimed
 def open_console(
     stack: Stack, address: str, bags: Path, evaluation: Path | None, page_timeout_ms: float
 ) -> Iterator[Console]:
-    """Serve, and print the address. It is not logged, for ROS would send the token to the whole network."""
+    """Serve a console until the block ends, and yield it. With an `evaluation` folder it runs those trials.
+
+    The address is printed and not logged, since ROS would send its token to the whole network.
+    """
     with ExitStack() as cleanup:
         ledger = cleanup.enter_context(claimed(evaluation)) if evaluation else None
         console = Console(stack, bags, page_timeout_ms / 1e3, ledger)

@@ -16,11 +16,11 @@ _TWIN_PATIENCE_S = 20
 _STARTING_UP = "is not running", "no messages are arriving", "has not heard", "being measured"
 _PASSING = *_STARTING_UP, "still coming", "came twice", "is not done"
 _SETTLE_S = 0.4
-"""Every node must have seen a new scene."""
+"""The wait after the twin's table is laid, so that every node has seen the new scene."""
 
 
 class Progress(NamedTuple):
-    """For the page."""
+    """How far a programme has come and what is next, as the page shows it."""
 
     title: str
     done: int
@@ -30,7 +30,7 @@ class Progress(NamedTuple):
     setup: str = ""
     """How to lay the scene for the next episode."""
     objection: str = ""
-    """Why none can start now."""
+    """Why no episode can start now; empty if one can."""
     advice: str = ""
     """What to do, where that is not simply to start the next episode."""
     warning: str = ""
@@ -38,34 +38,37 @@ class Progress(NamedTuple):
 
 
 class Entry(NamedTuple):
-    """An episode in the words of the record that it counts in."""
+    """An episode's name and outcome, as its collection or evaluation records them."""
 
     name: str
     outcome: str = ""
-    """Empty until it has ended."""
+    """The outcome in words; empty until the episode has ended."""
     reason: str = ""
 
 
 class Programme(Protocol):
-    """Its methods run on the server's thread."""
+    """A sequence of episodes that the operator works through. Its methods run on the server's thread."""
 
     @property
     def task(self) -> str:
-        """Of the next episode."""
+        """The task of the next episode."""
         ...
 
     def progress(self) -> Progress: ...
 
     def entry(self, facts: EpisodeFacts) -> Entry:
-        """Say how an episode stands in the record."""
+        """Return an episode's name and outcome, as this programme records them."""
         ...
 
     def hear(self, record: Event | Episode) -> None:
-        """Take what the controller has announced."""
+        """Note an event or an episode's facts that the controller has announced."""
         ...
 
     async def keep(self, supervised: bool) -> None:
-        """Do what is due. It is called several times a second."""
+        """Do the background work that is due, such as saving. It is called several times a second.
+
+        `supervised` says that a page supervises the robot, and that no action is starting motion.
+        """
         ...
 
     async def start(self, operator: str) -> None:
@@ -73,14 +76,14 @@ class Programme(Protocol):
         ...
 
     def close(self) -> None:
-        """Write what has not been."""
+        """Save whatever is still unsaved."""
         ...
 
 
 async def start_on_twin(stack: Stack, seed: int, operator: str, **fields: object) -> None:
     """Disarm, lay the table, arm and start, with the layout's instruction unless `fields` has one.
 
-    Only here is a start tried again: a robot moves at once or not at all.
+    Only the twin retries a refused start. A real robot must move at once or not at all.
     """
     refuse("start", "the robot is stopped" if stack.snapshot.stop_cause else "")
     await ask(stack, "reset")

@@ -20,23 +20,26 @@ class Viewer:
 
     name: str = ""
     heard_s: float = -math.inf
-    """When it sent its last beat, on the steady clock."""
+    """When the page sent its last beat, on the steady clock."""
     hidden: bool = False
     commands_heard: int = 0
-    """By this, a page that loses contact knows whether its last press arrived."""
+    """The number of commands received from the page. It tells a page that lost contact whether its press arrived."""
 
 
 class Supervision(NamedTuple):
-    """The controller stops an armed robot when the token that it has heard changes."""
+    """A page's unbroken watch over the robot. The controller stops an armed robot when the token changes."""
 
     token: str
-    """Empty while no page supervises."""
+    """The id of this supervision; empty while no page supervises."""
     lapse: str
-    """Why the last one ended."""
+    """Why the last supervision ended."""
 
 
 class Seat:
-    """A supervision that has lapsed never comes back: the same page gets another token."""
+    """Tracks the one page that is in command, and its supervision.
+
+    A supervision that has lapsed never comes back: the same page gets another token.
+    """
 
     def __init__(self, steady_s: Callable[[], float], timeout_s: float) -> None:
         self._steady_s = steady_s
@@ -45,18 +48,21 @@ class Seat:
         self._state = Supervision("", "")
 
     def supervision(self) -> Supervision:
-        """Another thread may ask, and so notices when the server's has hung."""
+        """Return the present supervision. Another thread may call this, and sees a lapse if the server's has hung."""
         holder = self.holder
         state = self._state
         return Supervision("", _SILENT) if state.token and holder and self._silent(holder) else state
 
     def objection(self, viewer: Viewer, armed: bool) -> str:
-        """Why a page may not take command, or nothing. A forgotten page locks nobody out: stop the robot first."""
+        """Return why a page may not take command, or an empty string if it may.
+
+        A forgotten page locks nobody out, since any page may take command once the robot is stopped.
+        """
         other = self.holder if self.holder is not viewer else None
         return f"{other.name or 'another page'} commands the armed robot; stop it first" if other and armed else ""
 
     def take(self, viewer: Viewer, armed: bool) -> None:
-        """Give a page command."""
+        """Put a page in command. Raises `PaveError` if another page commands the armed robot."""
         refuse("take command", self.objection(viewer, armed))
         if self.holder is not viewer:
             self.lapse("another page took command")
@@ -64,13 +70,13 @@ class Seat:
             self._renew(viewer)
 
     def give_up(self, viewer: Viewer, why: str) -> None:
-        """Free the seat, if this page has it."""
+        """Take command away from this page, if it has it."""
         if self.holder is viewer:
             self.lapse(why)
             self.holder = None
 
     def beat(self, viewer: Viewer, sent_s: float, hidden: bool) -> None:
-        """Take a page's sign of life."""
+        """Record a page's heartbeat. For the page in command, this renews or ends its supervision."""
         if viewer is self.holder and (hidden or self._silent(viewer)):
             self.lapse("the operator's page was hidden or closed" if hidden else _SILENT)
         viewer.heard_s = min(sent_s, self._steady_s())

@@ -26,7 +26,7 @@ _USUAL_TIMEOUT_S = 10
 
 
 class Health(NamedTuple):
-    """Of one stream or node."""
+    """The health of one stream or node. `fault` is empty while it is well."""
 
     name: str
     fault: str = ""
@@ -38,12 +38,12 @@ class Snapshot:
     """The stack at one moment."""
 
     activity: Activity | None = None
-    """None while the controller is not heard."""
+    """What the robot is doing; None while the controller is not heard."""
     stop_cause: str = ""
     warning: str = ""
     """What would block a start."""
     supervision: str = ""
-    """The seat's token, as the controller hears it."""
+    """The token of the page's supervision, as the controller has heard it."""
     in_control: Source = Source.NONE
     moving: bool = False
     """Whether the last step was more than a hold."""
@@ -55,15 +55,15 @@ class Snapshot:
     policy_round: int = 0
     """The round that trained the policy."""
     inference_ms: tuple[float, ...] = ()
-    """Of the last chunks, oldest first."""
+    """The inference times of the last chunks, oldest first."""
     inference_limit_ms: float = 0
     free_mb: float | None = None
     streams: tuple[Health, ...] = ()
     nodes: tuple[Health, ...] = ()
     images: Mapping[str, bytes] = field(default_factory=dict)
-    """JPEG or PNG, of the cameras that are sound."""
+    """The newest JPEG or PNG image of each camera that is working, by the camera's name."""
     has_gamepad: bool = False
-    """Whether the operator's node reads one."""
+    """Whether the operator's node reads a gamepad."""
     taken_s: float = field(default_factory=time.monotonic)
 
 
@@ -73,28 +73,31 @@ class Stack(Protocol):
     profile: Profile
     platform: Platform
     mode: str
-    """command, dry_run or watch."""
+    """The controller's mode: `command`, `dry_run` or `watch`."""
     snapshot: Snapshot
 
     def news(self) -> list[Event | Episode]:
-        """What the controller has announced since the last call."""
+        """Return the events and episode facts that the controller has announced since the last call."""
         ...
 
     def call(self, service: str, fields: Mapping[str, object]) -> Future[Answer]:
-        """Ask a service under `pave/`. A refusal is a `PaveError`."""
+        """Call a service under `pave/`, and return its answer as a future. A refusal is a `PaveError`."""
         ...
 
     def steer(self, held: str, rates: Floats | None, idle_arm: str, age_ns: int) -> None:
-        """Say, as `DEVICE`, what is held, and give a target [14] of the form `rate`."""
+        """Report as `DEVICE` which button is held, with a target [14] of the form `rate` if there is one.
+
+        `age_ns` is how long ago the page sent this input.
+        """
         ...
 
     def set_gamepad_episode(self, fields: Mapping[str, object]) -> None:
-        """Say what the Start button of the operator's node begins."""
+        """Set the episode that the Start button begins, on the gamepad that the operator's node reads."""
         ...
 
 
 async def ask(stack: Stack, service: str, **fields: object) -> Answer:
-    """A service's answer, or `PaveError`."""
+    """Call a service and return its answer. Raises `PaveError` on a refusal or a timeout."""
     timeout_s = _TIMEOUTS_S.get(service, _USUAL_TIMEOUT_S)
     try:
         return await asyncio.wait_for(asyncio.wrap_future(stack.call(service, fields)), timeout_s)

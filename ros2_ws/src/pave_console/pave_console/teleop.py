@@ -16,13 +16,16 @@ from pave_core.episode import Platform, Source
 from pave_core.messages.values import Activity
 
 SPEED_SHARE = 0.4
-"""Of the speed limits, for a held key or a full stick."""
+"""The share of the speed limits that a held key or a full stick asks for."""
 _ANSWERED_MS = 400
-"""By then a press that the controller took has shown in its state."""
+"""The time within which a press that the controller accepted shows in its state."""
 
 
 class Teleop:
-    """Only the twin is steered from a page. On hardware its takeover holds the robot, for the gamepad to move."""
+    """Turns the commanding page's input into held buttons and targets for the stack.
+
+    Only the twin is steered from a page. On hardware a page's takeover holds the robot, for the gamepad to move.
+    """
 
     def __init__(self, stack: Stack) -> None:
         self._stack = stack
@@ -37,7 +40,7 @@ class Teleop:
         self._beat_ms = -math.inf
 
     def take(self, beat: Beat, pad: Gamepad | None, age_ns: int) -> None:
-        """Pass on one beat."""
+        """Pass one beat's held button and rates on to the stack. `age_ns` is how long ago the page sent it."""
         snapshot = self._stack.snapshot
         if not beat.held:
             self._held = ""
@@ -56,7 +59,7 @@ class Teleop:
             self._time_press(self._held, beat.at_ms)
 
     def ignored_press(self, snapshot: Snapshot) -> str:
-        """Say why a button that is held does not move the armed robot, or nothing."""
+        """Return why a held button does not move the armed robot, or an empty string if no press is being ignored."""
         if self._pressed_ms is None or self._beat_ms - self._pressed_ms < _ANSWERED_MS:
             return ""
         waiting = snapshot.activity in (Activity.IDLE, Activity.OUTSIDE_LIMITS, Activity.EPISODE)

@@ -6,17 +6,17 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 Clock = Callable[[], int]
-"""Gives the time in nanoseconds."""
+"""A function that returns the time in nanoseconds."""
 
 
 class Clocks(NamedTuple):
-    """Under simulated time, one clock is both."""
+    """A stamp clock and a steady clock. Under simulated time they are the same clock."""
 
     stamp: Clock
-    """The time in messages. It can be set, and so can jump."""
+    """The clock that stamps messages. It can be set, and so can jump."""
     steady: Clock
-    """Monotonic. Every watchdog runs on it."""
+    """The monotonic clock, on which every watchdog runs."""
 
     def steady_at(self, stamp_ns: int) -> int:
-        """The steady time of a message's stamp. A stamp that is zero, or in the future, counts as now."""
+        """Convert a message's stamp to steady time, in ns. A stamp that is zero or in the future counts as now."""
         return self.steady() - (max(self.stamp() - stamp_ns, 0) if stamp_ns else 0)

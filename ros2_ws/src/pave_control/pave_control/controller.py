@@ -28,17 +28,17 @@ from pave_core.profile import Profile
 
 CLOCK_JUMP_NS = 100_000_000
 YIELD_AFTER_NS = 400_000_000
-"""The arms have come to rest this long after the last motion, so what then parts them from their command is contact."""
+"""The time that the arms take to come to rest. After it, any distance from their command is due to contact."""
 _NOTHING: Floats = np.empty(0)
 
 
 @dataclass(frozen=True)
 class Timeouts:
-    """How long the controller trusts what it has heard, and the driver what the controller has said."""
+    """How long the controller trusts the operator's input, and how long the driver trusts a step."""
 
     operator_ns: int = 100_000_000
     step_ns: int = 200_000_000
-    """How long a step outlives its own tick."""
+    """How long a step stays valid after the end of its own tick."""
 
 
 class Controller:
@@ -51,7 +51,7 @@ class Controller:
     def __init__(
         self, profile: Profile, clocks: Clocks, timeouts: Timeouts | None = None, dry_run: bool = False
     ) -> None:
-        """In a `dry_run` the robot is not expected to follow, and every episode is discarded."""
+        """Start disarmed. In a `dry_run` the robot is not expected to follow, and every episode is discarded."""
         self._profile = profile
         self._clocks = clocks
         self._timeouts = timeouts or Timeouts()
@@ -59,11 +59,14 @@ class Controller:
         if profile.kinematics and profile.limits:
             Envelope(profile)  # It may read meshes, which is too slow for an arm request. Later ones reuse them.
         self.token = ""
-        """Empty while disarmed."""
+        """The token of the present arming, which every step carries. It is empty while disarmed."""
         self.source = Source.NONE
         self.operator = ""
         self.watchdog: Callable[[], None] = lambda: None
-        """Called on each tick on which the robot could move. It raises `Hazard` for what only the caller can see."""
+        """A hook that runs on each tick on which the robot could move.
+
+        It raises `Hazard` for faults that only the caller can see.
+        """
         self._stop_causes: list[str] = []
         self._guard: Guard | None = None
         self._episode: EpisodeState | None = None
@@ -75,7 +78,10 @@ class Controller:
         self._grippers = Grippers.of(profile)
         self._grip = Grip()
         self._orphan_id = ""
-        """The episode that an earlier controller left open. Its bag is closed, so only the log hears more of it."""
+        """The id of an episode that an earlier controller left open.
+
+        Its bag is closed, so later events of it reach only the safety log.
+        """
         self._joints = self._posture = self._chassis = _NOTHING
         self._state_fault = "the robot's state has not arrived"
         self._camera_fault = ""
@@ -84,7 +90,7 @@ class Controller:
 
     @property
     def stop_cause(self) -> str:
-        """Why the robot was first stopped; empty if it is not."""
+        """The cause of the first stop since the last reset; empty if the robot is not stopped."""
         return self._stop_causes[0] if self._stop_causes else ""
 
     @property
@@ -94,17 +100,17 @@ class Controller:
 
     @property
     def frames(self) -> int:
-        """The open episode's ticks that were not held."""
+        """The number of frames in the open episode. Ticks on which the robot only held do not count."""
         return self._episode.frames if self._episode else 0
 
     @property
     def sensing_fault(self) -> str:
-        """What is wrong with the robot's state or cameras, or nothing."""
+        """What is wrong with the robot's state or cameras; empty if nothing is."""
         return self._state_fault or self._camera_fault
 
     @property
     def last_action(self) -> Floats:
-        """The action that the robot was last told; empty while disarmed."""
+        """The action that was last sent to the robot; empty while disarmed."""
         return self._guard.action if self._guard else _NOTHING
 
     @property
@@ -121,12 +127,12 @@ class Controller:
 
     @property
     def latch(self) -> Latch:
-        """What a restarted controller must know."""
+        """The state to store on disk, from which a restarted controller continues."""
         episode_id = self._episode.facts.id if self._episode else self._orphan_id
         return Latch(armed=bool(self.token), stop_cause=self.stop_cause, episode_id=episode_id, grip=self._grip)
 
     def restore(self, latch: Latch) -> None:
-        """Take up where an earlier controller ended: stopped, if it was stopped or still armed."""
+        """Continue from an earlier controller's latch. The robot is stopped if it was left stopped or armed."""
         self._grip = latch.grip
         self._orphan_id = latch.episode_id
         if latch.stop_cause:
@@ -138,7 +144,14 @@ class Controller:
             self._event(EventKind.STOP, self.stop_cause, Origin.CONTROLLER)
 
     def sense(self, joints: Floats, posture: Floats, camera_fault: str = "", chassis: Floats = _NOTHING) -> None:
-        """Take the measured joints, and what is wrong with the cameras, if anything."""
+        """Update the robot's measured state. A value that is not finite makes the state unknown.
+
+        Args:
+            joints: The state joints, in the profile's order.
+            posture: The posture joints, in rad.
+            camera_fault: What is wrong with the cameras; empty if nothing is.
+            chassis: The chassis's odometry, if the robot has any.
+        """
         if not all(np.isfinite(values).all() for values in (joints, posture, chassis)):
             self.lose_state("the robot's state is not finite")
             return
@@ -147,18 +160,21 @@ class Controller:
         self._camera_fault = camera_fault
 
     def lose_state(self, cause: str) -> None:
-        """Say that the robot's state is not known."""
+        """Mark the robot's state as unknown until the next `sense`."""
         self._state_fault = cause
 
     def check_arm(self) -> None:
-        """Raise `PaveError` if `arm` would."""
+        """Raise `PaveError` if the robot is stopped or already armed, or if its state is unknown."""
         refuse("arm", self._stopped())
         if self.token:
             refuse("arm", "already armed")
         refuse("arm", self._state_fault)
 
     def arm(self, token: str = "") -> str:
-        """Take command of the robot where it stands. Returns the token, which the driver must have too."""
+        """Take command of the robot where it stands, and return the token, which the driver must have too.
+
+        A new token is made if none is given.
+        """
         self.check_arm()
         self._guard = Guard(self._profile, self._grip.keeping(self._joints, self._grippers), self._posture)
         self.token = token or new_token()
@@ -178,14 +194,14 @@ class Controller:
         guard.use(settings)
 
     def check_idle(self, verb: str) -> None:
-        """Raise `PaveError` unless the robot is armed, inside its limits and doing nothing."""
+        """Raise `PaveError` unless the robot is armed, inside its limits and idle. `verb` names what is refused."""
         self._inside_limits(verb)
         if self._episode:
             refuse(verb, "an episode is open")
         refuse(verb, self._moving())
 
     def start_episode(self, facts: EpisodeFacts, chunking: Chunking | None = None) -> None:
-        """Hand the robot to the policy. In a demonstration it holds until the operator takes over."""
+        """Open an episode and hand the robot to the policy. In a demonstration the robot holds until a takeover."""
         self.check_idle("start")
         if self._dry_run:
             facts = facts.model_copy(update={"outcome": Outcome.DISCARDED, "reason": "a dry run"})
@@ -200,7 +216,10 @@ class Controller:
         self._hand_over(Source.NONE if facts.kind == Kind.DEMONSTRATION else Source.POLICY)
 
     def end_episode(self, outcome: Outcome, reason: str = "", corrections_kept: bool = True) -> EpisodeFacts:
-        """End the episode and hold. After a stop it can only be excluded here; `reset` gives the other outcomes."""
+        """End the open episode, hold the robot, and return the episode's final facts.
+
+        After a stop, only an outcome that excludes the episode is accepted here; `reset` gives the others.
+        """
         if not self._episode:
             refuse("end", "no episode is open")
         if not outcome.excluded:
@@ -210,7 +229,10 @@ class Controller:
         return self._end(outcome, reason, corrections_kept)
 
     def discard(self, reason: str = "", episode_id: str = "") -> EpisodeFacts:
-        """Mark the open episode, or else the last, as never to be used. With `episode_id`, only if it is that one."""
+        """Mark the open episode, or else the last one, as never to be used, and return its facts.
+
+        If `episode_id` is given and names another episode, the request is refused.
+        """
         if self._check_newest("discard", episode_id).kind == Kind.EVALUATION and not reason.strip():
             refuse("discard", "a trial is struck only with a reason")
         if self._episode:
@@ -221,7 +243,7 @@ class Controller:
         return self._announce_last()
 
     def restore_episode(self, episode_id: str = "", outcome: Outcome | None = None) -> EpisodeFacts:
-        """Undo the last episode's discard, or its end as invalid. `LastEpisode.restore` explains `outcome`."""
+        """Undo the last episode's discard, or its ending as invalid. See `LastEpisode.restore` for `outcome`."""
         self._check_newest("restore", episode_id)
         if self._episode:
             refuse("restore", "an episode is open")
@@ -232,7 +254,10 @@ class Controller:
         return self._announce_last()
 
     def button(self, device: str, held: str, stamp_ns: int = 0) -> None:
-        """Take what a device says is held. A fresh press takes over or jogs, until the device lets go."""
+        """Handle a device's report of its held button. A fresh press takes over or jogs, until the device lets go.
+
+        `held` is a `Held` value, or empty if no button is down. A `stamp_ns` of 0 means now.
+        """
         intent = self._buttons.read(device, held, self._clocks.steady_at(stamp_ns))
         if self._buttons.lets_go(device, held):
             self.release()
@@ -250,13 +275,13 @@ class Controller:
             self._buttons.grant(device, held)
 
     def take_over(self, absolute: bool = False) -> None:
-        """Give control to a program's targets; `Takeover` explains `absolute`."""
+        """Give control to a program that sends targets through `operate`. See `Takeover` for `absolute`."""
         if isinstance(self._motion, Takeover):
             refuse("take over", "the operator is already in control")
         self._take_over(absolute, "")
 
     def operate(self, target: Target) -> None:
-        """Take the operator's target. It counts only during a takeover."""
+        """Pass the operator's target to the takeover, if there is one. An unusable target stops the robot."""
         if isinstance(self._motion, Takeover):
             try:
                 self._motion.update(target)
@@ -264,7 +289,7 @@ class Controller:
                 self.stop(str(hazard), hazard.origin)
 
     def release(self) -> None:
-        """End a takeover, a jog or the way home. The robot holds."""
+        """End a takeover, a jog or a move home, and hold the robot."""
         if not self._moving():
             refuse("release", "the operator is not in control")
         self._event(EventKind.RELEASE)
@@ -285,9 +310,10 @@ class Controller:
         self._hand_over(Source.POLICY)
 
     def stop(self, cause: str, origin: Origin = Origin.OPERATOR, anew: bool = False) -> None:
-        """Hold the robot until `reset`. Never refused. The step that says so is made now, not at the next tick.
+        """Hold the robot until `reset`. This is never refused.
 
-        A cause that has been given since the last reset is no event, unless it has happened `anew`.
+        The step that reports the stop is made at once, not at the next tick. A cause that was already given since the
+        last reset makes no new event, unless `anew` says that it has happened again.
         """
         cause = cause or "no cause given"
         first = not self._stop_causes
@@ -299,7 +325,11 @@ class Controller:
             self._outbox.add_stopped_step(self._moment(self._clocks.stamp()))
 
     def reset(self, policy_at_fault: bool | None = None, corrections_kept: bool = True) -> EpisodeFacts | None:
-        """Clear a stop and disarm. Returns the stopped episode: a failure if `policy_at_fault`, else unknown."""
+        """Clear a stop and disarm. Return the episode that the stop interrupted, if there is one.
+
+        That episode ends as a failure if `policy_at_fault`, and otherwise with an unknown outcome. `policy_at_fault` is
+        required unless the episode is a demonstration, which never ends as a failure here.
+        """
         facts = self.episode
         by_policy = bool(facts and facts.kind != Kind.DEMONSTRATION)
         if facts and not self.stop_cause:
@@ -323,17 +353,20 @@ class Controller:
 
     @property
     def open_request(self) -> ChunkRequest | None:
-        """The request that awaits the policy."""
+        """The chunk request that the policy has yet to answer, if there is one."""
         return self._chunks.open_request
 
     def chunk_request(self) -> ChunkRequest | None:
-        """`open_request` as the next `tick` will find it. In lock step, an answer before that costs no held tick."""
+        """Return the request that the next `tick` would have open, making it now if it is due.
+
+        In lock step, answering it before that tick saves a held tick.
+        """
         if self.source != Source.POLICY or self._episode is None or self._episode.at_limit:
             return None
         return self._chunks.request(self._episode.facts)
 
     def deliver(self, chunk: Chunk) -> str:
-        """Take the policy's answer. Returns why it will not be executed, or nothing."""
+        """Queue the policy's answer. Return why it will not be executed, or an empty string if it will."""
         policy_id = self._episode.facts.policy_id if self._episode else ""
         try:
             return self._chunks.deliver(chunk, policy_id, scene_at_rest=self.frames == 0)
@@ -342,7 +375,7 @@ class Controller:
             return str(hazard)
 
     def tick(self, stamp_ns: int | None = None) -> Step:
-        """Decide the tick that began at `stamp_ns`, or now.
+        """Run the tick that began at `stamp_ns` (by default, now), and return its step.
 
         An episode at its step limit ends only here, so that its last frame can still be judged a success.
         """
@@ -369,11 +402,11 @@ class Controller:
         return self._outbox.add_step(self._moment(stamp_ns), moved, fault)
 
     def drain(self) -> list[Step | Event | Episode]:
-        """The steps, events and episode facts since the last call, in order."""
+        """Return the steps, events and episode facts that were made since the last call, in order."""
         return self._outbox.drain()
 
     def _check(self) -> str:
-        """Raise `Hazard` if the robot must stop. Returns why this tick's frame must not be learnt, or nothing."""
+        """Raise `Hazard` if the robot must stop. Return why this tick's frame must not be trained on, if anything."""
         steady_ns = self._clocks.steady()
         self._check_clocks(steady_ns)
         if self._state_fault:
@@ -406,7 +439,7 @@ class Controller:
             raise Hazard(f"this computer's clock jumped by {jump_ns / 1e9:.1f} s", Origin.CONTROLLER)
 
     def _move(self) -> ChunkAction | None:
-        """Advance the guard's command. Returns what was asked, or None if the robot only holds."""
+        """Advance the guard's command, and return the action that was asked for, or None if the robot only holds."""
         guard = self._armed("move")
         if self._yield_at_ns is not None and self._clocks.steady() >= self._yield_at_ns:
             self._hand_over(Source.NONE, Yield(guard, self._joints))
@@ -457,7 +490,7 @@ class Controller:
         self._hand_over(source, Takeover(self._profile, guard, self._clocks, timeout_ns, absolute, device))
 
     def _hand_over(self, source: Source, motion: Takeover | Home | Jog | Yield | None = None) -> None:
-        """Every change of control passes here, so nothing from before it can be executed after it."""
+        """Change who is in control. Every change goes through here, so no action from before it runs after it."""
         self._chunks.clear()
         self._buttons.revoke()
         self.source = source
@@ -478,7 +511,7 @@ class Controller:
         return ending.facts
 
     def _check_newest(self, verb: str, episode_id: str) -> EpisodeFacts:
-        """Return the open episode, or else the last. It must be the one that `episode_id` names, if that names any."""
+        """Return the open episode, or else the last. Refuse if `episode_id` is given and names another."""
         newest = self._episode or self._last_episode
         if newest is None:
             refuse(verb, "there has been no episode")
@@ -535,5 +568,5 @@ _MOTIONS: dict[type, Activity] = {Takeover: Activity.TAKEOVER, Home: Activity.HO
 
 
 def new_token() -> str:
-    """A token that no earlier arming had."""
+    """Return a new random token, which tells one arming from all earlier ones."""
     return secrets.token_hex(8)

@@ -14,7 +14,10 @@ from pave_core.profile import Profile, joint_names
 
 REPEAT_NS = 1_000_000_000
 DEMONSTRATION_LIMITS = 10
-"""A demonstration may last this many step limits. It has no return, and people are slower than policies."""
+"""A demonstration's step limit, as a multiple of its task's.
+
+A demonstration has no return, and people are slower than policies.
+"""
 
 
 def new_episode(
@@ -27,7 +30,7 @@ def new_episode(
     round: int = 0,
     group: str = "",
 ) -> EpisodeFacts:
-    """The facts of an episode that is about to start, with a fresh id and its task's step limit."""
+    """Return the facts of an episode that is about to start, with a fresh id and its task's step limit."""
     return EpisodeFacts(
         id=str(uuid.uuid4()),
         kind=kind,
@@ -42,10 +45,10 @@ def new_episode(
 
 
 class EpisodeState:
-    """Lives from an episode's start to its end."""
+    """The controller's state for one episode, from its start to its end."""
 
     def __init__(self, profile: Profile, facts: EpisodeFacts, chassis: Floats) -> None:
-        """`chassis` is the odometry at the start."""
+        """Check that the episode can run, or raise `PaveError`. `chassis` is the odometry at its start."""
         self.facts = facts
         self._chassis = chassis
         self._chassis_tolerance = profile.chassis_tolerance
@@ -65,28 +68,28 @@ class EpisodeState:
 
     @property
     def at_limit(self) -> bool:
-        """Whether the episode has all the frames that it may have."""
+        """Whether the episode has reached its step limit."""
         return self.frames >= self.facts.step_limit
 
     def posture_fault(self, posture_rad: Floats, chassis: Floats) -> str:
-        """How the measured posture differs from the task's, or nothing."""
+        """Say how the posture differs from the task's, or that the chassis has moved. Return "" if all is well."""
         for name, index, angle_rad in self._fixed:
             if np.abs(posture_rad[index] - angle_rad) > self.task.posture_tolerance_rad:
                 return f"{name} is at {posture_rad[index]:.3f} rad, but the task {self.facts.task} needs {angle_rad:g}"
-        # An angle of odometry may wrap; a length that seems to has long since been noticed.
+        # Odometry's angle may wrap. Wrapping its lengths too is harmless: they pass the tolerance long before pi.
         if (np.abs((chassis - self._chassis + np.pi) % (2 * np.pi) - np.pi) > self._chassis_tolerance).any():
             return f"the chassis has moved by more than {self._chassis_tolerance:g}"
         return ""
 
     def announcement(self, now_ns: int) -> list[Episode]:
-        """The facts, if they are due: at the start, and then once a second."""
+        """Return a message with the episode's facts if one is due: at the start, and then once a second."""
         if self._announced_ns is not None and 0 <= now_ns - self._announced_ns < REPEAT_NS:
             return []
         self._announced_ns = now_ns
         return [Episode(now_ns, self.facts)]
 
     def ending(self, now_ns: int, outcome: Outcome, reason: str, corrections_kept: bool) -> Episode:
-        """The last word on the episode. One that was discarded from its start stays so."""
+        """Return the message that ends the episode. An episode that was discarded from its start stays discarded."""
         if self.facts.outcome == Outcome.DISCARDED:
             outcome = self.facts.outcome
             reason = self.facts.reason

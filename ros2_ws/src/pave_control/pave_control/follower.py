@@ -17,10 +17,13 @@ from pave_core.profile import Profile
 SETTLE_NS = 100_000_000
 """After braking, the arms get this long to catch up with their command. The latched pose is then sent for as long."""
 _STALL_NS = 50_000_000
-"""After a longer pause between commands, the robot has come to rest at the last."""
+"""After a longer pause between commands, the robot is taken to have come to rest at the last one."""
 _RECENT_S = 2
 _LATCH_SPEED_SHARE = 0.2
-"""Ending a press takes little motion. If the measurement is false after all, the arms go there slowly."""
+"""The share of the top speed at which the arms move to the latched pose.
+
+Relieving contact takes little motion, and if the measurement is false after all, the arms go there slowly.
+"""
 
 
 class _Phase(Enum):
@@ -38,7 +41,7 @@ class Follower:
     """
 
     def __init__(self, profile: Profile, clocks: Clocks, measure: Callable[[], Floats | None]) -> None:
-        """`measure` gives the state joints now, or None if they are not known."""
+        """Start disarmed. `measure` returns the present state joints, or None if they are not known."""
         self._clocks = clocks
         self._measure = measure
         self._limits = limits_of(profile)
@@ -49,7 +52,7 @@ class Follower:
         self._recent: deque[Floats] = deque(maxlen=round(_RECENT_S * profile.rate_hz) + 1)
         self.token = ""
         self.fault = ""
-        """Why it has held the robot by itself. Disarming clears this."""
+        """Why the follower has held the robot by itself; empty if it has not. Disarming clears it."""
         self.last_step: Step | None = None
         self.position: Floats = np.empty(0)
         """The state joints as last commanded."""
@@ -60,23 +63,23 @@ class Follower:
 
     @property
     def at_rest(self) -> bool:
-        """Whether it commands nothing."""
+        """Whether the follower sends no commands."""
         return self._phase == _Phase.IDLE
 
     @property
     def obeying(self) -> bool:
-        """Whether it is armed, and has not begun to hold."""
+        """Whether the follower is armed, and has not begun to hold."""
         return self._phase == _Phase.FOLLOWING or bool(self.token and self.last_step is None and not self.fault)
 
     def arm(self, token: str) -> None:
-        """Obey steps with this token. Only while `at_rest`."""
+        """Start obeying the steps that carry this token. Call it only while `at_rest`."""
         assert self.at_rest
         self.token = token
         self.fault = ""
         self.last_step = None
 
     def disarm(self) -> None:
-        """Hold, and obey no step."""
+        """Bring the robot to rest, and forget the token and the fault."""
         self.hold()
         self.token = self.fault = ""
 
@@ -89,7 +92,7 @@ class Follower:
             self._moved_ns = self._clocks.steady()
 
     def accept(self, step: Step) -> bool:
-        """Follow a step if it has the token, is newer than the last and has not expired. Returns whether it did."""
+        """Follow a step if it has the token, is newer than the last and has not expired. Return whether it did."""
         self._watch()  # After a lapse the controller may be far ahead, and catching up would be a jump.
         last = self.last_step
         left_ns = step.expiry_ns - max(self._clocks.stamp(), step.stamp_ns)
@@ -109,7 +112,7 @@ class Follower:
         return not self.fault
 
     def command(self) -> Floats | None:
-        """The state joints to command now, or None if nothing is to be sent."""
+        """Return the state joints to command now, or None if nothing is to be sent."""
         self._watch()
         if self.at_rest:
             return None
@@ -153,7 +156,7 @@ class Follower:
         self._recent.append(target)
 
     def _safe_speed(self, distance_rad: Floats, for_s: float) -> Floats:
-        """The speed that a joint can keep for a while, and then still stop within a distance."""
+        """Return the speed in rad/s that each joint can keep for `for_s` and still stop within `distance_rad`."""
         acceleration = self._limits.joint_acceleration_rad_s2
         return np.asarray(np.sqrt((acceleration * for_s) ** 2 + 2 * acceleration * distance_rad) - acceleration * for_s)
 

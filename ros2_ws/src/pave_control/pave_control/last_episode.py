@@ -12,7 +12,7 @@ class LastEpisode:
     """Keeps the episode's present facts, and the ending that a discard has replaced."""
 
     def __init__(self, facts: EpisodeFacts, stopped: bool) -> None:
-        """`stopped` says whether the robot was stopped when the episode ended."""
+        """Keep an episode that has just ended. `stopped` says whether the robot was stopped at that time."""
         self.facts = facts
         self._stopped = stopped
         self._ending = None if facts.outcome.excluded else facts
@@ -23,7 +23,10 @@ class LastEpisode:
         self.facts = self.facts.model_copy(update=verdict)
 
     def restore(self, outcome: Outcome | None) -> None:
-        """Bring back the episode's own ending. One that was struck while it ran has none, and takes `outcome`."""
+        """Bring back the ending that the episode had before it was discarded.
+
+        An episode that was discarded or declared invalid while it ran has no such ending, and takes `outcome`.
+        """
         if not self.facts.outcome.excluded:
             refuse("restore", "the last episode is neither discarded nor invalid")
         if self._ending is None:

@@ -27,9 +27,9 @@ class Moment(NamedTuple):
     joints: Floats
     posture: Floats
     action: Floats
-    """The action that the robot was last told, in the profile's space."""
+    """The action that was last sent to the robot, in the profile's space."""
     command: Floats
-    """The same action as joint targets."""
+    """The last action sent, as joint targets."""
 
 
 class Outbox:
@@ -42,7 +42,10 @@ class Outbox:
         self._messages: list[Step | Event | Episode] = []
 
     def add_step(self, moment: Moment, moved: ChunkAction | None, fault: str) -> Step:
-        """Add a tick's step. `moved` is None if the robot only held, and `fault` says why it must not be learnt."""
+        """Add a tick's step and return it.
+
+        `moved` is None if the robot only held. `fault`, unless empty, says why the frame must not be trained on.
+        """
         step = self._numbered_step(moment, moved, fault)
         self._messages.append(step)
         return step

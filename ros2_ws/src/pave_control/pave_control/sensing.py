@@ -16,7 +16,7 @@ from pave_core.sensing.signals import gather
 
 
 class JointSensor:
-    """The newest values of some signals, by the rule that builds observations."""
+    """Reads the newest values of some signals, by the same rule that builds observations."""
 
     def __init__(self, signals: tuple[Signal, ...]) -> None:
         self._signals = signals
@@ -24,17 +24,17 @@ class JointSensor:
         self.topics = tuple(self._streams)
 
     def add(self, topic: str, message: Message, arrival_ns: int) -> None:
-        """Take a message of one of `topics`."""
+        """Store a message from one of `topics`."""
         self._streams[topic].add(Sample(stamp_ns(message) or arrival_ns, arrival_ns, message))
 
     def at(self, time_ns: int) -> Floats:
-        """The signals' joints, joined in order, or `InvalidFrameError`."""
+        """Return the signals' joints at a time, concatenated. Raises `InvalidFrameError` if any is stale or damaged."""
         values = (gather(s, self._streams[s.topic].offers(time_ns))[0] for s in self._signals)
         return np.concatenate([np.empty(0), *values])
 
 
 class CameraWatch:
-    """Tells whether every camera is fresh, whole and in step with the others. One damaged image is passed over."""
+    """Checks that every camera is fresh, undamaged and in sync with the others. One damaged image is skipped."""
 
     def __init__(self, profile: Profile) -> None:
         self._streams = streams_of(profile.cameras.values())
@@ -43,7 +43,7 @@ class CameraWatch:
         self.topics = tuple(self._streams)
 
     def add(self, topic: str, message: Message, arrival_ns: int) -> None:
-        """Take an image."""
+        """Check an image, and record its stamp or its damage."""
         try:
             check_whole(topic, message)
         except InvalidFrameError as error:
@@ -53,7 +53,7 @@ class CameraWatch:
             self._streams[topic].add(Sample(stamp_ns(message) or arrival_ns, arrival_ns, None))
 
     def fault(self, time_ns: int) -> str:
-        """What is wrong with the cameras, or nothing."""
+        """Return what is wrong with the cameras at a time, or an empty string if nothing is."""
         stamps_ns = {}
         for topic, stream in self._streams.items():
             try:

@@ -34,9 +34,9 @@ NAMES = (
     "resume",
     "load_bundle",
 )
-"""Each is a method of `Services`, whose arguments are the fields of the request in `pave_msgs`."""
+"""The services' names. `Services` has a method `_NAME` for each, which takes the request's fields in `pave_msgs`."""
 STARTS_MOTION = ("arm", "home", "start_episode", "resume", "take_over")
-"""The services that refuse a repeat."""
+"""The services that can start motion, and so refuse a request that is repeated quickly."""
 _CAUSES = {"": None, "policy": True, "other": False}
 _ARM = "arm"
 _LOAD = "load a bundle"
@@ -53,19 +53,19 @@ class Surroundings(Protocol):
         """Give the controller the robot's newest state."""
 
     def flush(self) -> None:
-        """Pass on what the controller has to say."""
+        """Publish the messages that the controller has made."""
 
     def objection(self, *needed: Origin) -> str:
-        """Say why the safety log, the robot or one of the `needed` parts cannot be relied on, or nothing."""
+        """Return why the safety log, the robot or one of the `needed` parts cannot be relied on, or an empty string."""
 
     def arming_objection(self) -> str:
-        """Say why the robot may not be armed, or nothing."""
+        """Return why the robot may not be armed, or an empty string if it may."""
 
     def has_recorder(self) -> bool:
         """Say whether a recorder is there to mark a closed bag."""
 
     def pin(self, keep: bool = False) -> None:
-        """Rely on the parts that are running now; with `keep`, beside those already relied on."""
+        """Record the running parts as those that the robot relies on. With `keep`, add them to the earlier ones."""
 
     async def arm_driver(self, token: str, force_n: float, operator: str) -> None:
         """Have the driver obey the steps that carry a new token."""
@@ -74,7 +74,7 @@ class Surroundings(Protocol):
         """Change the gripper force of the armed driver."""
 
     async def disarm_driver(self) -> None:
-        """Have the driver obey no step. It never refuses."""
+        """Make the driver stop obeying steps. This is never refused."""
 
     async def ready_policy(self, task: str, instruction: str) -> tuple[str, Chunking]:
         """Check that the policy can run an episode, and return its id and how its chunks are executed."""
@@ -86,7 +86,7 @@ class Surroundings(Protocol):
 class Services:
     """Checks each request against the surroundings, and then calls the controller.
 
-    Some wait for another process. Ticks and stops go on meanwhile, so they check again before they act.
+    Some requests wait for another process. Ticks and stops go on meanwhile, so those check again before they act.
     """
 
     def __init__(self, profile: Profile, platform: Platform, controller: Controller, around: Surroundings) -> None:
@@ -111,7 +111,7 @@ class Services:
         return latch.model_copy(update={"armed": True}) if self._busy == _ARM else latch
 
     async def answer(self, name: str, request: Mapping[str, object]) -> dict[str, Any]:
-        """Serve one of `NAMES`, and return the fields of its response. A refusal is a `PaveError`."""
+        """Serve one of `NAMES`, and return the fields of its response. Raises `PaveError` to refuse."""
         try:
             if name in STARTS_MOTION:
                 self._repeats.check(name)

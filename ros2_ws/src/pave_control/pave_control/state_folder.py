@@ -13,17 +13,17 @@ from pave_core.episode import Platform
 from pave_core.errors import PaveError, reason
 
 RESERVE_BYTES = 1 << 20
-"""Kept in a file of its own and given up when the disk is full, so that the stop which follows can be logged."""
+"""The size of a reserve file, which is deleted when the disk is full so that the resulting stop can be logged."""
 
 
 def default_path(platform: Platform, namespace: str = "") -> Path:
-    """Where a robot's state is, unless the user names another folder."""
+    """Return the folder that holds a robot's state, unless the user names another."""
     home = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
     return home / "pave" / "-".join([platform.value, *filter(None, namespace.split("/"))])
 
 
 class StateFolder:
-    """Naming a folder touches nothing; `prepare` does."""
+    """The paths in a robot's state folder. Nothing is created on disk until `prepare`."""
 
     def __init__(self, path: Path) -> None:
         self.path = path.expanduser().absolute()
@@ -50,14 +50,14 @@ class StateFolder:
             raise PaveError(f"{self.path}: cannot hold the robot's state: {reason(error)}") from None
 
     def claim(self) -> None:
-        """Be this robot's only controller on this computer, until the process ends."""
+        """Lock the folder until the process ends. Raises `PaveError` if another controller on this computer has it."""
         try:
             fcntl.flock(os.open(self.path, os.O_RDONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise PaveError(f"{self.path}: another controller is running on this robot's state") from None
 
     def write(self, action: Callable[[], None]) -> None:
-        """Run a write, and once more with the reserve given up if the disk is full. Raises `OSError`."""
+        """Run a write. If the disk is full, delete the reserve file and try once more. Raises `OSError`."""
         try:
             action()
         except OSError as error:

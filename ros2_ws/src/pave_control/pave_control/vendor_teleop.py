@@ -29,22 +29,22 @@ class Watcher(Controller):
 
     @property
     def last_action(self) -> Floats:
-        """Empty while the robot reports none. The measured state never stands in for it."""
+        """The target that the robot last accepted; empty while it reports none. The measured state never stands in."""
         known = self._accepted.size and not self._state_fault
         return in_space(self._profile, self._accepted, self._posture) if known else np.empty(0)
 
     def sense_action(self, accepted: Floats) -> None:
-        """Take the joints of the profile's `action`."""
+        """Update the targets that the robot accepted, given as the joints of the profile's `action`."""
         self._accepted = accepted
         self._action_fault = ""
 
     def lose_action(self, cause: str) -> None:
-        """Say that they are not known."""
+        """Mark the accepted targets as unknown until the next `sense_action`."""
         self._accepted = np.empty(0)
         self._action_fault = cause
 
     def button(self, device: str, held: str, stamp_ns: int = 0) -> None:
-        """No button can move the robot here."""
+        """Ignore the report, since no button can move the robot here."""
 
     def check_arm(self) -> None:
         refuse("arm", _WATCHING)

@@ -41,11 +41,14 @@ class Address(NamedTuple):
     host: str
     port: int
     token: str
-    """Empty if none is needed."""
+    """The secret that clients must give; empty if none is needed."""
 
     @classmethod
     def parse(cls, text: str) -> Address:
-        """From HOST:PORT, or a port alone. Beyond loopback the token is the environment's, or else a new one."""
+        """Parse HOST:PORT, or a port alone, which means loopback.
+
+        The token comes from `PAVE_TOKEN`. If that is unset, loopback needs none and any other host gets a new one.
+        """
         match = re.fullmatch(r"(?:(\[[0-9A-Fa-f:]+\]|[\w.-]+):)?([0-9]{1,5})", text.strip(), re.ASCII)
         if not match or int(match[2]) > 65535:
             raise PaveError(f"{text!r} is no address; write it as 127.0.0.1:8710, or 0.0.0.0:8710 for a tablet")
@@ -57,18 +60,18 @@ class Address(NamedTuple):
 
     @property
     def place(self) -> str:
-        """HOST:PORT, as a client must write it."""
+        """The address as a client must write it: HOST:PORT, with this computer's name for a wildcard host."""
         host = socket.gethostname() if self.host in ("0.0.0.0", "::") else self.host
         return f"{f'[{host}]' if ':' in host else host}:{self.port}"
 
     @property
     def url(self) -> str:
-        """What to open."""
+        """The URL to open in a browser, with the token if there is one."""
         return f"http://{self.place}/" + (f"?token={self.token}" if self.token else "")
 
 
 def listen(address: Address) -> tuple[socket.socket, Address]:
-    """A listening socket, and its address with the port that a 0 became."""
+    """Open a listening socket, and return it with its address, in which a port of 0 is replaced by the real one."""
     family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
     try:
         listener = socket.create_server((address.host, address.port), family=family)
@@ -80,7 +83,7 @@ def listen(address: Address) -> tuple[socket.socket, Address]:
 
 
 class Gate:
-    """Goes before every route."""
+    """ASGI middleware that checks each request's host, origin, token and length, and adds security headers."""
 
     def __init__(self, app: ASGIApp, address: Address) -> None:
         self._app = app

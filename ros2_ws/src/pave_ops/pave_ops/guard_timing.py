@@ -29,7 +29,10 @@ class Timing(Model):
     p99_ms: float
     max_ms: float
     held_ticks: int
-    """Ticks on which the command did not change: it had arrived, or a limit held it. The latter take the longest."""
+    """The number of ticks on which the command did not change, because it had arrived or a limit held it.
+
+    Those at a limit take the longest.
+    """
     stops: int
 
 
@@ -41,9 +44,9 @@ class GuardTimings(Stored):
     tick_ms: float
     by_form: dict[str, Timing]
     share_of_tick: float
-    """The slower form's p99 over the tick."""
+    """The p99 time of the slower form of target, divided by the tick's length."""
     ratio: float
-    """A fifth of a tick over that p99. Above 1, the guard keeps its budget."""
+    """The budget, a fifth of a tick, divided by the slower form's p99 time. Above 1, the guard keeps its budget."""
 
 
 def bench_guard(profile: Profile, ticks: int, seed: int = 0) -> GuardTimings:

@@ -1,4 +1,4 @@
-"""A slow, straight way for the S1's torso and head to a task's posture."""
+"""A slow, straight path for the S1's torso and head to a task's posture."""
 
 from __future__ import annotations
 
@@ -14,9 +14,9 @@ from pave_core.profile import Profile, joint_names
 from pave_core.robots import s1
 
 SPEED_RAD_S = 0.1
-"""Of the joint that has furthest to go. At this speed a halt needs no ramp."""
+"""The speed of the joint that has furthest to go. At this speed a halt needs no ramp."""
 LEAD_RAD = 0.03
-"""The command waits for a joint that is further behind, as all are until the robot has discovered a new publisher."""
+"""The command waits for a joint that lags by more than this, as all do until the robot discovers a new publisher."""
 BLOCKED_S = 3
 """A joint that is waited for this long is blocked, or does not obey."""
 _ARRIVED_RAD = 0.015
@@ -26,10 +26,13 @@ _LONGEST_STEP_S = 0.05
 
 
 class PosturePath:
-    """The arms keep their joints and are carried along, so the whole way is checked for them before anything moves."""
+    """Moves the posture command along a straight line in joint space.
+
+    The arms keep their joints and are carried along, so the whole path is checked for them before anything moves.
+    """
 
     def __init__(self, profile: Profile, task: str, joints: Floats, posture: Floats) -> None:
-        """`joints` and `posture` are as measured. Raises `PaveError` if there is no such way."""
+        """Plan from the measured state `joints` and `posture`. Raises `PaveError` if there is no safe straight path."""
         wanted = profile.task(task).posture
         if joint_names(profile.posture) != s1.POSTURE_JOINTS or set(wanted) != set(s1.POSTURE_JOINTS):
             raise PaveError(f"profile {profile.name}: the task {task} does not give the S1's six joints of posture")
@@ -59,7 +62,7 @@ class PosturePath:
             raise PaveError("an arm has moved, or has met something; run this again")
 
     def advance(self, measured: Floats, elapsed_s: float) -> Floats:
-        """The next command [6]. Raises `PaveError` if the robot has not followed the last for too long."""
+        """Return the next posture command [6] in rad. Raises `PaveError` if the robot has lagged for too long."""
         elapsed_s = min(elapsed_s, _LONGEST_STEP_S)
         lags_rad = np.abs(measured - self.command)
         worst = int(lags_rad.argmax())

@@ -13,9 +13,9 @@ from pave_core.io.files import Stored, read_json, write_json
 from pave_core.seeds import LAST_ROUND
 
 CHOICES = ".console.json"
-"""It is hidden, so that nothing takes it for a bag or copies it as one."""
+"""The name of the file of choices. It is hidden, so that nothing takes it for a bag or copies it as one."""
 TARGETS = {Kind.DEMONSTRATION: 120, Kind.ROLLOUT: 50}
-"""The paper's, for each task."""
+"""The default number of episodes to collect for each task, as in the paper."""
 
 
 class Choices(Stored):
@@ -27,19 +27,19 @@ class Choices(Stored):
     """The policy that was loaded when the round was chosen."""
 
     def now(self, snapshot: Snapshot) -> Settings:
-        """Return the settings that hold now. A round of rollouts that was chosen for another policy gives way."""
+        """Return the settings that apply now. If the policy has changed, rollouts get the round that is due for it."""
         if self.settings.kind == "rollout" and snapshot.policy_id not in ("", self.policy_id):
             return self.settings.model_copy(update={"round": due_round(Kind.ROLLOUT, snapshot)})
         return self.settings
 
 
 def due_round(kind: Kind, snapshot: Snapshot) -> int:
-    """Demonstrations are for round 0, and rollouts of round N's policy are for round N + 1."""
+    """Return the round that new episodes belong to: 0 for demonstrations, N + 1 for rollouts of round N's policy."""
     return min(snapshot.policy_round + 1, LAST_ROUND) if kind == Kind.ROLLOUT else 0
 
 
 def round_mismatch(settings: Settings, snapshot: Snapshot) -> str:
-    """Say why the round is not the one that these episodes usually get, or nothing."""
+    """Return a warning if the chosen round is not the usual one for these episodes, or else an empty string."""
     due = due_round(Kind(settings.kind), snapshot)
     if settings.round == due:
         return ""
@@ -51,7 +51,10 @@ def round_mismatch(settings: Settings, snapshot: Snapshot) -> str:
 
 
 def usual_choices(stack: Stack, earlier: Iterable[EpisodeFacts]) -> Choices:
-    """Return what holds until the operator chooses: that of the first of `earlier` that fits, or else the defaults."""
+    """Return the choices that apply until the operator makes some.
+
+    They are those of the first episode in `earlier` that fits this robot, or else the defaults.
+    """
     tasks = stack.profile.tasks
     for facts in earlier:
         if facts.kind in TARGETS and facts.task in tasks and facts.platform == stack.platform:
@@ -75,7 +78,7 @@ def read_choices(bags: Path, stack: Stack) -> Choices | None:
 
 
 def write_choices(bags: Path, choices: Choices) -> None:
-    """Store them, or raise `PaveError`."""
+    """Store the choices in a folder of bags, or raise `PaveError`."""
     # Only the recorder makes the folder, since it alone can tell when the folder's disk has been unplugged.
     if not bags.is_dir():
         raise PaveError(f"{bags}: there is no such folder on the console's computer")

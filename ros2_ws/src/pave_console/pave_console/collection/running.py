@@ -34,7 +34,7 @@ class Collection:
 
     @property
     def settings(self) -> Settings:
-        """What the next episode gets."""
+        """The settings of the next episode."""
         choices = self._choices or usual_choices(self._stack, reversed(self._tally.episodes.values()))
         return choices.now(self._stack.snapshot)
 
@@ -43,7 +43,7 @@ class Collection:
         return self.settings.task
 
     def configure(self, settings: Settings) -> None:
-        """Take the form, or raise `PaveError`."""
+        """Adopt the settings from the page's form, or raise `PaveError` if they are not valid."""
         self._stack.profile.task(settings.task)
         if settings.kind == "rollout" and not settings.round:
             refuse("set up", "round 0 learns from demonstrations alone, so rollouts are for round 1 or later")

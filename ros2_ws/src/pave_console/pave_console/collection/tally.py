@@ -17,14 +17,18 @@ _READ_AGAIN_S = 1.0
 
 
 class Tally:
-    """A rollout counts if it has a return, and a demonstration if it succeeded. Neither does without a frame."""
+    """Tracks a folder's episodes, and which of them count toward a round's target.
+
+    A rollout counts if it succeeded or failed, since it then has a return. A demonstration counts if it succeeded.
+    Neither counts without a frame.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self.episodes: dict[str, EpisodeFacts] = {}
-        """By id, oldest first."""
+        """The known episodes by id, oldest first."""
         self._bags: dict[Path, OwnEpisode | None] = {}
-        """None stands for a bag that cannot be read."""
+        """The episode in each bag that has been read, or None for a bag that cannot be read."""
         self._with_frames: set[str] = set()
         self._read_s: float | None = None
 
@@ -48,7 +52,7 @@ class Tally:
         return self.has_frames(facts) and (facts.outcome == Outcome.SUCCESS or returned)
 
     def hear(self, facts: EpisodeFacts) -> None:
-        """Take what the controller has announced."""
+        """Record an episode's facts, as the controller has announced them."""
         self.episodes[facts.id] = facts
 
     async def keep(self, snapshot: Snapshot) -> None:
@@ -63,7 +67,10 @@ class Tally:
             self.episodes = {episode.facts.id: episode.facts for episode in stored} | self.episodes
 
     def _in_doubt(self) -> bool:
-        """An episode's only frames may fall between two snapshots, so one that showed none waits for its bag."""
+        """Return whether only its unread bag can tell if the last episode has frames.
+
+        An episode's only frames may fall between two snapshots, so one that showed none waits for its bag.
+        """
         last = next(reversed(self.episodes.values()), None)
         if last is None or not last.ended or self.has_frames(last):
             return False
@@ -71,7 +78,10 @@ class Tally:
 
 
 def _read_bags(folder: Path, known: Container[Path]) -> dict[Path, OwnEpisode | None]:
-    """Read PAVE's closed bags at any depth, since a workspace keeps those of `pave collect` in a folder a round."""
+    """Read PAVE's closed bags that are not `known` yet.
+
+    They may lie at any depth, since a workspace keeps those of `pave collect` in one folder for each round.
+    """
     bags: dict[Path, OwnEpisode | None] = {}
     for checksums in folder.rglob(CHECKSUMS):
         bag = checksums.parent

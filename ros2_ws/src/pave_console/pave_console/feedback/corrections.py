@@ -6,7 +6,10 @@ from pave_console.stack import Snapshot
 from pave_core.episode import Source
 
 SHORTEST_CORRECTION_S = 1.0
-"""About one chunk of frames. Every frame of a shorter correction trains too, but it shows no way back to the task."""
+"""The shortest useful correction, about one chunk of frames.
+
+Every frame of a shorter one trains too, but it shows no way back to the task.
+"""
 
 
 class CorrectionTimer:
@@ -21,12 +24,12 @@ class CorrectionTimer:
         self._episode_id = ""
         self._in_control = Source.NONE
         self._policy_frames = 0
-        """The episode's count when the policy was last seen in control."""
+        """The episode's frame count when the policy was last seen in control."""
         self._correcting = False
         self._correction_frames: int | None = None
 
     def follow(self, snapshot: Snapshot) -> None:
-        """Take the stack's state, many times a second."""
+        """Update the measurement from a snapshot. Call it many times a second."""
         if snapshot.activity is None:
             return
         if snapshot.episode_id != self._episode_id:
@@ -44,7 +47,7 @@ class CorrectionTimer:
             self._correction_frames = snapshot.frames - self._policy_frames
 
     def advice(self) -> str:
-        """Say that the last correction was too short, once the operator has let go. Otherwise say nothing."""
+        """Return advice if the last correction was too short and the operator has let go, or else an empty string."""
         if self._correction_frames is None or self._in_control == Source.CORRECTION:
             return ""
         seconds = self._correction_frames / self._rate_hz

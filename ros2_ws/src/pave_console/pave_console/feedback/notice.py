@@ -9,17 +9,17 @@ SHOWN_S = 8.0
 
 
 class Notice:
-    """It holds one text, for `SHOWN_S` or until a press is accepted."""
+    """One message to the operator, shown for `SHOWN_S` or until a press is accepted."""
 
     def __init__(self) -> None:
         self.number = 0
-        """It grows with each text, so that a page can tell a second refusal from the first."""
+        """The count of texts posted, by which a page can tell a second refusal from the first."""
         self._text = ""
         self._until_s = -math.inf
 
     @property
     def text(self) -> str:
-        """What to show now."""
+        """The text to show now; empty once it has expired."""
         return self._text if time.monotonic() < self._until_s else ""
 
     def post(self, text: str, lasting: bool = False) -> None:
@@ -29,6 +29,6 @@ class Notice:
         self._until_s = math.inf if lasting else time.monotonic() + SHOWN_S
 
     def clear(self, keep_lasting: bool = False) -> None:
-        """Show nothing."""
+        """Remove the text. With `keep_lasting`, a lasting one stays."""
         if not (keep_lasting and self._until_s == math.inf):
             self._text = ""

@@ -33,7 +33,7 @@ _WORKS_IN = {
 
 
 def state_objections(stack: Stack, snapshot: Snapshot, newest: EpisodeFacts | None) -> dict[str, str]:
-    """Give each button's objection, which is empty where it works. `newest` is the open episode, or else the last."""
+    """Return each button's objection, which is empty where it works. `newest` is the open episode, or the last."""
     activity = snapshot.activity
     objections = {name: "" if activity in states else _STATES[activity] for name, states in _WORKS_IN.items()}
     watching = stack.mode == "watch"

@@ -27,7 +27,7 @@ _WHILE_MOVING = {
 
 
 def next_step(console: Console, viewer: Viewer, progress: Progress) -> str:
-    """Give the advice for one page."""
+    """Return the advice that one page shows about what to do next."""
     activity = console.snapshot.activity
     if activity is None:
         return "Look at the terminal of the launch, and start it again if it has ended."

@@ -35,7 +35,7 @@ _SHORT_OF_DISK_MB = 10_000
 
 
 def page_state(console: Console, viewer: Viewer) -> dict[str, Any]:
-    """All that one page shows."""
+    """Return everything that one page shows, ready to be sent as JSON."""
     snapshot = console.snapshot
     stack = console.stack
     programme = console.programme
@@ -125,7 +125,10 @@ def _banner(console: Console, snapshot: Snapshot, episode: EpisodeFacts | None) 
 
 
 def _coaching(console: Console, snapshot: Snapshot, episode: EpisodeFacts | None) -> str:
-    """Only a rollout's corrections teach. A takeover in a trial is a rescue, and should not be drawn out."""
+    """Return advice on the last correction, in a rollout only.
+
+    Only a rollout's corrections teach. A takeover in a trial is a rescue, and should not be drawn out.
+    """
     if snapshot.activity != Activity.EPISODE or episode is None or episode.kind != Kind.ROLLOUT:
         return ""
     return console.corrections.advice()
@@ -143,7 +146,7 @@ def _last(entry: Entry) -> str:
 
 
 def _usual(snapshot: Snapshot) -> dict[str, dict[str, int]]:
-    """Give the round and the target that each kind of episode starts with in the form."""
+    """Return the round and the target that the form offers at first for each kind of episode."""
     return {kind.value: {"round": due_round(kind, snapshot), "target": target} for kind, target in TARGETS.items()}
 
 

@@ -15,11 +15,11 @@ from fastapi.staticfiles import StaticFiles
 from pave_ops.access import MAX_MESSAGE_BYTES, Address, Gate, listen
 
 STATIC = Path(__file__).parents[1] / "static"
-"""The console's files. Other pages share its `common` ones."""
+"""The folder of the console's static files. Other pages share its `common.css` and `common.js`."""
 
 
 def page_app(page: Path, **options: Any) -> FastAPI:  # noqa: ANN401
-    """An application that serves a page at `/`, the files beside it under `/static`, and ours under `/shared`."""
+    """Make an app that serves a page at `/`, the files beside it under `/static`, and `STATIC` under `/shared`."""
     app = FastAPI(openapi_url=None, **options)
     app.get("/")(lambda: FileResponse(page))
     # colcon's --symlink-install makes links of them.
@@ -29,14 +29,14 @@ def page_app(page: Path, **options: Any) -> FastAPI:  # noqa: ANN401
 
 
 def image_response(image: bytes | None) -> Response:
-    """A JPEG or a PNG as it was recorded, or no content."""
+    """Return a response with a JPEG or PNG image as it was recorded, or with status 204 if there is no image."""
     if image is None:
         return Response(status_code=204)
     return Response(image, media_type="image/png" if image.startswith(b"\x89PNG") else "image/jpeg")
 
 
 class Server:
-    """It listens from the moment that it is made."""
+    """A web server that starts on its own thread as soon as it is constructed."""
 
     def __init__(self, app: FastAPI, address: Address) -> None:
         listener, self.address = listen(address)
@@ -55,11 +55,11 @@ class Server:
         self._thread.start()
 
     def wait(self, done: Callable[[], object]) -> None:
-        """Serve until `done`."""
+        """Block until `done` returns a true value, or the server has ended."""
         while self._thread.is_alive() and not done():
             self._thread.join(0.2)
 
     def close(self) -> None:
-        """End every connection."""
+        """Shut the server down, which ends every connection."""
         self._server.should_exit = True
         self._thread.join(5)

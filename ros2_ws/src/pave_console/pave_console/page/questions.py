@@ -11,7 +11,7 @@ from pave_core.episode import EpisodeFacts
 
 
 def questions(console: Console, plain: Callable[[str], str]) -> dict[str, Any]:
-    """Give the text of each part of the questions, by its element's id. `plain` makes a sentence fit for the page."""
+    """Return the questions' texts by the id of their HTML element. `plain` makes a sentence fit for the page."""
     facts = console.episode
     words = _blame(console)
     if facts is not None:

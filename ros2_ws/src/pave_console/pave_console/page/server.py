@@ -20,15 +20,18 @@ from pave_console.seat import Viewer
 
 MAX_VIEWERS = 16
 MAX_MESSAGES = 1000
-"""In `_WINDOW_S`. A page sends 30 a second, and a network that has stalled then delivers them all at once."""
+"""The most messages that a page may send in `_WINDOW_S`.
+
+A page sends 30 a second, and a network that has stalled then delivers them all at once.
+"""
 _WINDOW_S = 5
 _STATE_PERIOD_S = 0.08
 _ABANDONED_S = 120
-"""Browsers slow a hidden page's timers to one a minute."""
+"""A page that is silent for this long is disconnected. Browsers slow a hidden page's timers to one a minute."""
 
 
 def console_app(console: Console) -> FastAPI:
-    """Images have connections of their own, so that none can hold up a stop."""
+    """Make the console's web app. Images have connections of their own, so that none can hold up a stop."""
     running: list[asyncio.Task[None]] = []
 
     @asynccontextmanager
@@ -78,10 +81,10 @@ async def _talk(console: Console, viewer: Viewer, page: WebSocket) -> None:
 
 
 async def _listen(console: Console, viewer: Viewer, page: WebSocket, heard_s: deque[float]) -> None:
-    """Take all that has arrived in one turn of the loop.
+    """Pass a page's messages to the console, taking all that have arrived in one turn of the event loop.
 
-    On a busy computer turns are fewer than a page's beats, so a stop would wait behind an ever longer queue.
-    That rules out `asyncio.wait_for`, which before Python 3.12 takes several turns for each message.
+    On a busy computer the loop turns less often than a page sends beats, so a stop would otherwise wait behind an ever
+    longer queue. That rules out `asyncio.wait_for`, which before Python 3.12 takes several turns for each message.
     """
     with suppress(WebSocketDisconnect, ValidationError, KeyError):
         while len(heard_s) < MAX_MESSAGES or time.monotonic() - heard_s[0] > _WINDOW_S:

@@ -13,7 +13,7 @@ from pave_core.sensing.images import check_whole, encoded_image
 
 
 def stream_names(profile: Profile) -> dict[str, str]:
-    """What an operator would call each topic."""
+    """Return the name that an operator would use for each topic, by topic."""
     signals = filter(None, (*profile.state, *profile.posture, profile.chassis))
     names = {each.topic: re.sub(r"^/?astribot_|/joint_space_states$", "", each.topic) for each in signals}
     names = {topic: re.sub(r"^(\w+)_(left|right)$", r"\2 \1", name) for topic, name in names.items()}
@@ -21,7 +21,7 @@ def stream_names(profile: Profile) -> dict[str, str]:
 
 
 class StreamWatch:
-    """Keeps the newest messages."""
+    """Keeps each stream's newest messages, to report its health and to show the cameras."""
 
     def __init__(self, profile: Profile) -> None:
         self._names = stream_names(profile)
@@ -32,7 +32,7 @@ class StreamWatch:
         self.topics = tuple(self._streams)
 
     def add(self, topic: str, message: Message, arrival_ns: int) -> None:
-        """Take a message of one of `topics`."""
+        """Store a message from one of `topics`. For a damaged image, only the damage is noted."""
         try:
             if topic in self._cameras.values():
                 check_whole(topic, message)
@@ -43,7 +43,7 @@ class StreamWatch:
             self._streams[topic].add(Sample(stamp_ns(message) or arrival_ns, arrival_ns, message))
 
     def at(self, now_ns: int) -> tuple[tuple[Health, ...], dict[str, bytes]]:
-        """Each stream's health, and the images that are young enough to use."""
+        """Return each stream's health, and the encoded image of each camera that has a fresh one, by its name."""
         health = []
         samples = {}
         for topic, name in self._names.items():

@@ -11,18 +11,21 @@ from pave_core.errors import PaveError
 
 
 class Chunking(NamedTuple):
-    """The default executes all of a chunk, and then waits for the next."""
+    """How many of a chunk's actions are committed and executed. By default all run, and then the robot waits."""
 
     committed: int = 0
-    """The actions that run while the next chunk is computed, and that it starts with."""
+    """The number of actions that run while the next chunk is computed. That chunk starts with them."""
     executed: int = 0
-    """The actions from one request to the next; 0 for as many as a chunk allows."""
+    """The number of actions from one request to the next; 0 for as many as a chunk allows."""
 
     @classmethod
     def choose(
         cls, interface: RobotInterface, execution: Execution = Execution.AUTO, committed: int = 0, executed: int = 0
     ) -> Chunking:
-        """What a policy can do of what is asked. A 0 asks for its usual count, as far as the other allows."""
+        """Return the chunking that is asked for, or raise `PaveError` if the policy cannot run it.
+
+        A count of 0 stands for the policy's usual count, as far as the other count allows.
+        """
         most = 0 if execution == Execution.WAIT else interface.max_delay
         if execution == Execution.REAL_TIME and not most:
             raise PaveError("the policy was trained with max_delay 0, so it cannot run in real time")
@@ -40,8 +43,9 @@ class Chunking(NamedTuple):
 
     @property
     def execution(self) -> Execution:
+        """Real-time execution if any actions are committed, and otherwise a wait for each chunk."""
         return Execution.REAL_TIME if self.committed else Execution.WAIT
 
     def max_latency_ms(self, interface: RobotInterface) -> float:
-        """The longest that an answer should take. In real time, the robot holds for a later one."""
+        """Return the longest that the policy should take to answer. In real time, a later answer holds the robot."""
         return min(interface.max_latency_ms, self.committed * 1e3 / interface.rate_hz or math.inf)

@@ -20,7 +20,7 @@ from pave_core.profile import Profile
 
 
 class ChunkAction(NamedTuple):
-    """One row of a chunk."""
+    """One action of a chunk, with the chunk's id and the action's row in it."""
 
     action: Floats
     chunk_id: int
@@ -28,7 +28,10 @@ class ChunkAction(NamedTuple):
 
 
 class ChunkExecutor:
-    """Has at most one request open. Ids never repeat, so a dropped request's answer is recognised."""
+    """Requests chunks from the policy and hands out their actions, one a tick.
+
+    At most one request is open. Ids never repeat, so the answer to a dropped request is recognised.
+    """
 
     def __init__(self, profile: Profile, clocks: Clocks) -> None:
         self._clocks = clocks
@@ -48,7 +51,7 @@ class ChunkExecutor:
         self._queue.clear()
 
     def request(self, facts: EpisodeFacts) -> ChunkRequest | None:
-        """The request that awaits an answer, made now if only the actions to commit are left."""
+        """Return the open request, if any. One is made now if only the actions to commit are left in the queue."""
         if self.open_request is None and len(self._queue) <= self.chunking.committed:
             self._last_id += 1
             committed = np.ravel([row.action for row in self._queue])
@@ -65,10 +68,10 @@ class ChunkExecutor:
         return self.open_request
 
     def deliver(self, chunk: Chunk, policy_id: str, scene_at_rest: bool) -> str:
-        """Queue an answer. Returns why it was dropped, or nothing; raises `Hazard` if the policy is at fault.
+        """Queue a chunk's actions. Return why the chunk was dropped, or an empty string if it was not.
 
-        While `scene_at_rest`, nothing has moved yet, so an old observation is still true and a slow first inference
-        is not late.
+        Raises `Hazard` if the policy is at fault. While `scene_at_rest`, nothing has moved yet, so an old observation
+        is still true and a slow first inference is not late.
         """
         request = self.open_request
         if request is None or (chunk.episode_id, chunk.chunk_id) != (request.episode_id, request.chunk_id):
@@ -101,7 +104,7 @@ class ChunkExecutor:
         return ""
 
     def next_action(self, facts: EpisodeFacts) -> ChunkAction | None:
-        """This tick's action, or None to hold. Raises `Hazard` when the wait for a usable chunk is too long."""
+        """Return this tick's action, or None to hold. Raises `Hazard` if no usable chunk comes within the timeout."""
         self.request(facts)
         if self._queue:
             return self._queue.popleft()

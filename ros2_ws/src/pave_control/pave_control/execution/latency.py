@@ -1,4 +1,4 @@
-"""How long the policy takes to answer, as the controller sees it. Between episodes it asks only to find out."""
+"""The policy's latency, as the controller sees it. Between episodes it is measured with probe requests."""
 
 from __future__ import annotations
 
@@ -28,11 +28,11 @@ class Latency:
 
     @property
     def p99_ms(self) -> float:
-        """NaN before the first answer."""
+        """The 99th percentile of the measured latencies; NaN before the first answer."""
         return float(np.percentile(self._samples_ns, 99)) / 1e6 if self._samples_ns else float("nan")
 
     def watch(self, policy: str, limit_ns: int) -> None:
-        """Say which policy answers, and what it was trained for. Another policy is measured anew."""
+        """Set the policy that answers, and the latency that it was trained for. A new policy is measured anew."""
         if policy != self._policy:
             self._samples_ns.clear()
             self._awaited = None
@@ -40,7 +40,10 @@ class Latency:
         self._limit_ns = limit_ns
 
     def probe(self) -> ChunkRequest | None:
-        """A request of no episode, if one is due: soon while `fault` says anything, and else once a second."""
+        """Return a probe request, which belongs to no episode, if one is due.
+
+        Probes follow each other quickly while `fault` reports anything, and otherwise once a second.
+        """
         pause_ns = _GIVE_UP_NS if self._awaited else _IDLE_PERIOD_NS
         if not self._awaited and self._unproven:
             pause_ns = _RETRY_NS if self._error or len(self._samples_ns) >= LEAST_SAMPLES else 0
@@ -50,12 +53,12 @@ class Latency:
         return ChunkRequest(self._clocks.stamp(), "", self._probes, "")
 
     def asked(self, request: ChunkRequest) -> None:
-        """Note a request as it is sent."""
+        """Start timing a request that is being sent."""
         self._awaited = (request.episode_id, request.chunk_id)
         self._asked_ns = self._clocks.steady()
 
     def answered(self, chunk: Chunk) -> None:
-        """Note an answer."""
+        """Record the latency, or the error, of the awaited answer. Any other chunk is ignored."""
         if (chunk.episode_id, chunk.chunk_id) == self._awaited:
             self._awaited = None
             self._error = chunk.error
@@ -63,7 +66,7 @@ class Latency:
                 self._samples_ns.append(self._clocks.steady() - self._asked_ns)
 
     def fault(self) -> str:
-        """Why the policy may not drive yet, or nothing."""
+        """Return why the policy may not drive yet, or an empty string if it may."""
         if len(self._samples_ns) < LEAST_SAMPLES:
             return self._error or f"the policy's latency is being measured ({len(self._samples_ns)}/{LEAST_SAMPLES})"
         limit_ms = self._limit_ns / 1e6

@@ -13,7 +13,10 @@ from pave_core.messages.values import Step
 
 
 class StepSizes(Model):
-    """Of the change in the action asked for, from one frame to the next, by kind of number."""
+    """The mean and the largest change in the requested action from one frame to the next.
+
+    The keys are `joints` in joint space, and `position_m`, `rotation_rad` and `gripper` in tool space.
+    """
 
     count: int = 0
     mean: dict[str, float] = {}  # noqa: RUF012
@@ -21,6 +24,7 @@ class StepSizes(Model):
 
     @classmethod
     def joined(cls, parts: Sequence[StepSizes]) -> StepSizes:
+        """Pool several results, weighting each mean by its count."""
         parts = [part for part in parts if part.count]
         count = sum(part.count for part in parts)
         kinds = parts[0].mean if parts else {}
@@ -32,18 +36,19 @@ class StepSizes(Model):
 
 
 class Motion(Model):
-    """Of one episode, or of several."""
+    """How smoothly a policy moved, in one episode or in several."""
 
     episodes: int = 1
     ticks: int
-    """All, with those spent waiting for the first chunk."""
+    """The number of all ticks, including those spent waiting for the first chunk."""
     idle_ticks: int
-    """On which the policy was in control, had begun to move, and only held."""
+    """The number of ticks on which the policy was in control and had begun to move, but the robot only held."""
     boundary: StepSizes
     inside: StepSizes
 
     @classmethod
     def joined(cls, parts: Sequence[Motion]) -> Motion:
+        """Pool the figures of several episodes."""
         return cls(
             episodes=sum(part.episodes for part in parts),
             ticks=sum(part.ticks for part in parts),
@@ -61,7 +66,7 @@ class Motion(Model):
 
 
 def measure_motion(steps: Sequence[Step]) -> Motion:
-    """From one episode's steps, in order."""
+    """Measure how smoothly the policy moved, from one episode's steps in order."""
     idle = 0
     last = None
     changes = {True: list[Floats](), False: list[Floats]()}
@@ -74,13 +79,13 @@ def measure_motion(steps: Sequence[Step]) -> Motion:
             if last is not None:
                 changes[step.chunk_id != last.chunk_id].append(step.action_asked - last.action_asked)
             last = step
-    # Only poses name a frame.
+    # Only steps in tool space have a frame id.
     boundary, inside = (_sizes(np.array(changes[at]), any(step.frame_id for step in steps)) for at in (True, False))
     return Motion(ticks=len(steps), idle_ticks=idle, boundary=boundary, inside=inside)
 
 
 def _sizes(changes: Floats, tool_space: bool) -> StepSizes:
-    """Of changes [n, action size]. Each is that of the arm, or of the joint, that moved most."""
+    """Summarise action changes [n, action size]. Each row counts with the arm, or the joint, that moved most."""
     if not len(changes):
         return StepSizes()
     sizes = {"joints": np.abs(changes)}

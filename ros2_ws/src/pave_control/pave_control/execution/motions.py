@@ -18,7 +18,7 @@ _JOG_MARGIN = 0.005
 
 
 class Home:
-    """To a task's ready joints, leaving the grippers alone. Tools go straight there, and then the elbows follow."""
+    """The move to a task's ready joints. The tools go straight there, the elbows follow, and the grippers stay."""
 
     def __init__(self, guard: Guard, ready: Floats) -> None:
         self._guard = guard
@@ -41,7 +41,7 @@ class Home:
 
 
 class Jog:
-    """Back inside the limits by the shortest way in joint space, on which no limit is passed any further."""
+    """The move back inside the limits, by the shortest path in joint space that passes no limit any further."""
 
     def __init__(self, guard: Guard) -> None:
         self._guard = guard
@@ -62,7 +62,7 @@ class Jog:
 
 
 class Yield:
-    """To where the arms were measured to be, so that they stop pressing."""
+    """The move of the command to where the arms were measured to be, so that they stop pressing on anything."""
 
     def __init__(self, guard: Guard, measured: Floats) -> None:
         self._guard = guard
@@ -81,7 +81,10 @@ class Yield:
 
 
 def _shortest(rows: Floats, least: Floats) -> Floats:
-    """The shortest x with `rows @ x >= least`, or zero if there is none: least-distance programming by NNLS."""
+    """Return the shortest x with `rows @ x >= least`, or zero if there is none.
+
+    This is least-distance programming, solved by non-negative least squares.
+    """
     system = np.vstack([rows.T, least])
     unit = np.eye(rows.shape[1] + 1)[-1]
     try:

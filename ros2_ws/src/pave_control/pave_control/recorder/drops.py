@@ -10,7 +10,11 @@ _PAUSE_NS = 1_000_000_000
 
 
 class DropCounter:
-    """Exact where the middleware numbers a publisher's messages, as Jazzy's does. Otherwise it goes by their times."""
+    """Counts one topic's lost messages.
+
+    The count is exact where the middleware numbers a publisher's messages, as Jazzy's does. Otherwise it is estimated
+    from their send times.
+    """
 
     def __init__(self) -> None:
         self._sequence = self._sent_ns = 0
@@ -18,7 +22,7 @@ class DropCounter:
         self._period_ns = self._seen = 0
 
     def lost_before(self, sequence: int | None, sent_ns: int) -> int:
-        """How many messages are missing between the last one and this."""
+        """Return how many messages were lost just before this one. `sequence` is None if they are not numbered."""
         last = self._sequence
         self._sequence = sequence or 0
         interval_ns = sent_ns - self._sent_ns

@@ -28,13 +28,13 @@ from pave_core.observation import Message, stamp_ns
 from pave_core.profile import Profile
 
 LINGER_NS = 500_000_000
-"""Topics overtake each other, so a bag stays open this long after its episode's end."""
+"""How long a bag stays open after its episode's end, since topics can overtake each other."""
 ABANDONED_NS = 10_000_000_000
 """An episode of which nothing is heard for this long has lost its controller, and its bag is closed as it is."""
 AFTER_STOP_NS = 5_000_000_000
 """A stopped episode may wait long for its reset, so the robot's messages are kept only for this long after the stop."""
 LOW_WATER_SHARE = 0.1
-"""Of the free space that a start needs. With less, the robot stops while its bag can still be closed."""
+"""The share of `DiskLimits.least_free_mb` below which a running episode stops, while its bag can still be closed."""
 _MARK_AGAIN_NS = 1_000_000_000
 _OWN_TOPICS = frozenset(TOPICS.values())
 
@@ -44,11 +44,11 @@ class DiskLimits(NamedTuple):
 
     least_free_mb: float = 2000
     max_unsynced_ms: float = 1000
-    """The most that a power cut may lose. A disk that is further behind is a stop."""
+    """The most recording time that a power cut may lose. A disk that falls further behind stops the robot."""
 
 
 class _Unmarked(NamedTuple):
-    """A discard, or the undoing of one, that the disk has refused."""
+    """A discard, or the undoing of one, that could not be written to the disk yet."""
 
     message: Message
     fault: str
@@ -56,7 +56,10 @@ class _Unmarked(NamedTuple):
 
 
 class Recorder:
-    """A bag holds its episode's own messages, and the robot's from shortly before its start to just after its end."""
+    """Writes one bag for each episode.
+
+    A bag holds its episode's own messages, and the robot's from shortly before its start to just after its end.
+    """
 
     def __init__(
         self,
@@ -67,7 +70,10 @@ class Recorder:
         disk: DiskLimits,
         preamble: Sequence[Arrival] = (),
     ) -> None:
-        """Also starts to recover the bags that an earlier recorder left open. Every bag begins with `preamble`."""
+        """Make the folder, and start to recover the bags that an earlier recorder left open.
+
+        Every bag begins with the messages in `preamble`.
+        """
         try:
             folder.mkdir(parents=True, exist_ok=True)
             self._device = folder.stat().st_dev
@@ -96,19 +102,19 @@ class Recorder:
 
     @property
     def episode_id(self) -> str:
-        """The newest episode whose bag is open."""
+        """The id of the newest episode whose bag is open; empty if none is."""
         return next(reversed(self._open), "")
 
     @property
     def free_mb(self) -> float:
-        """On the bags' disk."""
+        """The free space on the bags' disk; 0 if it cannot be read."""
         try:
             return shutil.disk_usage(self._folder).free / 1e6
         except OSError:
             return 0.0
 
     def fault(self) -> str:
-        """Why the running episode is not safely recorded, or else why none may start, or nothing."""
+        """Return why the running episode is not safely recorded, or else why none may start, or an empty string."""
         running = [recording for recording in self._open.values() if recording.ended_stamp_ns is None]
         if running and (fault := running[-1].fault(self._steady(), self._disk.max_unsynced_ms)):
             return fault
@@ -121,7 +127,7 @@ class Recorder:
         return f"{self._folder}: the disk has less than {least_mb:g} MB free" if self.free_mb < least_mb else ""
 
     def add(self, arrival: Arrival) -> None:
-        """Take a message."""
+        """Write a message to the open bags that it belongs in, and keep it briefly for a bag that may open next."""
         episode_id = self._own_news(arrival) if arrival.topic in _OWN_TOPICS else None
         for open_id, recording in self._open.items():
             if episode_id == open_id or (episode_id is None and not self._long_stopped(recording)):
@@ -131,7 +137,10 @@ class Recorder:
             self._recent.popleft()
 
     def poll(self) -> tuple[list[str], list[str]]:
-        """Keep the open bags on the disk, and close those that are done. Returns the news, and the errors, so far."""
+        """Sync the open bags to the disk, and close those that are done.
+
+        Returns the reports and the errors of the background jobs that have finished since the last call.
+        """
         now_ns = self._steady()
         for episode_id, recording in list(self._open.items()):
             recording.keep(now_ns)
@@ -139,7 +148,7 @@ class Recorder:
             complete = recording.ended_stamp_ns is not None and self._step_stamp_ns > recording.ended_stamp_ns
             if now_ns - recording.heard_ns > (LINGER_NS if complete else ABANDONED_NS):
                 self._finish(episode_id)
-        # A job that is waiting may hold newer word of the same episode.
+        # Retry only when no job is queued, since one may hold a newer message about the same episode.
         if not self._jobs:
             for unmarked in list(self._unmarked.values()):
                 if now_ns - unmarked.tried_ns > _MARK_AGAIN_NS:
@@ -147,7 +156,7 @@ class Recorder:
         return self._collect()
 
     def close(self) -> tuple[list[str], list[str]]:
-        """Close every bag, ended or not, and wait for them. Returns what `poll` does."""
+        """Close every bag, ended or not, and wait until that is done. Return reports and errors, as `poll` does."""
         for episode_id in list(self._open):
             self._finish(episode_id)
         self._syncer.shutdown()
@@ -155,7 +164,7 @@ class Recorder:
         return self._collect()
 
     def _restore_folder(self) -> str:
-        """Make the bags' folder again if it was moved or deleted. Returns why it cannot hold bags, or nothing."""
+        """Make the bags' folder again if it was moved or deleted. Return why it cannot hold bags, if it cannot."""
         try:
             if self._folder.is_dir():
                 return ""
@@ -169,7 +178,7 @@ class Recorder:
         return ""
 
     def _own_news(self, arrival: Arrival) -> str:
-        """Follow what one of PAVE's messages says of its episode, and return that episode's id."""
+        """Update an episode's recording from one of PAVE's own messages, and return that episode's id."""
         try:
             message: Message = self._store.deserialize_cdr(arrival.cdr, arrival.msgtype)
         except SerdeError:
@@ -193,7 +202,10 @@ class Recorder:
         return episode_id
 
     def _store_mark(self, message: Message) -> str:
-        """The console already shows the change, so a mark that the disk refuses is a fault until it is written."""
+        """Store a discard or its undoing beside a closed bag.
+
+        The console already shows the change, so a mark that the disk refuses is a fault until it is written.
+        """
         try:
             news = _mark(self._folder, message)
         except OSError as error:

@@ -25,6 +25,7 @@ class Grippers(NamedTuple):
 
     @classmethod
     def of(cls, profile: Profile) -> Grippers:
+        """Find the grippers among a profile's state joints."""
         names = joint_names(profile.state)
         ends = np.array([profile.grippers[name] for name in names if name in profile.grippers], np.float64)
         return cls(np.array([name in profile.grippers for name in names]), *ends.reshape(-1, 2).T)
@@ -35,7 +36,7 @@ class Grippers(NamedTuple):
         return np.asarray(GRIPPER_NEAR * np.abs(self.closed - self.opened))
 
     def toward(self, asked: Floats, last: Floats, most: float) -> Floats:
-        """The grippers' next values: within their travel, and at most `most` from the last."""
+        """Return the grippers' next values: `asked`, clipped to their travel and to within `most` of `last`."""
         within = asked.clip(np.minimum(self.opened, self.closed), np.maximum(self.opened, self.closed))
         return np.asarray(within.clip(last - most, last + most))
 
@@ -50,6 +51,8 @@ class Stride(NamedTuple):
 
     @classmethod
     def of(cls, profile: Profile, task: Pace | None = None) -> Stride:
+        """Return the stride under the robot's limits and the task's, whichever are lower."""
+
         def lowest(key: str) -> float:
             return float(min(getattr(pace, key, None) or math.inf for pace in (limits_of(profile), task)))
 
@@ -62,18 +65,19 @@ class Stride(NamedTuple):
         )
 
     def slowed(self, share: float) -> Stride:
+        """Return this stride with every limit multiplied by `share`."""
         return Stride(*(share * most for most in self))
 
 
 def limits_of(profile: Profile) -> Limits:
-    """A profile's limits, or `PaveError`."""
+    """Return a profile's limits, or raise `PaveError` if it has none."""
     if profile.limits is None:
         raise PaveError(f"profile {profile.name} has no limits, so its robot cannot be armed")
     return profile.limits
 
 
 def gripper_force_n(profile: Profile, task: str = "") -> float:
-    """The limit for a task, or without one the lowest of any task. 0 if the profile sets none."""
+    """Return the gripper force limit for a task, or without one the lowest of any task. It is 0 if none is set."""
     tasks = [profile.task(task)] if task else profile.tasks.values()
     forces_n = [pace.gripper_force_n for pace in (limits_of(profile), *(each.limits for each in tasks))]
     return min(filter(None, forces_n), default=0.0)

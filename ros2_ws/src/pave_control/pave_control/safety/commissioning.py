@@ -24,30 +24,30 @@ class Check(Model):
     operator: str
     measured: dict[str, float]
     note: str
-    """Why it failed, or what the operator saw."""
+    """Why the check failed, or what the operator saw."""
 
 
 class Commissioning(Stored):
     """The contents of `commissioning.json`."""
 
     wiring: str
-    """`wiring_key` of the profile that was checked."""
+    """The `wiring_key` of the profile that was checked."""
     checks: dict[str, Check] = Field(default_factory=dict)
 
     def missing(self, profile: Profile) -> list[str]:
-        """The checks that have yet to pass, in order."""
+        """Return the names of the checks that have yet to pass, in order."""
         passed = {name for name, check in self.checks.items() if check.passed}
         return [name for name in check_names(profile) if name not in passed]
 
 
 def check_names(profile: Profile) -> list[str]:
-    """One for each state joint, one for each tool's frame, and then the three ways of stopping."""
+    """Return the checks' names: one for each state joint, one for each tool's frame, then three ways of stopping."""
     frames = [f"{arm} frame" for arm in profile.arm_names]
     return [*joint_names(profile.state), *frames, STOP, LOST_LINK, KILLED_DRIVER]
 
 
 def wiring_key(profile: Profile, platform: Platform) -> str:
-    """A hash of how commands reach the joints. A new task, camera, rate or limit leaves the record valid."""
+    """Hash how commands reach the joints. A new task, camera, rate or limit leaves the hash unchanged."""
     state = [(signal.topic, signal.field, signal.names) for signal in profile.state]
     driver = profile.driver and (profile.driver.kind, profile.driver.commands)
     parts: list[object] = [state, driver, profile.grippers, profile.kinematics, platform]
@@ -60,7 +60,7 @@ def wiring_key(profile: Profile, platform: Platform) -> str:
 
 
 def objection(path: Path, profile: Profile) -> str:
-    """Why the record at `path` does not let a policy drive this robot, or nothing."""
+    """Return why the record at `path` does not let a policy drive this robot, or an empty string if it does."""
     if not path.exists():
         return f"the robot has no commissioning record ({path}); run `pave commission`"
     try:

@@ -23,7 +23,7 @@ class Bound(Word):
 
 
 class Ranges:
-    """The limits that need no shapes: the state joints' ranges and, with kinematics, the workspace."""
+    """The limits that need no collision shapes: the state joints' ranges and, with kinematics, the workspace."""
 
     def __init__(self, profile: Profile) -> None:
         limits = limits_of(profile)
@@ -59,7 +59,7 @@ class Envelope(Ranges):
         self.names = [name for _, name in rows]
 
     def excess(self, joints: Floats, posture: Floats) -> Floats:
-        """How far the state joints are past each limit, in rad or m. Inside a limit it is negative."""
+        """Return how far the state joints are past each limit [limits], in rad or m. Inside a limit it is negative."""
         ranges = [(self.low - joints)[self._arm_joints], (joints - self.high)[self._arm_joints]]
         if self._clearances is None:
             return np.concatenate(ranges)

@@ -9,13 +9,13 @@ from pave_core.robots.driver_settings import FaultTopic
 
 E_STOP = 12200100
 _POWER_STATUS = {12208000, 12213000, 12223000, 12233000}
-"""The vendor lists these as information, in spite of their third digit."""
+"""Power codes that the vendor lists as information, although their third digit marks a fault."""
 _FAULT_LASTS_NS = 2_000_000_000
-"""A topic may speak only when something is wrong, so a fault that is not repeated for this long is over."""
+"""A fault that is not repeated for this long is over, since a topic may publish only when something is wrong."""
 
 
 def vendor_fault(codes: Iterable[int]) -> str:
-    """The faults among one message's codes, in words, or nothing."""
+    """Describe the faults among one message's codes, or return an empty string if there are none."""
     faults = [code for code in codes if code // 100_000 % 10 == 2 and code not in _POWER_STATUS]
     if E_STOP in faults:
         return f"the e-stop is pressed (code {E_STOP})"
@@ -23,7 +23,7 @@ def vendor_fault(codes: Iterable[int]) -> str:
 
 
 class FaultWatch:
-    """What the robot's fault topics say."""
+    """Tracks the faults that the robot reports on its fault topics."""
 
     def __init__(self, topics: Iterable[FaultTopic], steady: Clock) -> None:
         self._topics = tuple(topics)
@@ -31,9 +31,9 @@ class FaultWatch:
         self._heard: dict[str, tuple[int, str]] = {}
 
     def add(self, topic: str, codes: Iterable[int]) -> str:
-        """Take a message's codes. Returns its fault, if that is news."""
+        """Record a message's codes. Return its fault if that is new, and otherwise an empty string."""
         codes = list(codes)
-        if not codes:  # It says nothing, not that all is well.
+        if not codes:  # An empty message does not mean that all is well.
             return ""
         before = self._current(topic)
         fault = vendor_fault(codes)
@@ -41,7 +41,7 @@ class FaultWatch:
         return fault if fault != before else ""
 
     def fault(self) -> str:
-        """Why the robot must not move, or nothing."""
+        """Return why the robot must not move (a fault, or a topic that is silent for too long), or an empty string."""
         for each in self._topics:
             fault = self._current(each.topic)
             if fault:

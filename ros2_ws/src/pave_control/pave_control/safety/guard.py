@@ -22,7 +22,7 @@ REACHED_M, REACHED_RAD = 0.002, 0.02
 UNREACHABLE_M = 0.15
 """An arm that can get no nearer than this to a target inside the workspace stops the robot."""
 TRACKING_TICKS = 3
-"""A tracking error must last this long, so that one late state message is no stop."""
+"""How many ticks a tracking error must last, so that one late state message does not stop the robot."""
 OUTSIDE = 0.008
 """An arm that is further than this past a limit, in m or rad, may only be jogged back. Less is sag or noise."""
 _SLACK = 1e-4
@@ -30,11 +30,14 @@ _POSTURE_MOVED_RAD = 0.003
 _BEND_RAD = 0.4
 """A solution that is further than this from the command is on another branch, and is not even approached."""
 _SHORTER_STEPS = ((1.0, 1.0), (0.5, 0.5), (0.5, 0.0), (0.2, 0.0))
-"""Shares of a step's shift and turn, tried in order when the whole step is too much."""
+"""Shares of a step's translation and rotation, tried in order when the whole step is not possible."""
 
 
 class Command(NamedTuple):
-    """One target, as state joints and, with kinematics, as a tool-space vector."""
+    """One target, as state joints and, with kinematics, as a tool-space vector.
+
+    A tool-space vector is [7 * arms]: each arm's position in m, rotation vector in rad, and gripper.
+    """
 
     joints: Floats
     tools: Floats
@@ -74,7 +77,7 @@ class Guard:
 
     @property
     def outside(self) -> str:
-        """The limit that the command is furthest past, or nothing."""
+        """A description of the limit that the command is furthest past; empty unless that is by more than `OUTSIDE`."""
         worst = int(self._allowance.argmax())
         return self.envelope.names[worst] if self._allowance[worst] > OUTSIDE else ""
 
@@ -85,7 +88,7 @@ class Guard:
             self._rest = np.array(task.ready)
 
     def sense(self, measured: Floats, posture: Floats) -> None:
-        """Take this tick's state and posture joints."""
+        """Update the measured state joints and posture joints for this tick."""
         self._measured = measured
         self._posture = posture
         # The tools have moved with the torso. Judged from where they were, the next step would be a jump.
@@ -101,19 +104,19 @@ class Guard:
             raise Hazard(f"tracking error: {self._names[worst]} is {errors_rad[worst]:.2f} rad from its command")
 
     def excess(self, joints: Floats) -> Floats:
-        """`Envelope.excess` in the present posture."""
+        """Return how far state joints are past each limit in the present posture. See `Envelope.excess`."""
         return self.envelope.excess(joints, self._posture)
 
     def tools_of(self, joints: Floats) -> Floats:
-        """The tool-space vector of state joints in the present posture; empty without kinematics."""
+        """Return the tool-space vector of state joints in the present posture. It is empty without kinematics."""
         return self._kinematics.tools_from_joints(joints, self._posture) if self._kinematics else np.empty(0)
 
     def joints_of(self, tools: Floats) -> Floats:
-        """The state joints that come nearest to a tool-space vector, whatever the limits."""
+        """Return the state joints that come nearest to a tool-space vector, without checking the guard's limits."""
         return self._inverse(tools, self.command.joints, iterations=20).joints
 
     def place(self, joints: Floats) -> None:
-        """Command state joints without any check. Only for where the robot has been measured to be."""
+        """Set the command to these state joints without any check. Use it only for a pose that was measured."""
         self.command = Command(joints, self.tools_of(joints))
         self._allowance = self.excess(joints).clip(0)
         self._placed_posture = self._posture
@@ -162,9 +165,10 @@ class Guard:
         self._move_grippers(grips)
 
     def _start_of_search(self, tools: Floats) -> Floats:
-        """Return the measured joints, but the commanded ones for an arm whose target in `tools` [arms, 7] is unchanged.
+        """Return the joints from which inverse kinematics starts its search for `tools` [arms, 7].
 
-        The measurement is late. Solved from there, a tool at rest would get earlier elbows in turn, and shake.
+        These are the measured joints, but the commanded ones for an arm whose target is unchanged. The measurement
+        lags, so an arm at rest that was solved from it would cycle through earlier elbow positions, and shake.
         """
         start = self._measured.copy()
         last = self.command.tools.reshape(-1, 7)
@@ -205,10 +209,11 @@ class Guard:
             raise Hazard(f"the {tool}'s target is {miss_m:.2f} m out of reach")
 
     def _bend(self, arm: int, tool: Floats, stride: Stride) -> bool:
-        """Take an arm part of the way to a near tool vector [7], if that bends it toward its rest. Says whether it did.
+        """Move an arm part of the way to a near tool vector [7], if that bends it toward its rest pose.
 
-        At full stretch, even the shortest step inward needs more than a tick of the joints. An arm with no joint to
-        spare would be stuck there. Only the way toward the rest is taken, so that the elbow keeps its side.
+        Returns whether it moved. At full stretch, even the shortest step inward needs more than one tick of joint
+        motion, so an arm with no redundant joint would be stuck there. Only the way toward the rest pose is taken, so
+        that the elbow stays on its side.
         """
         last = self.command
         tools = last.tools.reshape(-1, 7).copy()
@@ -228,7 +233,10 @@ class Guard:
         return not too_fast and self._admit(Command(joints, tools.ravel()))
 
     def _solve(self, tools: Floats, start: Floats, stride: Stride, before: Command) -> Command | None:
-        """None if the joints cannot get there in a tick, which also rules out a jump to another branch."""
+        """Solve inverse kinematics for `tools` [arms, 7], and return the command.
+
+        Returns None if the joints cannot get there in one tick, which also rules out a jump to another branch.
+        """
         joints, miss_m, miss_rad = self._inverse(tools, start)
         step_rad = np.abs(joints - before.joints)[~self.grippers.mask].max()
         reached = miss_m <= REACHED_M and miss_rad <= REACHED_RAD and step_rad <= stride.joint_rad
@@ -236,14 +244,17 @@ class Guard:
             return None
         sent = tools.copy()
         for index, arm in enumerate(self.arms):
-            if not arm.turns_freely:  # The command must tell the orientation that it gets, and that too has a limit.
+            if not arm.turns_freely:  # Send the orientation that the arm really reaches, and limit that turn too.
                 sent[index, 3:6] = self.tools_of(joints).reshape(-1, 7)[index, 3:6]
                 if _turn_rad(before.tools.reshape(-1, 7)[index], sent[index]) > stride.turn_rad + _SLACK:
                     return None
         return Command(joints, sent.ravel())
 
     def _admit(self, command: Command, solved: bool = True) -> bool:
-        """Make it the command, unless it passes a limit. Raises `Hazard` if the robot would come too near itself."""
+        """Adopt a command unless it breaks a limit, and return whether it was adopted.
+
+        Raises `Hazard` if the robot would come too near itself.
+        """
         excess = self.excess(command.joints)
         # Inverse kinematics may miss a target on the workspace's edge by a little.
         over = excess - self._allowance - np.where(self._is_workspace & solved, REACHED_M, _SLACK)
@@ -270,7 +281,7 @@ def _check_finite(asked: Floats) -> None:
 
 
 def _tool_step(last: Floats, goal: Floats, stride: Stride, shift_share: float = 1, turn_share: float = 1) -> Floats:
-    """One arm's next tool vector [7], turning by slerp. What is within the stride passes unchanged, to the last bit."""
+    """Return one arm's next tool vector [7], turning by slerp. A goal within the stride passes bit for bit."""
     tool = goal.copy()
     shift = goal[:3] - last[:3]
     start = rotation_matrix(last[3:6])
@@ -285,7 +296,7 @@ def _tool_step(last: Floats, goal: Floats, stride: Stride, shift_share: float = 
 
 
 def _overspeed(before: Floats, after: Floats, stride: Stride) -> float:
-    """The faster tool's step between two tool-space vectors, as a share of the stride."""
+    """Return the fastest tool's step between two tool-space vectors, as a multiple of the stride."""
     worst = 0.0
     for old, new in zip(before.reshape(-1, 7), after.reshape(-1, 7), strict=True):
         worst = max(worst, math.dist(old[:3], new[:3]) / stride.tool_m, _turn_rad(old, new) / stride.turn_rad)

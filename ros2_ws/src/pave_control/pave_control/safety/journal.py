@@ -16,13 +16,13 @@ from pave_core.io.files import read_json, write_json
 from pave_core.messages.values import Event
 
 STUCK_S = 5
-"""A write that takes longer is a fault."""
+"""A write that takes longer than this is a fault."""
 _PAUSE_S = 0.2
-"""Between tries of a write that failed, and between writes of a latch in which only the grip or the episode changed."""
+"""The pause before a failed write is retried, and before a change of only the grip or the episode is written."""
 
 
 class Journal:
-    """What could not be written is kept, and tried again until it can."""
+    """The background writer of the safety log and the latch. A write that fails is retried until it succeeds."""
 
     def __init__(self, folder: StateFolder, platform: Platform) -> None:
         self._folder = folder
@@ -40,13 +40,13 @@ class Journal:
 
     @property
     def fault(self) -> str:
-        """Why a stop could go unrecorded, or nothing."""
+        """Why a stop could go unrecorded; empty while writing works."""
         since_s = self._busy_since_s
         stuck = since_s is not None and time.monotonic() - since_s > STUCK_S
         return self._error or (f"{self._folder.path}: a write has taken more than {STUCK_S} s" if stuck else "")
 
     def read_latch(self) -> Latch:
-        """The latch that an earlier controller left. One that cannot be read is a stop."""
+        """Read the latch that an earlier controller left. A latch that cannot be read counts as a stop."""
         try:
             return read_json(Latch, self._folder.latch) if self._folder.latch.exists() else Latch()
         except PaveError as error:
@@ -58,14 +58,14 @@ class Journal:
         self._wake.set()
 
     def keep(self, latch: Latch) -> None:
-        """Queue the latch."""
+        """Queue the latch for writing. A change of arming or of stop cause wakes the writer at once."""
         last = self._latch
         self._latch = latch
         if last is None or (last.armed, last.stop_cause) != (latch.armed, latch.stop_cause):
             self._wake.set()
 
     def close(self) -> list[str]:
-        """Write what is queued. Returns the lines that could not be written, for the caller to show."""
+        """Write what is queued and end the thread. Return the log lines that are unwritten, for the caller to show."""
         self._closing = True
         self._wake.set()
         self._thread.join(STUCK_S)

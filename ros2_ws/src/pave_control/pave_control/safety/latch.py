@@ -17,13 +17,19 @@ class Grip(Model):
 
     @classmethod
     def of(cls, command: Floats, joints: Floats, grippers: Grippers) -> Grip:
-        """From commanded and measured state joints. The second is rounded, so that noise causes no writes."""
+        """Take the grip from commanded and measured state joints.
+
+        The measurement is quantised, so that noise causes no writes.
+        """
         grain = grippers.near / 2
         measured = (joints[grippers.mask] / grain).round() * grain
         return cls(commanded=command[grippers.mask].tolist(), measured=measured.tolist())
 
     def keeping(self, joints: Floats, grippers: Grippers) -> Floats:
-        """The state joints to arm at. A gripper that was squeezing, and has not opened since, goes on squeezing."""
+        """Return the state joints to arm at.
+
+        A gripper that was squeezing, and has not opened since, goes on squeezing.
+        """
         joints = joints.copy()
         if len(self.commanded) == len(self.measured) == grippers.mask.sum():
             now = joints[grippers.mask]
@@ -38,11 +44,11 @@ class Latch(Stored):
     """The contents of `latch.json`."""
 
     armed: bool = False
-    """Written before the robot can move, so a controller that dies unheard is known to have been armed."""
+    """Whether the robot is armed. It is written before the robot can move, so it survives a sudden crash."""
     stop_cause: str = ""
     episode_id: str = ""
     grip: Grip = Grip()
 
 
 class DamagedLatch(Latch):
-    """Stands in for a file that cannot be read, and that may have held a stop."""
+    """The stand-in for a latch file that cannot be read, and that may have held a stop."""

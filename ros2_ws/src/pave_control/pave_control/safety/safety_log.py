@@ -16,12 +16,12 @@ from pave_core.io.files import Stored, from_json, sync, to_json
 from pave_core.messages.values import Event, Origin
 
 MAX_TEXT = 2000
-"""Characters of a cause or a name that a line keeps."""
+"""The most characters of a cause or an operator's name that a line keeps."""
 _MAX_LINE_BYTES = 1 << 20
 
 
 class Entry(Stored):
-    """One line. `pave_msgs/Event` documents the fields; `source` is its `origin`."""
+    """One line of the safety log. `pave_msgs/Event` documents the fields; `source` is its `origin`."""
 
     id: str
     time: AwareDatetime
@@ -39,6 +39,7 @@ class Entry(Stored):
 
     @classmethod
     def of(cls, event: Event, platform: Platform) -> Entry:
+        """Make the log's entry for an event, timed by the wall clock."""
         return cls(
             id=event.id,
             time=datetime.now(timezone.utc),  # Not the event's stamp, which may be simulated.
@@ -68,12 +69,12 @@ def append(path: Path, entry: Entry) -> None:
 
 
 def read(path: Path, damage: list[str]) -> Iterator[Entry]:
-    """Yield the entries in order, once each. A line that cannot be read is named in `damage`, and costs no other."""
+    """Yield the entries in order, once each. An unreadable line is skipped, and its error is added to `damage`."""
     seen = set()
     try:
         with path.open("rb") as file:
             encoding = json.detect_encoding(file.read(3))
-        # A byte that is no text becomes an escape that JSON lacks, so it costs its own line and no other.
+        # An undecodable byte becomes an escape that is invalid in JSON, so only its own line is lost.
         with path.open(encoding=encoding, errors="backslashreplace") as text:
             for number, line in enumerate(iter(lambda: text.readline(_MAX_LINE_BYTES), ""), 1):
                 line = line.strip("\0 \t\r\n")

@@ -33,7 +33,7 @@ class OperatorButtons:
         return self._holder is not None
 
     def read(self, device: str, held: str, at_ns: int) -> Intent:
-        """Take a device's report, in which `held` is a `Held` or empty, and return what it asks for."""
+        """Return what a device's report asks for. `held` is a `Held` value, or empty if no button is down."""
         is_fresh = self._presses.pressed(device, bool(held), at_ns)
         if held == Held.TAKE_OVER:
             return Intent.TAKE_OVER if is_fresh else Intent.DOUBTFUL_TAKE_OVER
@@ -46,11 +46,11 @@ class OperatorButtons:
         self._holder = device, held
 
     def revoke(self) -> None:
-        """Note that no button does. One that is still down must be pressed again."""
+        """Note that no button keeps a motion going. A button that is still down must be pressed again."""
         self._holder = None
 
     def lets_go(self, device: str, held: str) -> bool:
-        """Whether this report ends the press that was granted."""
+        """Return whether this report ends the press that was granted."""
         if self._holder is None:
             return False
         holding_device, holding_button = self._holder

@@ -32,12 +32,12 @@ _REQUESTS: dict[int, tuple[str, dict[str, str]]] = {
 
 
 def without_dead_zone(axes: Floats) -> Floats:
-    """Axes from -1 to 1, made zero near the middle and still reaching both ends."""
+    """Zero the axes near their centre, and rescale the rest so that they still reach -1 and 1."""
     return np.asarray(np.sign(axes) * (np.abs(axes) - DEAD_ZONE).clip(0) / (1 - DEAD_ZONE))
 
 
 class Gamepad:
-    """One reading. Sticks are positive to the left and up, and triggers run from 0 to -1."""
+    """One reading of a gamepad. Sticks are positive to the left and up, and triggers run from 0 to -1."""
 
     def __init__(self, axes: Sequence[float], buttons: Sequence[int]) -> None:
         if len(axes) != AXES or len(buttons) < BUTTONS:
@@ -52,7 +52,7 @@ class Gamepad:
 
     @property
     def held(self) -> str:
-        """What the held buttons ask for, or nothing."""
+        """The `Held` value that the held buttons ask for; empty if they ask for none."""
         if self._down & {LB, RB}:
             return Held.TAKE_OVER.value
         if DOWN in self._down:
@@ -61,7 +61,7 @@ class Gamepad:
 
     @property
     def idle_arm(self) -> str:
-        """The arm whose shoulder button is up while the other's is held."""
+        """The arm whose shoulder button is up while the other's is held; empty otherwise."""
         if (LB in self._down) == (RB in self._down):
             return ""
         return "right" if LB in self._down else "left"
@@ -75,7 +75,10 @@ class Gamepad:
         return np.asarray(opened + pulled * (closed - opened))
 
     def requests(self, before: Gamepad | None) -> list[tuple[str, dict[str, str]]]:
-        """The services that fresh presses ask for. A held stop button asks every time, and alone."""
+        """Return the service and the fields for each button that was pressed since the reading `before`.
+
+        A held stop button asks on every reading, and suppresses all other requests.
+        """
         pressed = self._down - before._down if before else set()
         if B in self._down:
             pressed = {B}
@@ -84,7 +87,7 @@ class Gamepad:
         return [request for button, request in _REQUESTS.items() if button in pressed]
 
     def rates(self, speed_share: float, arms: Sequence[Arm] = S1_ARMS) -> Floats:
-        """Return a target [7 * arms] of the form `rate`."""
+        """Return a target [7 * arms] of the form `rate`. A full stick asks for `speed_share` of the speed limits."""
         left_x, left_y, right_x, right_y = without_dead_zone(self._axes[:4])
         twists: list[tuple[float, ...]]
         if self.idle_arm or len(arms) == 1:
@@ -95,7 +98,10 @@ class Gamepad:
         return np.column_stack([speed_share * np.array(twists, np.float64), self.grippers(arms)]).ravel()
 
     def _by_one_stick(self, leftward: float, forward: float, click: int) -> tuple[float, ...]:
-        """One arm's rates while both are held. A stick moves its hand, or tilts it the same way if it is pressed in."""
+        """Return one arm's rates [6] while both shoulder buttons are held.
+
+        A stick moves its hand, or tilts it the same way if it is pressed in.
+        """
         rise = self._sign(UP, DOWN)
         if click in self._down:
             return 0, 0, rise, -leftward, forward, self._sign(LEFT, RIGHT)

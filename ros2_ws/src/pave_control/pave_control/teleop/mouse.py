@@ -16,7 +16,7 @@ _FULL_PUSH = 350 / 512
 
 
 def mouse_rates(axes: Sequence[float], topic: str) -> Floats:
-    """One arm's rates [6] from -1 to 1: forward, left and up, and then the turns about those axes."""
+    """Return one arm's rates [6] from -1 to 1: forward, left and up, and then the turns about those axes."""
     values = np.array(axes, np.float64)
     if values.shape != (AXES,) or not np.isfinite(values).all():
         raise InvalidFrameError(f"{topic}: the axes are not {AXES} finite numbers")

@@ -11,7 +11,7 @@ from pave_core.errors import PaveError
 BOUNCE_NS = 250_000_000
 """A held button must have been up for this long before a press counts."""
 REPEAT_NS = 700_000_000
-"""Longer than the delay before a held key starts to repeat."""
+"""Two equal requests within this time are a repeat. It is longer than the delay before a held key repeats."""
 _MAX_DEVICES = 64
 
 
@@ -30,14 +30,14 @@ class _Heard(NamedTuple):
 
 
 class HeldButtons:
-    """Finds the presses in what devices say. Times are steady."""
+    """Detects fresh presses in the button states that devices report. Times are on the steady clock."""
 
     def __init__(self, timeout_ns: int) -> None:
         self._timeout_ns = timeout_ns
         self._devices: dict[str, _Heard] = {}
 
     def pressed(self, device: str, down: bool, at_ns: int) -> bool:
-        """Take a device's state. Returns whether it is a fresh press."""
+        """Record a device's button, and return whether this is a fresh press: down, after `BOUNCE_NS` or more up."""
         last = self._devices.pop(device, None)
         up_since_ns = last.up_since_ns if last and at_ns - last.at_ns <= self._timeout_ns else None
         if not down and up_since_ns is None:
@@ -48,12 +48,12 @@ class HeldButtons:
         return down and up_since_ns is not None and at_ns - up_since_ns >= BOUNCE_NS
 
     def silent(self, device: str, now_ns: int) -> bool:
-        """Whether a device's last word is too old."""
+        """Return whether a device has not reported within the timeout."""
         return device not in self._devices or now_ns - self._devices[device].at_ns > self._timeout_ns
 
 
 class RepeatFilter:
-    """Refuses a request that follows hard on the same one, granted or not. So a held key asks only once."""
+    """Refuses a request within `REPEAT_NS` of the same one, granted or not, so that a held key asks only once."""
 
     def __init__(self, steady: Clock) -> None:
         self._steady = steady

@@ -18,7 +18,7 @@ from pave_core.robots.tool_space import rotation_parts
 
 
 class Form(Word):
-    """What the numbers of a target are."""
+    """What a target's numbers are: joint positions, tool poses, or tool rates."""
 
     JOINT = "joint"
     TOOL = "tool"
@@ -34,7 +34,7 @@ class Target:
     idle_arm: str = ""
     device: str = ""
     frame_id: str | None = None
-    """None stands for the robot's own frame. A message always names one."""
+    """The target's coordinate frame. None stands for the robot's own; a message always names one."""
     stamp_ns: int = 0
 
 
@@ -59,7 +59,10 @@ class Takeover:
         self._form: Form | None = None
 
     def update(self, target: Target) -> None:
-        """Take a target, or raise `Hazard`. One from another device, or from before the press, is passed over."""
+        """Adopt a target, or raise `Hazard` if it is unusable.
+
+        A target from another device, or from before the press, is ignored.
+        """
         if target.device != self._device or 0 < target.stamp_ns < self._pressed_stamp_ns:
             return
         form = self._checked_form(target)
@@ -84,7 +87,10 @@ class Takeover:
         self._input_ns = self._clocks.steady_at(target.stamp_ns)
 
     def advance(self) -> Floats | None:
-        """Move the guard's command one tick. Returns the action asked, or None before the first target."""
+        """Move the guard's command one tick, and return the action asked for, or None before the first target.
+
+        Raises `Hazard` if the operator's input has timed out.
+        """
         if self._clocks.steady() - self._input_ns > self._timeout_ns:
             raise Hazard(f"the operator's input is older than {self._timeout_ns / 1e6:g} ms", Origin.OPERATOR)
         if self._form is None:

@@ -9,9 +9,9 @@ from pave_core.arrays import Bools, Floats
 from pave_core.sensing.images import decode_image
 
 SQUARES, SQUARE_MM = (7, 5), 36.0
-"""It fits both A4 and Letter."""
+"""The board's columns and rows of squares, and a square's side. This size fits both A4 and Letter."""
 CELLS = 8
-"""To a square's side. A marker takes the inner six."""
+"""The number of cells along a square's side. A marker takes the inner six."""
 _PAGE_MM = (279, 210)
 _LEAST_CORNERS = 10
 
@@ -22,12 +22,12 @@ def _board(square_mm: float) -> cv2.aruco.CharucoBoard:
 
 
 def black_cells() -> Bools:
-    """[rows, columns], from the top left."""
+    """Return a mask [rows, columns] of the board's black cells, from the top left."""
     return np.asarray(_board(SQUARE_MM).generateImage((SQUARES[0] * CELLS, SQUARES[1] * CELLS)) < 128)
 
 
 def board_svg() -> str:
-    """A page in real units."""
+    """Return a printable SVG page of the board, at its true size in mm."""
     runs = "".join(
         f"M{start} {y}h{end - start}v1H{start}z"
         for y, row in enumerate(black_cells())
@@ -46,7 +46,10 @@ def board_svg() -> str:
 
 
 def find_corners(image: bytes, square_mm: float) -> tuple[Floats, Floats] | None:
-    """Corners on the board [n, 3] in m, and in the image [n, 2]; None unless enough are seen."""
+    """Find the board's corners in an encoded image, or return None if too few are seen.
+
+    Returns their positions on the board [n, 3] in m, and in the image [n, 2] in pixels.
+    """
     board = _board(square_mm)
     grey = cv2.cvtColor(decode_image(image), cv2.COLOR_RGB2GRAY)
     corners_px, ids, *_ = cv2.aruco.CharucoDetector(board).detectBoard(grey)

@@ -32,7 +32,7 @@ _GAP_S = 0.25
 
 
 class Shot(NamedTuple):
-    """Times count from the capture's first message."""
+    """One encoded camera image. Its times count from the capture's first message."""
 
     stamp_s: float
     arrival_s: float
@@ -40,10 +40,13 @@ class Shot(NamedTuple):
 
 
 class Capture:
-    """Damaged messages are left out."""
+    """The joints and images that a calibration step works from. Damaged messages are left out."""
 
     def __init__(self, profile: Profile, origin: str, image_period_s: float | None) -> None:
-        """Of each camera, one image is kept in every `image_period_s`; without one, none."""
+        """Start an empty capture. `origin` names its source in error messages.
+
+        Each camera keeps at most one image in every `image_period_s`. If that is None, no images are kept.
+        """
         self.profile = profile
         self.origin = origin
         self._image_period_s = image_period_s
@@ -57,7 +60,7 @@ class Capture:
 
     @property
     def topics(self) -> list[str]:
-        """Those that it takes."""
+        """The topics that the capture needs."""
         cameras = list(self.profile.cameras.values()) if self._image_period_s is not None else []
         return list(dict.fromkeys(feed.topic for feed in (*cameras, *self._signals)))
 
@@ -66,6 +69,7 @@ class Capture:
         return *self.profile.state, *self.profile.posture, *self.profile.action
 
     def add(self, topic: str, message: Message, arrival_ns: int) -> None:
+        """Store a message's joints or image. Raises `PaveError` once the images exceed `MAX_IMAGE_BYTES`."""
         self._first_ns = first_ns = arrival_ns if self._first_ns is None else self._first_ns
         stamp_s = ((stamp_ns(message) or arrival_ns) - first_ns) / 1e9
         arrival_s = (arrival_ns - first_ns) / 1e9
@@ -86,7 +90,10 @@ class Capture:
             )
 
     def _add_row(self, signal: Signal, sample: Sample, stamp_s: float) -> None:
-        """Joints that the message lacks come from the other parts, as in an observation, if those are young enough."""
+        """Store a signal's joints at one stamp.
+
+        As in an observation, joints that the message lacks come from the signal's other parts, if those are fresh.
+        """
         parts = self._parts[signal]
         joints = frozenset(named_joints(signal, sample.message)).intersection(signal.names)
         if not joints:
@@ -98,12 +105,13 @@ class Capture:
         self._rows[signal][stamp_s] = gather(signal, offers)[0]
 
     def shots(self, camera: str) -> list[Shot]:
+        """Return a camera's images in order, or raise `PaveError` if there are none."""
         if not self._shots[camera]:
             raise PaveError(f"{self.origin}: has no image on {self.profile.cameras[camera].topic}; is the camera on?")
         return self._shots[camera]
 
     def series(self, signal: Signal) -> tuple[Floats, Floats]:
-        """Its stamps [n] in s, and its values [n, joints]. Ask only once all has been added."""
+        """Return a signal's stamps [n] in s and its values [n, joints]. It is cached, so add all messages first."""
         if signal not in self._series:
             rows = self._rows[signal]
             if not rows:
@@ -112,12 +120,15 @@ class Capture:
         return self._series[signal]
 
     def at(self, signals: Sequence[Signal], times_s: Floats) -> Floats:
-        """Their joints [times, joints], between the messages around each time."""
+        """Return the signals' joints [times, joints], interpolated linearly between the messages around each time."""
         known = [(stamps_s, column) for stamps_s, rows in map(self.series, signals) for column in rows.T]
         return np.array([np.interp(times_s, *each) for each in known]).reshape(len(known), len(times_s)).T
 
     def times_s(self) -> Floats:
-        """Every `SAMPLE_S`, while all measured joints were heard. The way through a gap is none that the robot took."""
+        """Return times [n], one every `SAMPLE_S`, at which all state and posture joints were being received.
+
+        Gaps are left out, since interpolating across one would give a path that the robot never took.
+        """
         heard_s = [self.series(signal)[0] for signal in self.profile.state + self.profile.posture]
         start_s = max(own[0] for own in heard_s)
         end_s = min(own[-1] for own in heard_s)
@@ -131,22 +142,22 @@ class Capture:
 
     @property
     def pose_names(self) -> list[str]:
-        """All measured joints but the grippers."""
+        """The names of all state and posture joints except the grippers."""
         measured = joint_names(self.profile.state + self.profile.posture)
         return [name for name in measured if name not in self.profile.grippers]
 
     def pose(self, times_s: Floats) -> Floats:
-        """Those joints [times, joints]."""
+        """Return the values [times, joints] of the joints in `pose_names`."""
         signals = self.profile.state + self.profile.posture
         return self.at(signals, times_s)[:, [name not in self.profile.grippers for name in joint_names(signals)]]
 
     def still(self, time_s: float) -> bool:
-        """Whether the robot rests around a time, so that no delay of a camera matters."""
+        """Return whether the robot is at rest around a time, so that a camera's delay does not matter."""
         return bool(np.ptp(self.pose(time_s + np.linspace(-_STILL_S, _STILL_S, 7)), axis=0).max() < _STILL_RAD)
 
 
 def read_bag(path: Path, capture: Capture) -> None:
-    """Add a rosbag2 folder or file, of any recorder."""
+    """Add the messages of a rosbag2 folder or file to a capture. Any recorder may have written it."""
     if not path.exists():
         raise PaveError(f"{path}: no such bag")
     names = {prefix + topic: topic for topic in capture.topics for prefix in ("", RECORDED_PREFIX)}

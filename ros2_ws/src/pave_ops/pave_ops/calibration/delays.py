@@ -25,26 +25,26 @@ _HOW = "move each arm in the head's view for half a minute, in short strokes wit
 
 
 class CameraDelay(Model):
-    """In ms. A policy sees an image that is as old as the two together."""
+    """A camera's delay, in two parts. The image that a policy sees is as old as their sum."""
 
     before_stamp_ms: float
-    """From the exposure to the stamp, by the joints' clock."""
+    """The time from an image's exposure to its stamp, by the joints' clock."""
     after_stamp_ms: float
-    """From the stamp to the arrival."""
+    """The time from an image's stamp to its arrival."""
     fit: float
     """The share of the images' change that the joints' motion explains."""
 
 
 class Delays(Stored):
-    """`delays.json`."""
+    """The contents of `delays.json`."""
 
     arms_ms: dict[str, float]
-    """By state topic."""
+    """How late each arm follows its commands, by the arm's state topic."""
     cameras: dict[str, CameraDelay]
 
 
 def measure_delays(captures: Sequence[Capture]) -> Delays:
-    """From ordinary motion. Each is the shift that makes two streams agree best."""
+    """Measure the delays from ordinary motion. Each is the time shift that makes two streams agree best."""
     profile = captures[0].profile
     arms = [
         signal for signal in profile.state if {signal.prefix + name for name in signal.names} - profile.grippers.keys()
@@ -78,7 +78,10 @@ def _arm_ms(captures: Sequence[Capture], arm: Signal) -> float:
 
 
 def _camera(captures: Sequence[Capture], name: str, arms: Sequence[Signal]) -> CameraDelay:
-    """An image changes while something in it moves, or the camera does. Which arm that is, the fit finds out."""
+    """Estimate a camera's delay by fitting the change in its images to the motion of the joints.
+
+    An image changes while something in it moves, or while the camera does. The fit finds which arm that is.
+    """
     shots = [capture.shots(name) for capture in captures]
     parts = [*arms, *captures[0].profile.posture]
     count = sum(map(len, shots))

@@ -25,14 +25,14 @@ LEAST_VIEWS = 12
 _MOST_VIEWS = 60
 _GROUPS = 6
 _NEW_POSE = 0.03
-"""In rad of a joint, or of the link's turn and in m of its shift."""
+"""How much a view must differ from all others: in rad of a joint, or in rad and m of the camera link's pose."""
 _LEAST_TURN_DEG = 5
-"""The spread of the views' turns, about the second most used axis."""
+"""The least spread of the views' rotations, about the axis that they use second most."""
 _MOST_FOCAL_PERCENT = 1
 _MOST_POSITION_MM = 5
 _MOST_ROTATION_DEG = 1
 _MOST_MISS_SHARE = 0.008
-"""Of the image's height."""
+"""The largest reprojection error allowed, as a share of the image's height. The lens alone gets a third of it."""
 _VARY = "tilt it by 20 degrees and more, up, down and to both sides, and bring the board into each corner of the image"
 
 
@@ -48,12 +48,16 @@ class _Solution(NamedTuple):
     distortion: Floats
     miss_px: float
     mounting: Floats
-    """A rotation vector and a position [6]; zeros without a link."""
+    """The camera's pose on its link [6], as a rotation vector and a position; zeros without a link."""
     mounted_miss_px: float
 
 
 def calibrate_camera(captures: Sequence[Capture], name: str, square_mm: float) -> Calibrated:
-    """Its errors are standard errors, from solving again without each sixth of the views."""
+    """Calibrate a camera's lens and, if its link is known, its mounting.
+
+    The errors in the result are jackknife standard errors, from solving again without each sixth of the views. Raises
+    `PaveError` if the views are too few, too similar or inconsistent.
+    """
     (views, size_px) = _views(captures, name, square_mm)
     where = f"{captures[0].origin}: {name}"
     if len(views) < LEAST_VIEWS:
@@ -131,14 +135,14 @@ def _link(capture: Capture, name: str, time_s: float) -> Floats | None:
 
 
 def _board_turn(view: _View, size_px: tuple[int, int]) -> Floats:
-    """Under a guessed lens, since views that are alike cannot give the real one."""
+    """Return the board's rotation [3, 3] under a guessed lens, since similar views cannot give the real lens."""
     width, height = size_px
     guess = np.array([[height, 0, width / 2], [0, height, height / 2], [0, 0, 1]])
     return rotation_matrix(cv2.solvePnP(view.board_m, view.image_px, guess, np.zeros(5))[1])  # type: ignore[arg-type]
 
 
 def _solve(views: Sequence[_View], size_px: tuple[int, int]) -> _Solution:
-    """The lens comes from the images alone, so that no error of the joints can bend it."""
+    """Fit the lens, and then the mounting. The lens comes from the images alone, so joint errors cannot bias it."""
     points = [view.board_m for view in views], [view.image_px for view in views]
     miss_px, matrix, distortion, turns, shifts = cv2.calibrateCamera(
         *points, size_px, np.eye(3), np.zeros(5), flags=cv2.CALIB_FIX_K3
@@ -168,7 +172,7 @@ def _solve(views: Sequence[_View], size_px: tuple[int, int]) -> _Solution:
 
 
 def _first_guess(links: Sequence[Floats], boards: Sequence[Floats]) -> Floats:
-    """The X [4, 4] of A X = X B, where A is the link's motion between two views and B the camera's."""
+    """Solve A X = X B for the mounting X [4, 4]. A is the link's motion between two views, and B is the camera's."""
     pairs = list(combinations(range(len(links)), 2))
     a = np.array([np.linalg.solve(links[i], links[j]) for i, j in pairs])
     b = np.array([boards[i] @ np.linalg.inv(boards[j]) for i, j in pairs])
@@ -179,7 +183,7 @@ def _first_guess(links: Sequence[Floats], boards: Sequence[Floats]) -> Floats:
 
 
 def _against(part: _Solution, whole: _Solution) -> Floats:
-    """The differences [8]: focal lengths in percent, rotation in degrees, and position in mm."""
+    """Return two solutions' differences [8]: focal lengths in percent, rotation in degrees, and position in mm."""
     turn = rotation_vector(rotation_matrix(part.mounting[:3]) @ rotation_matrix(whole.mounting[:3]).T)
     focal = 100 * (part.matrix.diagonal()[:2] / whole.matrix.diagonal()[:2] - 1)
     return np.concatenate([focal, np.degrees(turn), 1e3 * (part.mounting - whole.mounting)[3:]])

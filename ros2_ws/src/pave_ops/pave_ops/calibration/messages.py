@@ -15,7 +15,10 @@ TRANSFORM = "geometry_msgs/msg/TransformStamped"
 def camera_messages(
     cameras: Mapping[str, Calibrated], now_ns: int, classes: Classes, numbers: Callable[[Sequence[float]], object]
 ) -> list[tuple[str, str, Message]]:
-    """Topics, types and messages. `numbers` makes the kind of array that the classes take."""
+    """Return the topic, type and message of each camera's `CameraInfo`, and of its mounting if it has one.
+
+    `numbers` makes the kind of array that the message classes take.
+    """
     messages = []
     for name, (lens, mounting) in cameras.items():
         whole = classes("sensor_msgs/msg/RegionOfInterest")(x_offset=0, y_offset=0, height=0, width=0, do_rectify=False)

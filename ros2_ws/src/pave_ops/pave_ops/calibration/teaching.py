@@ -29,7 +29,7 @@ _LEVEL_M = 0.008
 
 
 def changed(profile: Profile, changes: Changes) -> Profile:
-    """Checked as a file would be."""
+    """Return the profile with the changes merged in, validated as a profile's file would be."""
 
     def merged(old: Changes, new: Changes) -> Changes:
         both = {key: merged(old[key], new[key]) for key in new if isinstance(old.get(key), dict)}
@@ -39,7 +39,10 @@ def changed(profile: Profile, changes: Changes) -> Profile:
 
 
 def grippers(captures: Sequence[Capture]) -> Changes:
-    """Each one's two ends. Which of them is open stays as the profile has it; `pave commission` checks that."""
+    """Measure the two ends of each gripper's travel.
+
+    Which end is open stays as the profile has it; `pave commission` checks that.
+    """
     profile = captures[0].profile
     found = {}
     if not profile.grippers:
@@ -60,7 +63,7 @@ def grippers(captures: Sequence[Capture]) -> Changes:
 
 
 def workspace(captures: Sequence[Capture]) -> Changes:
-    """The box around every place where a tool has been."""
+    """Measure the workspace, as the box around every position that a tool has reached."""
     kinematics = kinematics_of(captures[0].profile)
     poses = [kinematics.tool_poses(*pose) for capture in captures for pose in _poses(capture, capture.times_s())]
     places_m = np.concatenate(poses)[:, :3, 3]
@@ -74,7 +77,10 @@ def workspace(captures: Sequence[Capture]) -> Changes:
 
 
 def table(captures: Sequence[Capture]) -> Changes:
-    """Its height, from the lowest places at which the fingertips rested. Its edges stay as the profile has them."""
+    """Measure the table's height, from the lowest places at which the fingertips rested.
+
+    Its edges stay as the profile has them, or get defaults if the profile has no table.
+    """
     profile = captures[0].profile
     tips_m = list[Floats]()
     kinematics = kinematics_of(profile)
@@ -97,7 +103,7 @@ def table(captures: Sequence[Capture]) -> Changes:
 
 
 def _lowest_places(tips_m: Sequence[Floats]) -> list[Floats]:
-    """One point [3] for each place near the lowest, from the lowest up."""
+    """Return one point [3] for each distinct place that is nearly as low as the lowest, from the lowest up."""
     places_m: list[Floats] = []
     for tip_m in sorted(tips_m, key=lambda each: each[2]):
         if all(np.linalg.norm(tip_m[:2] - at[:2]) > _APART_M and tip_m[2] < at[2] + _TOUCH_M for at in places_m):
@@ -106,7 +112,10 @@ def _lowest_places(tips_m: Sequence[Floats]) -> list[Floats]:
 
 
 def posture(captures: Sequence[Capture], task: str, seconds: float) -> Changes:
-    """Where the robot rests at the end. A new task may take `seconds`."""
+    """Take a task's ready joints and posture from where the robot rests at the end of the last capture.
+
+    A task that the profile does not have yet gets `seconds` as its time limit.
+    """
     profile = captures[-1].profile
     (joints, fixed) = final_rest(captures[-1])
     own: Changes = {"ready": joints.round(4).tolist()}
@@ -117,14 +126,14 @@ def posture(captures: Sequence[Capture], task: str, seconds: float) -> Changes:
 
 
 def final_rest(capture: Capture) -> tuple[Floats, Floats]:
-    """The state joints and the posture joints at a capture's end."""
+    """Return the state joints and the posture joints at a capture's end. Raises `PaveError` if they still move."""
     if not capture.still((end_s := capture.times_s()[-1:])[0] - 0.25):
         raise PaveError(f"{capture.origin}: the robot still moves at the end; let it rest for a second")
     return capture.at(capture.profile.state, end_s)[0], capture.at(capture.profile.posture, end_s)[0]
 
 
 def unreachable_starts(profile: Profile) -> list[str]:
-    """A sentence for each task whose ready joints the guard would refuse."""
+    """Return a sentence for each task whose ready joints the guard would refuse."""
     faults = []
     for name, task in profile.tasks.items():
         names = joint_names(profile.posture)

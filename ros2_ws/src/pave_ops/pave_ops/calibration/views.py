@@ -19,40 +19,41 @@ from pave_ops.calibration.capture import Capture
 from pave_ops.calibration.teaching import final_rest
 
 MOVED_PERCENT = 2.0
-"""Of the image's height: about a degree."""
+"""A view that has shifted by more than this percentage of the image's height has moved. It is about a degree."""
 _SAVE = "`pave calibrate views --save --task NAME`"
 _SAME_POSE_RAD = 0.01
 _HEIGHT_PX = 90
 _RECOGNISED = 0.5
 _BETTER = 0.1
 _LEAST_EDGES = 0.3
-"""The mean gradient, in grey levels a pixel."""
+"""The least mean gradient that a reference image needs, in grey levels per pixel."""
 _STOP = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 100, 1e-5
 
 
 class _Reference(Stored):
-    """`views/TASK/views.json`, beside the images."""
+    """The contents of `views/TASK/views.json`, which lies beside the images."""
 
     pose_rad: tuple[float, ...]
     files: dict[str, str]
 
 
 class Sighting(NamedTuple):
-    """One camera against its reference."""
+    """The result of comparing one camera's image with its reference."""
 
     camera: str
     likeness: float
-    """The correlation of their edges, once aligned."""
+    """The correlation of the two images' edges, once they are aligned."""
     shift_percent: float
     fault: str
 
 
 def views_folder(calibration: Path, task: str) -> Path:
+    """Return the folder of a task's reference views, inside a robot's calibration folder."""
     return calibration / "views" / plain_name(task)
 
 
 def check_at_start(capture: Capture, task: Task) -> None:
-    """Views from any other pose could never be taken again."""
+    """Raise `PaveError` unless the robot is at the task's start. Views from another pose could not be repeated."""
     start = dict(zip(joint_names(capture.profile.state), task.ready, strict=False)) | task.posture
     for joint, value in zip(capture.pose_names, _pose(capture), strict=True):
         off_rad = abs(value - start.get(joint, value))
@@ -61,7 +62,7 @@ def check_at_start(capture: Capture, task: Task) -> None:
 
 
 def save_views(capture: Capture, folder: Path) -> None:
-    """The last image of each camera. Earlier references are kept, in `TASK.old`."""
+    """Save each camera's last image as its reference. The previous references are kept in `TASK.old`."""
     final_rest(capture)
     images = {name: capture.shots(name)[-1].image for name in capture.profile.cameras}
     blank = [name for name, image in images.items() if _edges(image).mean() < _LEAST_EDGES]
@@ -78,7 +79,7 @@ def save_views(capture: Capture, folder: Path) -> None:
 
 
 def compare_views(capture: Capture, folder: Path) -> list[Sighting]:
-    """The robot must rest where it was for the reference."""
+    """Compare each camera's last image with its reference. The robot must rest in the reference's pose."""
     if not folder.is_dir():
         raise PaveError(f"{folder}: there are no reference views; {_SAVE} takes them")
     reference = read_json(_Reference, folder / "views.json")
@@ -121,7 +122,7 @@ def _pose(capture: Capture) -> Floats:
 
 
 def _edges(image: bytes) -> Floats:
-    """Edges stay where they are when the light changes."""
+    """Return the gradient magnitude of a small copy of an image. Edges stay where they are when the light changes."""
     grey = cv2.cvtColor(decode_image(image), cv2.COLOR_RGB2GRAY).astype(np.float32)
     size_px = round(_HEIGHT_PX * grey.shape[1] / grey.shape[0]), _HEIGHT_PX
     small = cv2.GaussianBlur(cv2.resize(grey, size_px, interpolation=cv2.INTER_AREA), (0, 0), 1)
@@ -129,7 +130,7 @@ def _edges(image: bytes) -> Floats:
 
 
 def _align(reference: Floats, seen: Floats) -> tuple[float, float]:
-    """The likeness, and how far the image's corners have moved on average, in percent of its height."""
+    """Align two edge images. Return their correlation, and the corners' mean shift in percent of the height."""
     if reference.shape != seen.shape:
         return 0.0, 0.0
     warp = np.eye(2, 3, dtype=np.float32)
@@ -138,7 +139,7 @@ def _align(reference: Floats, seen: Floats) -> tuple[float, float]:
         for blur_px in (6, 3, 1):  # The coarse passes find a large shift, and the fine one measures it.
             first, second = (cv2.GaussianBlur(each, (0, 0), blur_px) for each in (reference, seen))
             likeness, warp = cv2.findTransformECC(first, second, warp, cv2.MOTION_EUCLIDEAN, _STOP)  # type: ignore[assignment]
-    except cv2.error:  # How it says that nothing matches.
+    except cv2.error:  # OpenCV raises this when the images do not match.
         return 0.0, 0.0
     corners = np.array([(x, y, 1) for x in (0, width) for y in (0, height)])
     return float(likeness), float(100 * np.linalg.norm(corners @ warp.T - corners[:, :2], axis=1).mean() / height)

@@ -1,4 +1,4 @@
-"""`pave bench guard`."""
+"""The `pave bench guard` command, which times the guard."""
 
 from __future__ import annotations
 

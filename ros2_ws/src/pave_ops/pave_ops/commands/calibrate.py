@@ -1,4 +1,4 @@
-"""`pave calibrate`."""
+"""The `pave calibrate` command, which runs one calibration step on bags or on the live topics."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ app = typer.Typer(add_completion=False)
 
 
 class Step(Word):
-    """In the order in which a new robot needs them."""
+    """The calibration steps, in the order in which a new robot needs them."""
 
     GRIPPERS = "grippers"
     TABLE = "table"
@@ -54,7 +54,7 @@ _AT_REST_S = 3
 _IMAGE_PERIOD_S = {Step.DELAYS: 0.0, Step.VIEWS: 0.2, Step.CAMERAS: 0.3}
 
 Result = tuple[object, str, list[str]]
-"""For JSON, for people, and what failed."""
+"""A step's result as data for `--json`, the same as text for people, and a list of what failed."""
 
 
 @app.command()
@@ -173,7 +173,7 @@ def _views(capture: Capture, calibration: Path, task: str, save: bool) -> Result
 
 
 def _cameras(captures: Sequence[Capture], folder: Path, names: Sequence[str], square_mm: float) -> Result:
-    """One camera's failure costs no other its result."""
+    """Calibrate and save each named camera. If one fails, the others still get their results."""
     from pave_ops.calibration.lenses import calibrate_camera
 
     found = {}

@@ -1,4 +1,4 @@
-"""`pave doctor`."""
+"""The `pave doctor` command, which runs a computer's checks and prints their findings."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`pave promote`."""
+"""The `pave promote` command, which chooses the policy that a robot's launch uses."""
 
 from __future__ import annotations
 
@@ -116,6 +116,6 @@ def _outdated(bundle: Path, card: PolicyCard) -> str:
 
 
 def _agreed(question: str) -> bool:
-    """Without anyone to answer, no."""
+    """Ask a yes-or-no question on the terminal. If there is no input, the answer is no."""
     print(f"{printable(question)} [y/N] ", end="", file=sys.stderr, flush=True)
     return sys.stdin.readline().strip().lower() in ("y", "yes")

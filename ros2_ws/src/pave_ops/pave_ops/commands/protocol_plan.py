@@ -1,4 +1,4 @@
-"""`pave protocol plan`."""
+"""The `pave protocol plan` command, which fixes an evaluation's trials and their order."""
 
 from __future__ import annotations
 

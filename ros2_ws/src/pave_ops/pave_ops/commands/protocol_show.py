@@ -1,4 +1,4 @@
-"""`pave protocol show`."""
+"""The `pave protocol show` command, which prints an evaluation's progress and results."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`pave bag recover`."""
+"""The `pave bag recover` command, which repairs recordings that were cut off."""
 
 from __future__ import annotations
 

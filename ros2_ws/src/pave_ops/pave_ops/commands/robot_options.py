@@ -19,17 +19,21 @@ Robot = Annotated[str, typer.Option(metavar="PROFILE", help="A name or a file. D
 
 
 def platform(sim: bool) -> Platform:
-    """The one that `--sim` chooses."""
+    """Return the platform that `--sim` chooses."""
     return Platform.TWIN if sim else Platform.HARDWARE
 
 
 def state_folder(sim: bool, namespace: str, state: Path | None) -> StateFolder:
-    """The one that a launch with the same arguments takes."""
+    """Return the state folder that a launch with the same arguments uses."""
     return StateFolder(state or default_path(platform(sim), namespace))
 
 
 def profile_source(robot: str, folder: StateFolder, *policies: str | None) -> str:
-    """Return the profile that a launch with the same arguments takes: that of the first policy to name one."""
+    """Return the name or path of the profile that a launch with the same arguments uses.
+
+    That is `robot`, or else the taught profile, or else that of the first policy to name one. Without any policy it is
+    `s1`. Raises `PaveError` if policies are given and none names a profile.
+    """
     if robot or folder.taught_profile.exists():
         return robot or str(folder.taught_profile)
     given = [policy for policy in policies if policy]

@@ -1,4 +1,4 @@
-"""`pave safety-log`."""
+"""The `pave safety-log` command, which lists, filters and exports the safety log."""
 
 from __future__ import annotations
 

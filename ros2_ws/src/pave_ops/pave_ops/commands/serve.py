@@ -1,4 +1,4 @@
-"""`pave serve`."""
+"""The `pave serve` command, which serves a policy to openpi's clients."""
 
 from __future__ import annotations
 

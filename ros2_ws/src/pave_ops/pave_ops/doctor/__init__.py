@@ -1,1 +1,1 @@
-"""`pave doctor`. Other packages add their checks under the entry point group `pave.checks`."""
+"""The checks of `pave doctor`. Other packages add theirs under the entry point group `pave.checks`."""

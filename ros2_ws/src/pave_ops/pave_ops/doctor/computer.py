@@ -25,11 +25,15 @@ from pave_ops.doctor import gpu
 from pave_ops.doctor.findings import Finding, Patient, Verdict, judged, tried
 
 _DAY_GB, _WORKSPACE_GB = 200, 300
-"""Eight hours of the S1's topics; and a dataset, the default feature cache and a few rounds at full size."""
+"""The disk space that real use takes.
+
+A robot records eight hours of the S1's topics. A workstation holds a dataset, the default feature cache and a few
+rounds at full size.
+"""
 
 
 def checks(patient: Patient) -> Iterator[Finding]:
-    """Without a GPU, the twin and `tiny` still work."""
+    """Yield the findings for this computer. Having no GPU is only a warning, since the twin and `tiny` still work."""
     if has_nvidia_gpu():
         yield from gpu.checks(without_tensorrt=Verdict.FAILED if patient.on_robot else Verdict.WARNING)
     else:
@@ -123,7 +127,10 @@ def _workspace(profile: Profile) -> Finding:
 
 
 def _workspace_of_arm(profile: Profile) -> Finding:
-    """A built-in profile's limits are a guess at a usual bench. They may be right, so they are only a warning."""
+    """Check that the workspace and the table of a URDF arm have been measured.
+
+    A built-in profile's limits are a guess at a usual bench. They may be right, so they are only a warning.
+    """
     own = profile.limits
     shipped = load_profile(profile.name).limits if (BUILT_IN / f"{profile.name}.yaml").is_file() else None
     same = [

@@ -11,11 +11,11 @@ from pave_ops.doctor.findings import Finding, Verdict
 
 DEVICES = Path("/dev")
 _OF_GPU = ("nvidiactl", "nvidia[0-9]*", "nvmap", "nvhost-ctrl-gpu", "nvgpu/*/ctrl", "dri/renderD*")
-"""Those of a desktop's driver, and those of a Jetson."""
+"""Patterns of the GPU's device files, for a desktop's driver and for a Jetson's."""
 
 
 def gpu_remedy(devices: Path = DEVICES) -> str:
-    """What to do about a GPU that CUDA cannot use."""
+    """Return advice for a GPU that CUDA cannot use."""
     files = [path for pattern in _OF_GPU for path in devices.glob(pattern)]
     return _access_remedy(files) or "install NVIDIA's driver, and see that `nvidia-smi` runs"
 
@@ -36,7 +36,7 @@ def gamepads(robot_reads_one: bool, devices: Path = DEVICES) -> Finding:
 
 
 def _access_remedy(files: Iterable[Path]) -> str:
-    """Names the group of the first file that this user may not open, or is empty."""
+    """Say which group to join for the first file that this user may not open. Return "" if there is no such file."""
     for path in files:
         if path.exists() and not os.access(path, os.R_OK | os.W_OK):
             number = path.stat().st_gid

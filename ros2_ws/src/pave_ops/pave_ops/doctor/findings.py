@@ -13,7 +13,7 @@ from pave_core.profile import Profile
 
 
 class Verdict(Word):
-    """Only a failure makes the command fail."""
+    """The outcome of one check. Only `FAILED` makes the command fail."""
 
     OK = "ok"
     WARNING = "warning"
@@ -30,7 +30,7 @@ class Finding(NamedTuple):
 
 
 class Patient(NamedTuple):
-    """What is being checked."""
+    """The computer that is being checked, with the robot, bundle and task that it is meant for."""
 
     on_robot: bool
     platform: Platform
@@ -38,18 +38,21 @@ class Patient(NamedTuple):
     state: StateFolder
     bundle: str | None
     folder: Path
-    """Of the bags on a robot, and of the workspace elsewhere."""
+    """The folder that holds the bags on a robot, or the workspace on a workstation."""
     preset: str
     task: str
 
 
 def judged(check: str, fault: str, remedy: str, fine: str, verdict: Verdict = Verdict.FAILED) -> Finding:
-    """`verdict` if there is a fault."""
+    """Return a finding with `verdict` and `remedy` if there is a `fault`, and otherwise a pass that says `fine`."""
     return Finding(check, verdict, fault, remedy) if fault else Finding(check, Verdict.OK, fine)
 
 
 def tried(check: str, work: Callable[[], str], remedy: str, verdict: Verdict = Verdict.FAILED) -> Finding:
-    """`work` says what it found, or raises the fault."""
+    """Run a check, and return its finding.
+
+    `work` returns the detail of a pass. If it raises `PaveError` or `OSError`, the finding gets `verdict` and `remedy`.
+    """
     try:
         return Finding(check, Verdict.OK, work())
     except (PaveError, OSError) as error:

@@ -22,7 +22,7 @@ _TENSORRT_REMEDY = (
 
 
 def checks(without_tensorrt: Verdict) -> Iterator[Finding]:
-    """Copy numbers through the GPU, and then build and run an engine. Its failure gets the verdict that is given."""
+    """Copy numbers through the GPU, then build and run a TensorRT engine, whose failure gets `without_tensorrt`."""
     cuda = tried("GPU", _try_cuda, gpu_remedy())
     yield cuda
     if cuda.verdict == Verdict.OK:
@@ -46,7 +46,7 @@ def _try_tensorrt() -> str:
     with closing(Stream(gpu)) as stream:
         try:
             result = _run(trt.Runtime(logger), _build_squaring(trt, logger, gpu), stream)
-        except (TypeError, RuntimeError) as error:  # Its bindings raise the first when CUDA does not start.
+        except (TypeError, RuntimeError) as error:  # TensorRT raises TypeError when CUDA does not start.
             raise PaveError(f"{name} cannot use the {gpu}: {error}") from None
     if not np.array_equal(result, _VALUES**2):
         raise PaveError(f"{name} computed wrong numbers on the {gpu}")

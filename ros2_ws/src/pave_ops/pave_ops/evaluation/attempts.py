@@ -1,4 +1,4 @@
-"""`attempts.json`: what became of each start, and the two sheets that follow from it."""
+"""`attempts.json`, which records what became of each start of a trial, and the two CSV files derived from it."""
 
 from __future__ import annotations
 
@@ -27,17 +27,21 @@ class Attempt(Model):
     episode: str
     started: AwareDatetime
     session: str
-    """The same for the attempts of one run of the console."""
+    """An id that all attempts from one run of the console share."""
     operator: str = ""
     outcome: TrialOutcome = TrialOutcome.INVALID
     reason: str = "the console or the controller ended during the trial"
     seconds: float | None = None
     takeovers: int = 0
     struck: TrialOutcome | None = None
-    """The outcome that it had until it was discarded."""
+    """The outcome that the attempt had before it was discarded."""
 
     def judged(self, facts: EpisodeFacts, takeovers: int, stopped: bool, seconds: float) -> Attempt:
-        """By Appendix A.5. After a stop, the episode is a failure if the operator blamed the policy."""
+        """Return the attempt with the outcome that the paper's Appendix A.5 gives its ended episode.
+
+        An excluded episode is invalid, and any other with a takeover is a rescue. A stop counts as a safety stop if the
+        operator blamed the policy, and otherwise makes the attempt invalid.
+        """
         if facts.outcome.excluded or (facts.outcome == Outcome.UNKNOWN and not takeovers):
             outcome = TrialOutcome.INVALID
         elif takeovers:
@@ -49,7 +53,7 @@ class Attempt(Model):
         return self.model_copy(update=verdict)
 
     def discarded(self, why: str) -> Attempt:
-        """After its end."""
+        """Return the attempt as invalid, for a discard after its end. Its earlier outcome is kept in `struck`."""
         if self.outcome == TrialOutcome.INVALID:
             return self
         verdict = {"outcome": TrialOutcome.INVALID, "reason": why or "discarded, with no reason"}
@@ -57,14 +61,14 @@ class Attempt(Model):
 
 
 class Attempts(Stored):
-    """The file."""
+    """The contents of `attempts.json`."""
 
     plan_key: str
     attempts: tuple[Attempt, ...]
 
 
 class Ledger:
-    """An evaluation's folder. Whoever writes holds its lock."""
+    """The plan and the attempts in an evaluation's folder. To write, get one from `claimed`, which holds the lock."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -72,7 +76,7 @@ class Ledger:
         # Bundles may move, and are known by their ids.
         self._key = key_of(self.plan.configurations, self.plan.order, [each.policy_id for each in self.plan.entrants])
         self.attempts: dict[str, Attempt] = {}
-        """By episode, in order."""
+        """The attempts by episode id, oldest first."""
         if (folder / ATTEMPTS).exists():
             stored = read_json(Attempts, folder / ATTEMPTS)
             if stored.plan_key != self._key or any(each.trial > len(self.plan.order) for each in stored.attempts):
@@ -80,20 +84,20 @@ class Ledger:
             self.attempts = {attempt.episode: attempt for attempt in stored.attempts}
 
     def due(self) -> list[int]:
-        """The trials that have no valid attempt, in order."""
+        """Return the numbers, counted from 1, of the trials that have no valid attempt yet."""
         done = {attempt.trial for attempt in self.attempts.values() if attempt.outcome != TrialOutcome.INVALID}
         return [number for number in range(1, len(self.plan.order) + 1) if number not in done]
 
     def excluded(self) -> list[Attempt]:
-        """The exclusion log."""
+        """Return the invalid attempts, which make up the exclusion log."""
         return [attempt for attempt in self.attempts.values() if attempt.outcome == TrialOutcome.INVALID]
 
     def save(self, attempts: Sequence[Attempt]) -> None:
-        """Write these as all the attempts, durably, and then the sheets."""
+        """Replace the stored attempts with these, durably, and then rewrite the CSV files."""
         valid = [self._row(each) for each in attempts if each.outcome != TrialOutcome.INVALID]
         invalid = [self._row(each) for each in attempts if each.outcome == TrialOutcome.INVALID]
         finished = len(valid) >= len(self.plan.order)
-        # Nothing takes the unfinished sheet for evidence, so a comparison cannot be broken off while it looks good.
+        # Nothing takes the unfinished CSV for evidence, so a comparison cannot be broken off while it looks good.
         sheet, outdated = (PLANNED_TRIALS, UNFINISHED) if finished else (UNFINISHED, PLANNED_TRIALS)
         try:
             write_json(self.folder / ATTEMPTS, Attempts(plan_key=self._key, attempts=tuple(attempts)), durable=True)
@@ -116,10 +120,10 @@ class Ledger:
 
 @contextmanager
 def claimed(folder: Path) -> Iterator[Ledger]:
-    """An evaluation that nothing else is running."""
+    """Lock an evaluation's folder and yield its ledger. Raises `PaveError` if its trials are being run already."""
     read_plan(folder)
     with locked(folder, "its trials are being run already"):
         ledger = Ledger(folder)
-        if ledger.attempts:  # A crash may have come between the attempts and their sheets.
+        if ledger.attempts:  # A crash may have come between writing the attempts and writing their CSV files.
             ledger.save(list(ledger.attempts.values()))
         yield ledger

@@ -37,7 +37,7 @@ class Entrant(Model):
 
 
 class Configuration(Model):
-    """One initial scene. Every bundle meets it once, so that trials pair."""
+    """One initial scene. Every bundle of its task is tried on it once, so that the trials are paired."""
 
     layout: str
     group: str
@@ -48,17 +48,17 @@ class Configuration(Model):
 
 
 class Plan(Stored):
-    """An evaluation."""
+    """The contents of `plan.json`: an evaluation's policies, its scenes and the order of its trials."""
 
     seed: int
     platform: Platform
     robot: str
     invalid_if: Annotated[tuple[Reason, ...], Field(min_length=1, max_length=9)] = INVALID_IF
-    """The reasons for which an operator may strike a trial."""
+    """The reasons for which an operator may declare a trial invalid."""
     entrants: tuple[Entrant, ...]
     configurations: tuple[Configuration, ...]
     order: Annotated[tuple[tuple[NonNegativeInt, NonNegativeInt], ...], Field(min_length=1, max_length=MAX_TRIALS)]
-    """Each trial's configuration and entrant."""
+    """For each trial, the index of its configuration and the index of its entrant."""
 
     @model_validator(mode="after")
     def _whole(self) -> Plan:
@@ -76,7 +76,7 @@ class Plan(Stored):
         return self.configurations[0].task
 
     def trial(self, number: int) -> tuple[Configuration, Entrant]:
-        """Counted from 1."""
+        """Return the scene and the policy of a trial. Trials are numbered from 1."""
         scene, entrant = self.order[number - 1]
         return self.configurations[scene], self.entrants[entrant]
 
@@ -84,7 +84,11 @@ class Plan(Stored):
 def draw_order(
     configurations: Sequence[Configuration], entrants: Sequence[Entrant], seed: int
 ) -> list[tuple[int, int]]:
-    """Scenes come in random order. Each meets all its bundles in turn, in random order, so drift hits all alike."""
+    """Return the trials in random order, as pairs of a configuration's index and an entrant's index.
+
+    The scenes are shuffled. Each is then run with all its bundles in a row, in random order, so that drift affects all
+    bundles alike.
+    """
     rng = random.Random(seed)
     order = list[tuple[int, int]]()
     for scene in rng.sample(range(len(configurations)), len(configurations)):
@@ -94,7 +98,7 @@ def draw_order(
 
 
 def read_plan(folder: Path) -> Plan:
-    """Or raise `PaveError`."""
+    """Read the plan in an evaluation's folder, or raise `PaveError` if it is missing or invalid."""
     if not (folder / PLAN).is_file():
         raise PaveError(f"{folder}: not an evaluation, for it has no {PLAN}; `pave protocol plan` makes one")
     return read_json(Plan, folder / PLAN)

@@ -31,7 +31,7 @@ class Group(NamedTuple):
 
 
 def entrants_of(given: Sequence[str], profile: Profile, platform: Platform) -> list[Entrant]:
-    """Each is POLICY, METHOD=POLICY or METHOD:SEED=POLICY."""
+    """Find and check the policies to compare, each given as POLICY, METHOD=POLICY or METHOD:SEED=POLICY."""
     entrants = []
     for text in given:
         method, seed, location = split_entrant(text)
@@ -55,7 +55,7 @@ def entrants_of(given: Sequence[str], profile: Profile, platform: Platform) -> l
 
 
 def check_startable(entrant: Entrant, scenes: Sequence[Configuration], profile: Profile) -> None:
-    """A plan has no way to skip a trial, so refuse now what the policy's node would refuse at its start."""
+    """Raise `PaveError` now for any scene that the policy's node would refuse, since a plan cannot skip a trial."""
     source = find_policy(entrant.path)
     own = [scene for scene in scenes if scene.task in entrant.tasks]
     source.check_instructions(profile, list(dict.fromkeys(scene.instruction for scene in own)))
@@ -67,14 +67,14 @@ def check_startable(entrant: Entrant, scenes: Sequence[Configuration], profile: 
 
 
 def usual_twin_task(trained_tasks: Collection[str]) -> str:
-    """Return the twin's task for a policy with these: the tabletop, unless it was trained only on others."""
+    """Return the twin's default task for a policy: the tabletop, unless it was trained only on other tasks."""
     if not trained_tasks or _FIRST_TWIN_TASK in trained_tasks:
         return _FIRST_TWIN_TASK
     return next(iter(trained_tasks))
 
 
 def split_entrant(text: str) -> tuple[str, str, str]:
-    """The method, the training seed and the policy; the first two may be empty."""
+    """Split [METHOD[:SEED]=]POLICY into the method, the training seed and the policy. The first two may be empty."""
     if "=" not in text or is_address(text) or Path(text).exists():
         return "", "", text
     label, _, location = text.partition("=")
@@ -83,7 +83,7 @@ def split_entrant(text: str) -> tuple[str, str, str]:
 
 
 def read_groups(path: Path, profile: Profile) -> list[Group]:
-    """A sheet with a row for each group. Every fault is named at once."""
+    """Read a CSV file with a row for each group. Faulty rows are reported together, in one `PaveError`."""
     groups = []
     faults = []
     seen = set()
@@ -110,5 +110,5 @@ def read_groups(path: Path, profile: Profile) -> list[Group]:
 
 
 def robot_configurations(groups: Sequence[Group], trials: int) -> list[Configuration]:
-    """Each group's scenes are numbered, so that the operator can lay one alike for every bundle."""
+    """Return `trials` scenes for each group, numbered so that the operator can lay one alike for every bundle."""
     return [Configuration(layout=f"{g.group} #{n}", **g._asdict()) for g in groups for n in range(1, trials + 1)]

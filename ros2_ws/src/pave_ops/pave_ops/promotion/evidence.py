@@ -15,16 +15,20 @@ from pave_ops.promotion.history import Promoted
 
 
 class Evidence(NamedTuple):
-    """For one policy."""
+    """One policy's trials, and a summary of them in lines of text."""
 
     trials: list[TrialRow]
     lines: list[str]
     doubt: str
-    """Why it falls short, or nothing."""
+    """Why the evidence does not justify a promotion; empty if it does."""
 
 
 def workspace_sheets(bundle: Path) -> Iterator[list[Path]]:
-    """Each planned evaluation's sheet, the newest first, and then `pave eval`'s. Together they would repeat layouts."""
+    """Yield the sources of trials in a bundle's workspace, each as a list of CSV files.
+
+    The planned evaluations come first, newest first, and then the files of `pave eval`. They are kept apart because
+    together they would repeat layouts.
+    """
     rounds = bundle.resolve().parent.parent
     if rounds.name == "rounds":
         planned = rounds.parent.glob(f"evaluations/*/{PLANNED_TRIALS}")
@@ -38,9 +42,10 @@ def _last_start(sheet: Path) -> str:
 
 
 def weigh(name: str, present: Promoted | None, sources: Sequence[Sequence[Path]], platform: Platform) -> Evidence:
-    """By the first source that tried both policies, or else the first that tried this one.
+    """Compare the policy with the id `name` against the present one, and return the evidence.
 
-    Better means so on one task, and worse or untried on none.
+    The trials come from the first source that tried both policies, or else from the first that tried this one. It
+    counts as better if it is better on at least one task, and worse or untried on none.
     """
     tried = [(sheets, _by_policy(sheets, platform)) for sheets in sources]
     tried = [each for each in tried if name in each[1]]
@@ -74,6 +79,9 @@ def weigh(name: str, present: Promoted | None, sources: Sequence[Sequence[Path]]
 
 
 def _by_policy(sheets: Sequence[Path], platform: Platform) -> dict[str, list[TrialRow]]:
-    """The trials that count, each with its policy for a method. Those on the twin say little about a robot."""
+    """Group the valid trials by policy, and set each one's method to that policy.
+
+    Trials on another platform are left out, since those on the twin say little about a robot.
+    """
     trials = (trial for trial in valid(read_trials(sheets)) if trial.platform in (None, platform))
     return grouped((t.model_copy(update={"method": t.policy_id or t.method}) for t in trials), lambda t: t.method)

@@ -1,7 +1,7 @@
 """Which bundle a robot's launch file uses, and those that it used before.
 
-Each is a copy in the robot's state folder, so that training or exporting again cannot change what is deployed. Of a
-policy that runs elsewhere the copy is its file, with its id, so that a server which has changed since is refused.
+Each is a copy in the robot's state folder, so that training or exporting again cannot change what is deployed. For a
+policy that runs elsewhere, its policy file is copied with its id, so that a server which has changed since is refused.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ from pave_core.policies.finding import find_policy
 from pave_core.policies.protocol import PolicySource
 
 KEPT = 5
-"""The present bundle, and those that a rollback can reach."""
+"""The number of bundles that are kept: the present one, and those that a rollback can reach."""
 
 
 class Promoted(Model):
@@ -31,10 +31,10 @@ class Promoted(Model):
 
     policy_id: str
     folder: Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
-    """Of its copy, beside the record."""
+    """The name of the folder that holds the bundle's copy, beside `promoted.json`."""
     source: str
     trials: tuple[TrialRow, ...]
-    """The evidence for it, against which the next is compared."""
+    """The trials on which the bundle was promoted. The next candidate may be compared against them."""
 
 
 class Candidate(NamedTuple):
@@ -43,7 +43,7 @@ class Candidate(NamedTuple):
     source: PolicySource
     policy_id: str
     robot: str
-    """The profile that it was checked against, or nothing if it names its own."""
+    """The profile that the policy was checked against; empty if it names its own."""
 
 
 class Decision(Model):
@@ -52,23 +52,24 @@ class Decision(Model):
     time: AwareDatetime
     user: str
     policy_id: str
-    """The one in use afterwards; empty for none."""
+    """The policy in use after the decision; empty for none."""
     note: str
 
 
 class Record(Stored):
-    """`promoted.json`. The launch file reads the last of `bundles`."""
+    """The contents of `promoted.json`. The launch file uses the last of `bundles`."""
 
     bundles: tuple[Promoted, ...] = ()
     decisions: tuple[Decision, ...] = ()
 
     @property
     def present(self) -> Promoted | None:
+        """The bundle in use, or None if there is none."""
         return self.bundles[-1] if self.bundles else None
 
 
 class Promotions:
-    """One robot's."""
+    """One robot's promoted bundles, and the record of its promotions and rollbacks."""
 
     def __init__(self, state: StateFolder) -> None:
         self._state = state
@@ -76,16 +77,17 @@ class Promotions:
         self._file = self.folder / "promoted.json"
 
     def in_use(self) -> Path | None:
-        """The bundle that a launch takes."""
+        """Return the folder of the bundle that a launch uses, or None if none is promoted."""
         present = self.read().present
         return self.folder / present.folder if present else None
 
     def read(self) -> Record:
+        """Read the record, which is empty before the first promotion."""
         return read_json(Record, self._file) if self._file.exists() else Record()
 
     @contextmanager
     def deciding(self) -> Iterator[Record]:
-        """No one else changes the record until the block ends, so what was shown is what is replaced."""
+        """Lock the record and yield it, so that the bundle that was shown to the user is the one that is replaced."""
         self._state.prepare()
         self.folder.mkdir(exist_ok=True)
         with locked(self.folder, "another promotion is under way"):
@@ -97,7 +99,7 @@ class Promotions:
         self._write(record, (*record.bundles, self._copy(candidate, trials))[-KEPT:], note)
 
     def renew(self, candidate: Candidate) -> bool:
-        """Replace the copy of the present policy if it is damaged or differs. Returns whether it was replaced."""
+        """Replace the copy of the present policy if it is damaged or differs. Return whether it was replaced."""
         record = self.read()
         *earlier, present = record.bundles
         with suppress(PaveError):

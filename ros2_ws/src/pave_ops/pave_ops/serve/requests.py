@@ -20,16 +20,20 @@ from pave_ops.serve.served import ServedPolicy
 _MAX_DEPTH = 4
 _MAX_PROMPT = 2000
 _FALLBACK_KEYS = {"prompt": ("task",), "agentview": ("exterior_image_1_left",), "wrist": ("wrist_image_left",)}
-"""These count only in a request that has no usual key for the part. The cameras are those of DROID's client."""
+"""Keys that are tried only if a request has no usual key for a part. The cameras' are those of DROID's client."""
 _STATE_LAYOUTS = (("joint_position", "gripper_position"), ("joints", "gripper"), ("joint_position",))
 """How openpi's DROID and UR5 clients split the state."""
 
 
 class Answerer:
-    """One policy. Its methods must all run on the thread that loaded it."""
+    """Answers requests with one policy. Its methods must all run on the thread that loaded the policy."""
 
     def __init__(self, policy: ServedPolicy, keys: Mapping[str, str], prompt: str) -> None:
-        """`keys` gives the request's key for a camera or the state, and `prompt` serves requests without one."""
+        """Check the options against the policy, or raise `PaveError`.
+
+        `keys` maps a camera's name, `state` or `prompt` to the key under which requests carry it. `prompt` is the
+        instruction for requests that have none.
+        """
         self._policy = policy
         self._keys = keys
         self._prompt = prompt
@@ -41,7 +45,10 @@ class Answerer:
             policy.prompt(prompt)
 
     def answer(self, request: Mapping[Any, Any], rng: np.random.Generator) -> dict[str, object]:
-        """`rng` draws the noise, unless the request has a `seed`."""
+        """Run the policy on a request, and return its actions and timing. Raises `PaveError` for a bad request.
+
+        `rng` draws the noise, unless the request has a `seed`.
+        """
         start_s = time.monotonic()
         given = _flattened(request)
         interface = self._policy.interface
@@ -89,7 +96,7 @@ class Answerer:
         return _numbers(f"state ({' + '.join(keys)})", np.concatenate(pieces), size, dimensions=1)
 
     def _state_pieces(self, given: Mapping[str, Any]) -> list[str]:
-        """The keys of a state that comes in pieces, in order; none if it comes whole, or not at all."""
+        """Return the keys of a state that comes in pieces, in order. There are none if it is whole or missing."""
         if self._candidates(given, "state"):
             return []
         if "state" in self._keys:
@@ -121,7 +128,7 @@ class Answerer:
 
 
 def _ending_in(keys: Iterable[str], names: Iterable[str]) -> list[str]:
-    """The keys that are one of `names`, or end in one after a slash or a dot."""
+    """Return the keys that are one of `names`, or that end in one after a slash or a dot."""
     endings = tuple(separator + name for name in names for separator in "/.")
     return [key for key in keys if f"/{key}".endswith(endings)]
 
@@ -134,7 +141,7 @@ def _readable(given: Mapping[str, Any], key: str) -> object:
 
 
 def _text(data: bytes) -> str | None:
-    """None unless the bytes are UTF-8."""
+    """Decode bytes as UTF-8, or return None if they are not valid."""
     try:
         return data.decode()
     except UnicodeDecodeError:
@@ -155,7 +162,10 @@ def _flattened(request: Mapping[Any, Any], prefix: str = "", depth: int = 0) -> 
 
 def _numbers(part: str, value: object, size: int | None, dimensions: int) -> Floats:
     def plain(item: object, depth: int) -> bool:
-        """NumPy would pad every text in a list to the longest, which a small request can make gigabytes."""
+        """Return whether an item holds only numbers and arrays, in lists that are at most `depth` deep.
+
+        NumPy would pad every string in a list to the longest, so a small request could take gigabytes.
+        """
         nested = isinstance(item, list) and depth > 0 and all(plain(each, depth - 1) for each in item)
         return nested or isinstance(item, int | float | np.ndarray)
 
@@ -174,7 +184,7 @@ def _numbers(part: str, value: object, size: int | None, dimensions: int) -> Flo
 
 
 def _encoded(camera: str, image: object) -> bytes:
-    """Without loss, so that it takes the path of a recorded image."""
+    """Return a request's image as encoded bytes. Arrays are encoded losslessly, to take a recorded image's path."""
     if isinstance(image, bytes):
         check_encoded(camera, image)
         return image

@@ -58,26 +58,26 @@ class Served(NamedTuple):
 
     policy: ServedPolicy
     metadata: Mapping[str, object]
-    """PAVE's client reads it as `pave_core.policies.policy_file.Claims`."""
+    """The first message to each client. PAVE's client reads it as `pave_core.policies.policy_file.Claims`."""
 
 
 class CheckpointOptions(NamedTuple):
-    """What `pave serve` was told of a checkpoint."""
+    """The options of `pave serve` that apply only to a checkpoint."""
 
     python: str | None
     """The interpreter of the tool's environment."""
     dataset: Path | None
-    """The one that trained it, if that has moved."""
+    """The dataset that trained the checkpoint, if it has moved."""
 
 
 class Checkpoint(Protocol):
-    """One tool's checkpoints. An entry point of the group `pave.checkpoints` names a class with these methods."""
+    """A loader of one tool's checkpoints. An entry point of the group `pave.checkpoints` names such a class."""
 
     def recognises(self, folder: Path) -> bool:
-        """Say whether the folder holds one."""
+        """Return whether the folder holds one of this tool's checkpoints."""
 
     def load(self, folder: Path, options: CheckpointOptions) -> Served:
-        """Load it, or raise `PaveError`."""
+        """Load the checkpoint in a folder, or raise `PaveError`."""
 
 
 def load_served(folder: Path, runtime: str, options: CheckpointOptions) -> Served:

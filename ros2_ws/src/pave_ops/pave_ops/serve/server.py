@@ -26,7 +26,7 @@ MAX_CLIENTS = 64
 
 
 class PolicyServer:
-    """It listens from the moment that it is made."""
+    """A websocket server for one policy. Its socket listens from construction, and `run` answers the clients."""
 
     def __init__(
         self,
@@ -36,7 +36,7 @@ class PolicyServer:
         address: Address,
         max_request_bytes: int,
     ) -> None:
-        """Each client is sent `metadata` first. `thread` is the policy's own."""
+        """Start listening. Each client is sent `metadata` first. `thread` is the executor that loaded the policy."""
         self._greeting = pack(metadata)
         self._answerer = answerer
         self._thread = thread
@@ -45,7 +45,7 @@ class PolicyServer:
         self._listener, self.address = listen(address)
 
     async def run(self, done: Callable[[], object]) -> None:
-        """Serve until `done`."""
+        """Serve clients until `done` returns a true value."""
         async with serve(
             self._converse,
             sock=self._listener,
@@ -87,7 +87,7 @@ class PolicyServer:
             self._clients -= 1
 
     def _answer(self, message: str | bytes, rng: np.random.Generator, arrival_s: float) -> str | bytes:
-        """Text is how this protocol says that something went wrong."""
+        """Return the packed answer to a request, or an error as text, which is how this protocol reports one."""
         try:
             if isinstance(message, str):
                 raise PaveError("the request is text, and must be MessagePack")
