@@ -27,7 +27,12 @@ def _scalar(value: object) -> str:
 
 
 def describe(arguments: str, node_list: str) -> LaunchDescription:
-    """Declare the arguments, then start the list. Both are names in `s1_nodes.py`."""
+    """Return a launch description that declares some launch arguments and then starts a list of nodes.
+
+    Args:
+        arguments: The name of the table of launch arguments in `s1_nodes.py`.
+        node_list: The name of the function in `s1_nodes.py` that returns the nodes.
+    """
 
     def start(context: LaunchContext) -> list[Node]:
         given = {name: context.launch_configurations[name] for name in _LISTS[arguments]}

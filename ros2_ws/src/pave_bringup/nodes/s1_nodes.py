@@ -1,6 +1,6 @@
 """The nodes of the S1's stack, as plain data. The launch files, `pave launch` and the tests all start these lists.
 
-It imports only the standard library, for `ros2 launch` may run on another interpreter than the nodes.
+It imports only the standard library, because `ros2 launch` may run on a different interpreter from the nodes.
 """
 
 import json
@@ -49,7 +49,7 @@ POLICY_ARGUMENTS = {
     },
     "sim": ("false", "true if the stack runs the twin, which is then on this computer"),
 }
-"""Those of policy.launch.py."""
+"""Each argument of policy.launch.py, with its default and description."""
 
 _CHOICES = {
     **dict.fromkeys(("sim", "dry_run", "joy", "use_sim_time"), ("true", "false")),
@@ -62,7 +62,10 @@ _PRECISION = r" *((vision|language|decoder) *= *)?(bf16|fp16|tf32|fp32) *"
 # The controller stops for input older than 100 ms. A dead zone here would let a trembling stick suppress the repeats.
 _JOY = {"autorepeat_rate": 100.0, "deadzone": 0.0}
 _OWN_JOY = [("joy", "pave/operator/joy")]
-"""An S1 has a gamepad's node of its own. On one topic, each stack would obey the other's gamepad."""
+"""The remapping to PAVE's own Joy topic.
+
+An S1 runs its own gamepad node. If both used one topic, each stack would obey the other's gamepad.
+"""
 _ADDRESS = re.compile(r"[A-Za-z]+://")
 
 
@@ -71,7 +74,7 @@ class BadArgument(Exception):
 
 
 class NodeSpec(NamedTuple):
-    """One process. None is ever respawned: a driver that came back unasked could take the robot."""
+    """One process to start. No process is ever respawned: a driver that came back unasked could take the robot."""
 
     package: str
     executable: str
@@ -83,7 +86,7 @@ class NodeSpec(NamedTuple):
 
 
 def nodes(**given: str) -> list[NodeSpec]:
-    """The processes of s1.launch.py."""
+    """Return the processes of s1.launch.py for the given launch arguments, or raise `BadArgument`."""
     arguments = _resolved(_checked(given))
     watching = arguments["teleop"] == "vendor"
     local = arguments["policy"] == "local"
@@ -118,12 +121,12 @@ def nodes(**given: str) -> list[NodeSpec]:
 
 
 def policy_nodes(**given: str) -> list[NodeSpec]:
-    """The process of policy.launch.py."""
+    """Return the one process of policy.launch.py for the given launch arguments, or raise `BadArgument`."""
     return [_policy(_resolved(_checked(given | {"policy": "local", "teleop": "none"})))]
 
 
 def _checked(given: dict[str, str]) -> dict[str, str]:
-    """Every argument, given or default. Raises `BadArgument` for those that are wrong or do not go together."""
+    """Return all arguments, with defaults filled in. Raise `BadArgument` if any are invalid or conflict."""
     arguments = {name: default for name, (default, _) in ARGUMENTS.items()} | given
     for name, choices in _CHOICES.items():
         if arguments[name].lower() not in choices:
@@ -154,7 +157,7 @@ def _checked(given: dict[str, str]) -> dict[str, str]:
 
 
 def _resolved(given: dict[str, str]) -> dict[str, str]:
-    """The arguments with the bundle and the robot profile that the stack will take."""
+    """Return the arguments with the bundle, the robot profile and the twin's task that the stack will use."""
     arguments = dict(given)
     runs_policy = arguments["teleop"] != "vendor" and arguments["policy"] == "local"
     if arguments["bundle"].lower() == "none":
@@ -195,7 +198,7 @@ def _policy(arguments: dict[str, str]) -> NodeSpec:
 def _spec(arguments: dict[str, str], package: str, executable: str, parameters: dict[str, object]) -> NodeSpec:
     environment = {}
     twin = arguments["sim"] == "true"
-    if twin:  # Its topics are the robot's own, so none of its traffic may leave this computer.
+    if twin:  # The twin uses the real robot's topic names, so none of its traffic may leave this computer.
         environment["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
         if os.environ.get("ROS_DISTRO") == "humble":
             environment["ROS_LOCALHOST_ONLY"] = "1"
@@ -224,12 +227,12 @@ def _absolute(path: str) -> str:
 
 
 def _located(policy: str) -> str:
-    """Return a policy's address as it is, and its path as an absolute one."""
+    """Return a policy server's address unchanged, or a policy's path as an absolute path."""
     return policy if _ADDRESS.match(policy) else _absolute(policy)
 
 
 def _state_folder(arguments: dict[str, str]) -> Path:
-    """The one that the controller will take."""
+    """Return the state folder that the controller will use."""
     name = "-".join(
         ["twin" if arguments["sim"] == "true" else "hardware", *filter(None, arguments["namespace"].split("/"))]
     )
@@ -238,7 +241,7 @@ def _state_folder(arguments: dict[str, str]) -> Path:
 
 
 def _promoted(arguments: dict[str, str]) -> str:
-    """The bundle that `pave promote` chose."""
+    """Return the path of the bundle that `pave promote` chose, or an empty string if there is none."""
     record = _state_folder(arguments) / "policies/promoted.json"
     if not record.exists():
         return ""
@@ -260,7 +263,7 @@ def _planned_robot_and_task(folder: Path) -> tuple[str, str]:
 
 
 def _robot_of(policy: str) -> str:
-    """Return the profile that a bundle or a promoted policy names. An address and a policy file name none."""
+    """Return the profile that a bundle or a promoted policy names, or an empty string for an address or a file."""
     folder = Path(policy)
     if _ADDRESS.match(policy) or folder.is_file():
         return ""

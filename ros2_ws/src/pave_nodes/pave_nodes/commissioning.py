@@ -1,4 +1,4 @@
-"""The checks. What the robot reports is measured; what only eyes can tell, the operator is asked."""
+"""The checks of `pave commission`. They measure what the robot reports, and ask the operator what only eyes see."""
 
 from __future__ import annotations
 
@@ -36,10 +36,10 @@ _LAGS = "it lags by"
 MAX_TRAVEL_RAD = 0.1
 """How far an arm joint may still move after a stop, a lost link or a killed driver."""
 LEAST_SPEED_RAD_S = 0.05
-"""Interrupting a slower arm would show nothing. This is half of a swing's top speed."""
+"""The speed at which a swing is interrupted: half its top speed. Interrupting a slower arm would show nothing."""
 SPEED_WINDOW_S = 0.2
 MOST_SWINGS = 5
-"""How long to wait for that speed: the robot may be slow to discover an SDK that has just started."""
+"""How many swings to wait for `LEAST_SPEED_RAD_S`. The robot may be slow to discover an SDK that has just started."""
 
 
 class Operator(Protocol):
@@ -61,7 +61,7 @@ class Finding(NamedTuple):
 
 
 def _swing(time_s: float) -> float:
-    """From 0 smoothly to 1 and back."""
+    """Return a value that goes smoothly from 0 to 1 and back within `SWING_S`, and is 0 outside that time."""
     return math.sin(math.pi * time_s / SWING_S) ** 2 if 0 < time_s < SWING_S else 0.0
 
 
@@ -81,7 +81,10 @@ class Checks:
         self._motion.steering.need_idle()
 
     def run(self, name: str) -> Finding:
-        """One of `commissioning.check_names`."""
+        """Run the check `name`, which is one of `commissioning.check_names`.
+
+        If the last check stopped the robot, ask the operator first, and reset and arm it again.
+        """
         if self._stopped_by_us:
             if not self._confirm("Reset and arm again?"):
                 raise PaveError("the robot was left stopped; reset, arm and run this again to go on")
@@ -166,6 +169,7 @@ class Checks:
         return self._at_rest({"travel_rad": travel_rad})
 
     def _interrupted(self, interrupt: Callable[[], object]) -> Finding:
+        """Swing an arm joint, call `interrupt` while it moves, and measure how far the arms still travel."""
         steering = self._motion.steering
         start = self._command()
         index = int(np.flatnonzero(~self._grippers.mask)[0])
@@ -205,7 +209,11 @@ class Checks:
         return Finding("" if self._confirm("Is that safe?") else "the operator judged it unsafe", measured, seen)
 
     def _follows(self, name: str, offset: Floats) -> Finding:
-        """A late swing is judged by the median of three, for a robot's lag repeats and a computer's stall does not."""
+        """Swing one joint by `offset` and back, and judge how it followed its command.
+
+        A late swing is repeated twice and judged by the median lag, because a robot's lag repeats and a computer's
+        stall does not.
+        """
         first = self._follows_once(name, offset)
         if not _is_late(first):
             return first
@@ -239,7 +247,7 @@ class Checks:
         return Finding(failure, {"gain": gain, "lag_ms": lag_ms})
 
     def _nudge(self, index: int) -> Floats:
-        """A small offset of one joint, to the side on which there is more room."""
+        """Return an offset of the state joints that moves one joint a little, to the side with more room."""
         posture = self._motion.steering.await_state()[1]
         start = self._command()
         offset: Floats = np.eye(len(start))[index] * NUDGE_RAD
@@ -259,12 +267,12 @@ class Checks:
 
 
 def _is_late(finding: Finding) -> bool:
-    """Whether the lag is all that is wrong with a swing."""
+    """Return whether the lag is all that is wrong with a swing."""
     return finding.failure.startswith(_LAGS)
 
 
 def _speed_rad_s(trace: Trace, index: int) -> float:
-    """One joint's mean speed over the end of a trace. It is zero while the trace is too short to tell."""
+    """Return one joint's mean speed over the end of a trace, or zero while the trace is too short to tell."""
     for then_s, then in reversed(trace.measured):
         last_s, last = trace.measured[-1]
         if last_s - then_s >= SPEED_WINDOW_S:
@@ -273,7 +281,10 @@ def _speed_rad_s(trace: Trace, index: int) -> float:
 
 
 def _response(trace: Trace, index: int, period_s: float) -> tuple[float, float]:
-    """How far one joint moved for its command, and how many ms after the driver's own ramp of one tick."""
+    """Return one joint's gain (measured over commanded motion) and its lag in ms.
+
+    The lag leaves out the driver's own ramp of one tick, `period_s`. Both are NaN if the command barely moved.
+    """
     (command_s, command), (measured_s, measured) = (
         (np.array([time_s for time_s, _ in rows]), np.array([joints[index] - rows[0][1][index] for _, joints in rows]))
         for rows in (trace.commanded, trace.measured)

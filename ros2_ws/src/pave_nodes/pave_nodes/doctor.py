@@ -31,11 +31,14 @@ _LISTEN_S = 3
 _LEAST_RATE_SHARE = 0.9
 
 Times = Mapping[str, list[tuple[int, int]]]
-"""By topic, each message's stamp and arrival in ns."""
+"""Each message's stamp and arrival time in ns, by topic."""
 
 
 def checks(patient: Patient) -> Iterator[Finding]:
-    """The robot must be on, or the twin launched. PAVE's other nodes need not run."""
+    """Listen to the robot for a few seconds, and yield findings about ROS, the SDK and the robot's topics.
+
+    The robot must be on, or the twin launched. PAVE's other nodes need not run.
+    """
     profile = patient.profile
     driver = patient.profile.driver
     real = patient.platform == Platform.HARDWARE

@@ -29,24 +29,24 @@ _REMEDIES = {
 _PR_SET_PDEATHSIG = 1
 
 NodeSpec = Any
-"""The class of `s1_nodes.py`, which is installed as a file and cannot be imported."""
+"""The `NodeSpec` class of `s1_nodes.py`, which is installed as a data file and cannot be imported."""
 
 
 class NodeList:
-    """The list behind one launch file."""
+    """The arguments and the nodes of one launch file."""
 
     def __init__(self, name: str) -> None:
-        """`name` is the launch file's, with or without `.launch.py`."""
+        """Load the list of the launch file `name`, given with or without `.launch.py`."""
         name = name.removesuffix(".launch.py")
         if name not in _LISTS:
             raise PaveError(f"no node list {name!r}; {choices_hint(name, _LISTS)} Arguments are written NAME:=VALUE")
         self._module = runpy.run_path(str(_prefix("pave_bringup") / "share/pave_bringup/nodes/s1_nodes.py"))
         arguments, self._function = _LISTS[name]
         self.arguments: Mapping[str, tuple[str, str]] = self._module[arguments]
-        """The default and the description of each."""
+        """The default and the description of each launch argument, by name."""
 
     def specs(self, words: Sequence[str]) -> list[NodeSpec]:
-        """The processes for some words of the form NAME:=VALUE. A misspelt name is an error, never a default."""
+        """Return the processes for arguments of the form NAME:=VALUE. A misspelt name raises `PaveError`."""
         given = {}
         for word in words:
             name, separator, value = word.partition(":=")
@@ -62,7 +62,10 @@ class NodeList:
 
 
 def command_of(spec: NodeSpec, folder: Path) -> list[str]:
-    """The command line of a node. Its parameters go into a file in `folder`, where text such as `no` stays text."""
+    """Return a node's command line, and write its parameters to a file in `folder`.
+
+    In a file, a text value such as `no` stays text.
+    """
     program = _prefix(spec.package) / "lib" / spec.package / spec.executable
     if not program.exists():
         raise PaveError(f"{program}: no such program; {_REMEDIES.get(spec.package, 'make robot')}")
@@ -79,7 +82,10 @@ def command_of(spec: NodeSpec, folder: Path) -> list[str]:
 
 
 def run(specs: Sequence[NodeSpec], folder: Path) -> list[str]:
-    """Run the nodes until Ctrl-C, or until all have ended. None is respawned. Returns those that failed, by name."""
+    """Run the nodes until Ctrl-C or until all have ended, and return the names of those that failed.
+
+    No node is respawned. Their parameter files are written to `folder`.
+    """
     commands = [command_of(spec, folder) for spec in specs]  # A missing program must leave nothing running.
     interrupts = noted_interrupts()
     running: dict[str, subprocess.Popen[bytes]] = {}
@@ -107,12 +113,15 @@ def _prefix(package: str) -> Path:
 
 
 def _end_with_parent() -> None:
-    """Nobody could end the nodes of a launcher that was killed, so they stop the robot and end by themselves."""
+    """Have Linux send this child SIGTERM when the launcher dies.
+
+    Nobody could end the nodes of a launcher that was killed, so they must stop the robot and end by themselves.
+    """
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
 
 
 def _reap(running: dict[str, subprocess.Popen[bytes]]) -> list[str]:
-    """Take the nodes that have ended out of `running`. Returns those that failed."""
+    """Remove the nodes that have ended from `running`, and return the names of those that failed."""
     failed = []
     for name, process in list(running.items()):
         status = process.poll()

@@ -3,4 +3,4 @@
 from pathlib import Path
 
 S1_DEFINITIONS = Path(__file__).parent / "definitions"
-"""The S1's message types. Reading them needs no MuJoCo."""
+"""The folder of the S1's message definitions. Reading them needs no MuJoCo."""

@@ -15,7 +15,7 @@ from pave_core.sensing.camera_calibration import Calibrated
 
 TABLE_HEIGHT_M = 0.78
 PAD_REACH_M = 0.05
-"""From the tool to where a thing sits between the pads."""
+"""The distance from the tool to the point between the pads where a grasped thing sits."""
 TIMESTEP_NS = 5_000_000
 
 GRIPPER_VALUES = np.array([0.0, 25, 50, 75, 100])
@@ -29,7 +29,7 @@ CAMERAS = {
     "left_wrist": ("left_tool", "0.0114 0.0589 0.0443", "0.0126 -0.009 0.7109 0.7031", 57),
     "right_wrist": ("right_tool", "0.0077 0.0559 0.0432", "0.0199 -0.0135 0.7007 0.7131", 57),
 }
-"""Parent body, position, quaternion (wxyz) and vertical field of view in degrees."""
+"""Each camera's parent body, position, quaternion (wxyz) and vertical field of view in degrees."""
 
 _ALONG_X = f'euler="0 {s1.H} 0"'
 _MASS_KG = {"base": 39.2, "t1": 7.38, "t2": 5.62, "t3": 0.49, "t4": 3.56, "chest": 0.4, "h1": 0.14, "h2": 0.97}
@@ -63,7 +63,7 @@ _GRIP_FORCE_N = 20
 
 
 def ready_tools(profile: Profile, task: str) -> Floats:
-    """Each tool [2, 7] at a task's `ready` joints."""
+    """Return both tools [2, 7] at a task's `ready` joints: position, rotation vector and gripper value."""
     settings = profile.task(task)
     torso_rad = np.array([settings.posture[name] for name in s1.part_joints("torso")])
     return tools_from_joints(np.array(settings.ready), torso_rad).reshape(2, 7)
@@ -133,7 +133,7 @@ def _servo(joint: str, kp: float, limit: float) -> str:
 
 
 def scene_xml(task_bodies: str, assets: str = "") -> str:
-    """The whole model, with a task's bodies on the table, and more textures and materials if a look has those."""
+    """Return the MuJoCo XML of the robot and its table, with a task's bodies and a look's textures and materials."""
     upper = _chain(s1.HEAD, "", "head", s1.HEAD_RANGE, "")
     servos = "".join(_servo(joint, _TORSO_KP, 100) for joint in s1.part_joints("torso"))
     servos += "".join(_servo(joint, 500, 100) for joint in s1.part_joints("head"))

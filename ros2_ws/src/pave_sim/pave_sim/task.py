@@ -27,19 +27,19 @@ _FOLDER_VARIABLE = "PAVE_TASKS"
 
 
 class Layout(Protocol):
-    """Where everything starts, and what is asked."""
+    """A task's initial scene: where everything starts, and the instruction."""
 
     @property
     def instruction(self) -> str: ...
 
     @property
     def group(self) -> str:
-        """One of the task's `groups`."""
+        """The layout's configuration group, which is one of the task's `groups`."""
         ...
 
     @property
     def arms(self) -> tuple[int, ...]:
-        """Those that work, and so may have a mishap: 0 is the left."""
+        """The arms that work in this layout, and so may have a mishap: 0 is the left and 1 the right."""
         ...
 
 
@@ -49,27 +49,27 @@ class Scene(Protocol):
     def succeeded(self) -> bool: ...
 
     def hopeless(self) -> str:
-        """Why the episode cannot go on, or nothing."""
+        """Return why the episode cannot go on, or an empty string."""
         ...
 
     def holding(self, arm: int) -> bool:
-        """Whether an arm has what it is to carry."""
+        """Return whether an arm holds the object that it is to carry."""
         ...
 
     def measures(self) -> dict[str, float]:
-        """What a trial's sheet logs beside its outcome."""
+        """Return the measurements that a trial's CSV logs beside its outcome, by name."""
         ...
 
 
 class Operator(Protocol):
-    """Its action depends only on the present, so that it can take over from any state."""
+    """A task's scripted operator. Its action depends only on the present, so that it can take over from any state."""
 
     def action(self, scene: Any, state: Floats) -> Floats:  # noqa: ANN401
-        """The next tool-space action [14], from the task's scene and the measured tool-space state [14]."""
+        """Return the next tool-space action [14], from the task's scene and the measured tool-space state [14]."""
         ...
 
     def work_left_m(self, scene: Any, state: Floats) -> float:  # noqa: ANN401
-        """Roughly how far the tools still have to travel. A policy under which it stops falling is taken over."""
+        """Return roughly how far the tools still have to travel. The supervisor takes over if this stops falling."""
         ...
 
 
@@ -78,34 +78,37 @@ class TwoArmOperator(Operator, Protocol):
     """An operator whose arms have a job each. One arm's progress then does not hide the other's setback."""
 
     def work_by_arm_m(self, scene: Any, state: Floats) -> tuple[float, float]:  # noqa: ANN401
-        """The left and the right arm's parts of `work_left_m`."""
+        """Return the left and the right arm's parts of `work_left_m`."""
         ...
 
 
 @dataclass(frozen=True)
 class Task:
-    """A task's file defines one as `TASK`."""
+    """A task of the twin. A task's file defines one under the name `TASK`."""
 
     name: str
     seconds: float
-    """Its time limit, where the robot's profile gives it none."""
+    """The time limit of an episode, if the robot's profile does not have the task."""
     groups: tuple[str, ...]
     """The configuration groups of an evaluation."""
     bodies_xml: str
     draw_layout: Callable[[int], Layout]
     place: Callable[[Twin, Any], None]
-    """Puts the bodies where a layout has them."""
+    """A function that puts the twin's bodies where a layout has them."""
     look: Callable[[Twin], Scene]
     operator: Callable[[Profile], Operator]
     height_m: float = 0.04
-    """Of its tallest body. Scattered arms start above that."""
+    """The height of the task's tallest body. Scattered arms start above it."""
     fragile: bool = False
     """Whether a push would ruin what an arm holds, so that demonstrations push only an open hand."""
     keep_clear_m: tuple[tuple[float, float], ...] = ()
     """The x and y of places where something is set down, and no body starts. The cluttered look leaves them free."""
 
     def in_profile(self, profile: Profile) -> Profile:
-        """The profile with this task. One that it lacks gets the posture and the ready joints of its first."""
+        """Return the profile with this task in it. A missing task takes the settings of the profile's first task.
+
+        It keeps that task's posture and ready joints, and gets a step limit from `seconds`.
+        """
         if self.name in profile.tasks:
             return profile
         first = profile.task(next(iter(profile.tasks), self.name))
@@ -114,20 +117,20 @@ class Task:
 
 
 class Judge:
-    """An episode is a success once the scene has been right for `SETTLE_S` on end."""
+    """Judges an episode a success once its scene has been right for `SETTLE_S` without a break."""
 
     def __init__(self, rate_hz: float) -> None:
         self._needed_ticks = round(SETTLE_S * rate_hz)
         self._right_ticks = 0
 
     def succeeded(self, scene: Scene) -> bool:
-        """Call it at the rate that was given."""
+        """Return whether the episode has succeeded. Call it once a tick, at the judge's `rate_hz`."""
         self._right_ticks = self._right_ticks + 1 if scene.succeeded() else 0
         return self._right_ticks > self._needed_ticks
 
 
 def load_task(name: str) -> Task:
-    """A built-in task, or NAME.py in the folder that `PAVE_TASKS` names."""
+    """Return the built-in task of this name, or load it from NAME.py in the folder that `PAVE_TASKS` names."""
     if name in _BUILT_IN:
         task: Task = importlib.import_module(f"pave_sim.tasks.{name}.scene").TASK
         return task
@@ -136,13 +139,13 @@ def load_task(name: str) -> Task:
 
 
 def profile_for(profile: Profile, name: str) -> Profile:
-    """The profile with this task and no other, so that a request which names no task means this one."""
+    """Return the profile with this task and no other, so that a request which names no task means this one."""
     settings = load_task(name).in_profile(profile).tasks[name]
     return profile.model_copy(update={"tasks": {name: settings}})
 
 
 def task_key(name: str) -> dict[str, str]:
-    """What a task adds to a hash of its results: its file's contents and its bodies. A built-in one adds nothing."""
+    """Return what a task adds to the hash of its results: a hash of its file and bodies, or nothing if built in."""
     if name in _BUILT_IN:
         return {}
     return {"task": key_of(file_digest(_file_of(name)), load_task(name).bodies_xml)}

@@ -23,7 +23,7 @@ from pave_sim.looks.variation import Looks
 from pave_sim.task import TABLETOP, Layout, Scene, load_task
 
 IMAGE_SIZE_PX = (128, 72)
-"""Width and height: the S1's shape, at a size that software rendering keeps up with."""
+"""The images' width and height: the S1's aspect ratio, at a size that software rendering keeps up with."""
 
 _GRIPPERS = [7, 15]
 
@@ -39,7 +39,7 @@ class Twin:
         cameras: Mapping[str, Calibrated] | None = None,
         look: Look = Look.PLAIN,
     ) -> None:
-        """`cameras` are a real robot's, to be taken in place of the vendor's nominal ones."""
+        """Build the simulation. `cameras` are a real robot's calibrations, which replace the vendor's nominal ones."""
         if profile.kinematics != "s1" or not set(profile.cameras) <= set(model.CAMERAS):
             raise PaveError(f"profile {profile.name}: the twin is an S1, with the cameras {', '.join(model.CAMERAS)}")
         self.task = load_task(task)
@@ -48,7 +48,7 @@ class Twin:
             raise PaveError(f"profile {profile.name}: on the twin, a task needs 16 ready joints and all 6 of posture")
         self._image_size_px = image_size_px
         if look == Look.CLUTTERED:
-            # The clutter comes last, so that the contacts keep their order and the physics every bit.
+            # The clutter comes last, so that the contacts keep their order and the physics stays bit for bit the same.
             xml = model.scene_xml(self.task.bodies_xml + clutter.bodies_xml(), textures.assets_xml())
         else:
             xml = model.scene_xml(self.task.bodies_xml)
@@ -72,7 +72,7 @@ class Twin:
         self.reset(self.task.draw_layout(0))
 
     def reset(self, layout: Layout, joints: Floats | None = None) -> None:
-        """Lay the table anew, with the robot in the task's posture and at `joints`, or else at the task's `ready`."""
+        """Reset the table to a layout, and the robot to the task's posture and `joints` [16], or else to `ready`."""
         mujoco.mj_resetData(self.model, self.data)
         self.layout: Any = layout
         self._owed_ns = 0
@@ -89,13 +89,13 @@ class Twin:
         mujoco.mj_forward(self.model, self.data)
 
     def command(self, joints: Floats) -> None:
-        """Set the servos' target [16]; they keep it until the next."""
+        """Set the servos' target [16], which they keep until the next command: arms in rad, grippers from 0 to 100."""
         self.target = np.array(joints, dtype=np.float64)
         self._servo_target = self.target.copy()
         self._servo_target[_GRIPPERS] = np.interp(joints[_GRIPPERS], model.GRIPPER_VALUES, model.FINGER_SLIDE_M)
 
     def command_posture(self, part: str, joints: Floats) -> None:
-        """Set the target of the torso's or the head's servos."""
+        """Set the target of the servos of `part`, "torso" or "head", in rad."""
         for name, target_rad in zip(s1.part_joints(part), joints, strict=True):
             self.data.actuator(name).ctrl = target_rad
 
@@ -111,7 +111,10 @@ class Twin:
         self._push_ns = duration_ns
 
     def go_limp(self, limp: bool) -> None:
-        """As after an e-stop: the arms ignore their target and sink slowly. Powered again, they stay where they are."""
+        """Cut the power of the arms as an e-stop does, or restore it.
+
+        Limp arms ignore their target and sink slowly. Powered again, they stay where they are.
+        """
         self._limp = limp
         self.model.body_gravcomp[self._arm_bodies] = not limp
 
@@ -125,7 +128,7 @@ class Twin:
         self.data.actuator(joint).ctrl = self._settings.posture[joint] + offset_rad
 
     def advance(self, dt_ns: int) -> None:
-        """Let time pass. What does not fill a physics step is carried to the next call."""
+        """Advance the physics by `dt_ns`. Time that does not fill a physics step is carried over to the next call."""
         if self._limp:
             self.command(np.where(np.isin(np.arange(16), _GRIPPERS), self.target, self.joints()))
         steps, self._owed_ns = divmod(self._owed_ns + dt_ns, model.TIMESTEP_NS)
@@ -135,17 +138,17 @@ class Twin:
             mujoco.mj_step(self.model, self.data, steps)
 
     def joints(self) -> Floats:
-        """The measured state joints [16]: arms in rad, grippers from 0 to 100."""
+        """Return the measured state joints [16]: arms in rad, grippers from 0 to 100."""
         joints = self.data.qpos[self._qpos[:16]]
         joints[_GRIPPERS] = np.interp(joints[_GRIPPERS], model.FINGER_SLIDE_M, model.GRIPPER_VALUES)
         return np.asarray(joints)
 
     def posture(self) -> Floats:
-        """The measured torso and head joints [6], in rad."""
+        """Return the measured torso and head joints [6], in rad."""
         return np.asarray(self.data.qpos[self._qpos[16:]])
 
     def part_positions(self) -> dict[str, Floats]:
-        """The measured joints by part, as the S1 publishes them."""
+        """Return the measured joints by part, as the S1 publishes them."""
         joints = self.joints()
         posture = self.posture()
         ordered = np.concatenate([posture[:4], joints, posture[4:]])
@@ -153,12 +156,12 @@ class Twin:
         return {part: ordered[end - size : end] for (part, size), end in zip(s1.PARTS.items(), ends, strict=True)}
 
     def arm_speed_rad_s(self) -> float:
-        """Of the fastest arm joint."""
+        """Return the speed of the fastest arm joint."""
         arms = np.delete(self._servos[:16], _GRIPPERS)
         return float(np.abs(self.data.actuator_velocity[arms]).max())
 
     def table_force_n(self) -> float:
-        """With which the table is pressed, the blocks' weight included."""
+        """Return the total normal force of the contacts with the table, including the weight of the objects on it."""
         table = self.model.geom("table").id
         force = np.zeros(6)
         total_n = 0.0
@@ -169,33 +172,36 @@ class Twin:
         return total_n
 
     def put(self, joint: str, x_m: float, y_m: float, z_m: float, yaw_rad: float = 0) -> None:
-        """Place a body by its free joint. It is for a task's `place`."""
+        """Place a body by the name of its free joint. A task's `place` function uses this."""
         self.data.joint(joint).qpos = x_m, y_m, z_m, np.cos(yaw_rad / 2), 0, 0, np.sin(yaw_rad / 2)
 
     def touching(self, body: str) -> tuple[int, int]:
-        """How many of the left and of the right gripper's fingers touch a body."""
+        """Return how many of the left and of the right gripper's fingers touch a body."""
         pairs = self.data.contact.geom
         neighbours = set(pairs[(self.model.geom_bodyid[pairs] == self.model.body(body).id).any(1)].ravel().tolist())
         return len(neighbours & self._fingers[0]), len(neighbours & self._fingers[1])
 
     def gripped(self) -> list[str]:
-        """The names of the free bodies that both fingers of a gripper touch."""
+        """Return the names of the free bodies that both fingers of a gripper touch."""
         free = self.model.jnt_bodyid[self.model.jnt_type == mujoco.mjtJoint.mjJNT_FREE]
         names = [self.model.body(body).name for body in free]
         return [name for name in names if name and 2 in self.touching(name)]
 
     def scene(self) -> Scene:
-        """The true state of the table."""
+        """Return the true state of the table."""
         return self.task.look(self)
 
     def jpeg(self, camera: str) -> bytes:
-        """What one of the robot's cameras sees."""
+        """Render one of the robot's cameras, and return the image as a JPEG."""
         image = self._render(camera, self._image_size_px)
         step = round(self.data.time / self.model.opt.timestep)
         return encode_jpeg(self.looks.develop(image, self.model.camera(camera).id, step))
 
     def onlooker_view(self, size_px: tuple[int, int]) -> Pixels:
-        """The robot seen from across the table, as RGB [height, width, 3]. It is for films, not for models."""
+        """Render the robot from across the table, as RGB [height, width, 3]. It is for videos, not for models.
+
+        `size_px` is the width and the height.
+        """
         camera = mujoco.MjvCamera()
         camera.lookat[:] = (0.33, 0, 1.08)
         camera.distance = 1.25

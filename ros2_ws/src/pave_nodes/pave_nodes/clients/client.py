@@ -1,4 +1,4 @@
-"""The operator's side of a running stack, as blocking calls."""
+"""A client of a running stack, which offers the operator's services as blocking calls."""
 
 from __future__ import annotations
 
@@ -30,33 +30,36 @@ from pave_nodes.ros.parameters import Mode, Setup
 
 
 class Refused(PaveError):
-    """A service answered no."""
+    """A service refused a request."""
 
 
 class Client:
-    """Calls the services under `pave/`, and keeps what the nodes last said. It hears them only while it waits."""
+    """Calls the services under `pave/`, and keeps the nodes' latest messages. It receives them only while it waits."""
 
     def __init__(self, node: Node, executor: SingleThreadedExecutor, timeout_s: float = 60) -> None:
         self.node = node
         self._executor = executor
         self.timeout_s = timeout_s
         self.interrupted = False
-        """Set it to have the present wait raise `KeyboardInterrupt`, between callbacks."""
+        """Set this to make the current wait raise `KeyboardInterrupt`, between callbacks."""
         self.clients = {name: node.create_client(service, f"pave/{name}") for name, service in graph.SERVICES.items()}
         self._called_s: dict[str, float] = {}
         self.step: Message = msg.Step()
         self.statuses: dict[str, Message] = {}
-        """By node."""
+        """The newest heartbeat of each node, by the node's name."""
         self.events: deque[Message] = deque(maxlen=1000)
         self.episodes: dict[str, Message] = {}
-        """The newest facts, by episode id."""
+        """The newest `Episode` message of each episode, by its id."""
         node.create_subscription(msg.Step, "pave/step", lambda step: setattr(self, "step", step), 1)
         node.create_subscription(msg.Status, graph.STATUS_TOPIC, lambda s: self.statuses.update({s.node: s}), 10)
         node.create_subscription(msg.Episode, "pave/episode", lambda e: self.episodes.update({e.id: e}), 50)
         node.create_subscription(msg.Event, "pave/event", lambda event: self.events.append(event), 50)
 
     def wait(self, what: str, done: Callable[[], object], timeout_s: float | None = None) -> None:
-        """Handle messages until `done` is true."""
+        """Handle messages until `done` returns true, or raise `PaveError` after the timeout.
+
+        `what` names the awaited thing in the error message. The timeout defaults to the client's.
+        """
         timeout_s = timeout_s or self.timeout_s
         deadline_s = time.monotonic() + timeout_s
         while not done():
@@ -87,7 +90,11 @@ class Client:
         self.wait("the controller's ticks", lambda: stamp_ns(self.step) >= until_ns)
 
     def call(self, name: str, **fields: object) -> Message:
-        """A service's response, or `Refused`. It leaves the pause that tells a request from key repeat."""
+        """Call the service `pave/NAME` and return its response, or raise `Refused`.
+
+        Before it repeats a request that starts motion, it pauses, so that the controller does not take the request for
+        a key's auto-repeat.
+        """
         client = self.clients[name]
         self.wait(f"the service pave/{name}", client.service_is_ready)
         if name in STARTS_MOTION and name in self._called_s:
@@ -101,7 +108,10 @@ class Client:
         return response
 
     def insist(self, name: str, patience_s: float = 20, **fields: object) -> Message:
-        """As `call`, but ask again for a while: nodes that just started refuse until they have found each other."""
+        """Call a service as `call` does, but retry refusals for up to `patience_s`.
+
+        Nodes that have just started refuse requests until they have discovered each other.
+        """
         deadline_s = time.monotonic() + patience_s
         while True:
             try:
@@ -112,22 +122,22 @@ class Client:
                 self.pause(0.1)
 
     def describe(self) -> tuple[Setup, str]:
-        """How the controller was started, and its state folder."""
+        """Return the setup that the controller was started with, and the path of its state folder."""
         answer = self.call("describe")
         profile = validate(Profile, json.loads(answer.profile), "the controller's profile")
         return Setup(profile, Platform(answer.platform), Mode(answer.mode)), answer.state_folder
 
     @property
     def last_stop_cause(self) -> str:
-        """Of the newest stop that this client has heard of."""
+        """The cause of the newest stop that this client has received, or "it is disarmed" if there was none."""
         return next((str(event.cause) for event in reversed(self.events) if event.kind == "stop"), "it is disarmed")
 
     def stop_of(self, episode_id: str) -> Message | None:
-        """The event that first stopped an episode."""
+        """Return the event that first stopped an episode, or None if no such event was received."""
         return next((event for event in self.events if (event.kind, event.episode_id) == ("stop", episode_id)), None)
 
     def ended(self, episode_id: str) -> bool:
-        """Whether an episode's end has been announced."""
+        """Return whether an episode's end has been announced."""
         return episode_id in self.episodes and bool(self.episodes[episode_id].ended)
 
     def _ready(self, name: str) -> bool:
@@ -138,7 +148,10 @@ class Client:
 
 @contextmanager
 def connect(name: str, namespace: str = "", timeout_s: float = 60) -> Iterator[Client]:
-    """A client on a node of its own. Ctrl-C and SIGTERM raise `KeyboardInterrupt` from a wait, with ROS still up."""
+    """Yield a client on a new ROS node called `name`.
+
+    Ctrl-C and SIGTERM raise `KeyboardInterrupt` from the client's waits, while ROS is still up.
+    """
     with ExitStack() as cleanup:
         with udp_only(rclpy.get_rmw_implementation_identifier()):
             rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)

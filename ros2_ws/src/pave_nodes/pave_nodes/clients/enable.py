@@ -16,15 +16,15 @@ from pave_nodes.ros import graph
 
 
 class Enable(NamedTuple):
-    """Where the held button comes from."""
+    """The source of the enable button: the gamepad, or a button on a pedal's topic."""
 
     pedal_topic: str = ""
-    """A topic of `sensor_msgs/Joy`. If it is empty, the button is the gamepad's."""
+    """The pedal's `sensor_msgs/Joy` topic. If it is empty, the gamepad's button is used."""
     pedal_button: int = 0
 
     @property
     def name(self) -> str:
-        """What the operator is asked to hold."""
+        """The button's name, for the prompt that asks the operator to hold it."""
         if self.pedal_topic:
             return f"the pedal (button {self.pedal_button} of {self.pedal_topic})"
         return "the enable button (d-pad right)"

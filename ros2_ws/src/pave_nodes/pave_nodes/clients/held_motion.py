@@ -22,7 +22,7 @@ from pave_nodes.ros import graph
 
 DEVICE = "commission"
 PATIENCE_S = 600
-"""How long to wait for the operator."""
+"""The timeout for the operator to respond."""
 
 
 @dataclass
@@ -34,9 +34,10 @@ class Trace:
 
 
 class HeldMotion:
-    """It answers each message of the operator's device with its own, under the same stamp.
+    """Moves the robot along a path for as long as the operator holds the enable button.
 
-    So the controller judges the freshness of the real button, and this program cannot move the robot without it.
+    It answers each message of the operator's device with one of its own, under the same stamp. So the controller judges
+    the freshness of the real button, and this program cannot move the robot without it.
     """
 
     def __init__(self, client: Client, profile: Profile, say: Callable[[str], None], enable: Enable) -> None:
@@ -52,7 +53,7 @@ class HeldMotion:
         self._target: Callable[[], tuple[Form, Floats]] | None = None
 
     def need_new_press(self) -> None:
-        """After the operator has been busy with something else, a button that is still down does not count."""
+        """Ignore a button that is still down until it is pressed again. Call this after the operator has been busy."""
         self._client.pause(0.2)
         self._seen_up = set()
         self._holder = None
@@ -68,9 +69,15 @@ class HeldMotion:
         duration_s: float,
         interrupted: Callable[[Trace], bool] = lambda _: False,
     ) -> Trace:
-        """Follow `path`, a target by time in s. Letting go holds the robot, and the next press starts over.
+        """Follow a path under the held button, and return the trace of the last attempt.
 
-        `interrupted` sees the trace as it grows, while the robot moves. The motion ends as soon as it returns true.
+        Letting go holds the robot, and the next press starts the path over.
+
+        Args:
+            form: Whether the path's targets are joints or tool poses.
+            path: Returns the target for a time in s since the motion began.
+            duration_s: How long to follow the path.
+            interrupted: Is called with the growing trace while the robot moves. Returning true ends the motion.
         """
         client = self._client
         while True:
@@ -122,7 +129,7 @@ class HeldMotion:
         return not self._moving() and self._enabled and up_for_long
 
     def _on_button(self, button: Button) -> None:
-        # Another device, such as an open console, neither lets go for the one that holds nor keeps it fresh.
+        # Ignore other devices, such as an open console: they must neither release the hold nor keep it fresh.
         if button.device == DEVICE or self._holder not in (None, button.device):
             return
         if not button.held:

@@ -24,17 +24,20 @@ LONGEST_S = 1800
 
 
 class Listener:
-    """Every message of some topics."""
+    """Receives every message on some topics, subscribing to each as soon as it has a publisher."""
 
     def __init__(self, client: Client, topics: Iterable[str]) -> None:
         self._client = client
         self._polled = dict[str, Polled]()
         self.unreadable: dict[str, str] = {}
-        """By topic, why not."""
+        """The reason for each topic whose message type cannot be loaded, by topic."""
         Discovery(client.node, topics, self._subscribe)
 
     def unheard(self, needed: Iterable[str]) -> list[str]:
-        """Wait for a first message of each, and forget what came meanwhile. Returns those that sent none."""
+        """Wait up to `DISCOVERY_S` for a first message on each topic, and return the topics that sent none.
+
+        The messages that arrive meanwhile are discarded.
+        """
         missing = list(needed)
         deadline_s = time.monotonic() + DISCOVERY_S
         self.listen(
@@ -44,7 +47,7 @@ class Listener:
         return missing
 
     def listen(self, take: Callable[[str, Message, int], None], done: Callable[[], bool]) -> None:
-        """`take` gets each topic, message and time of arrival."""
+        """Pass each message's topic, the message and its arrival time in ns to `take`, until `done` returns true."""
         while not done():
             self._client.pause(0.02)
             for topic, polled in self._polled.items():
@@ -61,7 +64,10 @@ class Listener:
 
 
 def capture(into: Capture, what_to_do: str, seconds: float, sim: bool) -> None:
-    """For that long, or with 0 until Enter."""
+    """Add the robot's messages to a capture for `seconds`, or until Enter is pressed if that is 0.
+
+    `what_to_do` is printed as the operator's instruction. With `sim`, ROS traffic stays on this computer.
+    """
     if sim:
         stay_on_this_computer()
     with connect("pave_calibrate") as client:
@@ -79,7 +85,7 @@ def capture(into: Capture, what_to_do: str, seconds: float, sim: bool) -> None:
 
 
 def _entered() -> bool:
-    """The line is taken, so that it cannot end the next command too."""
+    """Return whether a line is waiting on standard input. Consume it, so that it cannot end the next command too."""
     waiting = bool(select.select([sys.stdin], [], [], 0)[0])
     if waiting:
         sys.stdin.readline()

@@ -25,7 +25,7 @@ from pave_nodes.ros.parameters import Setup
 from pave_ops.posture_path import PosturePath
 
 _SDK_NODE = "pave_posture"
-"""The driver takes an SDK of this name for another owner, and so cannot be armed meanwhile."""
+"""The SDK's node name here. The driver treats it as another owner of the robot, and so cannot be armed meanwhile."""
 _PARTS = {"torso": slice(0, 4), "head": slice(4, 6)}
 _PERIOD_S = 0.01
 _SILENT_S = 0.5
@@ -33,7 +33,7 @@ _START_UP_S = 10
 
 
 class _Output:
-    """Commands go the way of the profile's driver: through an SDK of this program's own, or on the topics."""
+    """Sends commands as the profile's driver would: through an SDK process of its own, or on the command topics."""
 
     def __init__(self, client: Client, setup: Setup) -> None:
         assert setup.profile.driver is not None
@@ -47,7 +47,7 @@ class _Output:
         }
 
     def check(self) -> None:
-        """Raise `PaveError` if the SDK has failed, or another program has the robot."""
+        """Raise `PaveError` if the SDK has failed, or if another program holds the control rights."""
         if self._sdk and (failure := self._sdk.failure()):
             raise PaveError(failure)
         for owner in rivals.serving(self._client.node, s1.CONTROL_RIGHTS_SERVICE):
@@ -57,14 +57,14 @@ class _Output:
                 raise PaveError(f"{owner} holds the robot's control rights; {rivals.how_to_release(owner)}")
 
     def engage(self) -> None:
-        """Construct the SDK, which takes control, unless that has been done."""
+        """Start the SDK, which takes control of the robot, if it is needed and has not been started."""
         if self._through_sdk and self._sdk is None:
             sdk = self._sdk = SdkProcess(1 / _PERIOD_S, _SDK_NODE)
             sdk.ask()
             self._client.wait("the SDK to start", lambda: sdk.failure() or not sdk.awaited_s(), START_S)
 
     def send(self, posture: Floats) -> None:
-        """Command the torso and the head."""
+        """Command the torso and head joints [6], in rad."""
         if self._sdk is not None:
             self._sdk.command({f"astribot_{part}": posture[where].tolist() for part, where in _PARTS.items()})
         header = graph.header(graph.now_ns(self._client.node))
@@ -80,7 +80,10 @@ class _Output:
 
 
 class PostureMove:
-    """Letting go pauses it. A stop, an arming, a silent controller or a joint that does not follow ends it."""
+    """Moves the torso and the head to a task's posture while the enable button is held.
+
+    Letting go pauses the move. A stop, an arming, a silent controller or a joint that does not follow ends it.
+    """
 
     def __init__(self, client: Client, setup: Setup, enable: Enable, say: Callable[[str], None]) -> None:
         self._client = client
@@ -95,8 +98,8 @@ class PostureMove:
         enable.subscribe(client.node, self._on_button)
 
     def run(self, task: str) -> Floats:
-        """Go to a task's posture. Returns the posture that is then measured."""
-        with suppress(PaveError):  # A stack that has only just started warns for a moment. The loop gives the cause.
+        """Move to a task's posture, and return the torso and head joints [6] that are then measured, in rad."""
+        with suppress(PaveError):  # A stack that has just started warns briefly. The loop reports a lasting warning.
             self._client.wait("the controller", lambda: not self._warning(), _START_UP_S)
         joints, posture = self._steering.await_state()
         path = PosturePath(self._setup.profile, task, joints, posture)

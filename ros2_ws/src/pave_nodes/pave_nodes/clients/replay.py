@@ -32,12 +32,12 @@ _TARGET_PERIOD_S = 0.02
 
 
 class Recorded(NamedTuple):
-    """What a replay needs of a bag."""
+    """The parts of a recorded episode that a replay needs."""
 
     profile: Profile
     facts: EpisodeFacts
     actions: Floats
-    """[frames, action size], as they were sent."""
+    """The actions [frames, action size], as they were sent."""
 
 
 class Replayed(Model):
@@ -47,13 +47,13 @@ class Replayed(Model):
     frames: int
     duration_s: float
     clipped_ticks: int
-    """On which the guard sent something else than was asked."""
+    """The number of ticks on which the guard changed the action that was asked for."""
     tracking_error_rad: float
-    """The furthest that an arm joint was from a new command."""
+    """The largest distance between an arm joint and its new command."""
 
 
 def read_episode(bag: Path) -> Recorded:
-    """Read one of PAVE's bags, by its folder or its file."""
+    """Read an episode from one of PAVE's bags, given as its folder or its MCAP file."""
     if not bag.exists():
         raise PaveError(f"{bag}: no such bag")
     store = typestore()
@@ -81,14 +81,17 @@ def read_episode(bag: Path) -> Recorded:
     frames = [step for step in steps if not step.held]
     if not frames:
         raise PaveError(f"{bag}: its episode has no frames")
-    # Across a gap the replay would take a way that nobody demonstrated.
+    # Across a gap, the replay would follow a path that nobody demonstrated.
     if len(steps) <= steps[-1].sequence - steps[0].sequence or not all(step.action_sent.size for step in frames):
         raise PaveError(f"{bag}: some of its actions were not recorded")
     return Recorded(profile, facts, np.array([step.action_sent for step in frames]))
 
 
 def replay(client: Client, profile: Profile, recorded: Recorded, speed: float) -> Replayed:
-    """Go slowly to the first action, and then through the others at a share of their recorded speed."""
+    """Move slowly to the first action, then play the rest at `speed`, a fraction of the recorded speed.
+
+    The robot must be armed and idle. A stop or any other event that interrupts the replay raises `PaveError`.
+    """
     if recorded.profile.action_names != profile.action_names:
         raise PaveError(f"its actions are those of the profile {recorded.profile.name}, not of {profile.name}")
     steering = Steering(client, profile)
@@ -131,6 +134,7 @@ def replay(client: Client, profile: Profile, recorded: Recorded, speed: float) -
 
 
 def _approach_s(profile: Profile, start: Floats, end: Floats) -> float:
+    """Return how long the slow move from the action `start` to the action `end` should take."""
     stride = Stride.of(profile).slowed(HOME_SPEED_SHARE)
     apart = end - start
     if profile.space == "tool":

@@ -1,4 +1,4 @@
-"""A program's hold on an armed robot between episodes, through the same guard and driver as any operator's."""
+"""Lets a program steer an armed robot between episodes, through the same guard and driver as an operator."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from pave_nodes.ros.polling import NewestMessages
 
 
 class Steering:
-    """Sends targets, and reads the robot's joints."""
+    """Publishes operator targets, and reads the robot's joints."""
 
     def __init__(self, client: Client, profile: Profile, device: str = "") -> None:
         self._client = client
@@ -31,14 +31,14 @@ class Steering:
         self._targets = client.node.create_publisher(OperatorTarget, graph.TARGET_TOPIC, 10)
 
     def measured(self) -> tuple[Floats, Floats] | None:
-        """The state and the posture joints, or None while they are not known."""
+        """Return the measured state joints and posture joints, or None while they are not known."""
         with suppress(InvalidFrameError):
             state, posture = np.split(self._sensor.at(self._robot.poll()), [self._size])
             return state, posture
         return None
 
     def need_idle(self) -> tuple[Floats, Floats]:
-        """Raise `PaveError` unless the robot is armed and idle. Returns what `measured` does."""
+        """Return the measured state and posture joints. Raise `PaveError` unless the robot is armed and idle."""
         client = self._client
         client.wait("the controller to listen", self._targets.get_subscription_count)
         client.pause(0.3)
@@ -49,7 +49,7 @@ class Steering:
         return self.await_state()
 
     def await_state(self, timeout_s: float | None = None) -> tuple[Floats, Floats]:
-        """`measured`, as soon as it is known."""
+        """Wait until the state joints and the posture joints are known, and return them."""
         while (measured := self.measured()) is None:
             self._client.wait("the robot's joint states", self.measured, timeout_s)
         return measured

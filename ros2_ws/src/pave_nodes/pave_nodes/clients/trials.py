@@ -11,12 +11,15 @@ from pave_nodes.clients.client import Client, Refused
 
 _SETTLE_NS = 300_000_000
 _ARMING_PATIENCE_S = 60
-"""One slow answer, as while the nodes start, bars arming until 100 more have come, which can take 50 s."""
+"""How long to retry arming.
+
+One slow answer from the policy, as while the nodes start, blocks arming until 100 more have come. That can take 50 s.
+"""
 
 
 def start_trial(client: Client, kind: Kind, seed: int, round: int = 0) -> str:
-    """Disarm, lay the table for a seed, arm, and start an episode. Returns its id."""
-    client.call("twin/judge")  # Nothing is asked of the robot before it has proved to be a twin.
+    """Disarm, reset the twin to a seed's layout, arm, and start an episode. Return the episode's id."""
+    client.call("twin/judge")  # Only a twin answers this, so a real robot is never sent the requests below.
     client.call("reset", caused_by="other")
     layout = client.insist("twin/reset", seed=seed)
     client.let_pass(_SETTLE_NS)  # Every node must have seen the new scene.
@@ -35,7 +38,7 @@ def start_trial(client: Client, kind: Kind, seed: int, round: int = 0) -> str:
 
 
 def run_trial(client: Client, seed: int, kind: Kind = Kind.EVALUATION, round: int = 0) -> Message:
-    """Run one episode on a layout until the twin or the controller ends it. Returns its last `Episode` message."""
+    """Run one episode on a seed's layout until the twin or the controller ends it. Return its last `Episode`."""
     episode_id = start_trial(client, kind, seed, round)
     while not client.ended(episode_id):
         verdict = client.call("twin/judge")

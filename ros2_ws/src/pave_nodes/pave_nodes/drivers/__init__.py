@@ -1,4 +1,4 @@
-"""How joint targets reach a robot. The profile's `driver.kind` chooses."""
+"""The drivers, which carry joint targets to a robot. The profile's `driver.kind` selects one."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _KINDS: dict[str, type[Driver]] = {
 
 
 def build_driver(node: Node, setup: Setup, waiter: Waiter) -> Driver:
-    """The driver for a setup. Building it neither takes control nor moves anything."""
+    """Return the driver for a setup. Building it neither takes control nor moves anything."""
     profile, platform, mode = setup
     if profile.driver is None:
         raise PaveError(f"profile {profile.name} has no driver")

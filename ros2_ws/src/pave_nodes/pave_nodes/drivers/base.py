@@ -1,4 +1,4 @@
-"""What every driver does."""
+"""The base class of all drivers, and the dry-run driver."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class Driver(ABC):
         """Command the profile's state joints."""
 
     async def engage(self, measured: Floats) -> None:
-        """Take control, on an arm request, or raise `PaveError`. `measured` is the state joints."""
+        """Take control of the robot on an arm request, or raise `PaveError`. `measured` holds the state joints."""
         objection = self.fault()
         if objection:
             raise PaveError(objection)
@@ -39,23 +39,29 @@ class Driver(ABC):
                 raise PaveError(f"the robot does not listen to {topic}")
 
     async def limit_force(self, force_n: float) -> None:
-        """Set the grippers' force, unless it is 0. A profile cannot ask it of a driver that has no way to."""
+        """Set the grippers' force limit, unless `force_n` is 0.
+
+        A profile cannot ask for a limit if its driver has no way to set one.
+        """
         assert not force_n
 
     def rival(self) -> str:
-        """Say who else could command the robot, or nothing."""
+        """Return a message that names who else could command the robot, or an empty string."""
         return self._rivals.publisher()
 
     def fault(self) -> str:
-        """Why it must not go on commanding, or nothing. It is asked ten times a second while armed."""
+        """Return why the driver must stop commanding, or an empty string.
+
+        It is called ten times a second while the robot is armed.
+        """
         return self.rival()
 
     def close(self) -> None:  # noqa: B027
-        """Let go of the robot."""
+        """Give up control of the robot."""
 
 
 class DryRun(Driver):
-    """It has no publisher and no SDK, so it could not command the robot if it tried."""
+    """A driver with no publisher and no SDK, so that a dry run cannot command the robot."""
 
     def send(self, joints: Floats) -> None:
         pass

@@ -19,7 +19,7 @@ from pave_nodes.ros.timing import Waiter
 ANSWER_S = 2
 """A controller that takes longer to accept a goal is taken to be lost."""
 _SAME_SHARE = 0.005
-"""A command within this share of the gripper's travel from the last goal is no reason for another."""
+"""A new goal is sent only if the command differs from the last goal by more than this fraction of the travel."""
 _PLAIN = "GripperCommand"
 _PARALLEL = "ParallelGripperCommand"
 
@@ -33,7 +33,7 @@ class GripperClient:
     """
 
     def __init__(self, node: Node, settings: GripperAction, travel: float, waiter: Waiter) -> None:
-        """`travel` is the distance between open and closed, in the joint's unit."""
+        """Prepare the client. `travel` is the distance between open and closed, in the joint's unit."""
         self._node = node
         self._settings = settings
         self._same = _SAME_SHARE * travel
@@ -45,7 +45,7 @@ class GripperClient:
         self._sent_s = 0.0
 
     async def engage(self) -> None:
-        """Connect to the server, and forget all earlier goals. Raises `PaveError` if it cannot be used."""
+        """Connect to the action server, and forget all earlier goals. Raise `PaveError` if it cannot be used."""
         name = self._settings.action
         servers = self._node.get_publishers_info_by_topic(f"{name}/_action/feedback")
         if not servers:
@@ -69,7 +69,10 @@ class GripperClient:
             raise PaveError(f"the server of the action {name} cannot be reached")
 
     def send(self, position: float) -> None:
-        """Command the joint. One goal is on its way at a time, so that none overtakes another."""
+        """Send a position as a goal if it has changed.
+
+        Only one goal is in flight at a time, so none overtakes another.
+        """
         assert self._client is not None
         now_s = time.monotonic()
         if self._position is not None and abs(position - self._position) <= self._same:
@@ -83,7 +86,7 @@ class GripperClient:
         self._sent_s = now_s
 
     def fault(self) -> str:
-        """Say why the gripper cannot be trusted to follow, or nothing."""
+        """Return why the gripper cannot be trusted to follow its commands, or an empty string."""
         name = self._settings.action
         if self._client is not None and not self._client.service_is_ready():
             return f"the server of the action {name} has gone"

@@ -1,4 +1,4 @@
-"""Who else could command the robot, from the ROS graph alone.
+"""Finds other programs that could command the robot, from the ROS graph alone.
 
 A real S1's graph has endpoints whose node never announces its name, and each instance of the SDK makes nodes under
 several names. So endpoints are told apart by their process, which Fast DDS puts at the start of their identifiers.
@@ -15,10 +15,10 @@ from pave_core.robots import s1
 from pave_core.robots.driver_settings import Driver as DriverSettings
 
 SDK_NODE = "pave_sdk"
-"""The start of the name of the SDK's node, when PAVE made it."""
+"""The prefix of the node name of an SDK that PAVE's driver started."""
 _NAMELESS = "_NODE_NAME_UNKNOWN_"
 _FAST_DDS = b"\x01\x0f"
-"""The vendor code with which its identifiers begin. Two bytes each follow for the host, the PID, and at random."""
+"""The vendor code that begins a Fast DDS identifier. The host, the PID and a random value follow, two bytes each."""
 
 
 class Endpoint(NamedTuple):
@@ -30,17 +30,17 @@ class Endpoint(NamedTuple):
 
     @classmethod
     def of(cls, info: TopicEndpointInfo) -> Endpoint:
-        """Take what rclpy says of an endpoint."""
+        """Build an endpoint from rclpy's description of it."""
         name = "" if info.node_name == _NAMELESS else f"{info.node_namespace.rstrip('/')}/{info.node_name}"
         return cls(name, bytes(info.endpoint_gid))
 
     @property
     def process(self) -> bytes:
-        """All endpoints of one process share this."""
+        """The prefix of the identifier, which all endpoints of one process share."""
         return self.gid[:8]
 
     def has_pid(self, pid: int) -> bool:
-        """Whether the process has this id, of which Fast DDS keeps the low 16 bits."""
+        """Return whether the endpoint's process has this PID. Fast DDS keeps only its low 16 bits."""
         return self.gid.startswith(_FAST_DDS) and int.from_bytes(self.gid[4:6], "little") == pid % 2**16
 
     def __str__(self) -> str:
@@ -48,12 +48,12 @@ class Endpoint(NamedTuple):
 
 
 def serving(node: Node, service: str) -> list[Endpoint]:
-    """The servers of a service, named or not. They are found as the readers of its requests, and never called."""
+    """Return the servers of a service, named or not. They are found as readers of its requests, and never called."""
     return [Endpoint.of(info) for info in node.get_subscriptions_info_by_topic(f"rq{service}Request", no_mangle=True)]
 
 
 def how_to_release(owner: Endpoint) -> str:
-    """What makes an owner of the S1's control rights let go."""
+    """Return advice on how to make an owner of the S1's control rights give them up."""
     switch = "switch the control source from WEB to PC on the robot's web page"
     if owner.node.startswith(s1.WEB_CONTROLLER):
         return switch
@@ -73,21 +73,22 @@ class Rivals:
         self._trusted_gids: set[bytes] = set()
 
     def add_own_sdk(self, pid: int) -> None:
-        """Take a child process for the driver's own from now on. It stays in the graph for a while after its end."""
+        """Treat a child process as the driver's own from now on. It stays in the graph for a while after it ends."""
         self._sdk_pids.add(pid)
 
     def owner(self) -> str:
-        """Says who else holds the S1's control rights, or nothing."""
+        """Return a message that names who else holds the S1's control rights, or an empty string."""
         for server in serving(self._node, s1.CONTROL_RIGHTS_SERVICE):
             if not self._is_own(server):
                 return f"{server} holds the robot's control rights; {how_to_release(server)}"
         return ""
 
     def publisher(self) -> str:
-        """Says who else publishes commands, or nothing. The vendor's own publishers do not count.
+        """Return a message that names who else publishes commands, or an empty string.
 
-        Every instance of the SDK keeps those for as long as it runs, as the web controller's always does. It sends
-        nothing without the control rights, and `owner` sees who has them.
+        The vendor's own publishers do not count. Every instance of the SDK keeps those for as long as it runs, and the
+        web controller's instance always runs. An instance sends nothing without the control rights, and `owner` reports
+        who has them.
         """
         for topic, publisher in self.others():
             if not self._is_vendors(publisher):
@@ -99,7 +100,7 @@ class Rivals:
         return ""
 
     def others(self) -> list[tuple[str, Endpoint]]:
-        """Each command topic's publishers that are neither the driver's own nor trusted by the profile."""
+        """Return (topic, publisher) for each publisher of commands that is neither the driver's own nor trusted."""
         return [
             (topic, publisher)
             for topic in self._settings.command_topics
@@ -107,7 +108,7 @@ class Rivals:
         ]
 
     def _untrusted(self, publishers: list[TopicEndpointInfo]) -> list[Endpoint]:
-        # A killed driver stays in the graph for a while; a living second one shows by its heartbeat.
+        # A killed driver stays in the graph for a while. A second running driver is detected by its heartbeat.
         trusted_names = (self._node.get_fully_qualified_name(), *self._settings.trusted_publishers)
         found = []
         for publisher in map(Endpoint.of, publishers):

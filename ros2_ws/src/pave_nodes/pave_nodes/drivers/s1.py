@@ -1,4 +1,4 @@
-"""What both ways of commanding an S1 share, and the way through its topics."""
+"""The base class of the S1's two drivers, and the driver that uses the S1's command topics."""
 
 from __future__ import annotations
 
@@ -17,11 +17,11 @@ from pave_nodes.ros.polling import Polled
 from pave_nodes.ros.timing import Waiter
 
 _LISTEN_S = 0.3
-"""Whoever commands the robot does so at least a few times in this long."""
+"""How long to listen for other programs' commands. One that commands the robot sends several in this time."""
 
 
 class S1Driver(Driver):
-    """Sets the grippers' force, and gives way to any other owner of the robot."""
+    """The base of the S1's drivers. It sets the grippers' force, and gives way to any other owner of the robot."""
 
     def __init__(self, node: Node, profile: Profile, waiter: Waiter) -> None:
         super().__init__(node, profile, waiter)
@@ -48,14 +48,14 @@ class S1Driver(Driver):
         return self._rivals.owner() or super().rival()
 
     async def _check_silence(self) -> None:
-        """Raise `PaveError` if a publisher that is taken to be idle is not. The driver must be sending nothing."""
+        """Raise `PaveError` if another publisher is sending commands. The driver itself must be sending nothing."""
         topics = {topic for topic, _ in self._rivals.others()}
 
         def busy() -> list[str]:
             return [topic for topic in sorted(topics) if list(self._commands[topic].take())]
 
         if topics:
-            busy()  # What came earlier may be the driver's own.
+            busy()  # Discard earlier messages, which may be the driver's own.
             await self._waiter.until(lambda: False, _LISTEN_S)
         heard = busy()
         if heard:
@@ -63,7 +63,7 @@ class S1Driver(Driver):
 
 
 class S1Topics(S1Driver):
-    """The S1's joint command topics, in position mode. The twin is commanded so."""
+    """Commands an S1 through its joint command topics, in position mode. The twin always uses this driver."""
 
     def __init__(self, node: Node, profile: Profile, waiter: Waiter) -> None:
         super().__init__(node, profile, waiter)

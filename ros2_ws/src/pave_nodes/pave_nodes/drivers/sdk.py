@@ -1,4 +1,8 @@
-"""The Astribot SDK, in a process of its own: it can end its process without warning, and cannot be made to let go."""
+"""The driver that commands an S1 through the Astribot SDK.
+
+The SDK runs in a process of its own, because it can end its process without warning, and cannot be made to give up the
+control rights.
+"""
 
 from __future__ import annotations
 
@@ -33,7 +37,7 @@ STALE_TARGET_RAD = 0.05
 
 
 class SdkProcess:
-    """One construction of the SDK. `sdk_process.py` is the other end."""
+    """A child process that runs one instance of the SDK. `sdk_process.py` is its program."""
 
     def __init__(self, rate_hz: float, node_name: str = SDK_NODE) -> None:
         self._socket, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
@@ -57,20 +61,21 @@ class SdkProcess:
         self._asked_s = 0.0
 
     def tell(self, **message: object) -> None:
-        with suppress(OSError):  # `fault` finds out why.
+        """Send the fields to the SDK's process as one JSON message, without blocking."""
+        with suppress(OSError):  # `failure` reports the cause.
             self._socket.send(json.dumps(message).encode())
 
     def command(self, parts: dict[str, list[float]]) -> None:
-        """Send joint positions by the vendor's names of the parts. An SDK that is behind drops them."""
+        """Send joint positions by the vendor's part names. If still unsent, they expire after `COMMAND_LASTS_S`."""
         self.tell(parts=parts, until_s=time.monotonic() + COMMAND_LASTS_S)
 
     def listen(self) -> None:
-        """Take in all that the SDK's process has said."""
+        """Merge every message that the SDK's process has sent into `status`."""
         while True:
             try:
                 data = self._socket.recv(1 << 16)
             except ConnectionResetError:
-                # It ended with commands unread. Linux says so once, and only then hands over its last words.
+                # It ended with commands unread. Linux reports that once, and only then delivers its last messages.
                 continue
             except OSError:
                 return
@@ -79,17 +84,18 @@ class SdkProcess:
             self.status |= json.loads(data)
 
     def ask(self) -> None:
-        """Have a status sent, unless one is awaited. An ask is answered after the commands before it."""
+        """Request a status, unless a request is pending. The answer comes after all earlier commands are handled."""
         if not self.awaited_s():
             self._asked_s = time.monotonic()
             self.tell(asked_s=self._asked_s)
 
     def awaited_s(self) -> float:
-        """How long the last ask has gone unanswered; 0 once it is answered."""
+        """Return how long the last status request has gone unanswered, or 0 once it is answered."""
         self.listen()
         return time.monotonic() - self._asked_s if self.status.get("asked_s", 0) < self._asked_s else 0
 
     def failure(self) -> str:
+        """Return the error that the SDK's process reported, or how it ended, or an empty string if it is well."""
         ended = self._process.poll()
         self.listen()
         if "error" in self.status:
@@ -99,6 +105,7 @@ class SdkProcess:
         )
 
     def end(self) -> None:
+        """Close the socket, and kill the process unless it ends at once."""
         self._socket.close()
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(0.05)
@@ -107,7 +114,7 @@ class SdkProcess:
 
 
 class AstribotSdk(S1Driver):
-    """The SDK's constructor takes control and undoes a stop, so only `engage` ever calls it here."""
+    """Commands an S1 through the SDK. Only `engage` constructs the SDK, since that takes control and undoes a stop."""
 
     def __init__(self, node: Node, profile: Profile, waiter: Waiter) -> None:
         super().__init__(node, profile, waiter)
@@ -166,7 +173,7 @@ class AstribotSdk(S1Driver):
             raise PaveError(objection)
 
     async def _answers(self, sdk: SdkProcess, timeout_s: float) -> bool:
-        """Twice, since the first answer may be to an older ask."""
+        """Return whether the SDK answers in time. Ask twice, since the first answer may be to an older request."""
         for _ in range(2):
             sdk.ask()
             if not await self._waiter.until(lambda: sdk.failure() or not sdk.awaited_s(), timeout_s) or sdk.failure():
@@ -174,5 +181,6 @@ class AstribotSdk(S1Driver):
         return True
 
     def _starts_from(self, sdk: SdkProcess, measured: Floats) -> bool:
+        """Return whether the SDK's own target is within `STALE_TARGET_RAD` of the measured arm joints."""
         apart_rad = np.abs(np.concatenate(sdk.status["desired"]) - measured)[~Grippers.of(self._profile).mask]
         return bool(apart_rad.max() <= STALE_TARGET_RAD)

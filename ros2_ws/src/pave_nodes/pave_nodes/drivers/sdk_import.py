@@ -1,4 +1,7 @@
-"""Imports the Astribot SDK, and says how to mend an import that fails. Run as a program, it only imports."""
+"""Imports the Astribot SDK, and explains how to fix an import that fails.
+
+Run as a program, it only tries the import.
+"""
 
 from __future__ import annotations
 
@@ -25,7 +28,7 @@ _REMEDIES = {
     "No module named": "install it into .venv-robot; the vendor's install.sh lists filterpy, h5py and tabulate",
     "cannot open shared object file": f"{_SOURCE_IT}, and install the system packages of its install.sh",
 }
-"""By a pattern in the fault. The first that fits is given."""
+"""The remedy for each regular expression in an import's error. The first that matches is used."""
 _OTHERWISE = "see that the SDK is the one for this processor, Humble and Python 3.10; ASTRIBOT_LOG=1 shows its messages"
 
 
@@ -50,12 +53,12 @@ class ImportFault(NamedTuple):
 
 
 def sdk_environment() -> dict[str, str]:
-    """The environment of a process that imports the SDK."""
+    """Return the environment variables for a process that imports the SDK."""
     return {"ROBOT_TYPE": "S1", **os.environ}
 
 
 def import_client() -> type[Any]:
-    """Import the SDK's class. That loads the vendor's binaries, but takes no control; its constructor does."""
+    """Import and return the SDK's class. That loads the vendor's binaries, but only its constructor takes control."""
     package = importlib.util.find_spec("astribot_sdk")
     folders = package.submodule_search_locations if package else None
     for folder in folders or ():
@@ -68,7 +71,7 @@ def import_client() -> type[Any]:
 
 
 def try_import() -> ImportFault | None:
-    """Import the SDK in a child process, which it may crash or hang. Returns the fault, if there is one."""
+    """Import the SDK in a child process, since the import may crash or hang. Return the fault, if there is one."""
     # The SDK redirects its output while it is imported, so the answer comes in a file.
     with tempfile.NamedTemporaryFile("r", encoding="utf-8") as answer:
         command = [sys.executable, "-m", __name__, answer.name]
@@ -93,7 +96,7 @@ def main() -> None:
     except BaseException as error:  # The SDK may also call `sys.exit`.
         fault = ImportFault.of(error)
     answer.write_text(json.dumps(fault), encoding="utf-8")
-    os._exit(0)  # Threads of its binaries could keep the process.
+    os._exit(0)  # Threads of the SDK's binaries could keep the process alive.
 
 
 if __name__ == "__main__":

@@ -20,11 +20,14 @@ PARTS = ["astribot_arm_left", "astribot_gripper_left", "astribot_arm_right", "as
 def _end(driver: socket.socket, error: str) -> NoReturn:
     with suppress(OSError):
         driver.send(json.dumps({"error": error[:2000]}).encode())
-    os._exit(1)  # The SDK's threads would keep the process, and with it the control rights.
+    os._exit(1)  # The SDK's threads would keep the process alive, and it would keep the control rights.
 
 
 class _NoAnswer(io.TextIOBase):
-    """Stands in for the keyboard. The SDK asks only whether to seize the robot, and takes an error for a yes."""
+    """A replacement for standard input that ends the process when it is read.
+
+    The SDK's only question is whether to seize the robot, and it takes a read error for a yes.
+    """
 
     def __init__(self, driver: socket.socket) -> None:
         self._driver = driver

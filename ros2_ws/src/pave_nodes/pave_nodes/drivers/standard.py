@@ -23,7 +23,7 @@ _LATCHED_S = 2
 
 
 class _RunningTopic:
-    """The robot's own word on whether it takes commands.
+    """Reads the topic on which the robot reports whether it accepts commands.
 
     An arm that has halted by itself goes on publishing its joints, and a policy's commands stay near them. So there may
     be no tracking error, and the arm would jump to the command, and go on, as soon as someone released it.
@@ -37,9 +37,9 @@ class _RunningTopic:
         self._running: bool | None = None
 
     async def engage(self) -> None:
-        """Read the topic anew, and raise `PaveError` unless it is true.
+        """Subscribe to the topic afresh, and raise `PaveError` unless its value is true.
 
-        A UR's driver says nothing until its program first runs, so the word of an earlier one must be forgotten.
+        A UR's driver publishes nothing until its program first runs, so an earlier driver's value must be forgotten.
         """
         if self._polled is not None:
             self._polled.close()
@@ -51,7 +51,7 @@ class _RunningTopic:
             raise PaveError(fault)
 
     def fault(self) -> str:
-        """Say why the robot takes no commands, or nothing."""
+        """Return why the robot accepts no commands, or an empty string."""
         if self._newest():
             return ""
         word = "has said nothing" if self._running is None else "is false"
@@ -65,7 +65,7 @@ class _RunningTopic:
 
 
 class JointStateTopics(Driver):
-    """A `sensor_msgs/JointState` of named positions on each of the profile's `driver.commands`."""
+    """Publishes a `sensor_msgs/JointState` of named positions on each of the profile's `driver.commands`."""
 
     _TYPE = JointState
 
@@ -106,7 +106,10 @@ class JointStateTopics(Driver):
 
 
 class PositionController(JointStateTopics):
-    """For `ros2_control`'s `JointGroupPositionController`. Its message has no names, so their order must be its own."""
+    """Commands `ros2_control`'s `JointGroupPositionController`.
+
+    Its message has no joint names, so the profile must list the joints in the controller's order.
+    """
 
     _TYPE = Float64MultiArray
 
@@ -115,12 +118,12 @@ class PositionController(JointStateTopics):
 
 
 class TrajectoryController(JointStateTopics):
-    """For `ros2_control`'s `JointTrajectoryController`, on its topic. Each trajectory replaces the one before.
+    """Commands `ros2_control`'s `JointTrajectoryController` on its topic. Each trajectory replaces the one before.
 
     A trajectory goes from the last command to the new one in one period of the driver. Without its first point, the
-    controller would start each from the measured joints, which lag, and the command would fall back every period.
-    The stamp is zero, which means now on any clock. There are no velocities, since a last one must be zero.
-    So if the driver dies, the robot moves for one more period, and the controller then holds the last point.
+    controller would start each from the measured joints, which lag, and the command would fall back every period. The
+    stamp is zero, which means now on any clock. There are no velocities, since the last point's must be zero. So if the
+    driver dies, the robot moves for one more period, and the controller then holds the last point.
     """
 
     _TYPE = JointTrajectory

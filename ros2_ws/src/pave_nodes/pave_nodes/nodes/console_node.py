@@ -18,7 +18,10 @@ _LOOK_S = 0.04
 
 
 class ConsoleNode:
-    """The server has the second thread. The heartbeat stays on this one, so either's hanging stops the robot."""
+    """Serves the operator's page, and reports its supervision in the heartbeat.
+
+    The web server runs on a second thread and the heartbeat on the node's own, so a hang in either stops the robot.
+    """
 
     def __init__(self, node: Node) -> None:
         setup = parameters.setup(node)
@@ -36,7 +39,7 @@ class ConsoleNode:
         timing.steady_timer(node, _LOOK_S, self._look)
 
     def close(self) -> None:
-        """Tell the controller at once."""
+        """Tell the controller at once that the console is gone, and shut the server down."""
         self._heartbeat.farewell()
         self._cleanup.close()
 

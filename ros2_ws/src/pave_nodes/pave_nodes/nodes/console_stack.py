@@ -34,7 +34,7 @@ from pave_nodes.ros.polling import NewestMessages, Polled
 
 
 class RosStack:
-    """A `pave_console.stack.Stack`. `look` and the calls run on the node's thread."""
+    """Implements `pave_console.stack.Stack` over ROS. `look` and the service calls run on the node's thread."""
 
     def __init__(self, node: Node, setup: Setup, timeout_s: float) -> None:
         self._node = node
@@ -82,7 +82,7 @@ class RosStack:
         self._gamepad_episode = fields
 
     def look(self, watched: bool) -> None:
-        """Renew `snapshot`. The robot's own streams are read only while a page is open."""
+        """Refresh `snapshot`. The robot's own streams are read only if `watched`, which means that a page is open."""
         self._peers.poll()
         self._listen()
         streams, images = self._watch.at(self._robot.poll()) if watched else ((), {})
@@ -129,7 +129,7 @@ class RosStack:
                 self._timed_policy = chunk.policy_id
             if not chunk.error:
                 self._inference_ms.append(chunk.inference_ns / 1e6)
-        # Episodes are taken first and told last, so that every event from before an ending comes before it.
+        # Episodes are read first and queued last, so that every event from before an ending is queued before it.
         episodes = list(self._episodes.take())
         for message, arrival_ns, _, _ in [*self._events.take(), *episodes]:
             with suppress(ValueError, PaveError):  # Anyone can publish here.

@@ -71,7 +71,7 @@ class ControllerNode:
             node.get_logger().warning(f"still stopped: {controller.stop_cause}")
 
     def close(self) -> None:
-        """Stop an armed robot, and get that onto the disk."""
+        """Stop the robot if it is armed, and write that stop to the disk."""
         try:
             if self._controller.token or self._controller.episode:
                 self._controller.stop("the controller was shut down", Origin.CONTROLLER)
@@ -117,7 +117,10 @@ class ControllerNode:
         self._ask_policy()
 
     def _flush(self) -> None:
-        """Publish first: the driver must hear of a stop before anything else is done about it."""
+        """Publish the controller's pending records, and then log them and save the stop latch.
+
+        Publishing comes first, because the driver must hear of a stop before anything else is done about it.
+        """
         records = self._controller.drain()
         for record in records:
             self._publisher.publish(record)

@@ -27,7 +27,7 @@ _REST_S = 3
 
 
 class DriverNode:
-    """It commands nothing until the controller arms it. A stop that it makes by itself, it also logs by itself."""
+    """Commands the robot, but only once the controller has armed it. It logs the stops that it makes by itself."""
 
     def __init__(self, node: Node) -> None:
         self._node = node
@@ -53,7 +53,7 @@ class DriverNode:
         running.go_first(node)
 
     def close(self) -> None:
-        """Bring the robot to rest first. Its servos then keep their last target."""
+        """Bring the robot to rest, then close the driver and the safety log. The servos keep their last target."""
         try:
             self._follower.hold("the driver was shut down")
             deadline_s = time.monotonic() + (0 if timing.simulated(self._node) else _REST_S)

@@ -53,7 +53,10 @@ class Teleop(Word):
 
 
 class OperatorNode:
-    """It speaks only when the gamepad does, and passes on the gamepad's stamps, so a lost gamepad is a stop."""
+    """Turns the gamepad's messages into requests, held buttons and targets.
+
+    It publishes input only when the gamepad does, and passes on the gamepad's stamps, so a lost gamepad is a stop.
+    """
 
     def __init__(self, node: Node) -> None:
         self._node = node
@@ -93,7 +96,7 @@ class OperatorNode:
         self._heartbeat = Heartbeat(node, "operator", setup, self._status)
 
     def close(self) -> None:
-        """Tell the controller at once."""
+        """Tell the controller at once that this node is gone."""
         self._heartbeat.farewell()
 
     def _status(self) -> dict[str, object]:
@@ -156,14 +159,14 @@ class OperatorNode:
         return self._newest[name][0]
 
     def _mouse_rates(self, mice: dict[str, str], pad: Gamepad) -> Floats:
-        """A target [7 * arms] from the topics of the held arms. The grippers stay with the gamepad's triggers."""
+        """Return a rate target [7 * arms] from the mice of the held arms. The gamepad's triggers move the grippers."""
         arms = np.zeros((len(self._sides), 6))
         for side, topic in mice.items():
             arms[self._sides.index(side)] = mouse_rates(self._latest(topic).axes, topic)
         return np.column_stack([self._speed * arms, pad.grippers(self._arms)]).ravel()
 
     def _pose(self, side: str) -> Floats:
-        """A hand's position and rotation vector [6]. Only its change since the press counts."""
+        """Return a hand's newest position and rotation vector [6]. Only its change since the press moves the robot."""
         message = self._latest(side)
         position = message.pose.position
         turn = message.pose.orientation

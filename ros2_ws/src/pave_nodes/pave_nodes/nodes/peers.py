@@ -29,7 +29,10 @@ class _Peer:
 
 
 class Peers:
-    """A node that the robot relies on is pinned by its instance, so one that restarts quickly is still a lost one."""
+    """Tracks the other nodes by their heartbeats.
+
+    A node that the robot relies on is pinned by its instance, so one that restarts quickly still counts as lost.
+    """
 
     def __init__(self, node: Node, setup: Setup, timeout_s: float) -> None:
         self._setup = setup
@@ -48,7 +51,7 @@ class Peers:
         return next(iter(self._supervising()), "")
 
     def poll(self) -> None:
-        """Take the heartbeats that have come."""
+        """Read the heartbeats that have arrived, and forget nodes that have long been silent."""
         now_s = time.monotonic()
         for status, arrival_ns, _, _ in self._statuses.take():
             peer = self._peers.setdefault(status.instance, _Peer(status))
@@ -58,25 +61,25 @@ class Peers:
         self._peers = {instance: peer for instance, peer in self._peers.items() if now_s - peer.heard_s < _FORGET_S}
 
     def status(self, name: Origin) -> Status | None:
-        """The last word of a node that is running."""
+        """Return a node's last heartbeat, or None if it is not running."""
         return next((peer.status for peer in self._running(name)), None)
 
     def is_about(self, name: Origin) -> bool:
-        """Whether a node is running, or fell silent while it was not ready, as one may while it loads a bundle."""
+        """Return whether a node is running, or fell silent while not ready, as one may while it loads a bundle."""
         faults = (peer.status.fault for peer in self._peers.values() if peer.status.node == name)
         return bool(self._running(name)) or any(fault not in ("", SHUT_DOWN) for fault in faults)
 
     def rival(self, name: Origin) -> str:
-        """Says so if a node runs twice."""
+        """Return a message if a node is running twice, or an empty string."""
         return f"a second {name} is running" if len(self._running(name)) > 1 else ""
 
     def objection(self, name: Origin) -> str:
-        """Why a node cannot be relied on from now on, or nothing."""
+        """Return why a node cannot be relied on from now on, or an empty string."""
         running = self._running(name)
         if not running:
             return f"the {name} is not running"
         status = running[0].status
-        # The quickest of the last heartbeats spent almost no time on its way, so what is left is the clocks.
+        # The quickest of the last heartbeats spent almost no time in transit, so its lag is the clocks' offset.
         offset_ms = abs(min(running[0].lags_ns)) / 1e6
         limit_ms = limits_of(self._setup.profile).clock_offset_ms
         rival = self.rival(name)
@@ -89,14 +92,18 @@ class Peers:
         return f"the {name} says: {status.fault}" if status.fault and not status.token else ""
 
     def pin(self, keep: bool = False) -> None:
-        """Rely on the nodes that are running now; with `keep`, beside those already pinned."""
+        """Pin the running nodes as those that `check` watches. With `keep`, nodes that are already pinned stay so."""
         running = {name: peer for name in _RELIED_ON for peer in self._running(name)}
         self._pinned = running | self._pinned if keep else running
         self._agreed_s = dict.fromkeys(self._pinned, time.monotonic())
         self._supervisors = self._supervising() | (self._supervisors if keep else {})
 
     def check(self, token: str, episode_id: str, policy_id: str, excused: Origin | None) -> None:
-        """Raise `Hazard` if a pinned node is lost, or cannot do its part in this arming and episode."""
+        """Raise `Hazard` if a pinned node is lost, or cannot do its part in this arming and episode.
+
+        The driver must report the arming's `token`, the recorder `episode_id`, and the policy `policy_id`. An empty
+        value is not checked. The node `excused` may be silent.
+        """
         now_s = time.monotonic()
         rival = self.rival(Origin.CONTROLLER)
         if rival:

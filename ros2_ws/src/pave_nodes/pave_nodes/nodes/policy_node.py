@@ -33,9 +33,9 @@ from pave_nodes.ros.heartbeat import Heartbeat
 from pave_nodes.ros.polling import NewestMessages
 
 PATIENCE_NS = 200_000_000
-"""How long a request waits for a sound observation. One late or cut message is no reason to stop."""
+"""How long a request waits for a valid observation. One late or truncated message is no reason to stop."""
 _LONGEST_DISGUISE_S = 30
-"""A load that builds engines takes minutes, but only once."""
+"""The longest that a blind load is padded to. A load that builds engines takes minutes, but only once."""
 _NO_BUNDLE = "no bundle is loaded; call load_bundle"
 
 
@@ -46,9 +46,10 @@ class _Loaded(NamedTuple):
 
 
 class PolicyNode:
-    """Inference and loading run on a second thread, so that the heartbeat goes on.
+    """Loads a policy and answers chunk requests. Both run on a second thread, so that the heartbeat goes on.
 
-    Until the first bundle is warm and verified, and for good if it is refused, the heartbeat says why nothing may arm.
+    The heartbeat carries a fault that blocks arming until the first bundle is warm and verified. If that bundle is
+    refused, the fault stays until another is loaded.
     """
 
     def __init__(self, node: Node) -> None:
@@ -93,7 +94,10 @@ class PolicyNode:
         self._heartbeat = Heartbeat(node, "policy", self._setup, self._status, self._figures)
 
     def close(self) -> None:
-        """Tell the controller at once. Nothing here needs saving, so a hung inference or load is not waited out."""
+        """Tell the controller at once that this node is gone, and cancel any work.
+
+        Nothing here needs saving, so a hung inference or load is not waited out.
+        """
         running.end_soon()
         self._heartbeat.farewell()
         CANCELLED.set()
@@ -115,7 +119,10 @@ class PolicyNode:
         return {"runtime": loaded.policy.description, "execution": loaded.chunking.execution}
 
     def _suited(self, source: PolicySource, path: str) -> tuple[PolicyCard, Chunking]:
-        """Refuse what can be refused before a policy's weights are read. Returns its card, and how it will be run."""
+        """Return a policy's card and chunking.
+
+        Raise `PaveError` for whatever can be refused before the weights are read.
+        """
         card = source.describe(self._setup.profile)
         card.check_platform(self._setup.platform, path)
         try:
@@ -124,7 +131,10 @@ class PolicyNode:
             raise PaveError(f"{path}: {error}") from None
 
     def _load(self, path: str, blind: bool = False) -> str:
-        """Swap the policy. Returns why not, or nothing."""
+        """Replace the policy with the one at `path`. Return the reason for a refusal, or an empty string.
+
+        A `blind` load does not log which policy was loaded.
+        """
         logger = self._node.get_logger()
         try:
             source = find_policy(path)
@@ -162,7 +172,10 @@ class PolicyNode:
         return LoadBundle.Response(success=True, policy_id=policy_id)
 
     async def _disguise(self, path: str, took_s: float) -> None:
-        """Make a load last as long as the slowest rival's. A server is ready at once, and a bundle after seconds."""
+        """Pad a blind load to the duration of the slowest one so far, so that its time does not reveal the policy.
+
+        A server is ready at once, while a bundle takes seconds.
+        """
         self._blind_loads_s[path] = min(took_s, _LONGEST_DISGUISE_S)
         await self._waiter.until(lambda: False, max(self._blind_loads_s.values()) - took_s)
 

@@ -40,11 +40,11 @@ class _Topic:
     msgtype: str
     polled: Polled
     drops: DropCounter | None = field(default_factory=DropCounter)
-    """None where several publishers share the topic, whose counts cannot be told apart."""
+    """The counter of lost messages. It is None if several publishers share the topic, whose sequence numbers mix."""
 
 
 class RecorderNode:
-    """Command topics are stored under another name, so playing one of its bags moves nothing."""
+    """Records each episode into a bag. Command topics are stored under another name, so playing a bag moves nothing."""
 
     def __init__(self, node: Node) -> None:
         self._node = node
@@ -98,7 +98,7 @@ class RecorderNode:
             self._report(*self._recorder.close())
 
     def _announce(self, cameras: Mapping[str, Calibrated]) -> list[Arrival]:
-        """Publish the calibration for whoever comes later, and give it as the start of each bag."""
+        """Publish the cameras' calibration on latched topics, and return the same messages to begin each bag with."""
         now_ns = graph.now_ns(self._node)
         store = self._store
         for topic, msgtype, message in camera_messages(cameras, now_ns, graph.message_class, list):
@@ -133,7 +133,7 @@ class RecorderNode:
             self._joint_states[topic] = self._topics[-1]
 
     def _review(self) -> None:
-        """Take in the publishers of joint states that started later than the first, as a gripper's may."""
+        """Adapt to publishers of joint states that started later than the first, as a gripper's may."""
         for name, topic in self._joint_states.items():
             publishers = self._node.get_publishers_info_by_topic(name)
             topic.drops = (topic.drops or DropCounter()) if len(publishers) == 1 else None
@@ -176,7 +176,7 @@ class RecorderNode:
 
 
 def _matching(publishers: list[TopicEndpointInfo]) -> QoSProfile:
-    """Return the surest quality of service that hears them all. A reliable one would not match best effort."""
+    """Return the most reliable QoS that matches all publishers. A reliable one would not match a best-effort one."""
     reliable = all(each.qos_profile.reliability == ReliabilityPolicy.RELIABLE for each in publishers)
     return graph.RELIABLE if reliable else graph.EVERY_SENSED
 

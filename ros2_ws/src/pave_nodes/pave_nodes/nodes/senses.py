@@ -23,7 +23,7 @@ from pave_nodes.ros.polling import NewestMessages, Polled
 
 
 class Senses:
-    """Nothing here wakes the executor."""
+    """Polls the robot's and the operator's topics for the controller. No message on them wakes the executor."""
 
     def __init__(self, node: Node, profile: Profile, controller: Controller) -> None:
         self._node = node
@@ -45,7 +45,7 @@ class Senses:
             self._camera_timer = timing.steady_timer(node, 3, self._start_cameras)
 
     def robot(self) -> None:
-        """Pass on the robot's state and fault codes."""
+        """Pass the robot's state and fault codes to the controller."""
         controller = self._controller
         now_ns = max(topics.poll() for topics in self._robot)
         try:
@@ -61,13 +61,13 @@ class Senses:
                 controller.lose_action(str(error))
         for topic, codes in self._codes.items():
             for taken in codes.take():
-                # Armed or not, so that an e-stop between episodes is in the log too.
+                # Stop whether armed or not, so that an e-stop between episodes is logged too.
                 fault = self.faults.add(topic, taken.message.data)
                 if fault:
                     controller.stop(fault, Origin.ROBOT, anew=True)
 
     def operator(self) -> None:
-        """Pass on the held buttons and the targets."""
+        """Pass the operator's held buttons and targets to the controller."""
         for button, arrival_ns, _, _ in self._buttons.take():
             try:
                 self._controller.button(button.device, button.held, stamp_ns(button) or arrival_ns)
@@ -78,7 +78,7 @@ class Senses:
             self._controller.operate(Target(np.array(target.target), *fields, stamp_ns(target) or arrival_ns))
 
     def _start_cameras(self) -> None:
-        """An S1's cameras are off until they are asked."""
+        """Switch the S1's cameras on if they are silent. They are off until they are asked."""
         silent = self._cameras.fault(self._robot[0].poll())
         if silent and self._camera_switch.service_is_ready():
             self._camera_switch.call_async(SetBool.Request(data=True))

@@ -34,7 +34,7 @@ _ANSWER_S = 5
 
 
 class Parts(NamedTuple):
-    """What the services work on."""
+    """The parts of the controller node that the services work on."""
 
     setup: Setup
     controller: Controller
@@ -46,7 +46,10 @@ class Parts(NamedTuple):
 
 
 def serve(node: Node, parts: Parts, flush: Callable[[], None]) -> Services:
-    """Serve `pave/NAME` for each service. `flush` publishes what the controller has to say."""
+    """Serve `pave/NAME` for each service, and return the `Services` behind them.
+
+    `flush` publishes the controller's pending records.
+    """
     group = ReentrantCallbackGroup()
     around = OtherNodes(node, parts, group, flush)
     services = Services(parts.setup.profile, parts.setup.platform, parts.controller, around)
@@ -57,7 +60,7 @@ def serve(node: Node, parts: Parts, flush: Callable[[], None]) -> Services:
 
 
 def _serve_one(node: Node, services: Services, name: str, group: ReentrantCallbackGroup) -> None:
-    """A refusal comes back as `success: false` with its cause."""
+    """Create one service's server, which answers a refusal with `success: false` and its cause."""
     service = graph.SERVICES[name]
 
     async def callback(request: Message, _: Message) -> Message:
@@ -79,7 +82,7 @@ def _describe(parts: Parts, _: srv.Describe.Request, response: srv.Describe.Resp
 
 
 class OtherNodes:
-    """A `pave_control.services.Surroundings`, known by heartbeats and asked through services."""
+    """Implements `pave_control.services.Surroundings` from the other nodes' heartbeats and services."""
 
     def __init__(self, node: Node, parts: Parts, group: ReentrantCallbackGroup, flush: Callable[[], None]) -> None:
         self._node = node
@@ -138,7 +141,7 @@ class OtherNodes:
         await self._tell_driver(token, force_n, operator)
 
     async def disarm_driver(self) -> None:
-        # A driver that misses this holds the robot, for no step has its token any more.
+        # A driver that misses this request still holds the robot, because no step carries its token any more.
         if self._peers.status(Origin.DRIVER):
             with suppress(PaveError):
                 await self._waiter.call(self._driver, srv.ArmDriver.Request(), _ANSWER_S, "the driver")
@@ -160,7 +163,7 @@ class OtherNodes:
         return policy_id, Chunking(answer.committed, answer.executed)
 
     async def load_policy(self, path: str, blind: bool) -> str:
-        # Loading may silence the node, so only its successor or its service's end shows that it is gone.
+        # Loading may silence the node, so only a new instance or a vanished service shows that it is gone.
         asked = getattr(self._peers.status(Origin.POLICY), "instance", "")
 
         def gone() -> bool:
@@ -169,7 +172,7 @@ class OtherNodes:
 
         request = srv.LoadBundle.Request(path=path, blind=blind)
         policy_id = str((await self._waiter.call(self._loader, request, LOAD_S, "the policy", gone)).policy_id)
-        if blind:  # Or how soon a start is allowed would tell whether the policy had changed.
+        if blind:  # Time the policy afresh, or how soon a start is allowed would reveal whether it had changed.
             self._latency.watch("", 0)
         await self._waiter.until(lambda: getattr(self._peers.status(Origin.POLICY), "policy_id", "") == policy_id, 2)
         return policy_id

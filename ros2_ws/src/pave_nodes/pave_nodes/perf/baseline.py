@@ -17,9 +17,10 @@ TICKS = "ticks.json"
 
 
 class OneNode:
-    """Its tick only notes the time, and it never waits for the disk, so it has less to do than PAVE's nodes.
+    """The single node that PAVE is compared with.
 
-    It runs at ordinary priority, which suits it: under SCHED_FIFO its callbacks hold up DDS, and it does worse.
+    Its tick only notes the time, and it never waits for the disk, so it has less to do than PAVE's nodes. It runs at
+    ordinary priority, which suits it: under SCHED_FIFO its callbacks hold up DDS, and it does worse.
     """
 
     def __init__(self, node: Node) -> None:
@@ -36,7 +37,7 @@ class OneNode:
         timing.steady_timer(node, profile.period_ns / 1e9, lambda: self._ticks_ns.append(time.time_ns()))
 
     def close(self) -> None:
-        """Leave the bag and the ticks' times."""
+        """Close the bag, and write the times of the ticks to `TICKS`."""
         self._writer.close()
         (self._folder / TICKS).write_text(json.dumps(self._ticks_ns))
 

@@ -36,14 +36,14 @@ from pave_nodes.ros.polling import Polled
 EPISODE_S = 20
 NODES = ("controller", "driver", "recorder")
 _WRIST, _WRIST_RAD_S = 6, 0.2
-"""The joint that moves during a stop. At this speed braking takes less than one command."""
+"""The joint that moves during a stop, and its speed. At this speed, braking takes less than one command."""
 _WARM_UP_S = 3
 _DISCOVERY_S = 2
 _FREEZES_PER_EPISODE = 100
 
 
 class Spread(Model):
-    """Of some times, in ms."""
+    """The count, median, 99th percentile and maximum of some durations, in ms."""
 
     count: int
     p50_ms: float
@@ -52,6 +52,7 @@ class Spread(Model):
 
     @classmethod
     def of(cls, times_ns: Sequence[float]) -> Spread:
+        """Summarise durations that are given in ns. Raise `PaveError` if there are none."""
         if not times_ns:
             raise PaveError("nothing could be measured; is the computer overloaded?")
         p50, p99, most = (np.percentile(times_ns, [50, 99, 100]) / 1e6).round(2).tolist()
@@ -62,28 +63,28 @@ class ControlTiming(Model):
     """The output of `pave bench control`."""
 
     ratio: float
-    """The baseline's p99 tick jitter over PAVE's."""
+    """The baseline's p99 tick jitter divided by PAVE's."""
     tick_ms: float
     stop: Spread
-    """From a stop request to the robot's receiving a command that no longer advances."""
+    """The time from a stop request until the robot receives a command that no longer advances."""
     jitter: Spread
     """How far the time between two ticks is from the period."""
     sent_jitter: Spread
-    """The same for the moments at which their steps are sent, after the guard's work."""
+    """The jitter of the moments at which the ticks' steps are sent, after the guard's work."""
     messages: int
     lost: int
-    """By the numbers that the robot gave its messages, as read back from the bags."""
+    """The number of messages missing from the bags, by the sequence numbers that the robot gave them."""
     unasked_stops: list[str]
     baseline_jitter: Spread
     baseline_lost: int
     memory_mb: dict[str, list[float]]
     """Each node's resident memory after every episode."""
     freezes: dict[str, Gaps]
-    """By the node that was frozen. It is empty unless freezes were asked for."""
+    """The gaps for each node that was frozen, by its name. It is empty unless freezes were asked for."""
 
 
 class ControlBench:
-    """A scripted operator moves both tools through the guard, in recorded episodes."""
+    """The control benchmark, in which a scripted operator moves both tools through the guard in recorded episodes."""
 
     def __init__(self, client: Client, folder: Path) -> None:
         self._client = client
@@ -180,6 +181,10 @@ class ControlBench:
         self._sent_jitter_ns += self._jitter_ns(sent_ns)
 
     def _stop(self, direction: int, after_s: float) -> int | None:
+        """Stop a moving wrist, and return the time in ns until its command held.
+
+        Return None if the command never held, or if the episode had an unasked stop.
+        """
         client = self._client
         episode_id = self._begin()
         self._follow(Form.JOINT, lambda time_s: np.eye(16)[_WRIST] * direction * _WRIST_RAD_S * time_s, after_s)
@@ -205,7 +210,7 @@ class ControlBench:
             time.sleep(0.01)
 
     def _finish(self, episode_id: str) -> bool:
-        """End the episode, count its bag and delete it. Returns whether no stop came unasked."""
+        """End the episode, count its bag's messages and delete the bag. Return whether it had no unasked stop."""
         client = self._client
         with suppress(Refused):
             client.call("end_episode", outcome="success")
@@ -226,7 +231,10 @@ class ControlBench:
 
 
 def _need_empty_domain(client: Client) -> None:
-    """Another stack would hear the benchmark's requests to arm, and its messages would spoil the counts."""
+    """Raise `PaveError` if another node runs in this ROS domain.
+
+    Another stack would hear the benchmark's requests to arm, and its messages would spoil the counts.
+    """
     client.pause(_DISCOVERY_S)
     others = client.node.get_node_names()
     others.remove(client.node.get_name())
@@ -237,7 +245,7 @@ def _need_empty_domain(client: Client) -> None:
 
 
 def _count(bag: Path) -> tuple[int, int]:
-    """How many of the robot's messages a bag holds, and how many it lacks between those. The bag is then deleted."""
+    """Return how many of the robot's messages a bag holds, and how many are missing between them. Delete the bag."""
     numbers: dict[int, set[int]] = {}
     with only_mcap(bag).open("rb") as file:
         for record in Scan(file):

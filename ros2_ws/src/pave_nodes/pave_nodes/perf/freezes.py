@@ -19,7 +19,7 @@ from pave_nodes.ros.polling import Polled
 
 FROZEN_NODES = ("recorder", "policy", "console", "operator", "driver")
 FREEZE_S = 0.12
-"""A stall of this length is well over two ticks, and yet no watchdog ends the episode for the frozen node."""
+"""The length of one freeze. It is well over two ticks, but too short for a watchdog to end the episode."""
 _THAW_S = (0.05, 0.11)
 
 
@@ -29,7 +29,7 @@ class Gaps(Model):
     freezes: int
     longest_step_gap_ms: float
     longest_command_gap_ms: float | None
-    """Between the driver's commands. It is not measured while the driver itself is frozen."""
+    """The longest gap between the driver's commands. It is None when the driver itself is the frozen node."""
     late_steps: int
     """How many steps came more than two ticks after the one before."""
 
@@ -43,7 +43,7 @@ class Tally:
     command_gaps_ns: list[int] = field(default_factory=list)
 
     def summary(self, period_ns: int) -> Gaps:
-        """Reduce the gaps to their figures, for ticks of this period."""
+        """Summarise the gaps, for ticks of this period."""
         return Gaps(
             freezes=self.freezes,
             longest_step_gap_ms=round(max(self.step_gaps_ns, default=0) / 1e6, 1),
@@ -53,10 +53,10 @@ class Tally:
 
 
 class Freezer:
-    """Gaps are taken from the times of sending, so a delay of this process adds none."""
+    """Freezes nodes with SIGSTOP. It measures gaps by the times of sending, so a delay of this process adds none."""
 
     def __init__(self, client: Client, processes: Processes) -> None:
-        """Also publishes an untouched gamepad, without which the operator's node would refuse arming."""
+        """Subscribe, and publish an untouched gamepad, without which the operator's node would block arming."""
         self._client = client
         self._processes = processes
         self._rng = np.random.default_rng(0)

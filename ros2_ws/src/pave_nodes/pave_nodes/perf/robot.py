@@ -22,13 +22,13 @@ JOINT_RATE_HZ = 250
 CAMERA_RATE_HZ = 30
 COMMAND_TOPIC = "/bench/command"
 _IMAGES = ((1280, 720, 80_000), (640, 360, 40_000), (640, 360, 40_000))
-"""Width, height and bytes, as the S1's cameras give them."""
+"""The width and height in pixels, and the JPEG size in bytes, of each of the S1's cameras."""
 _COUNT = slice(16, 24)
 """Where a serialised message's `frame_id` lies. It carries the message's number."""
 
 
 def bench_profile() -> Profile:
-    """The S1's, on topics of its own and with standard messages, so that no real robot can hear it."""
+    """Return the S1's profile with its own topics and standard messages, so that no real robot can hear it."""
     profile: dict[str, Any] = load_profile("s1").model_dump(mode="json")
     for source in (*profile["cameras"].values(), *profile["state"], *profile["action"], *profile["posture"]):
         source["topic"] = f"/bench{source['topic']}"
@@ -41,12 +41,12 @@ def bench_profile() -> Profile:
 
 
 def number_of(cdr: bytes) -> int:
-    """Which of its topic's messages this is."""
+    """Return the sequence number that a serialised message of the synthetic robot carries."""
     return int(cdr[_COUNT])
 
 
 class _Stream:
-    """Serialised once and then patched, so that making the load takes little of the computer that is measured."""
+    """One topic's message, serialised once and then patched, so that the load costs the measured computer little."""
 
     def __init__(self, node: Node, topic: str, message: Message, reliable: bool) -> None:
         message.header.frame_id = "0" * 8
@@ -62,7 +62,7 @@ class _Stream:
 
 
 class SyntheticRobot:
-    """Seven joint topics, and three cameras."""
+    """A robot that publishes seven joint topics and three cameras at the S1's rates."""
 
     def __init__(self, node: Node) -> None:
         profile = bench_profile()
@@ -84,7 +84,7 @@ class SyntheticRobot:
         timing.steady_timer(node, 1 / CAMERA_RATE_HZ, self._publish_images)
 
     def close(self) -> None:
-        """It has nothing to leave safe."""
+        """Do nothing, since there is nothing to leave safe."""
 
     def _publish_joints(self) -> None:
         for command, *_ in self._commands.take():

@@ -12,7 +12,7 @@ from pave_core.errors import PaveError
 
 
 def learn(store: Typestore, msgtype: str) -> None:
-    """Give `store` a type's definition, and those that it uses."""
+    """Register a message type in `store` from its installed `.msg` file, with the types that it uses."""
     if msgtype in store.types:
         return
     prefixes = os.environ.get("AMENT_PREFIX_PATH", "").split(os.pathsep)

@@ -46,19 +46,19 @@ SERVICES = {
     "twin/spoil": srv.SpoilTwin,
     "twin/scripted_operator": SetBool,
 }
-"""What an operator may call, each under `pave/`."""
+"""The type of each service that an operator may call, by its name under `pave/`."""
 
 RELIABLE = QoSProfile(depth=500)
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 NEWEST = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
-"""It matches every publisher, and never works through a backlog."""
+"""A QoS that matches every publisher and keeps only the newest message, so there is never a backlog."""
 EVERY_SENSED = QoSProfile(depth=500, reliability=ReliabilityPolicy.BEST_EFFORT)
-"""It matches every publisher, and keeps a backlog."""
+"""A QoS that matches every publisher and keeps a backlog."""
 
 
 @cache
 def message_class(msgtype: str) -> type[Any]:
-    """The class of a type such as `sensor_msgs/msg/Image` or `std_srvs/srv/Trigger`."""
+    """Return the class of a type such as `sensor_msgs/msg/Image` or `std_srvs/srv/Trigger`."""
     package, kind, name = msgtype.split("/")
     try:
         return cast("type[Any]", getattr(importlib.import_module(f"{package}.{kind}"), name))
@@ -67,21 +67,21 @@ def message_class(msgtype: str) -> type[Any]:
 
 
 def now_ns(node: Node) -> int:
-    """The node's ROS time."""
+    """Return the node's ROS time."""
     return int(node.get_clock().now().nanoseconds)
 
 
 def header(time_ns: int, frame_id: str = "") -> Message:
-    """A `std_msgs/Header`."""
+    """Return a `std_msgs/Header` with this stamp and frame."""
     return wire.header(time_ns, message_class, frame_id)
 
 
 def servers(node: Node, service: str) -> list[str]:
-    """The full names of the nodes that serve a service, from the graph alone."""
+    """Return the full names of the nodes that serve a service, from the graph alone."""
     if service not in dict(node.get_service_names_and_types()):
         return []
     found = []
-    # That list also has the services that only a client names, so each node's own is read.
+    # That list also has services that only a client names, so read each node's own list of servers.
     for name, namespace in node.get_node_names_and_namespaces():
         with suppress(NodeNameNonExistentError):
             if service in dict(node.get_service_names_and_types_by_node(name, namespace)):
@@ -90,7 +90,7 @@ def servers(node: Node, service: str) -> list[str]:
 
 
 def record_topic(record_type: type) -> str:
-    """The topic of a kind of record."""
+    """Return the relative topic on which a type of record is published."""
     return REQUEST_TOPIC if record_type is ChunkRequest else wire.TOPICS[record_type].lstrip("/")
 
 

@@ -21,10 +21,10 @@ Fields = Callable[[], Mapping[str, object]]
 
 
 class Heartbeat:
-    """It beats on the node's own thread, so it stops when that thread does."""
+    """Publishes a node's status. It runs on the node's own thread, so it stops when that thread hangs."""
 
     def __init__(self, node: Node, name: str, setup: Setup, status: Fields, figures: Fields = dict) -> None:
-        """`status` gives the fields of `Status` that change, and `figures` more values for `/diagnostics`."""
+        """Start the heartbeat. `status` returns the changing fields of `Status`, and `figures` extra diagnostics."""
         self._node = node
         self._status = status
         self._figures = figures
@@ -38,7 +38,7 @@ class Heartbeat:
         timing.steady_timer(node, 1, self._diagnose)
 
     def beat(self, **changes: object) -> None:
-        """Publish now."""
+        """Publish the status now, with `changes` overriding its fields."""
         header = graph.header(graph.now_ns(self._node))
         self._publisher.publish(Status(header=header, **self._fixed, **self._place, **{**self._status(), **changes}))
 

@@ -1,4 +1,4 @@
-"""Described parameters, and the three that every node shares."""
+"""Declares and reads ROS parameters, including the three that every node shares: `robot`, `platform` and `mode`."""
 
 from __future__ import annotations
 
@@ -34,7 +34,10 @@ class Setup(NamedTuple):
     mode: Mode
 
     def key(self, node: str) -> str:
-        """A hash of the part that matters to a node. A remote policy need not learn of every new limit."""
+        """Return a hash of the part of the setup that matters to the node named `node`.
+
+        The policy's leaves out the limits and the driver, so that a remote policy need not learn of every new limit.
+        """
         if node == "driver":
             return key_of(self.profile, self.platform, self.mode)
         if node == "policy":
@@ -48,7 +51,7 @@ def _declare(node: Node, name: str, default: object, description: str) -> Any:  
 
 
 def text(node: Node, name: str, default: str, description: str) -> str:
-    """Declare and read a parameter. A name or a folder such as `2026` reaches a node as a number, and is taken too."""
+    """Declare and read a text parameter. Integers are accepted, since a name such as `2026` reaches a node as one."""
     value = _declare(node, name, default, description)
     if type(value) not in (str, int):
         raise PaveError(f"the parameter {name} is {value!r}, not text: {description}")
@@ -56,7 +59,7 @@ def text(node: Node, name: str, default: str, description: str) -> str:
 
 
 def number(node: Node, name: str, default: float, description: str, lowest: float = 1, highest: float = 1e6) -> float:
-    """Declare and read a parameter that may be written as an integer or with a point."""
+    """Declare and read a number from `lowest` to `highest`, which may be written as an integer or a float."""
     value = _declare(node, name, default, description)
     if type(value) not in (int, float) or not lowest <= value <= highest:
         raise PaveError(f"the parameter {name} is {value!r}, not a number from {lowest:g} to {highest:g}")
@@ -64,7 +67,10 @@ def number(node: Node, name: str, default: float, description: str, lowest: floa
 
 
 def setup(node: Node) -> Setup:
-    """The parameters `robot`, `platform` and `mode`. The platform defaults to hardware, whose rules are stricter."""
+    """Declare and read the parameters `robot`, `platform` and `mode`, and on the twin `twin_task`.
+
+    The platform defaults to hardware, whose rules are stricter.
+    """
     profile = load_profile(text(node, "robot", "s1", "a built-in robot profile, or the path of one"))
     platform = word(Platform, "platform", text(node, "platform", "hardware", "twin or hardware"))
     mode = word(
@@ -81,7 +87,7 @@ def setup(node: Node) -> Setup:
 
 
 def state_folder(node: Node, platform: Platform) -> StateFolder:
-    """The folder that the parameter `state` names, made if need be."""
+    """Return the folder that the parameter `state` names, and create it if it is missing."""
     usual = default_path(platform, node.get_namespace())
     given = text(node, "state", str(usual), "the folder of the stop latch, safety log and commissioning record")
     folder = StateFolder(Path(given or usual))

@@ -28,19 +28,19 @@ _UNWATCHED.can_execute = lambda _: False
 
 
 class Taken(NamedTuple):
-    """A message, or its bytes, with what the middleware knows of it."""
+    """A message, or its serialised bytes, with the middleware's metadata."""
 
     message: Message
     arrival_ns: int
-    """On the node's clock."""
+    """The time of arrival, on the node's clock."""
     sent_ns: int
-    """On the publisher's system clock."""
+    """The time of sending, on the publisher's system clock."""
     sequence: int | None
-    """The publisher's count. Humble does not give it."""
+    """The publisher's sequence number. It is None on Humble, which does not provide it."""
 
 
 class Polled:
-    """One subscription."""
+    """A subscription that is read by calling `take`, and never wakes the executor. With `raw`, it gives CDR bytes."""
 
     def __init__(self, node: Node, kind: type[Any], topic: str, qos: QoSProfile, raw: bool = False) -> None:
         self._node = node
@@ -51,7 +51,10 @@ class Polled:
         self._subscription = node.create_subscription(kind, topic, lambda _: None, qos, callback_group=_UNWATCHED)
 
     def take(self) -> Iterator[Taken]:
-        """What has arrived, oldest first. One call gives at most a full queue, so a flood cannot hold the node."""
+        """Yield what has arrived, oldest first.
+
+        One call yields at most a full queue, so a flood cannot stall the node.
+        """
         subscription = self._subscription
         for _ in range(self._depth):
             with subscription.handle:
@@ -68,7 +71,10 @@ class Polled:
 
 
 class Discovery:
-    """A profile names no message types, so each of its topics waits for a publisher. Then `found` is called, once."""
+    """Waits for each topic to have a publisher, and then calls `found` once with the topic and its publishers.
+
+    A profile names no message types, so a topic cannot be subscribed to before that.
+    """
 
     def __init__(
         self, node: Node, topics: Iterable[str], found: Callable[[str, list[TopicEndpointInfo]], None]
@@ -89,7 +95,7 @@ class Discovery:
 
 
 class _RobotTopic:
-    """One of a robot's topics. Only its newest message is kept, until it turns out to come in parts."""
+    """One of a robot's topics. Only its newest message is kept, unless the joint state turns out to come in parts."""
 
     def __init__(self, node: Node, name: str, msgtype: str) -> None:
         self._node = node
@@ -103,18 +109,18 @@ class _RobotTopic:
 
     @property
     def may_come_in_parts(self) -> bool:
-        """Whether `review` could still change anything."""
+        """Whether this is a joint state that `review` has not yet found to come in parts."""
         return self._has_names and not self.in_parts
 
     def review(self) -> None:
-        """Keep every message from now on if it has several publishers, or its messages name different joints."""
+        """Keep every message from now on if the topic has several publishers, or its messages name different joints."""
         if len(self._joint_sets) > 1 or self._node.count_publishers(self._name) > 1:
             self._polled.close()
             self._polled = Polled(self._node, self._kind, self._name, graph.EVERY_SENSED)
             self.in_parts = True
 
     def take(self) -> Iterator[tuple[Message, int]]:
-        """Yield what is new with its time of arrival, in the order of those times, as a bag has it."""
+        """Yield each new message with its arrival time in ns, in order of arrival, as in a bag."""
         for message, arrival_ns, _, _ in sorted(self._polled.take(), key=lambda taken: taken.arrival_ns):
             if self.may_come_in_parts:
                 self._joint_sets.add(frozenset(message.name))
@@ -125,10 +131,14 @@ class _RobotTopic:
 
 
 class NewestMessages:
-    """The newest message of each of a robot's topics, and every message of a joint state that comes in parts."""
+    """Polls a robot's topics for the newest message of each, and every message of a joint state that comes in parts."""
 
     def __init__(self, node: Node, topics: Iterable[str], callback: Callable[[str, Message, int], None]) -> None:
-        """`callback` gets the topic, the message and its time of arrival. Joint states may come between polls."""
+        """Subscribe to each topic once it has a publisher.
+
+        `callback` gets the topic, the message and its arrival time in ns. For joint states, it may also be called
+        between polls.
+        """
         self._node = node
         self._callback = callback
         self._topics: dict[str, _RobotTopic] = {}
@@ -140,7 +150,7 @@ class NewestMessages:
         Discovery(node, topics, self._subscribe)
 
     def poll(self) -> int:
-        """Pass on what is new. Returns a time by which all of it had arrived."""
+        """Pass the new messages to the callback, and return a time in ns by which all of them had arrived."""
         for name in self._topics:
             self._pass_on(name)
         return graph.now_ns(self._node)

@@ -1,4 +1,4 @@
-"""What every node's process does: one thread, and a clean end."""
+"""Runs a node as a process, on one thread and with a clean shutdown."""
 
 from __future__ import annotations
 
@@ -26,15 +26,18 @@ TEARDOWN_S = 10
 
 
 class Program(Protocol):
-    """The work of one node. It has a timer, so the executor wakes to see a signal."""
+    """The work of one node. It must have a timer, so that the executor wakes and notices a signal."""
 
     def close(self) -> None:
-        """Leave things safe. ROS still works."""
+        """Leave things safe before the process ends. ROS still works during this call."""
         ...
 
 
 def go_first(node: Node) -> None:
-    """Let this thread run before inference and recording, if the user may. Its children do not inherit that."""
+    """Give this thread a real-time priority if the user is allowed to, so that it runs before inference and recording.
+
+    Its children do not inherit the priority.
+    """
     priority = int(parameters.number(node, "realtime_priority", 20, "under SCHED_FIFO; 0 leaves it as it is", 0, 98))
     try:
         if priority:
@@ -44,7 +47,10 @@ def go_first(node: Node) -> None:
 
 
 def end_soon() -> None:
-    """Once all is safe and written, no library may keep the process alive. One that hangs is named, and it ends."""
+    """End the process in `TEARDOWN_S` at the latest, with a traceback of whatever hangs.
+
+    Call it once all is safe and written, so that no library can keep the process alive.
+    """
     faulthandler.register(signal.SIGALRM, chain=True)
     signal.alarm(TEARDOWN_S)
 
@@ -89,7 +95,10 @@ def _spin(node: Node, build: Callable[[Node], Program], signals: list[int]) -> N
 
 
 def _never_wait_for_output() -> None:
-    """A paused terminal, a stalled ssh session or a frozen launcher would otherwise block the next line of the log."""
+    """Make standard output and error non-blocking, if they are terminals or pipes.
+
+    A paused terminal, a stalled ssh session or a frozen launcher would otherwise block the next line of the log.
+    """
     for descriptor in (1, 2):
         with suppress(OSError):
             if os.isatty(descriptor) or stat.S_ISFIFO(os.fstat(descriptor).st_mode):

@@ -20,29 +20,32 @@ from pave_nodes.ros import graph
 
 
 def simulated(node: Node) -> bool:
-    """Whether the node runs on `/clock`."""
+    """Return whether the node runs on simulated time, from `/clock`."""
     return bool(node.get_parameter("use_sim_time").value)
 
 
 def clocks(node: Node) -> Clocks:
-    """Simulated time may run slowly or pause, so there the robot's watchdogs must follow it."""
+    """Return the node's clocks: ROS time for stamps, and the monotonic clock for the robot's watchdogs.
+
+    Simulated time may run slowly or pause, so under it the watchdogs follow ROS time too.
+    """
     stamp = partial(graph.now_ns, node)
     return Clocks(stamp, stamp if simulated(node) else time.monotonic_ns)
 
 
 def steady_timer(node: Node, period_s: float, callback: Callable[[], object]) -> Timer:
-    """A timer on the monotonic clock. Setting the computer's time does not delay it."""
+    """Create a timer on the monotonic clock, so that setting the computer's time does not delay it."""
     clock = Clock(clock_type=ClockType.STEADY_TIME)
     return node.create_timer(period_s, callback, callback_group=ReentrantCallbackGroup(), clock=clock)
 
 
 def robot_timer(node: Node, period_s: float, callback: Callable[[], object]) -> Timer:
-    """A timer on `clocks(node).steady`."""
+    """Create a timer on the clock of the robot's watchdogs, `clocks(node).steady`."""
     return node.create_timer(period_s, callback) if simulated(node) else steady_timer(node, period_s, callback)
 
 
 class Waiter:
-    """Lets a service's coroutine wait, with a limit, while ticks and stops go on."""
+    """Lets a service's coroutine wait, with a timeout, while ticks and stops go on."""
 
     def __init__(self, node: Node) -> None:
         self._waiting: list[tuple[Callable[[], object], float, Future]] = []
@@ -50,7 +53,7 @@ class Waiter:
         self._timer.cancel()
 
     async def until(self, done: Callable[[], object], timeout_s: float) -> bool:
-        """Returns whether `done` came true in time."""
+        """Wait until `done` returns true or the timeout passes, and return whether it came true."""
         if not done():
             self._waiting.append((done, time.monotonic() + timeout_s, future := Future()))
             self._timer.reset()
@@ -60,7 +63,10 @@ class Waiter:
     async def call(
         self, client: Client, request: Message, timeout_s: float, server: str, gone: Callable[[], bool] = bool
     ) -> Message:
-        """A service's response. Raises `PaveError` if there is none, or if it says that it failed."""
+        """Call a service and return its response. Raise `PaveError` if there is none, or if it reports a failure.
+
+        `server` names the server in error messages. The wait ends early once `gone` returns true.
+        """
         if not await self.until(client.service_is_ready, 1):
             raise PaveError(f"{server} is not running")
         call = client.call_async(request)

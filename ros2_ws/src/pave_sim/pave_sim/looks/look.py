@@ -5,7 +5,7 @@ from __future__ import annotations
 from pave_core.episode import Word
 
 _CLUTTERED_VERSION = 1
-"""Raise it when the cluttered look changes, so that episodes get new ids and evaluations are run again."""
+"""The cluttered look's version. Raise it when the look changes, so that episodes get new ids and evaluations rerun."""
 
 
 class Look(Word):
@@ -16,5 +16,5 @@ class Look(Word):
 
     @property
     def key(self) -> dict[str, str]:
-        """What it adds to the hash of an episode or an evaluation. The plain look adds nothing."""
+        """The fields that this look adds to the hash of an episode or an evaluation. The plain look adds none."""
         return {} if self == Look.PLAIN else {"look": f"{self}-{_CLUTTERED_VERSION}"}

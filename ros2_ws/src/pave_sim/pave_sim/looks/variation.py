@@ -20,7 +20,7 @@ _CHANGED = ("cam_pos", "cam_quat", "light_dir", "light_diffuse", "geom_rgba", "g
 
 
 class Variation(Word):
-    """What differs from training."""
+    """The part of the scene's appearance that differs from training."""
 
     NONE = "none"
     CAMERA = "camera"
@@ -38,7 +38,10 @@ class Looks:
         self._lamp = model.vis.headlight.ambient.copy(), model.vis.headlight.diffuse.copy()
 
     def vary(self, variation: Variation, seed: int) -> None:
-        """Call it before an episode's reset. A seed gives the same light, say, alone and under `ALL`."""
+        """Draw an episode's cameras, light and background. Call it before the episode's reset.
+
+        Each part has its own random stream, so a seed gives the same light, say, under `LIGHT` and under `ALL`.
+        """
         self._restore()
         cameras, lights, backgrounds = (np.random.default_rng([seed, 3, part]) for part in range(3))
         if variation in (Variation.CAMERA, Variation.ALL):
@@ -55,10 +58,13 @@ class Looks:
             self._recolour_background(backgrounds)
 
     def dress(self, data: mujoco.MjData) -> None:
-        """Add to a table on which the task's objects have just been placed. The plain look adds nothing."""
+        """Add the look's own things, just after the task's objects have been placed. The plain look adds nothing."""
 
     def develop(self, image: Pixels, camera: int, step: int) -> Pixels:
-        """What a camera makes of the RGB image that was rendered at a physics step. The plain look's is perfect."""
+        """Return a rendered RGB image with the camera's flaws added. The plain look returns it unchanged.
+
+        `camera` is the camera's id in the model, and `step` is the physics step at which the image was rendered.
+        """
         return image
 
     def _restore(self) -> None:
@@ -68,13 +74,13 @@ class Looks:
         lamp.ambient[:], lamp.diffuse[:] = self._lamp
 
     def _move_cameras(self, shift_m: Floats, turn_rad: Floats) -> None:
-        """Shift and turn each camera by its row of these [cameras, 3]."""
+        """Move each camera by its row of `shift_m` and its rotation vector in `turn_rad`, both [cameras, 3]."""
         self._model.cam_pos[:] += shift_m
         turned = Rotation.from_quat(np.roll(self._model.cam_quat, -1, 1)) * Rotation.from_rotvec(turn_rad)
         self._model.cam_quat[:] = np.roll(turned.as_quat(), 1, 1)
 
     def _relight(self, gain: Floats, slant: Floats) -> None:
-        """Scale every light's red, green and blue [3], and let the ceiling's fall at a slant [2] along x and y."""
+        """Scale the RGB colour of every light by `gain` [3], and tilt the ceiling light by `slant` [2] in x and y."""
         lamp = self._model.vis.headlight
         for colour in (lamp.ambient, lamp.diffuse, self._model.light_diffuse):
             colour[:] *= gain

@@ -1,4 +1,4 @@
-"""Who gives the demonstrations: the scripted operator as it is, or with a person's pauses, pace and fumbles."""
+"""The styles of demonstration: the scripted operator as it is, or with a person's pauses, pace and fumbles."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ class Demonstrator(Word):
 
     @classmethod
     def _missing_(cls, value: object) -> Demonstrator | None:
-        """Settings files spell every dash as an underscore."""
+        """Accept `human_like` too, because settings files spell every dash as an underscore."""
         return cls.HUMAN_LIKE if value == "human_like" else None
 
 
@@ -41,13 +41,13 @@ class Command:
     """What a human-like demonstrator does on one tick."""
 
     action: Floats
-    """In tool space [14]."""
+    """The action [14], in tool space."""
     pausing: bool = False
     fumbling_arm: int | None = None
 
 
 class HumanLike:
-    """Turns any task's scripted actions into a person's, for one episode of one skill.
+    """Makes any task's scripted actions look like a person's, for one episode at one random level of skill.
 
     The faults are in the commands, unlike a mishap's, so a policy that clones the demonstrations learns them.
     """
@@ -67,7 +67,10 @@ class HumanLike:
         self._retreat_m: Floats = np.zeros(3)
 
     def command(self, scripted: Floats, state: Floats) -> Command:
-        """This tick's command, from the scripted action [14] and the measured state [14]. Call it once a tick."""
+        """Return this tick's command, from the scripted action [14] and the measured state [14].
+
+        Call it once a tick.
+        """
         if self._last_action is not None and self._pauses():
             return Command(self._last_action, pausing=True)
         tools = state.reshape(2, 7)
@@ -88,7 +91,7 @@ class HumanLike:
         return self._pause_ticks > 0
 
     def _fumbles(self, action: Floats, tool: Floats) -> bool:
-        """Whether the clumsy arm fumbles on this tick, which it starts to as it first closes its gripper."""
+        """Return whether the clumsy arm fumbles on this tick. A fumble starts as the arm first closes its gripper."""
         self._fumble_ticks = max(self._fumble_ticks - 1, 0)
         if self._fumble_due:
             self._path_m.append(tool[:3].copy())
@@ -100,7 +103,10 @@ class HumanLike:
         return self._fumble_ticks > 0
 
     def _snatch(self, tool: Floats) -> Floats:
-        """An action [7] that draws the hand back the way it came, which is clear, while the fingers close on air."""
+        """Return an action [7] that draws the hand back the way it came while the fingers close on air.
+
+        That way is known to be clear.
+        """
         shift_m = self._retreat_m - tool[:3]
         distance_m = max(float(np.linalg.norm(shift_m)), 1e-9)
         action = tool.copy()

@@ -10,11 +10,11 @@ from pave_core.arrays import Floats
 from pave_sim.task import Layout, Operator, Scene, TwoArmOperator
 
 PROGRESS_M = 0.01
-"""A smaller change in the work left is jitter."""
+"""The least change in the work left that counts as progress. A smaller one is jitter."""
 SETBACK_M = 0.12
 """A rise in the work left that nothing but a mistake explains."""
 WELL_PAST_M = 0.05
-"""More than a hand gains by only coming back to what it missed."""
+"""The progress past the earlier best that makes a setback good. Only coming back to a missed object gains less."""
 _ACCIDENT_S = 0.4
 """An accident takes this long to play out, so it cannot be made good sooner."""
 _GLANCE_S = 0.3
@@ -49,7 +49,7 @@ class Progress:
         """The work left now, without its flicker."""
 
     def observe(self, scene: Scene, state: Floats) -> None:
-        """Take a tick's scene and measured tool-space state [14], before its action."""
+        """Record a tick's scene and measured tool-space state [14]. Call it before the tick's action."""
         if isinstance(self._operator, TwoArmOperator):
             works_m = list(self._operator.work_by_arm_m(scene, state))
         else:

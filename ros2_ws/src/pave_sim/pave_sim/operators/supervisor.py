@@ -10,7 +10,7 @@ import numpy as np
 from pave_sim.operators.progress import PROGRESS_M, SETBACK_M, WELL_PAST_M
 
 SUPERVISOR_VERSION = 2
-"""Part of an assisted episode's id. Raise it when the same plan would be corrected differently."""
+"""A version that is hashed into assisted episodes' ids. Raise it when the same plan would be corrected differently."""
 REACTION_S = (0.3, 1.2)
 FOLLOW_THROUGH_S = 1.0
 PATIENCE_S = 1.2
@@ -36,7 +36,10 @@ class Supervisor:
         self._stalled = False
 
     def wants_control(self, work_m: float, setback: bool) -> bool:
-        """Whether the operator is in control on this tick. Call it once a tick, with what `Progress` says of it."""
+        """Return whether the operator should be in control on this tick.
+
+        Call it once a tick, with `Progress.seen_work_m` and the last value of `Progress.setback`.
+        """
         if self._phase == _Phase.FOLLOWING_THROUGH and self._ticks_left == 0:
             self._watch_anew()
         if self._phase == _Phase.WATCHING and self._notices_trouble(work_m):

@@ -13,7 +13,7 @@ from pave_sim.twin import Twin
 
 _START_BOX_M = (0.36, 0.15, 0.93), (0.52, 0.33, 1.0)
 _BLOCK_M = 0.04
-"""The height that the box clears."""
+"""The height of the objects that `_START_BOX_M` clears. For a taller task, the box is raised."""
 _READY_SHARE = 0.25
 _REACHING_PUSHES_PER_S = 1.5
 _OTHER_PUSHES_PER_S = 0.3
@@ -27,7 +27,7 @@ _LOWEST_PUSHED_M = TABLE_HEIGHT_M + 0.1
 
 
 def _joints_at(twin: Twin, positions_m: Floats) -> Floats:
-    """The state joints [16] that put the tools at `positions_m` [2, 3], turned as they are now."""
+    """Return the state joints [16] that put the tools at `positions_m` [2, 3], with their present orientations."""
     joints = twin.joints()
     torso_rad = twin.posture()[: s1.PARTS["torso"]]
     tools = tools_from_joints(joints, torso_rad).reshape(2, 7)
@@ -36,9 +36,9 @@ def _joints_at(twin: Twin, positions_m: Floats) -> Floats:
 
 
 def scatter_arms(twin: Twin, rng: np.random.Generator) -> None:
-    """Mostly start the arms away from `ready`.
+    """Reset the twin with its arms at random positions, except in a quarter of the calls, which leave them at `ready`.
 
-    From one fixed start, where a tool is tells where it is going, and a policy learns that instead of looking.
+    From one fixed start, a tool's position reveals where it is going, and a policy learns that instead of looking.
     """
     if rng.random() > _READY_SHARE:
         positions_m = rng.uniform(*_START_BOX_M, size=(2, 3)) * [[1, 1, 1], [1, -1, 1]]
@@ -80,7 +80,7 @@ class Mishap:
         self._over = False
 
     def tick(self, twin: Twin, scene: Scene, state: Floats) -> bool:
-        """Let the accident happen if its moment has come, and say whether it just did. Call it once a tick."""
+        """Cause the accident if its moment has come, and return whether it just happened. Call it once a tick."""
         tools = state.reshape(2, 7)
         if self._over:
             return False

@@ -40,44 +40,44 @@ _HUMAN_LIKE_LIMITS = 2
 
 @dataclass(frozen=True)
 class Plan:
-    """What to run. The same plan and policy give the same episode."""
+    """The settings of one episode. The same plan and policy give the same episode."""
 
     kind: Kind
     seed: int
-    """Draws the layout, the disturbances and the policy's noise."""
+    """The seed of the layout, the disturbances and the policy's noise."""
     round: int = 0
     disturbed: bool = False
-    """Start the arms anywhere and push them now and then, so that the data holds recoveries."""
+    """Whether to scatter the arms at the start and push them now and then, so that the data holds recoveries."""
     mishap: bool = False
-    """Spoil one grasp, or let slip what an arm carries."""
+    """Whether to spoil one grasp, or to let slip what an arm carries."""
     assisted: bool = False
-    """Let the scripted operator take over when the policy goes wrong."""
+    """Whether the scripted operator takes over when the policy goes wrong."""
     unrelated_stop_at: int | None = None
     """The frame at which the operator stops the robot for a cause that is not the policy's."""
     condition: Condition = Condition.POSITIVE
     chunking: Chunking | None = None
-    """Without one, the policy's default."""
+    """How the policy's chunks are executed. None means the policy's default."""
     delay_ms: float = 0
-    """Added to each inference. Without it, the policy answers within the tick."""
+    """A delay that is added to each inference. At 0, the policy answers within the tick."""
     swapped: bool = False
-    """On the tabletop: ask for the opposite arrangement of the same layout."""
+    """Whether to ask for the opposite arrangement of the same layout. It is for the tabletop task only."""
     other_images: bool = False
-    """On the tabletop: show the policy a table on which the blocks and mats lie elsewhere."""
+    """Whether to show the policy a table whose blocks and mats lie elsewhere. It is for the tabletop task only."""
     script: tuple[tuple[float, ...], ...] = ()
-    """For a demonstration: replay these actions, then end with the outcome unknown."""
+    """Actions for a demonstration to replay, after which it ends with the outcome unknown."""
     variation: Variation = Variation.NONE
     demonstrator: Demonstrator = Demonstrator.EXPERT
-    """For a demonstration. Corrections are always the expert's."""
+    """The style of a demonstration. Corrections are always the expert's."""
 
 
 @dataclass(frozen=True)
 class TwinEpisode:
-    """How an episode went."""
+    """The result of one episode on the twin."""
 
     plan: Plan
     facts: EpisodeFacts
     actions: Floats
-    """[frames, 14], as sent."""
+    """The actions [frames, 14], as they were sent."""
     rescued: bool
     stopped: bool
     arrangement: dict[str, str]
@@ -104,7 +104,10 @@ class Runner:
         self._other: Twin | None = None
 
     def run(self, plan: Plan, bag: Path | None = None, on_tick: Callable[[], None] | None = None) -> TwinEpisode:
-        """Run one episode, recorded in the folder `bag` if that is given."""
+        """Run one episode and return its result. Record it in the folder `bag`, and call `on_tick` after each tick.
+
+        Both `bag` and `on_tick` are optional.
+        """
         pushes = np.random.default_rng([plan.seed, 1])
         noise = np.random.default_rng([plan.seed, 2])
         layout = self._lay_table(plan, pushes)
@@ -184,7 +187,7 @@ class Runner:
         facts = new_episode(self._profile, plan.kind, task, layout.instruction, Platform.TWIN, policy_id, plan.round)
         # An episode that is run again is a copy, and so must not count twice or land in another fold.
         given = vars(plan) | {"task": task} | self._look.key
-        # The usual variation, task and demonstrator are no part of the hash, which stored episodes' ids depend on.
+        # The default variation, task and demonstrator stay out of the hash, because stored episodes' ids depend on it.
         given = {key: value for key, value in given.items() if value not in (Variation.NONE, TABLETOP)}
         if not _human_like(plan):
             del given["demonstrator"]
@@ -206,6 +209,7 @@ class Runner:
             rig.deliver(request.answer(self._policy.id, rig.now_ns, observation, chunk, delay_ns), delay_ns)
 
     def _ending(self, rig: LockStep, plan: Plan, scene: Scene, succeeded: bool) -> EpisodeFacts | None:
+        """End the episode if it is over, and return its final facts. Return None while it goes on."""
         controller = rig.controller
         unrelated = controller.frames == plan.unrelated_stop_at and not controller.stop_cause
         cause = "someone reached into the workspace" if unrelated else scene.hopeless()

@@ -24,7 +24,10 @@ class LockStep(Rig):
         shown: Twin | None = None,
         chunking: Chunking | None = None,
     ) -> None:
-        """`twin` has been reset to the episode's layout, and `bag` is the folder to record in, if any."""
+        """Arm and start the episode.
+
+        `twin` must be reset to its layout, and `bag` is the folder to record in, if any.
+        """
         super().__init__(profile, twin, shown)
         self._writer = None if bag is None else BagWriter(bag, profile, facts.id, self.store)
         self.record = self._writer.write if self._writer else None

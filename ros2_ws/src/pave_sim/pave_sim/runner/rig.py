@@ -25,10 +25,10 @@ _NO_VALUES = np.empty(0)
 
 
 class Rig:
-    """Each tick the caller lets the policy or the operator act, then calls `tick`."""
+    """A twin with a controller and driver logic. On each tick, let the policy or the operator act, then call `tick`."""
 
     def __init__(self, profile: Profile, twin: Twin, shown: Twin | None = None) -> None:
-        """`shown` is a second twin that follows the same commands, and whose cameras stand in for the first's."""
+        """Connect the parts. `shown` is a second twin that follows the same commands and supplies the images."""
         if profile.driver is None:
             raise PaveError(f"profile {profile.name} has no driver, so the twin cannot be commanded")
         self.now_ns = _START_NS
@@ -38,7 +38,7 @@ class Rig:
         self._observer = Observer(profile)
         self.store = typestore(S1_DEFINITIONS)
         self.record: Callable[[str, str, bytes, int], None] | None = None
-        """Takes each message's topic, type, CDR bytes and time."""
+        """An optional callback that gets each message's topic, type, CDR bytes and time in ns."""
         self.announce: Callable[[Record], None] = lambda _: None
         self.sense: Callable[[str, Message, int], None] = lambda *_: None
         self._profile = profile
@@ -50,16 +50,16 @@ class Rig:
         self.controller.sense(twin.joints(), twin.posture())
 
     def state(self) -> Floats:
-        """The measured state, in the profile's space."""
+        """Return the measured state, in the profile's space."""
         return in_space(self._profile, self._twin.joints(), self._twin.posture())
 
     def observation(self) -> Observation:
-        """What a policy sees now, built from the robot's messages."""
+        """Return the observation that a policy would get now, built from the robot's messages."""
         self._publish_sensors()
         return self._observer.at(self.now_ns)
 
     def request(self) -> ChunkRequest | None:
-        """What the controller asks of the policy now. A policy that is busy with an earlier request is not asked."""
+        """Return the controller's request for a chunk, or None if it has none or an earlier answer is still delayed."""
         return None if self._on_its_way else self.controller.chunk_request()
 
     def deliver(self, chunk: Chunk, delay_ns: int = 0) -> None:
@@ -74,7 +74,7 @@ class Rig:
         self.controller.deliver(chunk)
 
     def tick(self) -> Step:
-        """Decide this tick, and move the twin until the next."""
+        """Run one tick of the controller, advance the twin to the next, and return the tick's step."""
         if self.record is not None:
             self._publish_sensors()
         step = self.controller.tick()
@@ -96,7 +96,7 @@ class Rig:
         return step
 
     def flush(self) -> None:
-        """Pass on what the controller has to say."""
+        """Pass the controller's pending records to `announce` and `record`."""
         for record in self.controller.drain():
             self._pass_on(record)
 
@@ -106,7 +106,11 @@ class Rig:
             self.record(*serialise(record, self.store), self.now_ns)
 
     def _publish_sensors(self) -> None:
-        """Rendering is most of a tick's cost, so an episode without a bag does it only when the policy looks."""
+        """Publish the cameras and the joints, at most once for each moment.
+
+        Rendering is most of a tick's cost, so an episode without a bag does it only when the policy needs an
+        observation.
+        """
         if self._published_ns == self.now_ns:
             return
         self._published_ns = self.now_ns

@@ -9,11 +9,11 @@ from pave_core.arrays import Bools, Floats
 
 @dataclass(frozen=True)
 class Truth:
-    """One value for each frame, as the dataset numbers them. It measures labels, and no model may read it."""
+    """The ground truth of each frame, as the dataset numbers them. It is for measuring labels; no model may read it."""
 
     work_left_m: Floats
-    """[frames] Roughly how far the tools still have to travel, before the frame's action."""
+    """Roughly how far the tools still have to travel, before each frame's action [frames]."""
     setback: Bools
-    """[frames] A mishap, a fumble or a mistake has lost ground, and that has not been made good yet."""
+    """Whether a mishap, a fumble or a mistake has lost ground that has not been made good yet [frames]."""
     pausing: Bools
-    """[frames] A human-like demonstrator holds still."""
+    """Whether a human-like demonstrator is holding still [frames]."""

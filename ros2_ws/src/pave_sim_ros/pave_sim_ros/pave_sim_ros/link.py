@@ -1,4 +1,4 @@
-"""The way between the twin and ROS, on which messages can be made to go wrong."""
+"""The link between the twin and ROS, on which messages can be dropped, delayed or corrupted on purpose."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ class Link:
     def __init__(self, node: Node, now_ns: Callable[[], int]) -> None:
         self._node = node
         self._now_ns = now_ns
-        # Each wake of the executor costs more for all that it watches, and it need not watch these.
+        # Everything that the executor watches adds to the cost of each wake, and it need not watch these.
         self._idle = ReentrantCallbackGroup()
         self._idle.can_execute = lambda _: False
         self._publishers: dict[str, Any] = {}
@@ -33,18 +33,23 @@ class Link:
         self.lost = False
 
     def offer(self, kind: type[Any], topic: str, qos: QoSProfile | int = 10) -> None:
+        """Create a publisher for one of the robot's topics."""
         self._publishers[topic] = self._node.create_publisher(kind, topic, qos, callback_group=self._idle)
 
     def listen(self, kind: type[Any], topic: str, callback: Callable[[Message], None]) -> None:
-        """`poll` passes the topic's newest message to `callback`."""
+        """Subscribe to a topic, so that `poll` passes its newest message to `callback`."""
         subscription = self._node.create_subscription(kind, topic, lambda _: None, _NEWEST, callback_group=self._idle)
         self._subscriptions[topic] = subscription, callback
 
     def wanted(self, topic: str) -> bool:
+        """Return whether an offered topic has a subscriber."""
         return bool(self._publishers[topic].get_subscription_count())
 
     def spoil(self, fault: str, topic: str, delay_s: float) -> str:
-        """Drop, delay or corrupt a topic's messages from now on. Returns why not, or nothing."""
+        """Drop, delay or corrupt a topic's messages from now on.
+
+        Return the reason for a refusal, or an empty string.
+        """
         if fault not in _FAULTS:
             return f"no fault {fault!r}; pave_msgs/srv/SpoilTwin lists them"
         if topic not in self._publishers and topic not in self._subscriptions:
@@ -53,11 +58,13 @@ class Link:
         return ""
 
     def mend(self) -> None:
+        """Clear all faults, and discard the messages that are still delayed."""
         self._faults = {}
         self.lost = False
         self._delayed.clear()
 
     def publish(self, topic: str, message: Message) -> None:
+        """Publish a message on an offered topic, subject to the link's faults."""
         self._carry(topic, message, self._publishers[topic].publish)
 
     def poll(self) -> None:

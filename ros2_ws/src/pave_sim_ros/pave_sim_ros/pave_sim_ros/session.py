@@ -17,7 +17,10 @@ from pave_core.system.isolation import check_twin_domain, stay_on_this_computer
 from pave_core.system.transport import udp_only
 
 _LINGER_S = 0.7
-"""Ctrl-C reaches every node at once, but a robot does not vanish while its driver brakes."""
+"""How long the node runs on after a signal.
+
+Ctrl-C reaches every node at once, but a real robot does not vanish while its driver brakes.
+"""
 
 
 def run_locally(name: str, build: Callable[[Node], object]) -> None:

@@ -49,7 +49,10 @@ _CLOCK_RATE_HZ = 100
 
 
 class TwinNode:
-    """Physics catches up with the clock before anything is read, so a late timer never slows time."""
+    """Runs the twin as a ROS robot.
+
+    The physics catches up with the clock before joints or images are published, so a late timer never slows time.
+    """
 
     def __init__(self, node: Node) -> None:
         self._node = node
@@ -70,7 +73,7 @@ class TwinNode:
         if look not in (looks := [each.value for each in Look]):
             raise PaveError(f"the twin has no look {look!r}; {choices_hint(look, looks)}")
         self._twin = Twin(profile, task, cameras=cameras, look=Look(look))
-        # The operator steps from the measured pose, which here is older than in lock step. Its steps make up for that.
+        # The operator steps from a measured pose that is older here than in lock step, so it takes longer steps.
         lag_s = 1 / joint_rate_hz + (1 / profile.driver.rate_hz if profile.driver else 0)
         slower = profile.model_copy(update={"rate_hz": 1 / (1 / profile.rate_hz + lag_s)})
         self._operator = self._twin.task.operator(slower)

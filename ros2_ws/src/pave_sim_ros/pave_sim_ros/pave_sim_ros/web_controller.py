@@ -28,18 +28,18 @@ _NAMELESS = "--nameless"
 _UNHEARD_NAMES = """<profiles><data_writer profile_name="ros_discovery_info">
 <qos><partition><names><name>unheard</name></names></partition></qos>
 </data_writer></profiles>"""
-"""ROS announces node names on this topic, and nobody listens in this partition."""
+"""A Fast DDS profile that hides node names, by announcing them in a partition to which nobody listens."""
 
 
 class WebController:
-    """Starts the process, which ends with this one."""
+    """A child process that imitates the web controller. It ends when this process does."""
 
     def __init__(self, nameless: bool) -> None:
         command = [sys.executable, "-m", __name__, *([_NAMELESS] if nameless else [])]
         self._process = subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0, start_new_session=True)
 
     def hold_rights(self, held: bool) -> None:
-        """Have it take the control rights, or let go of them."""
+        """Make the process take the control rights, or give them up."""
         assert self._process.stdin is not None
         with suppress(BrokenPipeError):  # One that has been killed holds nothing.
             self._process.stdin.write(_TAKE if held else _RELEASE)

@@ -22,14 +22,14 @@ _GAP_M = 0.01
 _PRESENT_SHARE = 0.7
 _TRIES = 100
 _VIVID = 0.3
-"""A colour whose channels differ by less is a grey, and has no hue to share."""
+"""The least spread of a vivid colour's channels. A colour with less is a grey, and has no hue to lend a decoy."""
 _SHOWN_GROUP = 0
 _HIDDEN_GROUP = 5
 _LYING = 'euler="0 1.5708 0"'
 
 
 class _Thing(NamedTuple):
-    """It lies along its x axis, and covers a strip of this half length and radius."""
+    """A piece of clutter. It lies along its x axis, and covers a strip of this half length and radius."""
 
     geoms: tuple[str, ...]
     half_length_m: float
@@ -55,7 +55,7 @@ _DECOYS = {
         radius_m=0.012,
     ),
 }
-"""The first geom of each takes the colour of one of the task's objects."""
+"""The things that lie among the task's objects. The first geom of each takes the colour of one of those objects."""
 
 # No colour here could make a thing pass for one that an instruction names.
 _OTHERS = {
@@ -114,7 +114,7 @@ _THINGS = _DECOYS | _OTHERS
 
 
 def bodies_xml() -> str:
-    """Every thing as a body that only `Clutter` moves."""
+    """Return the MuJoCo XML of all clutter, as mocap bodies that only `Clutter` moves."""
     xml = ""
     for name, thing in _THINGS.items():
         geoms = "".join(f'<geom contype="0" conaffinity="0" {geom}/>' for geom in thing.geoms)
@@ -123,7 +123,7 @@ def bodies_xml() -> str:
 
 
 class Clutter:
-    """Scatters the things of a model that has `bodies_xml`, around a task's objects."""
+    """Scatters the clutter around a task's objects, in a model that includes `bodies_xml()`."""
 
     def __init__(self, model: mujoco.MjModel, task_geoms: Ints, keep_clear_m: Sequence[tuple[float, float]]) -> None:
         self._model = model
@@ -155,7 +155,7 @@ class Clutter:
 
 
 def _centres_m(thing: _Thing, poses: Floats) -> Floats:
-    """The centres [..., 7, 2] of discs of a thing's radius that cover it, at poses [..., 3] of x, y and yaw."""
+    """Return the centres [..., 7, 2] of discs of a thing's radius that cover it, at poses [..., 3] of x, y and yaw."""
     along_m = np.linspace(-thing.half_length_m, thing.half_length_m, 7)[:, None]
     heading = np.stack([np.cos(poses[..., 2]), np.sin(poses[..., 2])], axis=-1)
     return np.asarray(poses[..., None, :2] + along_m * heading[..., None, :])
@@ -164,7 +164,10 @@ def _centres_m(thing: _Thing, poses: Floats) -> Floats:
 def _free_pose(
     thing: _Thing, area_m: tuple[tuple[float, float], ...], taken: Floats, rng: np.random.Generator
 ) -> Floats | None:
-    """A pose [3] at which a thing is wholly on the table and clear of the discs `taken` [n, 3], if one is found."""
+    """Return a random pose [3] of x, y and yaw that is on the table and clear of `taken`, or None if none is found.
+
+    `taken` [n, 3] holds the x, y and radius of occupied discs. A tall thing must also be out of the arms' reach.
+    """
     poses = rng.uniform((*area_m[0], -np.pi), (*area_m[1], np.pi), (_TRIES, 3))
     centres_m = _centres_m(thing, poses)
     on_table = (centres_m - thing.radius_m > _AROUND_M[0]) & (centres_m + thing.radius_m < _AROUND_M[1])

@@ -35,21 +35,21 @@ _HELD_OUT_SURFACES = ("stone", "cloth")
 
 _LENS_BLUR_PX = 0.5
 _NOISE_LEVELS = 3
-"""The standard deviation, in levels of 255. A camera's gamma curve makes its noise about the same in light and dark."""
+"""The noise's standard deviation, in levels of 255. A camera's gamma makes it about the same in light and dark."""
 _MID_LEVEL = 128
 
 
 @cache
 def _noise_stock(size: int) -> Pixels:
-    """Noise about `_MID_LEVEL`, from which each image of `size` values cuts its own. That is quicker than a draw."""
+    """Return noise centred on `_MID_LEVEL`, for images of `size` values to slice. Slicing is quicker than drawing."""
     return np.random.default_rng(0).normal(_MID_LEVEL, _NOISE_LEVELS, size + 2**18).round().astype(np.uint8)
 
 
 class ClutteredLooks(Looks):
-    """One lab's table, which is the same in every episode, on different days."""
+    """The cluttered look: the same lab table in every episode, with clutter, light and cameras as on different days."""
 
     def __init__(self, model: mujoco.MjModel, task: Task) -> None:
-        """`model` has the cluttered look's assets, and its bodies after the task's."""
+        """Apply the look to `model`, which must have the look's assets, and the clutter's bodies after the task's."""
         textures.paint(model)
         model.geom("table").matid = model.material("wood").id
         model.geom("table").rgba = 1

@@ -1,4 +1,4 @@
-"""Textures, generated from fixed seeds. Each is RGB from 0 to 1 [height, width, 3], and a material of its name."""
+"""Textures, generated from fixed seeds. Each is RGB from 0 to 1 [height, width, 3], with a material of its name."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _SMALL_PX = (128, 128)
 
 
 def _blotches(rng: np.random.Generator, size_px: tuple[int, int], cells: tuple[int, int]) -> Floats:
-    """Smooth noise [height, width] of about unit spread, with so many blotches down and across."""
+    """Return smooth noise [height, width] of about unit spread, with `cells` blotches down and across."""
     return np.asarray(cv2.resize(rng.standard_normal(cells), size_px[::-1], interpolation=cv2.INTER_CUBIC))
 
 
@@ -25,7 +25,7 @@ def _tinted(shade: Floats, colour: tuple[float, float, float] = (1, 1, 1)) -> Fl
 
 
 def _wood(rng: np.random.Generator) -> Floats:
-    """A beech top of glued staves, with grain, scratches and the rings that mugs have left."""
+    """Draw a beech top of glued staves, with grain, scratches and the rings that mugs have left."""
     height, width = _TABLE_PX
     staves = np.repeat(np.repeat(rng.standard_normal((4, 16)), height // 4, axis=0), width // 16, axis=1)
     for stave in range(16):
@@ -52,7 +52,7 @@ def _cloth(rng: np.random.Generator) -> Floats:
 
 
 def _print(rng: np.random.Generator) -> Floats:
-    """Lines of words on a page."""
+    """Draw lines of words on a page."""
     shade = np.ones(_SMALL_PX)
     for row in range(12, 116, 8):
         shade[row : row + 3, 12:116] = np.repeat(np.where(rng.random(26) < 0.75, 0.45, 1), 4)
@@ -60,7 +60,7 @@ def _print(rng: np.random.Generator) -> Floats:
 
 
 def _wear(rng: np.random.Generator) -> Floats:
-    """Uneven paint, which darkens a thing's own colour here and there."""
+    """Draw uneven paint, which darkens a thing's own colour here and there."""
     return _tinted(0.9 + 0.07 * _blotches(rng, _SMALL_PX, (8, 8)) + 0.04 * _blotches(rng, _SMALL_PX, (32, 32)))
 
 
@@ -80,7 +80,7 @@ _TEXTURES = {
 
 
 def assets_xml() -> str:
-    """The materials, with blank textures for `paint` to fill."""
+    """Return the MuJoCo XML of the materials, with blank textures for `paint` to fill."""
     xml = ""
     for name, texture in _TEXTURES.items():
         height, width = texture.size_px

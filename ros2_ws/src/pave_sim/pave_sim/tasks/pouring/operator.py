@@ -1,4 +1,4 @@
-"""The scripted operator of beaker pouring. It reasons for the left arm, and mirrors all for the right."""
+"""The scripted operator of beaker pouring. It plans for the left arm, and mirrors the plan for the right."""
 
 from __future__ import annotations
 
@@ -25,14 +25,14 @@ _LIP_M = 0.06
 _POUR_RAD = np.radians(108)
 _REST_M = np.array(REST_M)
 _HEADING_RAD, _DIP_RAD = np.radians(-43), np.radians(20)
-"""Of the gripper as it grasps. From this side, the wrist can roll far enough to pour."""
+"""The gripper's heading and dip as it grasps. From this side, the wrist can roll far enough to pour."""
 _AHEAD = np.array([np.cos(_HEADING_RAD), np.sin(_HEADING_RAD), 0])
 _POURING_SIDE = np.cross(_AHEAD, [0, 0, 1])
 _MIRROR = np.array([1, -1, 1, -1, 1, -1, 1])
 
 
 class ScriptedPourer:
-    """It grasps from the side, carries the beaker upright, rolls it beside the other, and puts it down."""
+    """Grasps the red beaker from the side, carries it upright, tips it over the green one, and puts it down."""
 
     def __init__(self, profile: Profile) -> None:
         self._ready = ready_tools(profile, NAME)
@@ -53,7 +53,7 @@ class ScriptedPourer:
         return action.ravel()
 
     def work_left_m(self, scene: Scene, state: Floats) -> float:
-        """A radian of roll counts as a tenth of a metre."""
+        """Return roughly how far the tool still has to travel. A radian of roll counts as a tenth of a metre."""
         arm, _, turn, here = self._own_tool(scene, state)
         source_m, pour_m = self._places(scene)
         turned_m = 0.1 * float((turn * self._grasp.inv()).magnitude())
@@ -65,7 +65,10 @@ class ScriptedPourer:
         return 0.7 + _distance(here, pour_m) - turned_m
 
     def _own_tool(self, scene: Scene, state: Floats) -> tuple[int, Floats, Rotation, Floats]:
-        """The working arm; and mirrored, its tool [7], its rotation, and the point between its pads [3]."""
+        """Return the working arm, its tool [7], its rotation, and the point between its pads [3].
+
+        The right arm's values are mirrored to the left.
+        """
         (arm,) = scene.layout.arms
         tool = state.reshape(2, 7)[arm] * _MIRROR**arm
         turn = Rotation.from_rotvec(tool[3:6])
@@ -73,13 +76,13 @@ class ScriptedPourer:
 
     @staticmethod
     def _places(scene: Scene) -> tuple[Floats, Floats]:
-        """Where the pads grasp [3], and where they are while pouring [3]."""
+        """Return where the pads grasp [3], and where they are while pouring [3], both mirrored to the left."""
         source_m, target_m = (place * _MIRROR[:3] ** scene.layout.arms[0] for place in (scene.source_m, scene.target_m))
         pour_m = np.array([*target_m[:2], _CARRY_HEIGHT_M]) - _LIP_M * _POURING_SIDE
         return np.array([*source_m[:2], _GRASP_HEIGHT_M]), pour_m
 
     def _goal(self, scene: Scene, tool: Floats, turn: Rotation, here: Floats) -> tuple[Floats, float, float]:
-        """Where the point between the pads should go [3], the roll, and the gripper's value."""
+        """Return where the point between the pads should go [3], the roll in rad, and the gripper's value."""
         (source_m, pour_m) = self._places(scene)
         turned_rad = float((turn * self._grasp.inv()).magnitude())
         aloft = scene.source_m[2] > TABLE_HEIGHT_M + 0.02
@@ -102,7 +105,10 @@ class ScriptedPourer:
 
     @staticmethod
     def _approach(source_m: Floats, here: Floats, turned_rad: float, gripper: float) -> tuple[Floats, float, float]:
-        """Down behind the beaker, and then forward: the further off its line, the further back."""
+        """Return the goal, as `_goal` does, for coming down behind the beaker and then moving forward to grasp it.
+
+        The further the gripper is off its line of approach, the further back it stays.
+        """
         offset_m = here - source_m
         if np.linalg.norm(offset_m) < (0.01 if gripper < _OPEN_ENOUGH else 0.02) and gripper < _EMPTY_GRIP:
             return source_m, 0, _GRIP
@@ -129,6 +135,6 @@ def _at_most(vector: Floats, length: float) -> Floats:
 
 
 def _level_first(here: Floats, goal: Floats) -> Floats:
-    """The lower it is beneath the goal, the less it moves sideways."""
+    """Return a point to head for [3] at the goal's height. The lower `here` is, the less it moves sideways."""
     share = float(np.clip(1 - (goal[2] - here[2]) / 0.07, 0.1, 1))
     return np.array([*(here[:2] + share * (goal[:2] - here[:2])), goal[2]])

@@ -26,7 +26,7 @@ _BEAD_M = 0.0065
 _WALL_M = 0.004
 _SIDES = 12
 _SOURCE_ZONE_M = (0.45, 0.15), (0.54, 0.23)
-"""For the left arm; the right's is its mirror image."""
+"""The corners of the area in which the red beaker starts for the left arm. The right arm's is its mirror image."""
 _TARGET_ZONE_M = (0.40, -0.03), (0.47, 0.03)
 _LONG_REACH_M = 0.232
 REST_M = (0.49, 0.17)
@@ -41,7 +41,7 @@ class _Beaker(NamedTuple):
     colour: str
 
     def xml(self) -> str:
-        """A disc and a ring of flat walls, since MuJoCo's shapes are all convex."""
+        """Return the beaker's MuJoCo body: a disc and a ring of flat walls, since MuJoCo's shapes are all convex."""
         look = f'rgba="{self.colour} 1"'
         radius_m = self.radius_m - _WALL_M / 2
         xml = f'<geom type="cylinder" size="{radius_m} 0.004" pos="0 0 0.004" mass="{self.mass_kg / 2}" {look}/>'
@@ -64,7 +64,7 @@ _BEADS_XML = "".join(
 
 @dataclass(frozen=True)
 class Layout:
-    """Each beaker's x and y in m."""
+    """The starting x and y of the red (source) and the green (target) beaker, in m."""
 
     source_m: tuple[float, float]
     target_m: tuple[float, float]
@@ -76,7 +76,7 @@ class Layout:
 
     @property
     def group(self) -> str:
-        """By the distance between the beakers, and else by where the red one stands."""
+        """The layout's group: "long reach" if the beakers are far apart, and otherwise where the red one stands."""
         if math.dist(self.source_m, self.target_m) > _LONG_REACH_M:
             return "long reach"
         near = self.source_m[0] < (_SOURCE_ZONE_M[0][0] + _SOURCE_ZONE_M[1][0]) / 2
@@ -84,7 +84,7 @@ class Layout:
 
 
 def draw_layout(seed: int) -> Layout:
-    """The red beaker stands on either side, so either arm may be needed."""
+    """Return a seed's layout. The red beaker stands on either side, so either arm may be needed."""
     rng = np.random.default_rng([seed, 0xBEAD])
     (x, y) = rng.uniform(*_SOURCE_ZONE_M).tolist()
     (target_x, target_y) = rng.uniform(*_TARGET_ZONE_M).tolist()
@@ -103,7 +103,7 @@ def _place(twin: Twin, layout: Layout) -> None:
 
 @dataclass(frozen=True)
 class Scene:
-    """A bead that is in the air is neither transferred nor spilt."""
+    """The true state of the beakers and the beads. A bead that is in the air is neither transferred nor spilt."""
 
     layout: Layout
     source_m: Floats
@@ -117,7 +117,7 @@ class Scene:
     spilt: int
 
     def succeeded(self) -> bool:
-        """Enough beads are across, few are lost, and both beakers stand upright on the table, released."""
+        """Return whether enough beads are across, few are spilt, and both beakers stand upright and released."""
         standing = max(self.tilts_deg) < UPRIGHT_DEG and abs(self.source_m[2] - TABLE_HEIGHT_M) < 0.004
         poured = self.transferred >= LEAST_TRANSFERRED and self.spilt <= MOST_SPILT
         return bool(poured and standing and not any(self.touching))

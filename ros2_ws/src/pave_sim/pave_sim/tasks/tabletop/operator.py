@@ -18,10 +18,10 @@ from pave_sim.tasks.tabletop.scene import REST_HEIGHT_M, Scene
 
 SPEED_M_S = 0.25
 _DESCENT_M_S = 0.12
-"""Onto a block: slow enough that a policy gets a second look before it grasps."""
+"""The speed of descent onto a block. It is slow enough that a policy gets a second look before it grasps."""
 _GRIPPER_SPEED_PER_S = 250
 _GRIP = 80.0
-"""Past the block's width, so that the fingers press."""
+"""The gripper's value for a grasp. It closes past the block's width, so that the fingers press."""
 _EMPTY_GRIP = 74.0
 _OPEN_ENOUGH = 15.0
 _CLEARANCE_M = 0.075
@@ -30,7 +30,7 @@ _SHARED_ZONE_M = 0.11
 
 
 class ScriptedOperator:
-    """Both arms fetch their block at once. The left sets its block down first, then the right."""
+    """Fetches both blocks at once, one with each arm. The left arm sets its block down first, then the right."""
 
     def __init__(self, profile: Profile) -> None:
         self._ready = ready_tools(profile, tabletop.NAME)
@@ -43,7 +43,7 @@ class ScriptedOperator:
         ]
 
     def action(self, scene: Scene, state: Floats) -> Floats:
-        """The next tool-space action [14], from the measured tool-space state [14]."""
+        """Return the next tool-space action [14], from the measured tool-space state [14]."""
         tools = state.reshape(2, 7)
         action = self._ready.copy()
         for arm, tool in enumerate(tools):
@@ -54,11 +54,11 @@ class ScriptedOperator:
         return action.ravel()
 
     def work_left_m(self, scene: Scene, state: Floats) -> float:
-        """A measure of progress: roughly how far the tools and blocks still have to travel."""
+        """Return roughly how far the tools and blocks still have to travel, as a measure of progress."""
         return sum(self.work_by_arm_m(scene, state))
 
     def work_by_arm_m(self, scene: Scene, state: Floats) -> tuple[float, float]:
-        """The left and the right arm's parts of `work_left_m`. A grasp and a release count as 0.1 m each."""
+        """Return the left and the right arm's parts of `work_left_m`. A grasp and a release count as 0.1 m each."""
         tools = state.reshape(2, 7)
         return self._work_m(scene, tools, 0), self._work_m(scene, tools, 1)
 
@@ -81,7 +81,7 @@ class ScriptedOperator:
         return scene.mat_under(block) == scene.layout.goals[block] and not scene.holding(arm)
 
     def _goal(self, scene: Scene, tools: Floats, arm: int) -> tuple[Floats, float]:
-        """Where the point between one arm's pads should go [3], and the gripper's value."""
+        """Return where the point between one arm's pads should go [3], and the gripper's value."""
         block = scene.layout.named_block(s1.SIDES[arm])
         here = self._grip_point(tools, arm)
         gripper = tools[arm, 6]
@@ -124,7 +124,7 @@ class ScriptedOperator:
 
 
 def _over(here: Floats, goal: Floats, end_height_m: float) -> Floats:
-    """A point to head for on an arch to `goal`: up clear of the blocks, across, and down to `end_height_m`."""
+    """Return a point to head for on an arch to `goal`: up clear of the blocks, across, and down to `end_height_m`."""
     across = goal[:2] - here[:2]
     distance_m = float(np.linalg.norm(across))
     cruise_m = max(end_height_m, REST_HEIGHT_M + _CLEARANCE_M)

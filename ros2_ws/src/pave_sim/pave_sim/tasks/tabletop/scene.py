@@ -35,11 +35,11 @@ _CROWDED_M = 0.125
 
 @dataclass(frozen=True)
 class Layout:
-    """Where everything starts, and what is asked."""
+    """Where the blocks and the mats start, and which block goes on which mat."""
 
     seed: int
     blocks: dict[str, tuple[float, float, float]]
-    """x and y in m, and yaw in rad."""
+    """Each block's x and y in m, and its yaw in rad."""
     mats: dict[str, tuple[float, float]]
     goals: dict[str, str]
     """The mat of each named block, in the order of the instruction."""
@@ -51,7 +51,7 @@ class Layout:
 
     @property
     def group(self) -> str:
-        """Crowded if the third block lies close to a named one, and else by which of those lie nearer the robot."""
+        """The layout's group: "crowded" if the third block is close to a named one, else which named ones are near."""
         left, right = (self.blocks[self.named_block(side)] for side in SIDES)
         spare = next(place for block, place in self.blocks.items() if block not in self.goals)
         if min(math.dist(spare[:2], place[:2]) for place in (left, right)) < _CROWDED_M:
@@ -66,12 +66,12 @@ class Layout:
         return 0, 1
 
     def swapped(self) -> Layout:
-        """The same scene, with each named block sent to the other's mat."""
+        """Return the same scene, with each named block sent to the other's mat."""
         blocks, mats = zip(*self.goals.items(), strict=True)
         return replace(self, goals=dict(zip(blocks[::-1], mats, strict=True)))
 
     def moved(self) -> Layout:
-        """Another layout with the same goals and the same arm for each, so that only positions tell the two apart."""
+        """Return another layout with the same goals and the same arm for each, so that only the positions differ."""
         for attempt in itertools.count(1):
             other = draw_layout(self.seed + (attempt << 32))
             if all(other.named_block(side) == self.named_block(side) for side in SIDES):
@@ -79,12 +79,12 @@ class Layout:
         return replace(other, goals=self.goals)
 
     def named_block(self, side: str) -> str:
-        """The named block that starts within one arm's reach."""
+        """Return the named block that starts on one side, within that arm's reach."""
         return next(block for block in self.goals if (self.blocks[block][1] > 0) == (side == "left"))
 
 
 def draw_layout(seed: int) -> Layout:
-    """A random layout. The named blocks start on opposite sides, so both arms are needed."""
+    """Return a seed's layout. The named blocks start on opposite sides, so both arms are needed."""
     rng = np.random.default_rng([seed, 0x7AB1E])
     left, right, spare = (str(name) for name in rng.permutation(list(BLOCKS)))
     signs = np.array([(1, 1), (1, -1), (1, rng.choice([1, -1]))])
@@ -105,7 +105,7 @@ def draw_layout(seed: int) -> Layout:
 
 
 def bodies_xml() -> str:
-    """The blocks and mats as MuJoCo bodies. The twin places them at each reset."""
+    """Return the MuJoCo XML of the blocks and the mats. The twin places them at each reset."""
     xml = ""
     for i, (name, colour) in enumerate(BLOCKS.items()):
         xml += f"""
@@ -133,7 +133,7 @@ class Scene:
     """How many of the left and of the right gripper's fingers touch each block."""
 
     def mat_under(self, block: str) -> str | None:
-        """The mat on which a block's centre lies, if the block is down on the table."""
+        """Return the mat on which a block's centre lies, or None if it is on no mat or is not down on the table."""
         x, y, z = self.blocks_m[block]
         if abs(z - REST_HEIGHT_M) < 0.006:
             for mat, (mat_x, mat_y) in self.layout.mats.items():
@@ -142,16 +142,16 @@ class Scene:
         return None
 
     def arrangement(self) -> dict[str, str]:
-        """The mat of each block that rests on one, untouched."""
+        """Return the mat of each block that rests on one, untouched."""
         resting = (block for block in BLOCKS if self.speeds_m_s[block] < 0.02 and not any(self.touching[block]))
         return {block: mat for block in resting if (mat := self.mat_under(block))}
 
     def fallen(self) -> bool:
-        """Whether a block has left the table."""
+        """Return whether a block has fallen off the table."""
         return any(position[2] < TABLE_HEIGHT_M - 0.05 for position in self.blocks_m.values())
 
     def succeeded(self) -> bool:
-        """Each named block rests on its mat, released, and the third is on the table but on no mat."""
+        """Return whether each named block rests on its mat, released, and the third is on the table but on no mat."""
         spare_on_mat = any(self.mat_under(block) for block in BLOCKS if block not in self.layout.goals)
         return self.arrangement() == self.layout.goals and not spare_on_mat and not self.fallen()
 
@@ -179,7 +179,7 @@ def _place(twin: Twin, layout: Layout) -> None:
 
 
 def look(twin: Twin) -> Scene:
-    """The table of a twin that has this task."""
+    """Return the true state of the table in a twin that runs this task."""
     joints = {name: twin.data.joint(name) for name in BLOCKS}
     blocks_m = {name: joint.qpos[:3].copy() for name, joint in joints.items()}
     speeds_m_s = {name: float(np.linalg.norm(joint.qvel[:3])) for name, joint in joints.items()}
