@@ -1,4 +1,4 @@
-"""The whole loop on the twin."""
+"""The demo, which runs the whole loop on the twin: collecting, training, evaluating and reporting."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from pave_train.workspace.folders import Workspace
 
 @dataclass(frozen=True)
 class Size:
-    """How much a demo does."""
+    """A demo's preset, and its numbers of episodes, rounds and trials."""
 
     preset: str
     demonstrations: int
@@ -30,7 +30,7 @@ class Size:
     rollouts: int
     trials: int
     filmed: int
-    """The trials with a mishap that are filmed before and after the rounds."""
+    """How many trials with a mishap are filmed, before and after the rounds."""
 
 
 FULL = Size("tiny", demonstrations=300, rounds=3, rollouts=100, trials=100, filmed=3)
@@ -38,7 +38,7 @@ QUICK = Size("quick", demonstrations=40, rounds=1, rollouts=16, trials=8, filmed
 
 _MISHAP_SHARE = 1.0
 _ASSISTED_SHARE = 0.8
-"""Of the rollouts. The rounds are there to teach recovery, and the unassisted ones show the critic how mistakes end."""
+"""The share of rollouts with an operator. Those teach recovery, and the others show the critic how mistakes end."""
 
 
 class _Marker(Stored):
@@ -48,7 +48,7 @@ class _Marker(Stored):
 
 
 def run_demo(out: Path, size: Size, split: Split = Split.EVALUATION) -> Path:
-    """Run the demo in a workspace, going on from wherever an earlier run stopped. Returns the report."""
+    """Run the demo in the workspace `out`, resuming any earlier run, and return the report's path."""
     _claim(out, size)
     workspace = Workspace(out)
     profile = workspace.profile(None)
@@ -76,7 +76,7 @@ def run_demo(out: Path, size: Size, split: Split = Split.EVALUATION) -> Path:
 
 
 def _claim(out: Path, size: Size) -> None:
-    """The demo replaces actors and bundles, so it must never run in a workspace that holds other work."""
+    """Mark `out` as this demo's, or refuse it if it holds other work, since the demo replaces actors and bundles."""
     marker = out / "demo.json"
     if marker.is_file():
         preset = read_json(_Marker, marker).preset

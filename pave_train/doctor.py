@@ -20,7 +20,7 @@ _LEAST_GPU_GB = 23
 
 
 def checks(patient: Patient) -> Iterator[Finding]:
-    """Weights are only looked for."""
+    """Yield a finding for each check of the workstation. Weights are looked for, but never downloaded."""
     count = torch.cuda.device_count() if torch.cuda.is_available() else 0
     gpus = [torch.cuda.get_device_properties(i) for i in range(count)]
     blind = f"{torch.__version__} cannot use the GPU" if has_nvidia_gpu() and not gpus else ""

@@ -27,13 +27,13 @@ from pave_train.workspace.manifest import write_manifest
 
 
 def convert_new_bags(workspace: Workspace) -> None:
-    """A workspace whose dataset was imported, or converted from elsewhere, need not have bags."""
+    """Convert the workspace's new bags. A dataset that was imported, or converted from elsewhere, needs no bags."""
     if not workspace.dataset.exists() or any(workspace.bags.glob("[!.]*")):
         on_main(lambda: convert([workspace.bags], None, workspace.dataset).check())
 
 
 def due_round(workspace: Workspace, tasks: Sequence[str]) -> int:
-    """The base until it has a bundle, and then the last round that episodes of these tasks were collected for."""
+    """Return the round to train: 0 until the base has a bundle, then the last that these tasks have episodes for."""
     if not workspace.round(0).bundle.exists():
         return 0
     facts = [episode.facts for episode in open_dataset(workspace.dataset) if not exclusion(episode, sys.maxsize, tasks)]
@@ -41,8 +41,11 @@ def due_round(workspace: Workspace, tasks: Sequence[str]) -> int:
 
 
 def run_round(workspace: Workspace, number: int, preset: Preset) -> Path:
-    """From the dataset on: label, train, write the manifest, export and evaluate offline. Returns the bundle."""
-    starting_actor(workspace, number, preset)  # Say that it is missing before the critics take their time.
+    """Label, train, write the manifest, export and evaluate offline, and return the bundle's folder.
+
+    It starts from the dataset, and converts no bags.
+    """
+    starting_actor(workspace, number, preset)  # Fail on a missing actor before the slow labelling starts.
     console.print(f"Round {number}: preset {preset.name}, on {' and '.join(preset.tasks) or 'all tasks'}")
     dataset = open_dataset(workspace.dataset)
     for warning in on_main(lambda: dataset_warnings(dataset, preset.masks.horizon)):
@@ -56,7 +59,7 @@ def run_round(workspace: Workspace, number: int, preset: Preset) -> Path:
     train_actor(workspace, number, preset)
 
     def deliver() -> Path:
-        write_manifest(workspace, number, preset)  # First, for a round with a bundle counts as done.
+        write_manifest(workspace, number, preset)  # First, because a round with a bundle counts as done.
         bundle = export_round(workspace, number, preset.encoder.weights)
         _judge(workspace, number)
         return bundle
@@ -65,7 +68,7 @@ def run_round(workspace: Workspace, number: int, preset: Preset) -> Path:
 
 
 def _judge(workspace: Workspace, number: int) -> None:
-    """Say what can be known of the new bundle without a robot."""
+    """Print what can be known of the new bundle without a robot."""
     try:
         console.print(f"Round {number}: {evaluate_offline(workspace, number).headline}")
     except NothingHeldOutError:

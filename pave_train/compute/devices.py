@@ -1,4 +1,4 @@
-"""Whether PyTorch has a GPU, and copies to it that do not wait."""
+"""Checking that PyTorch can use the GPU, and copying to it without blocking."""
 
 from __future__ import annotations
 
@@ -11,7 +11,10 @@ from pave_core.runtimes import has_nvidia_gpu
 
 
 def has_usable_gpu() -> bool:
-    """A GPU that PyTorch cannot use is an error, since a round on the CPU instead could take weeks."""
+    """Return whether PyTorch has a GPU.
+
+    An NVIDIA GPU that it cannot use raises `PaveError`, since a round on the CPU instead could take weeks.
+    """
     usable = torch.cuda.is_available()
     if not usable and has_nvidia_gpu():
         built_for = f"is built for CUDA {torch.version.cuda}" if torch.version.cuda else "is built without CUDA"
@@ -35,14 +38,17 @@ def _unusable(cause: str) -> PaveError:
 
 
 def host_buffer(rows: int, row_bytes: int) -> Tensor:
-    """Return uint8 [rows, row_bytes] to read into. With a GPU it is pinned, from a pool that PyTorch keeps."""
+    """Return a uint8 buffer [rows, row_bytes] to read into. With a GPU it is pinned, from PyTorch's pool."""
     return torch.empty(rows, row_bytes, dtype=torch.uint8, pin_memory=torch.cuda.is_available())
 
 
 def upload(values: np.ndarray | Tensor, device: torch.device) -> Tensor:
-    """Queue a copy. One from pageable memory would first wait for all that the GPU has still to do."""
+    """Queue a copy of `values` to the device, and return without waiting for it.
+
+    The values are pinned first, since a copy from pageable memory would wait for all of the GPU's queued work.
+    """
     tensor = torch.as_tensor(values)
     if device.type == "cuda":
-        # Pinning keeps a slice's gaps, which the copy would then close in pageable memory.
+        # A pinned slice keeps its strides, and the copy would then make it contiguous in pageable memory.
         tensor = tensor.contiguous().pin_memory()
     return tensor.to(device, non_blocking=True)

@@ -17,7 +17,7 @@ _MOMENTUM = 0.95
 
 
 class _Muon(torch.optim.Optimizer):
-    """Momentum made orthogonal, for weight matrices.
+    """The Muon optimiser, which updates weight matrices with orthogonalised momentum.
 
     `torch.optim.Muon` works matrix by matrix in bfloat16, which costs more than the whole step on a CPU that must
     emulate it. This one works in float32, on all matrices of one shape at once.
@@ -44,7 +44,7 @@ class _Muon(torch.optim.Optimizer):
                 update = torch.baddbmm(
                     update, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), update, beta=3.4445
                 )
-            rate = group["lr"] * 0.2 * math.sqrt(update.shape[2])  # The size of an AdamW update.
+            rate = group["lr"] * 0.2 * math.sqrt(update.shape[2])  # Matches the size of an AdamW update.
             for matrix, change in zip(matrices, update.mT if tall else update, strict=True):
                 matrix.mul_(1 - group["lr"] * group["weight_decay"]).sub_(change, alpha=rate)
 
@@ -67,14 +67,14 @@ class Optimiser:
             self._rules.append(_Muon(matrices, **rates))  # type: ignore[arg-type]
 
     def rate(self, step: int) -> float:
-        """The learning rate of a step, counted from 0."""
+        """Return the learning rate of a step, counted from 0."""
         schedule = self._schedule
         warm = min(1.0, (step + 1) / max(schedule.warmup_share * schedule.steps, 1))
         cosine = (1 + math.cos(math.pi * step / schedule.steps)) / 2
         return schedule.learning_rate * warm * (schedule.final_share + (1 - schedule.final_share) * cosine)
 
     def step(self, step: int) -> None:
-        """Follow the gradients that have accumulated, and clear them."""
+        """Clip the accumulated gradients, apply them at the learning rate of `step`, and clear them."""
         if not nn.utils.clip_grad_norm_(self._parameters, 1.0, foreach=True).isfinite():
             raise PaveError(f"the gradient of update {step + 1} is not finite; try a lower learning_rate")
         for rule in self._rules:
@@ -84,7 +84,7 @@ class Optimiser:
             rule.zero_grad()
 
     def state(self) -> dict[str, Tensor]:
-        """All that it remembers, by `RULE/PARAMETER/NAME`."""
+        """Return the optimiser's state as tensors, keyed `RULE/PARAMETER/NAME`."""
         return {
             f"{i}/{parameter}/{name}": value
             for i, rule in enumerate(self._rules)
@@ -93,7 +93,7 @@ class Optimiser:
         }
 
     def restore(self, state: Mapping[str, Tensor]) -> None:
-        """The inverse of `state`."""
+        """Load the tensors that `state` returned."""
         states: list[dict[int, dict[str, Tensor]]] = [{} for _ in self._rules]
         for key, value in state.items():
             i, parameter, name = key.split("/")
@@ -103,11 +103,11 @@ class Optimiser:
 
 
 def validation_steps(schedule: Schedule) -> set[int]:
-    """After how many updates to validate: evenly, and after the last."""
+    """Return the update counts at which to validate. They are evenly spaced, and include the last."""
     count = min(schedule.validations, schedule.steps)
     return {schedule.steps * (i + 1) // count for i in range(count)}
 
 
 def out_of_patience(losses: Sequence[float], schedule: Schedule) -> bool:
-    """Whether the best of the validation losses so far lies too far back."""
+    """Return whether `schedule.patience` validations have passed since the best loss. A patience of 0 never ends."""
     return 0 < schedule.patience < len(losses) and len(losses) - 1 - losses.index(min(losses)) >= schedule.patience

@@ -22,12 +22,12 @@ from pave_train.compute.devices import check_kernels, has_usable_gpu, upload
 T = TypeVar("T")
 
 _PATIENCE = timedelta(days=14)
-"""The others wait while the first converts a day's bags, or runs all of a benchmark's trials."""
+"""The process group's timeout. The others wait while the main one converts a day's bags or runs a benchmark."""
 
 
 @cache
 def accelerator() -> Accelerator:
-    """Joins the other processes on its first call. Only the first process speaks."""
+    """Return this process's `Accelerator`. The first call joins the other processes, and mutes all but the main one."""
     gpu = has_usable_gpu()
     if gpu and not check_cuda_p2p_ib_support():  # As `accelerate launch` does for RTX 40 cards on old drivers.
         os.environ.update({"NCCL_P2P_DISABLE": "1", "NCCL_IB_DISABLE": "1"})
@@ -45,7 +45,7 @@ def accelerator() -> Accelerator:
 
 
 def on_main(work: Callable[[], T]) -> T:
-    """Once all processes have come here, the first does `work`, and all get its result or its error."""
+    """Run `work` on the main process once all have arrived, and give each its result or raise its error in each."""
     if accelerator().num_processes == 1:
         return work()
     accelerator().wait_for_everyone()
@@ -60,17 +60,20 @@ def on_main(work: Callable[[], T]) -> T:
 
 
 def my_share(jobs: Sequence[T]) -> Sequence[T]:
-    """The jobs are dealt out in turn."""
+    """Return this process's jobs, which are dealt out round-robin."""
     return jobs[accelerator().process_index :: accelerator().num_processes]
 
 
 def on_device(values: np.ndarray | torch.Tensor) -> torch.Tensor:
-    """Copy values to this process's device, without waiting for it. Indices need this too."""
+    """Copy values to this process's device without blocking. Use it for index arrays too."""
     return upload(values, accelerator().device)
 
 
 def uses_bf16(precision: str) -> bool:
-    """`auto` takes it only where the hardware has it. Emulated, it is several times slower than float32."""
+    """Return whether a precision setting means bf16 on this device.
+
+    `auto` chooses bf16 only where the hardware has it, since emulated bf16 is several times slower than float32.
+    """
     if precision != "auto":
         return precision == "bf16"
     if accelerator().device.type == "cuda":
@@ -79,17 +82,17 @@ def uses_bf16(precision: str) -> bool:
 
 
 def autocast(precision: str) -> AbstractContextManager[object]:
-    """Mixed precision: products in bfloat16, and weights, norms and losses in float32."""
+    """Return a context that, in bf16, runs matmuls in bf16 and keeps weights, norms and losses in float32."""
     return torch.autocast(accelerator().device.type, torch.bfloat16, enabled=uses_bf16(precision))
 
 
 def hardware() -> str:
-    """What this process computes on."""
+    """Return the name of this process's GPU, or `CPU`."""
     return torch.cuda.get_device_name() if accelerator().device.type == "cuda" else "CPU"
 
 
 def finish(result: object) -> None:
-    """Print a command's result, once, and leave the other processes.
+    """Print a command's result on the main process, and leave the process group.
 
     A process that fails must simply exit. Leaving would wait for the others, who are waiting for it.
     """

@@ -1,4 +1,4 @@
-"""Writing safetensors files, and those among them that carry a record and a checksum of their own."""
+"""Writing and reading safetensors files, optionally with a JSON record and a checksum in their header."""
 
 from __future__ import annotations
 
@@ -20,17 +20,17 @@ _RECORD_KEY = "pave"
 
 
 class TensorRecord(Stored):
-    """What a file of tensors says about them."""
+    """The metadata that a safetensors file stores beside its tensors."""
 
     tensors_sha256: str = ""
-    """Empty in a file from before there was one."""
+    """The checksum of the tensors. If it is empty, they are not checked."""
 
 
 R = TypeVar("R", bound=TensorRecord)
 
 
 def save_tensors(tensors: dict[str, Tensor], path: Path, metadata: dict[str, str] | None = None) -> None:
-    """With the permissions of any other new file. The library's own are for the owner alone."""
+    """Write a safetensors file with the usual permissions. The library would make it readable by its owner only."""
     path.touch()
     mode = path.stat().st_mode
     try:
@@ -41,13 +41,13 @@ def save_tensors(tensors: dict[str, Tensor], path: Path, metadata: dict[str, str
 
 
 def save_with_record(tensors: dict[str, Tensor], path: Path, record: BaseModel) -> None:
-    """Write tensors with a `TensorRecord`, whose checksum then covers them too."""
+    """Write tensors with a `TensorRecord`, into which their checksum is put."""
     record = record.model_copy(update={"tensors_sha256": _digest(tensors)})
     save_tensors(tensors, path, {_RECORD_KEY: to_json(record, indent=None)})
 
 
 def load_with_record(model: type[R], path: Path) -> tuple[dict[str, Tensor], R]:
-    """Read what `save_with_record` wrote, or raise `DamagedFileError`."""
+    """Return the tensors and the record that `save_with_record` wrote, or raise `DamagedFileError`."""
     try:
         with safe_open(path, "pt") as file:
             record = from_json(model, (file.metadata() or {}).get(_RECORD_KEY, ""), path)

@@ -57,7 +57,11 @@ def export_round(workspace: Workspace, number: int, encoder_weights: str | None 
 
 
 def _frames(episodes: Sequence[Episode], interface: Interface) -> list[Frame]:
-    """Recorded frames, with no committed action up to the most; and black and white, on which half precision fails."""
+    """Return the frames that a bundle is checked on.
+
+    Each episode gives one, and their committed actions range from none to `max_delay`. An all-black and an all-white
+    frame follow, since half precision can fail on those.
+    """
     frames = []
     for i, episode in enumerate(episodes):
         valid = np.flatnonzero(episode.valid)

@@ -49,17 +49,17 @@ class Source(NamedTuple):
 
 
 class Frame(NamedTuple):
-    """A moment at which a bundle is checked."""
+    """An observation on which a bundle is checked."""
 
     images: Mapping[str, bytes]
     state: Floats
     instruction: str
     committed: Floats
-    """[actions, action size], in the robot's units; it may have no rows."""
+    """[actions, action size]: the committed actions, in the robot's units. It may have no rows."""
 
 
 def write_bundle(folder: Path, source: Source, frames: Sequence[Frame], policy_id: str, lineage: Lineage) -> None:
-    """Make a new folder with the graphs, and the answers of the plain PyTorch model to these frames."""
+    """Write a bundle into a new folder, with the PyTorch model's outputs for `frames` as its reference."""
     folder.mkdir()
     write_reference(folder / REFERENCE, [_case(source, frame, i) for i, frame in enumerate(frames)], source.interface)
     write_graphs(folder, source)
@@ -71,7 +71,7 @@ def write_bundle(folder: Path, source: Source, frames: Sequence[Frame], policy_i
 
 @torch.no_grad()
 def write_graphs(folder: Path, source: Source) -> None:
-    """Each stage's weights; and at each precision, each stage's graph and the whole one."""
+    """Write each stage's weights, and at each precision each stage's graph and the whole graph."""
     (model, preset, interface, _) = source
     views = len(source.interface.cameras)
     features = token_shape(preset.encoder, views)
@@ -96,7 +96,7 @@ def write_graphs(folder: Path, source: Source) -> None:
 
 @torch.no_grad()
 def run_eager(model: Deployed, inputs: GraphInputs) -> Floats:
-    """The normalised chunk [1, horizon, action size], from the modules that were trained."""
+    """Run the trained PyTorch modules, and return the normalised chunk [1, horizon, action size]."""
     device = model.actor.decoder.carry.device
     tensors = {name: torch.from_numpy(array).to(device) for name, array in inputs.typed().items()}
     return np.asarray(model(**tensors).float().cpu().numpy())

@@ -38,7 +38,7 @@ _TYPES = {TensorProto.FLOAT: torch.float32, TensorProto.BFLOAT16: torch.bfloat16
 
 
 def load_module(path: Path) -> tuple[fx.GraphModule, list[str], str]:
-    """The module, on the CPU; the names of its arguments; and that of its output."""
+    """Translate an ONNX file, and return the module on the CPU, its arguments' names and its output's name."""
     stored = onnx.load(path, load_external_data=False).graph
     translation = _Translation({tensor.name: _constant(tensor, path.parent) for tensor in stored.initializer})
     names = [value.name for value in stored.input]
@@ -52,10 +52,10 @@ def load_module(path: Path) -> tuple[fx.GraphModule, list[str], str]:
 
 
 def _constant(tensor: TensorProto, folder: Path) -> Tensor | list[int]:
-    """Those of int64 are shapes and axes."""
+    """Load an initializer. One of int64 is a shape or axes, and becomes a list."""
     place = {entry.key: entry.value for entry in tensor.external_data}
     if place:
-        # Mapped, so that the float32 of a weight which is used as bfloat16 takes no memory of its own.
+        # The file is memory-mapped, so that a weight which is used in bf16 keeps no float32 copy in memory.
         array = np.memmap(folder / Path(place["location"]).name, "<f4", "c", int(place["offset"]), tuple(tensor.dims))
         return torch.from_numpy(array)
     values = numpy_helper.to_array(tensor)
@@ -96,7 +96,10 @@ class _Translation:
         return self._buffers[id(argument)][0]
 
     def _attention(self, node: onnx.NodeProto) -> Call | None:
-        """The product that ends a written-out attention becomes PyTorch's fused one, and the rest of it dead code."""
+        """Return a call of PyTorch's fused attention if `node` is the matmul that ends an attention, or else None.
+
+        The attention's other operators then become dead code.
+        """
         softmax = self._makers.get(node.input[0])
         mask = None
         for between in ("Reshape", "Cast"):
@@ -155,7 +158,7 @@ def _call(node: onnx.NodeProto, inputs: list[Any]) -> Call:
 
 
 def _is_plain(options: dict[str, Any]) -> bool:
-    """Whether a window slides over two axes, with the same padding on both sides."""
+    """Return whether a window slides over two axes, with the same padding on both sides."""
     return len(options["pads"]) == 4 and options["pads"][:2] == options["pads"][2:]
 
 

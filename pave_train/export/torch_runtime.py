@@ -25,7 +25,7 @@ _WARM_UPS = 2
 
 
 class TorchRuntime:
-    """On the GPU if there is one, and then in bf16 by default. The first call compiles, which takes minutes."""
+    """Runs a bundle on the GPU if there is one, there in bf16 by default. The first call compiles for minutes."""
 
     def __init__(self, bundle: Path, manifest: Manifest, precision: str | None) -> None:
         self._gpu = has_usable_gpu()
@@ -47,7 +47,7 @@ class TorchRuntime:
         self._replay: Callable[[], None] = self._all_stages
 
     def run(self, inputs: GraphInputs) -> Floats:
-        """The normalised chunk [1, horizon, action size]."""
+        """Return the normalised chunk [1, horizon, action size]."""
         if not self._pinned:
             self._prepare(inputs)
         for name, array in inputs.named().items():
@@ -57,7 +57,7 @@ class TorchRuntime:
         return np.array(self._values["actions"].cpu().numpy())
 
     def stage_seconds(self, inputs: GraphInputs) -> dict[str, float]:
-        """Each stage alone, and so without the CUDA graph."""
+        """Time each stage on its own, and so without the CUDA graph."""
         self.run(inputs)
         values = dict(self._values)
 
@@ -118,7 +118,7 @@ class TorchRuntime:
 
 @contextmanager
 def _tf32(allowed: bool) -> Iterator[None]:
-    """By default PyTorch takes TF32 for convolutions, and not for products."""
+    """Allow or forbid TF32 for both matmuls and convolutions. By default PyTorch uses it for convolutions only."""
     products = torch.backends.cuda.matmul
     convolutions = torch.backends.cudnn
     before = products.allow_tf32, convolutions.allow_tf32

@@ -14,7 +14,7 @@ R = TypeVar("R")
 
 
 def ahead(function: Callable[[T], R], jobs: Iterable[T], threads: int) -> Iterator[R]:
-    """`map`, with as many jobs under way as there are threads. With none, it is `map`."""
+    """Yield `function(job)` for each job in order, working ahead on `threads` threads. With 0, this is `map`."""
     if not threads:
         yield from map(function, jobs)
         return
@@ -32,5 +32,8 @@ def ahead(function: Callable[[T], R], jobs: Iterable[T], threads: int) -> Iterat
 
 
 def reader_threads() -> int:
-    """A GPU needs several to keep it fed. On a CPU, one hides the disk, and more only take cores from the model."""
+    """Return how many threads should read and decode features.
+
+    A GPU needs several to keep it fed. On a CPU, one hides the disk's latency, and more only take cores from the model.
+    """
     return 8 if torch.cuda.is_available() else 1

@@ -14,7 +14,10 @@ _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
 def augment(views: Pixels, cameras: Sequence[str], settings: Augmentation, seed: int) -> Pixels:
-    """RGB [views, size, size, 3], each view changed in its own way."""
+    """Return RGB views [views, size, size, 3] with a random crop, rotation and colour change drawn for each.
+
+    The views of cameras with `wrist` in their names change only in colour.
+    """
     rng = np.random.default_rng(seed)
     moved = [v if "wrist" in camera else _move(v, settings, rng) for v, camera in zip(views, cameras, strict=True)]
     return np.stack([_recolour(view, settings, rng) for view in moved])

@@ -19,18 +19,18 @@ from pave_train.features.store import INDEX_BYTES, PACK_BYTES, parts_of
 from pave_train.presets.training import CacheSettings
 
 ACTOR_SHARE = 0.98
-"""Of the budget. The rest stays free for the critics' features, which save far more time for each byte."""
+"""The share of the budget that the actor's features may fill. The critics' save far more time for each byte."""
 _OVERHEAD_BYTES = 256
-"""A pack's header and index, were an item alone in it."""
+"""An item's worst-case overhead: the header and index of a pack that holds nothing else."""
 _SPARE_DISK_GB = 40
-"""Stays free, for the full size's two checkpoints, actor and bundle."""
+"""The disk space that stays free, enough for two checkpoints, an actor and a bundle at the paper's size."""
 _SMALL_NEED_GB = 4
-"""Features that need less in all may use half of whatever is free."""
+"""Features that need less than this in total may use half of the free disk space, however little that is."""
 _MOST_IN_A_PACK = 256
 
 
 class Want(NamedTuple):
-    """Distinct items, and how often a run will ask for each."""
+    """The distinct items of one kind of feature that a run needs, and how often it will ask for each."""
 
     features: Features
     items: Ints
@@ -42,15 +42,15 @@ class Estimate(Model):
 
     items: int
     needed_gb: float
-    """For all of them."""
+    """The size of all the run's items."""
     cached_gb: float
-    """Of that, what is there already."""
+    """The size of the run's items that are already cached."""
     adding_gb: float
     others_gb: float
-    """What else the folder holds."""
+    """The size of everything else in the cache's folder."""
     budget_gb: float
     hit_share: float
-    """Of the run's encoder passes, those that the cache will then answer."""
+    """The share of the run's encoder passes that the cache will save once it is filled."""
 
     def __str__(self) -> str:
         text = (
@@ -64,17 +64,17 @@ class Estimate(Model):
 
 
 def size(gigabytes: float) -> str:
-    """For people."""
+    """Format a size in GB, or in MB if it is below 1 GB."""
     return f"{gigabytes:,.1f} GB" if gigabytes >= 1 else f"{1e3 * gigabytes:.1f} MB"
 
 
 def cache_folder(settings: CacheSettings, usual: Path) -> Path | None:
-    """None if there is no cache."""
+    """Return the folder that the settings name, or else `usual`. Return None if the budget is 0."""
     return (user_path(settings.folder) if settings.folder else usual) if settings.budget_gb else None
 
 
 def choose(uses: Floats, sizes_bytes: Floats | Ints, room_bytes: float) -> Bools:
-    """The items that save the most passes for each byte, as many as fit."""
+    """Mark the items that save the most encoder passes for each byte, as many as fit in `room_bytes`."""
     order = np.argsort(-uses / sizes_bytes, kind="stable")
     chosen = np.zeros(len(uses), bool)
     chosen[order] = np.cumsum(sizes_bytes[order]) <= room_bytes
@@ -82,11 +82,15 @@ def choose(uses: Floats, sizes_bytes: Floats | Ints, room_bytes: float) -> Bools
 
 
 def folder_bytes(folder: Path) -> int:
+    """Return the total size of the packs under a folder."""
     return sum(path.stat().st_size for path in folder.rglob("[!.]*.safetensors"))
 
 
 def plan(wants: Sequence[Want], folder: Path, budget_gb: float, share: float = 1) -> tuple[Estimate, list[Ints]]:
-    """The items of each want that should be added. Nothing is ever evicted."""
+    """Return an estimate, and for each want the items to add to the cache. Nothing is ever evicted.
+
+    The folder may grow to `share` of `budget_gb`, as far as the free disk space allows.
+    """
     used = folder_bytes(folder)
     free = shutil.disk_usage(next(path for path in (folder, *folder.absolute().parents) if path.exists())).free
     uses = np.concatenate([want.uses for want in wants])
@@ -112,7 +116,7 @@ def plan(wants: Sequence[Want], folder: Path, budget_gb: float, share: float = 1
 
 
 def fill(wants: Sequence[Want], folder: Path | None, budget_gb: float, share: float = 1) -> None:
-    """Say what is needed, and encode what is missing and fits. All of a run's processes share the work."""
+    """Encode the missing items that fit in `share` of the budget. All of a run's processes share the work."""
     if folder is None:
         return
     estimate, additions = on_main(lambda: plan(wants, folder, budget_gb, share))
@@ -136,7 +140,7 @@ def _write(features: Features, items: Ints) -> None:
 
 
 def prune(folder: Path, keep: set[Path]) -> int:
-    """Delete every pack outside these episodes' folders, and what killed runs left. Returns the bytes freed."""
+    """Delete packs outside the episode folders in `keep`, and killed runs' partial files. Return the bytes freed."""
     stale = [path for path in folder.glob("*/*/[!.]*.safetensors") if path.parent not in keep]
     stale += [*folder.glob("*/*/.partial-*"), *folder.glob("*/*/.tmp*")]
     stale = [path for path in stale if all(len(name) == 16 for name in path.parts[-3:-1])]

@@ -1,7 +1,7 @@
-"""Tokens as compact rows of bytes.
+"""Quantising tokens into compact rows of bytes.
 
-The mean token is kept apart, and what is left of each token is rotated, so that no channel stands out and one scale
-suits them all. Each number is then close to Gaussian, and is rounded to evenly spaced levels.
+The mean token is stored separately, and each token's remainder is rotated, so that no channel stands out and one scale
+suits them all. Each number is then close to Gaussian, and is quantised to evenly spaced levels.
 """
 
 from __future__ import annotations
@@ -16,12 +16,15 @@ import torch
 from torch import Tensor
 
 _STEPS = {2: 0.9957, 4: 0.3352, 8: 0.0308}
-"""By bits, the spacing of levels that errs least on a standard Gaussian (Max, 1960)."""
+"""For each number of bits, the spacing of levels with the least error on a standard Gaussian (Max, 1960)."""
 
 
 @cache
 def _rotation(width: int, device: torch.device) -> Tensor:
-    """Fixed signs, then a cosine transform. It depends on no random generator, so it is the same in every release."""
+    """Return an orthogonal matrix [width, width]: fixed signs, then a cosine transform.
+
+    It depends on no random generator, so it is the same in every release.
+    """
     signs = np.frombuffer(hashlib.shake_128(b"pave").digest(width), np.uint8) % 2 * 2.0 - 1
     index = np.arange(width) + 0.5
     waves = np.cos(np.pi / width * np.outer(index, index)) * math.sqrt(2 / width)
@@ -30,7 +33,7 @@ def _rotation(width: int, device: torch.device) -> Tensor:
 
 @dataclass(frozen=True)
 class Codec:
-    """For tokens [n, tokens, width]. With 32 bits a number, nothing is lost."""
+    """Quantises tokens [n, tokens, width] to `bits` bits a number. With 32 bits, nothing is lost."""
 
     tokens: int
     width: int
@@ -38,6 +41,7 @@ class Codec:
 
     @property
     def row_bytes(self) -> int:
+        """The size of one encoded item."""
         if self.bits == 32:
             return 4 * self.tokens * self.width
         return 4 * (self.width + self.tokens) + self._level_bytes
@@ -47,7 +51,7 @@ class Codec:
         return math.ceil(self.tokens * self.width * self.bits / 8)
 
     def encode(self, tokens: Tensor) -> Tensor:
-        """To uint8 [n, row_bytes]."""
+        """Quantise tokens [n, tokens, width] to rows of uint8 [n, row_bytes]."""
         tokens = tokens.float()
         if self.bits == 32:
             return tokens.flatten(1).contiguous().view(torch.uint8)
@@ -62,7 +66,7 @@ class Codec:
         return torch.cat([floats.view(torch.uint8), planes.sum(1, dtype=torch.uint8)], 1)
 
     def decode(self, rows: Tensor) -> Tensor:
-        """To float32 [n, tokens, width]."""
+        """Restore float32 tokens [n, tokens, width] from the rows that `encode` made."""
         if self.bits == 32:
             return rows.view(torch.float32).view(-1, self.tokens, self.width)
         floats = rows[:, : -self._level_bytes].flatten().clone().view(torch.float32).view(len(rows), -1)

@@ -1,4 +1,4 @@
-"""Features that follow from a frame's: those of changed copies of it, and its pooled tokens."""
+"""Features that are derived from a frame: the tokens of its augmented copies, and its pooled tokens."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from pave_train.presets.training import Augmentation
 
 
 class Copies(Tokens):
-    """The tokens of augmented copies of frames. An item's second number says which copy it is."""
+    """The tokens of augmented copies of frames. An item's `other` is the number of the copy, not a second frame."""
 
     def __init__(self, vision: Vision, bits: int, settings: Augmentation) -> None:
         super().__init__(vision, bits)
@@ -37,7 +37,7 @@ class Copies(Tokens):
 
 
 class Pooled:
-    """One token for each view, of the means over its quarters. It is read from the frames' own features."""
+    """One token for each view, which joins the means of its four quarters. It is computed from the frame's tokens."""
 
     title = "pooled frames"
     per_call = 64

@@ -26,7 +26,10 @@ STATE_BINS = 256
 
 
 class FeatureKind(Protocol):
-    """`inputs` needs no model, and may run on any thread."""
+    """One kind of feature that a frozen model computes from an episode.
+
+    `inputs` loads what `compute` needs for one item. It needs no model, and may run on any thread.
+    """
 
     title: str
     codec: Codec
@@ -34,18 +37,18 @@ class FeatureKind(Protocol):
     """How many items the model takes at once."""
 
     def key(self) -> str:
-        """A hash of the model's weights, and of all else but the episode that the result depends on."""
+        """Return a hash of all that the result depends on, such as the model's weights, except the episode."""
 
     def episode_key(self, episode: Episode) -> str: ...
 
     def inputs(self, episode: Episode, t: int, other: int) -> Any: ...  # noqa: ANN401
 
     def compute(self, inputs: Sequence[Any]) -> Tensor:
-        """[n, tokens, width] on the run's device."""
+        """Run the model on some items' inputs, and return tokens [n, tokens, width] on the run's device."""
 
 
 def _rounding(precision: str) -> list[str]:
-    """Return what a key says of the precision, which is nothing for float32."""
+    """Return the parts that the precision adds to a cache key. float32 adds none."""
     return ["bf16"] if uses_bf16(precision) else []
 
 
@@ -63,6 +66,7 @@ class Vision:
         return load_encoder(self.settings).to(accelerator().device)
 
     def key(self) -> str:
+        """Return a hash of the encoder's settings and weights, the cameras, the preprocessing and the precision."""
         weights = weights_digest(self.settings.weights)
         return key_of(
             self.settings.model_copy(update={"weights": weights}),
@@ -72,20 +76,23 @@ class Vision:
         )
 
     def pixels(self, episode: Episode, t: int) -> Pixels:
-        """[views, size, size, 3]."""
+        """Return frame `t`'s preprocessed RGB images [views, size, size, 3]."""
         size_px = self.settings.image_size_px
         return np.stack([preprocess_image(episode.image_bytes(camera, t), size_px) for camera in self.cameras])
 
     @torch.no_grad()
     def encode(self, clips: Pixels) -> Tensor:
-        """[n, one or two frames, views, size, size, 3] to [n, tokens, width]."""
+        """Encode clips [n, one or two frames, views, size, size, 3] as float32 tokens [n, tokens, width]."""
         with autocast(self._precision):
             tokens: Tensor = self._encoder(*on_device(clips).float().unbind(1))
         return tokens.float()
 
 
 class Tokens:
-    """Of one frame, or with `paired` of two as a clip. With `pooled`, their mean over patches and cameras."""
+    """The visual tokens of one frame, or with `paired` of a two-frame clip.
+
+    With `pooled`, they are averaged over patches and cameras into one token.
+    """
 
     def __init__(self, vision: Vision, bits: int, paired: bool = False, pooled: bool = False) -> None:
         self.vision = vision
@@ -94,7 +101,7 @@ class Tokens:
         tokens, width = token_shape(vision.settings, len(vision.cameras))
         self.title = "pooled pairs" if pooled else "pairs" if paired else "frames"
         self.codec = Codec(1 if pooled else tokens, width, bits)
-        # One at a time on a CPU, where more gain nothing, and an item's rounding then depends on no other.
+        # On a CPU, batching gains nothing, and without it an item's rounding errors depend on no other item.
         self.per_call = 8 if vision.fixed_filter or accelerator().device.type != "cpu" else 1
 
     def key(self) -> str:
@@ -113,7 +120,7 @@ class Tokens:
 
 
 def state_bins(state: Floats, state_range: Sequence[tuple[float, float]]) -> Ints:
-    """Each number's bin, of equal ones over its range. What lies outside falls in the first or the last."""
+    """Return each state value's bin, of `STATE_BINS` equal ones over its range. Values outside it are clipped."""
     low, high = np.array(state_range).T
     bins = np.floor((np.nan_to_num(state) - low) / (high - low) * STATE_BINS)
     return np.asarray(bins.clip(0, STATE_BINS - 1), np.int64)

@@ -1,4 +1,4 @@
-"""One kind of feature for a list of episodes: from the cache where it has them, and else from the model."""
+"""Reading one kind of feature for a list of episodes: from the cache if it has them, or else from the model."""
 
 from __future__ import annotations
 
@@ -20,18 +20,21 @@ from pave_train.features.store import FORMAT_VERSION, DamagedPackError, Store, p
 
 
 class Fetched(NamedTuple):
-    """All of some items that the disk and the CPU can give."""
+    """What can be loaded for some items without the model or the GPU."""
 
     rows: Tensor
-    """Of the distinct items that are cached."""
+    """The encoded rows of the distinct items that are cached."""
     inputs: list[Any]
-    """Of the others."""
+    """The model's inputs for the distinct items that are not cached."""
     order: Ints
-    """Each asked item's place among the rows and then the inputs."""
+    """Each requested item's index into the rows followed by the inputs."""
 
 
 class Features:
-    """What is computed on the fly is rounded as the cache would round it, so no result depends on what is cached."""
+    """One kind of feature for a list of episodes. Indexing it with items gives their tokens.
+
+    With a cache, uncached features are quantised like cached ones, so no result depends on what is cached.
+    """
 
     def __init__(self, kind: FeatureKind, episodes: Sequence[Episode], cache: Path | None) -> None:
         self.kind = kind
@@ -40,7 +43,7 @@ class Features:
 
     @cached_property
     def folders(self) -> list[Path]:
-        """Each episode's."""
+        """Each episode's folder in the cache. The list is empty without a cache."""
         if self._cache is None:
             return []
         folder = self._cache / key_of(FORMAT_VERSION, self.kind.key())
@@ -48,18 +51,20 @@ class Features:
 
     @cached_property
     def store(self) -> Store:
+        """The index of the cached packs, which is read on first use."""
         # The key needs the weights, which a mere estimate should not have to download.
         return Store(self.folders if self._cache and self._cache.is_dir() else [], self.kind.codec.row_bytes)
 
     def look_again(self) -> None:
-        """Take in what has been written since."""
+        """Drop the index, so that the next read finds the packs that have been written since."""
         self.__dict__.pop("store", None)
 
     def holds(self, items: Ints) -> Bools:
+        """Mark the items that are cached."""
         return self.store.holds(items)
 
     def fetch(self, items: Ints) -> Fetched:
-        """Read and decode. Several threads may do this at once."""
+        """Read the cached items, and load the others' inputs. Several threads may do this at once."""
         distinct, which = np.unique(items, return_inverse=True)
         store = self.store
         cached = store.holds(distinct)
@@ -72,11 +77,12 @@ class Features:
         return Fetched(rows, self.inputs(distinct[~cached]), place[which])
 
     def inputs(self, items: Ints) -> list[Any]:
+        """Load the model's input for each item."""
         parts = (part.tolist() for part in parts_of(items))
         return [self.kind.inputs(self._episodes[episode], t, other) for episode, t, other in zip(*parts, strict=True)]
 
     def finish(self, fetched: Fetched) -> Tensor:
-        """[items, tokens, width] on the run's device."""
+        """Decode or compute what was fetched, and return tokens [items, tokens, width] on the run's device."""
         codec = self.kind.codec
         device = accelerator().device
         parts = [codec.decode(on_device(fetched.rows))] if len(fetched.rows) else []

@@ -25,9 +25,9 @@ from pave_train.compute.tensor_files import save_tensors
 FORMAT_VERSION = 1
 PACK_BYTES = 64 << 20
 INDEX_BYTES = 16
-"""What a pack holds for each row beside it: its two frames and its checksum."""
+"""The bytes that a pack stores beside each row: its two frame numbers and its checksum."""
 RESIDENT_BYTES = 256 << 20
-"""A store of small rows is read into memory if it is no larger, since a read costs more than such a row."""
+"""A store of small rows is kept in memory up to this size, since a read's overhead would outweigh such a row."""
 _SMALL_ROW_BYTES = 64 << 10
 _FRAME_BITS = 18
 
@@ -35,12 +35,12 @@ Rows = NDArray[np.uint8]
 
 
 def item(episode: Ints | int, t: Ints, other: Ints) -> Ints:
-    """One number for each thing to encode: an episode's place in a list, and two of its frames. One frame is (t, t)."""
+    """Pack an episode's index in a list and two of its frames into one integer. A single frame is (t, t)."""
     return (np.asarray(episode, np.int64) << 2 * _FRAME_BITS) | (t.astype(np.int64) << _FRAME_BITS) | other
 
 
 def parts_of(items: Ints) -> tuple[Ints, Ints, Ints]:
-    """The inverse of `item`."""
+    """Unpack items into their episodes' indices, first frames and second frames. This inverts `item`."""
     mask = (1 << _FRAME_BITS) - 1
     return items >> 2 * _FRAME_BITS, (items >> _FRAME_BITS) & mask, items & mask
 
@@ -57,7 +57,7 @@ def write_pack(folder: Path, items: Ints, rows: Rows) -> None:
 
 
 def _checksums(items: Ints, rows: Rows) -> Ints:
-    """Return a CRC-32 of each row with its two frames. By row, since a sample reads only one row of a large pack."""
+    """Return a CRC-32 of each row and its two frames. Each row has its own, since a sample reads only one."""
     frames = np.stack(parts_of(items)[1:], 1)
     return np.array(
         [zlib.crc32(row.data, zlib.crc32(own.data)) for own, row in zip(frames, rows, strict=True)], np.int64
@@ -65,19 +65,19 @@ def _checksums(items: Ints, rows: Rows) -> Ints:
 
 
 class DamagedPackError(PaveError):
-    """A pack that a store had listed is gone or was damaged, and has been deleted."""
+    """A pack that a store had listed is missing or damaged. A damaged one has been deleted."""
 
 
 class _Pack(NamedTuple):
     path: Path
     items: Ints
     checksums: Ints | None
-    """A pack from before there were checksums has none."""
+    """Each row's CRC-32, or None if the pack stores none."""
     offset: int
-    """Of its first row, in bytes from the start of the file."""
+    """The position of the first row, in bytes from the start of the file."""
 
     def read(self, first: int, rows: Rows) -> None:
-        """Fill `rows` from row `first` on. The library's own reads would hold the GIL while they wait for the disk."""
+        """Fill `rows` from row `first` on. safetensors' own reads would hold the GIL while they wait for the disk."""
         part = slice(first, first + len(rows))
         with suppress(OSError), self.path.open("rb", buffering=0) as file:
             whole = os.preadv(file.fileno(), [rows.data], self.offset + first * rows.shape[1]) == rows.nbytes
@@ -110,7 +110,10 @@ def _open_pack(path: Path, episode: int, row_bytes: int) -> _Pack | None:
 
 
 class Store:
-    """What the episodes' folders held when it was made. It keeps no file open. A damaged pack is deleted."""
+    """An index of the packs that the episodes' folders held when it was made.
+
+    It keeps no file open, and deletes any pack that it finds damaged.
+    """
 
     def __init__(self, folders: Sequence[Path], row_bytes: int) -> None:
         self._row_bytes = row_bytes
@@ -144,15 +147,17 @@ class Store:
 
     @property
     def in_memory(self) -> bool:
+        """Whether all rows have been read into memory."""
         return self._resident is not None
 
     def holds(self, items: Ints) -> NDArray[np.bool_]:
+        """Mark the items that are stored."""
         if not len(self._items):
             return np.zeros(len(items), bool)
         return np.asarray(self._items.take(self._items.searchsorted(items), mode="clip") == items)
 
     def rows(self, items: Ints) -> Tensor:
-        """Return uint8 [n, row bytes] of items that it holds. It may raise `DamagedPackError`."""
+        """Return the uint8 rows [n, row bytes] of stored items, or raise `DamagedPackError`."""
         at = self._items.searchsorted(items)
         if self._resident is not None:
             return torch.from_numpy(self._resident[at])

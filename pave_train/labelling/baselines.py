@@ -1,4 +1,4 @@
-"""Whether the critics know more than the clock, or the robot's own state, would tell them."""
+"""Baselines that show whether the critics know more than the time step, or the robot's state, would tell them."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from pave_train.workspace.results import ReturnError
 def return_errors(
     critics: Sequence[Critic], episodes: Sequence[CriticFrames], seats: Sequence[Seat], preset: Preset
 ) -> dict[str, ReturnError]:
-    """Out-of-fold errors of the critics, and of two baselines that are fitted on the same folds.
+    """Return the out-of-fold errors of the critics, and of two baselines that are fitted on the same folds.
 
     The state baseline is the same network on the same schedule, with neither images nor instruction. The time
     baseline is the mean return at each time step.

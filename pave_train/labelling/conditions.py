@@ -17,7 +17,7 @@ from pave_train.labelling.returns import takeover_frames, top_share
 from pave_train.presets import Preset
 
 _GOOD_QUANTILE = 0.75
-"""Of the demonstrations' advantages at one stage of the task: the pace of a person who neither pauses nor fumbles."""
+"""The quantile of demonstrated advantages, within a stage, that marks a person who neither pauses nor fumbles."""
 
 
 class Scored(NamedTuple):
@@ -25,9 +25,9 @@ class Scored(NamedTuple):
 
     episode: Episode
     value: Floats
-    """[L]."""
+    """[L]: each frame's value."""
     advantage: Floats
-    """[L]; NaN where no chunk is scored."""
+    """[L]: the advantage of the chunk from each frame, or NaN where no chunk is scored."""
 
 
 def assign_conditions(scored: Sequence[Scored], preset: Preset, rate_hz: float) -> list[Strings]:
@@ -65,7 +65,11 @@ def rank_chunks(
     values: Sequence[Floats] = (),
     stages: int = 1,
 ) -> list[Strings]:
-    """Each episode's conditions [L]: the best `share` of its task's chunks are positive, or without one all above 0."""
+    """Return each episode's conditions [L], which are empty where the advantage is NaN.
+
+    The best `share` of a task's chunks are positive, or with None all whose advantage is above 0. With several
+    `stages`, a chunk is ranked only among those with similar `values`.
+    """
 
     def is_positive(scores: Floats) -> Bools:
         return scores > 0 if share is None else top_share(scores, share)
@@ -80,7 +84,7 @@ def _by_task_and_stage(
     stages: int,
     is_positive: Callable[[Floats], Bools],
 ) -> list[Strings]:
-    """Judge each chunk that has a score among those of its task and of a like value, in groups of equal size.
+    """Label each scored chunk among those of its task and stage. Stages are equal-sized groups of similar value.
 
     A critic sees progress better in some stages of a task than in others. Ranked all together, whole stages would be
     negative, and the positive policy would have no example of them.
@@ -105,7 +109,10 @@ def _pace(scored: Scored, preset: Preset) -> Floats:
 
 
 def _near_best(pace: Floats, slack: float) -> Bools:
-    """A fixed share would call some of a faultless person's chunks negative, so this asks for time really lost."""
+    """Mark the chunks whose pace is within `slack` of a good one.
+
+    A fixed share would call some of a faultless person's chunks negative, so only time really lost counts.
+    """
     return np.asarray(pace >= np.quantile(pace, _GOOD_QUANTILE) - slack)
 
 
@@ -126,7 +133,7 @@ def lost_ground(episode: Episode, value: Floats, reaction: int, horizon: int) ->
 
 
 def _lost_attempts(episode: Episode) -> Iterator[tuple[int, int, bool]]:
-    """Yield the first frame and the end of each stretch that led to a takeover or to failure, and if to a takeover."""
+    """Yield (first frame, end, whether taken over) for each stretch that led to a takeover or to failure."""
     takeovers = takeover_frames(episode)
     failed = {len(episode)} if episode.facts.outcome == Outcome.FAILURE else set()
     for end in takeovers | failed:

@@ -1,4 +1,4 @@
-"""Cross-fitting: each fold's critic sees the other folds alone. It is stored as soon as it is fitted."""
+"""Cross-fitting: each fold's critic is fitted on the other folds only, and is stored as soon as it is fitted."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ class _Metadata(TensorRecord):
 
 
 def check_pool(episodes: Sequence[EpisodeFacts], seats: Sequence[Seat], settings: CriticSettings) -> list[str]:
-    """Refuse rollouts that no critic can be fitted on. Returns what makes the labels doubtful."""
+    """Raise `PaveError` if critics cannot be fitted on these rollouts, and return any reasons to doubt the labels."""
     known = [episode for episode in episodes if episode.outcome in _KNOWN]
     notes = []
     least = 2 if settings.selects else 1
@@ -68,7 +68,10 @@ def cross_fit(
     preset: Preset,
     models_key: str,
 ) -> tuple[FoldCritic, ...]:
-    """One critic for each fold. The processes share those that `folder` lacks. `models_key` names the frozen models."""
+    """Fit the critics that `folder` lacks, and return the record of each fold's critic.
+
+    The run's processes share the work. `models_key` is the hash of the frozen models that computed `frames`.
+    """
     settings = preset.critic
     folds = range(preset.critic.folds)
     seen = [complement(seats, fold, settings.folds) for fold in folds]
@@ -115,7 +118,7 @@ def check_critic_files(folder: Path, records: Sequence[FoldCritic]) -> None:
 
 
 def load_critics(folder: Path, records: Sequence[FoldCritic], preset: Preset, widths: Widths) -> list[Critic]:
-    """By fold."""
+    """Load the critics in order of fold, after checking their files against the records."""
     check_critic_files(folder, records)
     critics = []
     for record in records:

@@ -17,13 +17,13 @@ _CALIBRATION_BINS = 10
 
 
 def calibration_error(predicted: Floats, observed: Floats) -> float:
-    """Equation 14, over bins of equal frequency. With fewer frames than bins, the empty ones count for nothing."""
+    """Return Equation 14's calibration error, over bins of equal frequency. Empty bins count for nothing."""
     bins = np.array_split(np.argsort(predicted, kind="stable"), _CALIBRATION_BINS)
     return float(sum(abs((predicted[rows] - observed[rows]).sum()) for rows in bins) / len(predicted))
 
 
 def jaccard(positive: Bools, reference: Bools) -> float:
-    """The overlap of two sets of chunks. Two empty ones agree."""
+    """Return the Jaccard index of two sets of chunks, which is 1 if both are empty."""
     either = int((positive | reference).sum())
     return int((positive & reference).sum()) / either if either else 1.0
 
@@ -32,7 +32,10 @@ def jaccard(positive: Bools, reference: Bools) -> float:
 def diagnose(
     critics: Sequence[Critic], episodes: Sequence[CriticFrames], seats: Sequence[Seat], horizon: int
 ) -> Diagnostics | None:
-    """On the rollouts that no critic has seen, each by its own fold's critic; None without one of known outcome."""
+    """Measure the critics on the rollouts that none was fitted on, scoring each with its own fold's critic.
+
+    Return None if none of those rollouts has a known outcome.
+    """
     unseen = [(e, seat.fold) for e, seat in zip(episodes, seats, strict=True) if seat.diagnostic and e.value_mask.any()]
     if not unseen:
         return None

@@ -30,13 +30,17 @@ class _Candidate(NamedTuple):
     updates: int
     prediction_weight: float
     outputs: Tensor
-    """On the selection episodes."""
+    """The critic's outputs on the selection episodes."""
 
 
 def fit_critic(
     episodes: Sequence[CriticFrames], groups: Sequence[str], preset: Preset, fold: int, title: str
 ) -> tuple[Critic, Choice]:
-    """Choose on a nested split of the episodes, and then fit on all of them. The critic is on the CPU."""
+    """Choose hyperparameters on a nested split, fit a critic on all the episodes, and return it and the choice.
+
+    `groups` names each episode's group, which the split keeps together. `fold` enters the seed, and `title` labels the
+    progress bar. The critic is returned on the CPU.
+    """
     schedule = preset.critic.schedule.for_frames(sum(len(episode.returns) for episode in episodes))
     preset = preset.changed([f"critic.schedule.steps={schedule.steps}"])
     settings = preset.critic
@@ -59,7 +63,10 @@ def fit_critic(
 
 
 def selection_groups(episodes: Sequence[CriticFrames], groups: Sequence[str], share: float) -> set[str]:
-    """Of the groups with a known outcome, at least one and not all, with successes and failures in proportion."""
+    """Return the groups that the nested split holds out: about `share` of those with a known outcome.
+
+    They are at least one and never all, with successes and failures in proportion.
+    """
     failed = {group: bool(e.returns[-1] < 0) for e, group in zip(episodes, groups, strict=True) if e.value_mask.any()}
     ordered = sorted(failed, key=lambda group: (failed[group], key_of("selection", group)))
     count = int(np.clip(round(share * len(ordered)), 1, len(ordered) - 1))
@@ -67,7 +74,7 @@ def selection_groups(episodes: Sequence[CriticFrames], groups: Sequence[str], sh
 
 
 def _choose(frames: CriticFrames, selection: CriticBatch, preset: Preset, fold: int, title: str) -> Choice:
-    """By the value loss alone, since the predictive one is only a means."""
+    """Choose lambda_J, the number of updates and the temperature by the value loss, as the other is auxiliary."""
     schedule = preset.critic.schedule
     candidates = []
     checks = validation_steps(schedule) if schedule.patience else {schedule.steps}
@@ -101,7 +108,7 @@ def _choose(frames: CriticFrames, selection: CriticBatch, preset: Preset, fold: 
 
 
 class _Fit:
-    """Equation 10. Every fit of a fold starts from the same weights, so candidates differ in lambda_J alone."""
+    """One critic's training by Equation 10. A fold's fits start from the same weights, so only lambda_J differs."""
 
     def __init__(self, frames: CriticFrames, preset: Preset, prediction_weight: float, fold: int) -> None:
         self._frames = frames
@@ -134,11 +141,11 @@ def check_finite(frames: CriticFrames, origin: object) -> None:
 
 @torch.no_grad()
 def expected_returns(critic: Critic, frames: CriticFrames, horizon: int) -> Floats:
-    """Equation 9's V(s_t) [L], whichever value the critic ranks by. It is what an observed return is compared with."""
+    """Return Equation 9's V(s_t) [L], to compare with observed returns, whichever value the critic ranks by."""
     return np.asarray(expected_return(critic(frames.batch(horizon))).double().numpy())
 
 
 @torch.no_grad()
 def values(critic: Critic, frames: CriticFrames, horizon: int, of_chunk: bool = False) -> Floats:
-    """V(s_t) [L], or Q with the chunk from t; NaN on invalid frames."""
+    """Return the values [L] that the critic ranks by: V(s_t), or Q with `of_chunk`. Invalid frames give NaN."""
     return np.asarray(critic.value_of(critic(frames.batch(horizon), of_chunk)).double().numpy())

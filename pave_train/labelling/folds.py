@@ -14,30 +14,35 @@ from pave_train.workspace.eligibility import group_of, set_aside
 
 
 class _Deal(Model):
+    """The assignment of episodes and groups to folds, for one number of folds."""
+
     episodes: dict[str, int]
-    """By episode id."""
+    """Each episode's fold, by episode id."""
     groups: dict[str, int]
 
 
 class Folds(Stored):
-    """`annotations/folds.json`."""
+    """The contents of `annotations/folds.json`."""
 
     deals: dict[int, _Deal]
-    """By the number of folds."""
+    """The assignment for each number of folds that has been used."""
 
 
 class Seat(NamedTuple):
-    """A rollout's part in cross-fitting."""
+    """A rollout's fold, group and role in cross-fitting."""
 
     fold: int
-    """Whose critic scores it."""
+    """The fold whose critic scores the rollout."""
     group: str
     diagnostic: bool
-    """Whether no critic is fitted on it."""
+    """Whether the rollout is kept for diagnostics, so that no critic is fitted on it."""
 
 
 def assign_folds(path: Path, episodes: Sequence[EpisodeFacts], settings: CriticSettings) -> list[Seat]:
-    """A group stays together; a new one goes where its task, round and outcome are rarest."""
+    """Return each episode's `Seat`, and store any new assignments in `path`.
+
+    A group stays in one fold. A new group goes to the fold where its task, round and outcome are rarest.
+    """
     count = settings.folds
     deals = read_json(Folds, path).deals if path.exists() else {}
     stored = deals.get(count, _Deal(episodes={}, groups={}))
@@ -57,5 +62,8 @@ def assign_folds(path: Path, episodes: Sequence[EpisodeFacts], settings: CriticS
 
 
 def complement(seats: Sequence[Seat], fold: int, count: int) -> list[int]:
-    """The rollouts that a fold's critic may see. A single fold's sees its own, which is the in-sample control."""
+    """Return the indices of the rollouts that the critic of `fold`, of `count` folds, may be fitted on.
+
+    With a single fold the critic sees its own rollouts, which is the in-sample control.
+    """
     return [i for i, seat in enumerate(seats) if not seat.diagnostic and (seat.fold != fold or count == 1)]

@@ -34,25 +34,26 @@ _ITEMS_AT_ONCE = 64
 
 @dataclass(frozen=True)
 class CriticFrames:
-    """One row a frame, of one episode or of several in a row. An invalid frame's vision is NaN."""
+    """A critic's inputs and targets, one row a frame, for one or several episodes. An invalid frame's vision is NaN."""
 
     vision: Tensor
     """[L, vision width]: the pooled tokens of a recent frame and this one."""
     text: Tensor
     """[L, text width]."""
     state: Tensor
-    """[L, state size]: each number's bin, as a share of its range."""
+    """[L, state size]: each state value's bin, divided by the number of bins."""
     action: Tensor
-    """[L, action size]."""
+    """[L, action size]: the action that was executed from each frame."""
     returns: Tensor
     value_mask: Tensor
     chunk_mask: Tensor
     pair_mask: Tensor
     time_step: Tensor
-    """No critic is given this; it is for the baseline."""
+    """[L]: each frame's index in its episode. Only the time baseline reads it, never a critic."""
 
     @staticmethod
     def joined(parts: Sequence[CriticFrames], device: torch.device | str = "cpu") -> CriticFrames:
+        """Concatenate several episodes' rows on a device."""
         columns = (torch.cat([getattr(part, field.name) for part in parts]) for field in fields(CriticFrames))
         return CriticFrames(*(column.to(device) for column in columns))
 
@@ -61,7 +62,7 @@ class CriticFrames:
         return Widths(*(each.shape[1] for each in (self.vision, self.text, self.state, self.action)))
 
     def batch(self, horizon: int, t: Tensor | None = None) -> CriticBatch:
-        """The frames `t`, or all. Nothing is read from beyond a frame's segment."""
+        """Return a batch of the frames `t`, or of all frames. Nothing is read from beyond a frame's segment."""
         t = torch.arange(len(self.returns), device=self.returns.device) if t is None else t
         whole = self.chunk_mask[t]
         paired = self.pair_mask[t]
@@ -79,6 +80,7 @@ class CriticFrames:
 
 
 def critic_widths(preset: Preset, profile: Profile) -> Widths:
+    """Return the widths of a critic's inputs, without loading any model."""
     encoder = preset.critic_encoder
     text = preset.critic.text
     kind = encoder_class(encoder)
@@ -90,13 +92,13 @@ def critic_widths(preset: Preset, profile: Profile) -> Widths:
 
 @cache
 def _word_code(instruction: str) -> Floats:
-    """A frozen random vector for each word at its place, summed. It stands in for a pretrained language model."""
+    """Sum a fixed random vector for each word and position. This stands in for a pretrained language model."""
     seeds = ([i, zlib.crc32(word.encode())] for i, word in enumerate(instruction.lower().split()))
     return np.asarray(np.sum([np.random.default_rng(seed).standard_normal(_WORD_CODE_WIDTH) for seed in seeds], 0))
 
 
 class CriticInputs:
-    """Nothing here is fitted, so no episode informs another's rows."""
+    """Builds each episode's `CriticFrames`. Nothing here is fitted, so no episode leaks into another's rows."""
 
     def __init__(
         self, profile: Profile, episodes: Sequence[Episode], preset: Preset, cache_folder: Path | None
@@ -132,7 +134,7 @@ class CriticInputs:
         return item(number, self._recent(self._masks[number], t) if paired else t, t)
 
     def wants(self) -> list[Want]:
-        """What the cache should hold."""
+        """Return the features that the critics need from the cache."""
         wants = []
         for features in filter(None, [self._text, self._vision]):
             items = np.sort(np.concatenate([self._items(features, n) for n in range(len(self._episodes))]))
@@ -140,7 +142,7 @@ class CriticInputs:
         return wants
 
     def frames(self) -> list[CriticFrames]:
-        """Each episode's rows, after filling the cache."""
+        """Fill the cache, and return each episode's rows."""
         wants = self.wants()
         fill(wants, self._cache, self._preset.cache.budget_gb)
         rows = map(self._frames, range(len(self._episodes)))
@@ -148,7 +150,7 @@ class CriticInputs:
         return list(rows if cached else track(rows, "Encoding rollouts", len(self._episodes)))
 
     def _pooled(self, features: Features, number: int) -> Tensor:
-        """[L, width]."""
+        """Return episode `number`'s pooled features [L, width], with NaN on invalid frames."""
         items = self._items(features, number)
         valid = self._episodes[number].valid
         pool = encoder_class(self._preset.critic_encoder).pool

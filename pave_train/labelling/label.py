@@ -47,12 +47,12 @@ class Labelled(NamedTuple):
     record: LabelRecord
     table: pa.Table
     conditions: Strings
-    """Of all the rollouts' frames in a row."""
+    """The conditions of all the rollouts' frames, concatenated."""
 
 
 def label_round(workspace: Workspace, number: int, preset: Preset) -> LabelRecord:
     """Label every rollout up to round `number`, unless the labels on disk are up to date."""
-    accelerator()  # Before anything is printed, so that only the first process speaks.
+    accelerator()  # Before anything is printed, so that only the main process prints.
     folder = workspace.round(number)
     (dataset, episodes) = workspace.training_episodes(number, preset.tasks)
     with suppress(PaveError):
@@ -73,7 +73,7 @@ def label_round(workspace: Workspace, number: int, preset: Preset) -> LabelRecor
 
 
 def compare_critics(workspace: Workspace, number: int, preset: Preset) -> Comparison:
-    """The rows of Table 20, on one diagnostic pool. The round's labels stay as they are."""
+    """Compute and store the rows of Table 20, all on the same diagnostic rollouts. The round's labels do not change."""
     scalar = preset.critic.head == "scalar"
     variants = {name: each for name, each in TABLE_20.items() if not (scalar and name == "with temperature")}
     results = {name: label_episodes(workspace, number, preset.changed(changes)) for name, changes in variants.items()}
@@ -157,7 +157,7 @@ def label_episodes(workspace: Workspace, number: int, preset: Preset) -> Labelle
 
 
 def score(episode: Episode, critic: Critic, frames: CriticFrames, preset: Preset) -> Scored:
-    """Return an episode's values, and at each frame Equation 11 or Q - V."""
+    """Return an episode's smoothed values, and each scored chunk's advantage by Equation 11 or as Q - V."""
     horizon = preset.masks.horizon
     raw = values(critic, frames, horizon)
     value = smoothed(raw, episode.segment, preset.labels.smoothing)

@@ -14,7 +14,7 @@ from pave_train.presets import Preset
 
 
 def rewards(length: int, succeeded: bool, step_limit: int, charge_early_failure: bool) -> Floats:
-    """Each frame's reward [length], divided by C = 2 M.
+    """Return each frame's reward [length], divided by C = 2 M, where M is the step limit.
 
     By the paper's rule a failure at step 10 scores far above one at the limit, so the chunks that cause a safety stop
     would be labelled positive. `charge_early_failure` adds the unused steps to the penalty.
@@ -25,7 +25,7 @@ def rewards(length: int, succeeded: bool, step_limit: int, charge_early_failure:
 
 
 def episode_rewards(episode: Episode, preset: Preset) -> Floats:
-    """The normalised rewards [L]. They mean something only where the outcome is known."""
+    """Return an episode's normalised rewards [L]. They are meaningful only if its outcome is known."""
     facts = episode.facts
     # A person may take longer than a policy is allowed.
     least_limit = 1 if facts.kind == Kind.DEMONSTRATION else len(episode)
@@ -35,7 +35,7 @@ def episode_rewards(episode: Episode, preset: Preset) -> Floats:
 
 
 def returns(reward: Floats) -> Floats:
-    """The value target y_t [length]."""
+    """Return the value targets y_t [length]: the sum of the rewards from each frame on, clipped to [-1, 0]."""
     return np.cumsum(reward[::-1])[::-1].clip(-1, 0)
 
 
@@ -49,7 +49,7 @@ def takeover_frames(episode: Episode) -> set[int]:
 
 
 def value_targets(episode: Episode, preset: Preset) -> tuple[Floats, Bools]:
-    """Each frame's return [L], and whether the treatment of rescues keeps it.
+    """Return each frame's value target [L], and a mask [L] of the targets that `critic.rescues` keeps.
 
     No scored chunk reaches past a takeover, so a treatment changes advantages only through the critic's values.
     """
@@ -66,7 +66,7 @@ def value_targets(episode: Episode, preset: Preset) -> tuple[Floats, Bools]:
 
 
 def advantages(reward: Floats, value: Floats, horizon: int) -> Floats:
-    """Each frame's `horizon`-step advantage [length]. A chunk that ends the episode does not bootstrap."""
+    """Return each frame's `horizon`-step advantage [length]. A chunk that ends the episode does not bootstrap."""
     reached = np.minimum(np.arange(len(reward)) + horizon, len(reward))
     earned = np.concatenate([[0], np.cumsum(reward)])
     return np.asarray(earned[reached] - earned[:-1] + np.append(value, 0)[reached] - value)

@@ -33,12 +33,12 @@ class Labels:
 
 
 def rollouts_of(episodes: Sequence[Episode]) -> list[Episode]:
-    """The episodes that a policy ran."""
+    """Return the episodes that are rollouts."""
     return [episode for episode in episodes if episode.facts.kind == Kind.ROLLOUT]
 
 
 def judged_episodes(episodes: Sequence[Episode], preset: Preset) -> list[Episode]:
-    """The episodes that critics are fitted on, and that they score.
+    """Return the episodes that critics are fitted on and score: the rollouts, and optionally demonstrations.
 
     Returns are scaled by the step limit. A person is often given more time than a policy, or no limit at all, so a
     demonstration takes the limit of its task's rollouts, and counts only if its task has some.
@@ -58,20 +58,23 @@ def judged_episodes(episodes: Sequence[Episode], preset: Preset) -> list[Episode
 
 
 def critic_recipe(preset: Preset) -> str:
-    """The hash of the settings that a critic depends on. Weights count by their digests, wherever they lie."""
+    """Return the hash of the settings that a critic depends on.
+
+    The weights' locations are left out, since weights are identified by their digests.
+    """
     encoder = preset.critic_encoder.model_dump(mode="json", exclude={"weights"}, exclude_defaults=True)
     own = preset.critic.model_dump(mode="json", exclude={"encoder": True, "text": {"weights"}}, exclude_defaults=True)
-    # Clips are pooled before they are stored, and lose nothing.
+    # Clips are pooled before they are stored, and are not quantised.
     rounded = preset.cache.budget_gb and preset.cache.frame_bits < 32 and not preset.critic_encoder.encodes_pairs
     rounding = [preset.cache.frame_bits] if rounded else []
     return key_of(preset.seed, preset.masks.horizon, encoder, own, *rounding)
 
 
 def labels_key(episodes: Sequence[Episode], preset: Preset) -> str:
-    """The hash of the episodes and settings that labels depend on."""
+    """Return the hash of the episodes and settings that labels depend on."""
     critics = critic_recipe(preset)
     ranking: list[object] = [preset.masks.advantage_span, preset.positive_rule, preset.positive_share]
-    if preset.labels != LabelSettings():  # Without them the hash is what it was before they existed.
+    if preset.labels != LabelSettings():  # Defaults are left out, so that stored labels keep their hash.
         ranking += [preset.labels, preset.masks.horizon]
     return key_of(RECIPE_VERSION, critics, ranking, [episode.key for episode in judged_episodes(episodes, preset)])
 
@@ -97,7 +100,7 @@ def read_labels(folder: Path, episodes: Sequence[Episode], preset: Preset) -> La
 
 
 def read_label_rows(folder: Path) -> dict[str, dict[str, Any]]:
-    """The table's rows by episode id, whatever they were made from."""
+    """Return the label table's rows by episode id, without checking that they are up to date."""
     stated = read_json(LabelRecord, folder / LABEL_RECORD).table_sha256
     try:
         if stated not in ("", file_digest(folder / TABLE)):

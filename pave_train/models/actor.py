@@ -32,33 +32,33 @@ class ActorBatch:
     features: Tensor
     """[B, tokens, width]: the frozen encoder's tokens of the current frame."""
     state: Tensor
-    """[B, state size], normalised."""
+    """[B, state size]: the robot's state, normalised."""
     token_ids: Tensor
-    """[B, prompt length]."""
+    """[B, prompt length]: the prompt's tokens."""
     placeholder_index: Tensor
-    """[B, placeholders]."""
+    """[B, placeholders]: the placeholders' positions in the prompt."""
     actions: Tensor
-    """[B, horizon, action size], normalised."""
+    """[B, horizon, action size]: the chunk to imitate, normalised."""
     action_mask: Tensor
     """[B]: 1 where the chunk may be imitated."""
     step_mask: Tensor
     """[B, horizon]: true for the rows that were recorded. A chunk is cut short where its segment ends."""
     condition: Tensor
-    """[B]: a place in `CONDITIONS`."""
+    """[B]: each sample's index into `CONDITIONS`."""
     noise: Tensor
-    """As `actions`."""
+    """[B, horizon, action size]: the Gaussian noise that the flow starts from."""
     time_draw: Tensor
-    """[B], uniform on [0, 1]."""
+    """[B]: a uniform draw on [0, 1], which sets the flow time."""
     committed: Tensor | None
     """[B, horizon]: the first rows of each chunk, which are given and not learnt; None without real-time chunking."""
     local_target: Tensor | None
-    """[B, tokens, pair width]; None while that loss is off."""
+    """[B, tokens, pair width]: the features of the local pair, or None while that loss is off."""
     local_mask: Tensor
-    """[B]."""
+    """[B]: 1 where the local pair trains."""
     relative_target: Tensor | None
-    """[B, anchors, tokens, pair width]."""
+    """[B, anchors, tokens, pair width]: the features of the relative pairs, or None while that loss is off."""
     relative_weight: Tensor
-    """[B, anchors]."""
+    """[B, anchors]: each relative pair's weight in the loss, which is 0 where it is masked."""
     totals: Totals
 
 
@@ -93,7 +93,7 @@ class Actor(nn.Module):
         self.local_head = mlp(width, self._prediction.hidden_width, self.projector.target_width)
         self.relative_head = mlp(width, self._prediction.hidden_width, self.projector.target_width)
         self.horizon_embeddings = nn.Parameter(0.02 * torch.randn(preset.masks.anchor_count, 1, width))
-        # Between processes, every trainable parameter must get a gradient.
+        # Unused heads are frozen, since distributed training needs a gradient for every trainable parameter.
         self.local_head.requires_grad_(self._prediction.local_weight > 0)
         self.relative_head.requires_grad_(self._prediction.relative_weight > 0)
         self.horizon_embeddings.requires_grad_(self._prediction.relative_weight > 0)
@@ -103,7 +103,7 @@ class Actor(nn.Module):
         return Words(self.backbone.embeddings(token_ids), placeholder_index[:, 0])
 
     def represent(self, features: Tensor, token_ids: Tensor, placeholder_index: Tensor) -> tuple[Tensor, Tensor]:
-        """Equation 1: the visual states V_t [B, tokens, width], and what the decoder reads [B, its tokens, width]."""
+        """Return Equation 1's visual states V_t [B, tokens, width] and the decoder's memory [B, its tokens, width]."""
         words = self.words(token_ids, placeholder_index)
         visual = self.projector(features, words)
         count = visual.shape[1]
@@ -113,7 +113,7 @@ class Actor(nn.Module):
         return states[:, 1 : 1 + count], memory
 
     def forward(self, batch: ActorBatch) -> tuple[ActorLosses, Tensor]:
-        """Equation 7, and whether each sample's terms are finite [B]. Future frames enter only the targets."""
+        """Return Equation 7's losses, and whether each sample's are finite [B]. Future frames enter only targets."""
         visual, memory = self.represent(batch.features, batch.token_ids, batch.placeholder_index)
         context = Context(memory, batch.state, batch.committed, batch.condition)
         flow = self.decoder.error(batch.actions, batch.step_mask, batch.noise, batch.time_draw, context)
@@ -139,7 +139,7 @@ class Actor(nn.Module):
 
 
 class Deployed(nn.Module):
-    """What a bundle must compute, in the trained modules: from `GraphInputs` to a chunk [B, horizon, actions]."""
+    """The PyTorch reference for what a bundle computes: from `GraphInputs` to a chunk [B, horizon, action size]."""
 
     def __init__(self, encoder: nn.Module, actor: Actor) -> None:
         super().__init__()

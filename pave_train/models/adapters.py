@@ -1,7 +1,8 @@
-"""A faster forward and backward pass for peft's LoRA layers, with their parameters and their result.
+"""A faster forward and backward pass for peft's LoRA layers, with the same parameters and the same result.
 
-peft makes a layer's output three times over: the adapter's, that scaled, and the sum. Here the adapter adds into the
-layer's own output, within one operator, so that selective checkpointing keeps one such tensor and repeats none of it.
+peft allocates three tensors of the output's size: the adapter's output, its scaled copy, and the sum. Here the adapter
+adds into the layer's own output, within one operator, so that selective checkpointing keeps one such tensor and
+recomputes none of it.
 """
 
 from __future__ import annotations
@@ -16,7 +17,7 @@ _ADAPTER = "default"
 
 
 def kept(rows: Tensor, dropout: float) -> Tensor:
-    """Dropout's mask, as uint8."""
+    """Draw a uint8 dropout mask in the shape of `rows`, which is 1 where a value is kept."""
     # On a CPU PyTorch draws 64 random bits for each number, which takes a third as long as the layer. 16 are enough.
     words = torch.empty(-(-rows.numel() // 4), dtype=torch.int64, device=rows.device).random_(-(2**63), None)
     draws = words.view(torch.int16)[: rows.numel()].view(rows.shape)
@@ -27,9 +28,10 @@ def kept(rows: Tensor, dropout: float) -> Tensor:
 def _adapted_linear(
     rows: Tensor, weight: Tensor, bias: Tensor | None, narrow: Tensor, widen: Tensor, dropout: float
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """rows [n, in] through a frozen layer, plus through dropout, narrow [rank, in] and widen [out, rank].
+    """Apply a frozen linear layer and its adapter to `rows` [n, in].
 
-    Also returns what the backward pass needs: the adapter's hidden rows, and the mask, which is empty without dropout.
+    The adapter is dropout, then `narrow` [rank, in], then `widen` [out, rank]. Return the output, and what the backward
+    pass needs: the adapter's hidden rows, and the mask, which is empty without dropout.
     """
     mask = kept(rows, dropout) if dropout else rows.new_empty(0, dtype=torch.uint8)
     hidden = (rows * mask if dropout else rows) @ narrow.T
@@ -66,24 +68,24 @@ _adapted_linear.register_autograd(_backward, setup_context=_remember)
 
 
 def merged_weight(layer: nn.Module) -> tuple[Tensor, Tensor | None]:
-    """The weight and bias of the one linear layer that does what an adapted one does. It changes nothing."""
+    """Return the weight and bias of a LoRA layer with its adapter merged in. The layer itself is not changed."""
     assert isinstance(layer, Linear)
     base: Any = layer.base_layer
     return base.weight + layer.get_delta_weight(_ADAPTER), base.bias
 
 
 class FastLora(Linear):
-    """For a layer whose own weights are frozen."""
+    """A faster replacement for peft's LoRA `Linear`, for a layer whose own weights are frozen."""
 
     checkpointed = False
-    """Then it must be the one operator that selective checkpointing keeps."""
+    """Whether the backbone is checkpointed. The layer must then run as the one operator that checkpointing keeps."""
 
     def forward(self, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:  # noqa: ANN401
         layer: Any = self.base_layer
         device = x.device.type
         dropout = getattr(self.lora_dropout[_ADAPTER], "p", 0.0) * self.training
         dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else x.dtype
-        # A small layer's own gradient costs less than the adapter's products. Merged in bf16, an adapter would vanish.
+        # A small layer's own gradient costs less than the adapter's matmuls. Merged in bf16, an adapter would vanish.
         small = layer.weight.numel() < 3 * self.r[_ADAPTER] * sum(layer.weight.shape)
         if small and not dropout and not self.checkpointed and dtype == torch.float32:
             return nn.functional.linear(x, *merged_weight(self))

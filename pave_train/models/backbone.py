@@ -1,4 +1,4 @@
-"""Q of Equation 1: a causal language model of transformers, frozen but for its LoRA adapters."""
+"""Q of Equation 1: a causal language model from transformers, frozen except for its LoRA adapters."""
 
 from __future__ import annotations
 
@@ -19,11 +19,14 @@ _ADAPTED = ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "dow
 _ADAPTED_IN_NEOX = ["query_key_value", "dense", "dense_h_to_4h", "dense_4h_to_h"]
 NEOX_ROTARY_SHARE = 0.25
 _COSTLY = ("pave.adapted_linear", "aten._scaled_dot_product")
-"""Products and attention are most of a layer's time, and the steps between them most of its memory."""
+"""The operators whose outputs selective checkpointing keeps.
+
+Matmuls and attention take most of a layer's time, and the steps between them most of its memory.
+"""
 
 
 class Backbone(nn.Module):
-    """Attention is causal and has no other mask, so nothing that follows a position can change it."""
+    """The language model. Attention is causal and has no other mask, so no position depends on a later one."""
 
     def __init__(self, settings: LanguageSettings, vocabulary: int) -> None:
         super().__init__()
@@ -50,7 +53,7 @@ class Backbone(nn.Module):
             **own,
         )
         model = AutoModel.from_config(config, attn_implementation="sdpa")  # type: ignore[no-untyped-call]
-        # Left at random, frozen words must be as loud as the projected visual tokens beside them.
+        # Random word embeddings stay frozen, so they must start as large as the projected visual tokens beside them.
         nn.init.normal_(model.get_input_embeddings().weight, std=0.5)
         adapters = LoraConfig(
             r=settings.lora_rank,
@@ -66,12 +69,12 @@ class Backbone(nn.Module):
 
     @property
     def embeddings(self) -> nn.Embedding:
-        """The frozen table of words."""
+        """The frozen table of word embeddings."""
         table: nn.Embedding = self.model.get_input_embeddings()
         return table
 
     def forward(self, sequence: Tensor) -> Tensor:
-        """Embeddings [B, length, width] to the states after the final norm."""
+        """Map embeddings [B, length, width] to the states after the final norm, of the same shape."""
         angles = self.model.rotary_emb(sequence, torch.arange(sequence.shape[1], device=sequence.device)[None])
         selective = partial(checkpoint.create_selective_checkpoint_contexts, _keeps)
         contexts = selective if self.checkpointing == "selective" else checkpoint.noop_context_fn

@@ -15,33 +15,33 @@ BINS = 201
 
 
 def two_hot(returns: Tensor) -> Tensor:
-    """Returns in [-1, 0] as distributions [..., BINS] over the two nearest bins, with the same mean."""
+    """Spread each return in [-1, 0] over its two nearest bins, as a distribution [..., BINS] with that mean."""
     position = (returns[..., None] + 1) * (BINS - 1)
     return (1 - (position - torch.arange(BINS, device=returns.device)).abs()).clamp(min=0)
 
 
 def expected_return(output: Tensor) -> Tensor:
-    """V of Equation 9 [B], from a head's logits [B, BINS] or its one number [B, 1]."""
+    """Return V of Equation 9 [B], from a head's logits [B, BINS] or a scalar head's output [B, 1]."""
     if output.shape[-1] == 1:
         return output[:, 0]
     return output.softmax(-1) @ torch.linspace(-1, 0, BINS, device=output.device)
 
 
 def return_given_success(logits: Tensor) -> Tensor:
-    """The mean [B] over the bins above -1/2. A failure's penalty alone is that much, so only successes lie there."""
+    """Return the mean [B] over the bins above -1/2. Only successes lie there, as a failure costs at least 1/2."""
     returns = torch.linspace(-1, 0, BINS, device=logits.device)[BINS // 2 + 1 :]
     return logits[:, BINS // 2 + 1 :].softmax(-1) @ returns
 
 
 def return_loss(output: Tensor, returns: Tensor) -> Tensor:
-    """Equation 9's cross-entropy [B], or a scalar head's squared error."""
+    """Return each frame's loss [B]: Equation 9's cross-entropy, or a scalar head's squared error."""
     if output.shape[-1] == 1:
         return (output[:, 0] - returns).square()
     return -(two_hot(returns) * output.log_softmax(-1)).sum(-1)
 
 
 class Widths(NamedTuple):
-    """Of the critic's inputs."""
+    """The widths of the critic's inputs."""
 
     vision: int
     text: int
@@ -51,26 +51,26 @@ class Widths(NamedTuple):
 
 @dataclass(frozen=True)
 class CriticBatch:
-    """B frames."""
+    """A critic's inputs and targets for B frames."""
 
     vision: Tensor
-    """[B, vision width]: v_t."""
+    """[B, vision width]: the pooled visual features v_t."""
     text: Tensor
-    """[B, text width]: g_t."""
+    """[B, text width]: the text features g_t."""
     state: Tensor
-    """[B, state size]. Only a critic without a language model reads it."""
+    """[B, state size]: the binned state. Only a critic without a language model reads it."""
     returns: Tensor
-    """[B]."""
+    """[B]: the value targets, from -1 to 0."""
     value_mask: Tensor
-    """[B]."""
+    """[B]: 1 where the frame trains the value loss."""
     actions: Tensor
-    """[B, horizon, action size], as executed."""
+    """[B, horizon, action size]: the chunk that was executed from the frame."""
     chunk_mask: Tensor
     """[B]: 1 where those actions are all in the frame's segment."""
     future_vision: Tensor
-    """[B, vision width]: v_(t + H)."""
+    """[B, vision width]: the visual features one chunk later, v_(t + H)."""
     pair_mask: Tensor
-    """[B]."""
+    """[B]: 1 where the frame trains the predictive loss."""
 
 
 class Critic(nn.Module):
@@ -93,7 +93,7 @@ class Critic(nn.Module):
         self.predictor = mlp(with_chunk, settings.head_width, widths.vision)
         self.q_head = mlp(with_chunk, settings.head_width, outputs) if settings.score == "q_minus_v" else None
         self.value_of = return_given_success if settings.ranks_given_success else expected_return
-        """From a head's output to the value that chunks are ranked by."""
+        """The function from a head's output to the value that chunks are ranked by."""
         self.register_buffer("temperature", torch.ones(()))
 
     def _fuse(self, batch: CriticBatch) -> Tensor:
@@ -108,13 +108,13 @@ class Critic(nn.Module):
         return torch.cat([fused, self.action_scale(batch.actions).flatten(1)], -1)
 
     def forward(self, batch: CriticBatch, of_chunk: bool = False) -> Tensor:
-        """The value head's output, which depends on no action and no future; with `of_chunk`, the Q head's."""
+        """Return the value head's output, which depends on no action and no future, or with `of_chunk` the Q head's."""
         fused = self._fuse(batch)
         output = self.q_head(self._with_chunk(fused, batch)) if of_chunk and self.q_head else self.value_head(fused)
         return output / self.temperature  # type: ignore[no-any-return]
 
     def losses(self, batch: CriticBatch) -> tuple[Tensor, Tensor]:
-        """The two terms of Equation 10: the value loss, with a Q head's if there is one, and L_J."""
+        """Return the two terms of Equation 10: the value loss, including any Q head's, and the predictive loss L_J."""
         fused = self._fuse(batch)
         with_chunk = self._with_chunk(fused, batch)
         value = masked_mean(return_loss(self.value_head(fused), batch.returns), batch.value_mask)

@@ -11,26 +11,29 @@ _MIN_SCALE = 0.02
 
 
 def mlp(inputs: int, hidden: int, outputs: int, activation: type[nn.Module] = nn.GELU) -> nn.Sequential:
-    """A perceptron with one hidden layer."""
+    """Build a perceptron with one hidden layer."""
     return nn.Sequential(nn.Linear(inputs, hidden), activation(), nn.Linear(hidden, outputs))
 
 
 def masked_mean(values: Tensor, weights: Tensor, total: float | None = None) -> Tensor:
-    """The weighted mean, or zero without any weight. What lies under a zero weight has no effect.
+    """Return the weighted mean, or zero if all weights are zero. A value with zero weight has no effect, even NaN.
 
-    Given the `total` weight of a larger batch, it is this part's share of that batch's mean.
+    Given the `total` weight of a larger batch, return this part's contribution to that batch's mean.
     """
     divisor = weights.sum().clamp(min=1e-9) if total is None else max(total, 1e-9)
     return (torch.where(weights > 0, values, 0) * weights).sum() / divisor
 
 
 def cosine_distance(predicted: Tensor, target: Tensor) -> Tensor:
-    """One minus the cosine along the last axis. No gradient reaches the target."""
+    """Return one minus the cosine similarity along the last axis. No gradient reaches the target."""
     return 1 - _Cosine.apply(predicted.float(), target.detach().float())  # type: ignore[no-any-return, no-untyped-call]
 
 
 class _Cosine(torch.autograd.Function):
-    """Autograd's own gradient makes several tensors of the targets' size, which is tens of megabytes a sample."""
+    """Cosine similarity with its own backward pass.
+
+    Autograd's would allocate several tensors of the targets' size, which is tens of megabytes a sample.
+    """
 
     @staticmethod
     def forward(ctx: Any, predicted: Tensor, target: Tensor) -> Tensor:  # noqa: ANN401
@@ -58,7 +61,7 @@ class Standardiser(nn.Module):
         self.register_buffer("scale", torch.ones(width))
 
     def fit(self, rows: Tensor) -> None:
-        """Fit to [..., width]."""
+        """Set the mean and scale from `rows` [..., width]."""
         rows = rows.flatten(0, -2)
         self.mean.copy_(rows.mean(0))
         self.scale.copy_(rows.std(0, correction=0).clamp(min=_MIN_SCALE))

@@ -12,15 +12,16 @@ class Words(NamedTuple):
     """A batch of prompts, in the backbone's frozen embeddings."""
 
     embeddings: Tensor
-    """[B, prompt length, width]."""
+    """[B, prompt length, width]: the embedding of each token."""
     spoken: Tensor
-    """[B]: how many of them come before the placeholders."""
+    """[B]: how many tokens come before the placeholders."""
 
 
 class Modulation(nn.Module):
-    """In the paper's order the visual tokens cannot see the words, so attention must bind a name to its object.
+    """Scales and shifts visual features by a code of the instruction.
 
-    A small backbone needs hundreds of demonstrations to learn that. Modulated features can say "this one is named".
+    In the paper's order the visual tokens cannot see the words, so attention must bind a name to its object. A small
+    backbone needs hundreds of demonstrations to learn that. Modulated features can say "this one is named".
     """
 
     mean_code: Tensor

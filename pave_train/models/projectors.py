@@ -16,17 +16,20 @@ from pave_train.presets import Preset
 from pave_train.presets.models import KeypointSettings
 
 TOKEN_GAIN = 30.0
-"""A pretrained backbone's layers add large vectors of their own, beside which a token of unit size is lost."""
+"""The scale of keypoint tokens. A pretrained backbone adds large vectors, which would swamp a token of unit size."""
 _MODULATION_GAIN = 3.0
 """Under a weak modulation, keypoints settle on what is the same for every instruction, and never bind a name."""
 
 
 class Projector(nn.Module, ABC):
-    """Its `forward` maps features [B, encoder tokens, encoder width] and `Words` to [B, tokens, width]."""
+    """The base class of projectors.
+
+    `forward` maps features [B, encoder tokens, encoder width] and the prompt's `Words` to [B, tokens, width].
+    """
 
     tokens: int
     target_width: int
-    """Of each token's predictive target, which is a pair of frames."""
+    """The width of each token's predictive target, which covers a pair of frames."""
     fits_constants: bool
     trains_in_rounds: bool
     modulation: Modulation | None
@@ -40,7 +43,7 @@ class Projector(nn.Module, ABC):
 
     @abstractmethod
     def fit(self, features: Tensor, targets: Tensor) -> None:
-        """Fit what never trains to some of the demonstrations' frames, and to those frames as targets."""
+        """Fit the constants that never train to a sample of demonstrated frames' features, and to their targets."""
 
     @abstractmethod
     def standardised(self, target: Tensor) -> Tensor:
@@ -48,7 +51,7 @@ class Projector(nn.Module, ABC):
 
 
 class TokenProjector(Projector):
-    """One token for each of the encoder's. Those that are not normalised are standardised, and get a code of place."""
+    """Gives one token for each of the encoder's. Unnormalised tokens are standardised, and get a position embedding."""
 
     def __init__(self, preset: Preset, views: int) -> None:
         super().__init__()
@@ -105,7 +108,7 @@ class KeypointProjector(Projector):
         self.modulation = Modulation(width, settings.hidden_width, _MODULATION_GAIN) if preset.modulated else None
         self.scores = nn.Linear(settings.hidden_width, settings.count, bias=False)
         self.leanings = nn.Parameter(torch.randn(views, 2, settings.count))
-        """Each point's preference for a side of each view, which lets two points tell alike things apart."""
+        """Each point's learnt bias towards a side of each view, which lets two points tell similar objects apart."""
         self.values = nn.Linear(settings.hidden_width, settings.value_width)
         self.mix = nn.ModuleList(nn.Linear(settings.count * (2 + settings.value_width), width) for _ in range(views))
 
@@ -121,7 +124,7 @@ class KeypointProjector(Projector):
         return TOKEN_GAIN * torch.stack([mix(points[:, view]) for view, mix in enumerate(self.mix)], 1)
 
     def folded_narrow(self) -> tuple[Tensor, Tensor]:
-        """Return the weight and bias that standardise and narrow at once, which saves a pass over all features."""
+        """Return the layer `narrow`'s weight and bias with the standardiser folded in, which saves a pass."""
         weight = self.narrow.weight / self.standardiser.scale
         return weight, self.narrow.bias - weight @ self.standardiser.mean
 

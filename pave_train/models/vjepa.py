@@ -19,7 +19,7 @@ _OUTPUT_NORMS = 4
 
 
 class VJepaShape(Model):
-    """The defaults are ViT-L."""
+    """The version and sizes of a V-JEPA encoder. The defaults are ViT-L's."""
 
     version: Literal["2", "2.1"] = "2.1"
     width: PositiveInt = 1024
@@ -40,7 +40,7 @@ class _Patches(nn.Module):
         self.proj = nn.Conv3d(3, width, (frames, PATCH_PX, PATCH_PX), (frames, PATCH_PX, PATCH_PX))
 
     def forward(self, clip: Tensor) -> Tensor:
-        """[B, 3, T, H, W] to [B, tokens, width]. A matrix product, which every inference engine runs well."""
+        """Embed a clip [B, 3, T, H, W] as [B, tokens, width], by a matmul, which every inference engine runs well."""
         frames = self.proj.kernel_size[0]
         batch, _, length, height, width = clip.shape
         cut = clip.reshape(
@@ -64,7 +64,7 @@ class _Attention(nn.Module):
 
 
 def _rotate(heads: Tensor, angles: Tensor) -> Tensor:
-    """[B, heads, tokens, head width] by `angles` [tokens, head width], in float32 whatever the activations are."""
+    """Rotate `heads` [B, heads, tokens, head width] by `angles` [tokens, head width], always in float32."""
     turned = torch.stack([-heads[..., 1::2], heads[..., 0::2]], -1).flatten(-2)
     return (heads * angles.cos() + turned * angles.sin()).to(heads.dtype)
 
@@ -114,7 +114,10 @@ class VJepa(nn.Module):
         self.norms_block = nn.ModuleList(_norm(shape) for _ in range(_OUTPUT_NORMS))
 
     def forward(self, clip: Tensor) -> Tensor:
-        """Standardised RGB [B, 3, T, H, W] to tokens [B, tokens, width], by time, row and column. T is 1, or even."""
+        """Encode standardised RGB [B, 3, T, H, W] as tokens [B, tokens, width], ordered by time, row and column.
+
+        T must be 1 or even.
+        """
         frames, height, width = clip.shape[2:]
         if height % PATCH_PX or width % PATCH_PX or (frames > 1 and frames % TUBELET_FRAMES):
             raise ValueError(f"a clip of {frames} frames of {width} x {height} is no whole number of patches")
@@ -134,13 +137,13 @@ class VJepa(nn.Module):
         return norm(tokens)  # type: ignore[no-any-return]
 
     def angles(self, times: int, rows: int, columns: int, device: torch.device) -> Tensor:
-        """[tokens, head width] A third each for time, row and column; what is left over does not turn."""
+        """Return the rotary angles [tokens, head width]: a third each for time, row and column, and 0 for any rest."""
         head_width = self.shape.width // self.shape.heads
         pairs = head_width // 6
         rates = _ROPE_BASE ** -(torch.arange(pairs, device=device) / pairs)
         axes = [torch.arange(count, device=device).float() for count in (times, rows, columns)]
         if self.shape.version == "2":
-            # The two halves of a pair get different angles. It is no rotation, but was trained.
+            # The two halves of a pair get different angles. That is not a true rotation, but the weights expect it.
             rates = rates.repeat(2)
         else:
             rates = rates.repeat_interleave(2)

@@ -18,7 +18,7 @@ _PLACEHOLDER = "<action>"
 
 
 def make_tokenizer(settings: LanguageSettings, instructions: Iterable[str]) -> tuple[Tokenizer, PromptFormat]:
-    """The tokenizer and the prompt of a base actor that will be trained on these instructions."""
+    """Return the tokenizer and the prompt format of a base actor that will be trained on these instructions."""
     if settings.tokenizer is None:
         tokenizer = _word_tokenizer(settings, instructions)
         placeholder_id = tokenizer.get_vocab()[_PLACEHOLDER]
@@ -37,7 +37,7 @@ def make_tokenizer(settings: LanguageSettings, instructions: Iterable[str]) -> t
 
 
 def _word_tokenizer(settings: LanguageSettings, instructions: Iterable[str]) -> Tokenizer:
-    """A tokenizer that knows the words of the instructions, the template and the conditions.
+    """Build a tokenizer that knows the words of the instructions, the template and the conditions.
 
     A run of words that all occur in every instruction tells none of them apart, and so becomes one token. That
     halves the cost of training.

@@ -45,18 +45,20 @@ class Preset(Stored):
     """One way to train: every size, source of weights and schedule."""
 
     name: str
+    """The preset's name, which is recorded with every actor that it trains."""
     edition: Annotated[int, Field(ge=1, le=2)] = 1
-    """The edition of the built-in preset. A workspace goes on with the one that trained its base."""
+    """The edition of the built-in preset. A workspace keeps the edition that trained its base."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    """The seed of the initial weights, the batches and the critics' fits."""
     tasks: tuple[str, ...] = ()
-    """The tasks to train on; by default all. Chunks are ranked within each."""
+    """The tasks to train on; by default all. Chunks are ranked within each task."""
     masks: MaskSettings = MaskSettings()
     encoder: EncoderSettings
     """The actor's frozen visual encoder."""
     target_encoder: EncoderSettings | None = None
     """The encoder of the predictive targets; by default `encoder`. Both need the same grid of patches."""
     keypoints: KeypointSettings | None = None
-    """Without them, the backbone gets each of the encoder's tokens."""
+    """Reduce each view to one token of keypoints. By default the backbone gets all of the encoder's tokens."""
     modulated: bool = False
     """Let the instruction scale and shift the projector's features. The projector then trains in every round."""
     language: LanguageSettings
@@ -64,9 +66,9 @@ class Preset(Stored):
     max_delay: NonNegativeInt = 0
     """The most actions that run while a chunk is computed, up to half the horizon. With 0, the robot waits."""
     committed_s: NonNegativeFloat = 0
-    """How long deployment lets inference take, in whole ticks. With 0, `max_delay` actions."""
+    """The time that deployment allows for inference, rounded down to ticks. With 0, it is `max_delay` ticks."""
     executed_s: NonNegativeFloat = 0
-    """The time from one request to the next in deployment, in whole ticks. With 0, the longest possible."""
+    """The time between requests in deployment, rounded down to ticks. With 0, it is the longest possible."""
     committed_stray: NonNegativeFloat = 0
     """How far training lets committed actions drift, in typical steps of the demonstrations."""
     short_chunks: bool = False
@@ -74,34 +76,35 @@ class Preset(Stored):
     prediction: PredictionSettings
     augmentation: Augmentation | None = None
     validation_share: Share = 0.05
-    """The share of the episodes that no round trains on."""
+    """The share of the episodes that is held out for validation, and that no round trains on."""
     conditioned: bool = True
     """Train on each chunk's label as a condition."""
     condition_dropout: Share = 0.3
     """The share of conditions that training replaces by null."""
     base: Schedule
-    """The base actor's training."""
+    """The schedule that trains the base actor."""
     cache: CacheSettings = CacheSettings()
     compute: Compute = Compute()
     # The rest matter only after the base.
     retrain: Schedule
-    """Each later round's training."""
+    """The schedule that trains each later round's actor."""
     start_from: Literal["base", "previous"] = "base"
-    """The actor that a round starts from."""
+    """Whether a round starts from the base actor or from the previous round's."""
     critic: CriticSettings
     labels: LabelSettings = LabelSettings()
     positive_rule: Literal["top_share", "above_zero"] = "top_share"
     """Which chunks are positive: the best `positive_share`, or those with an advantage above zero."""
     positive_share: Fraction = 0.3
+    """The share of each task's ranked chunks that `top_share` labels positive."""
     demonstration_share: Fraction = 0.75
     """The demonstrations' share of a batch."""
     rollout_shares: RolloutShares = RolloutShares()
     data_use: Annotated[str, AfterValidator(_known_rule)] = "pave"
-    """What trains, and how often: `pave`, `by_source`, a control, or `module:object` for a rule of your own."""
+    """The rule that fills batches: `pave`, `by_source`, an ablation's name, or `module:object` for your own."""
     label_flip_share: Fraction = 0
     """The share of labels to reverse, for the paper's Table 28."""
     guidance: Annotated[float, Field(ge=0, le=MAX_GUIDANCE)] | Literal["auto"] = 1.0
-    """How far deployment leans from the negative condition (0) to the positive (1) and past it."""
+    """The guidance weight: 0 follows the negative condition, 1 the positive, and more extrapolates past it."""
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Preset:
@@ -146,6 +149,7 @@ class Preset(Stored):
 
     @property
     def critic_encoder(self) -> EncoderSettings:
+        """The critics' visual encoder, which by default is that of the actor's predictive targets."""
         return self.critic.encoder or self.targets
 
     @property
@@ -154,7 +158,7 @@ class Preset(Stored):
         return self.conditioned or self.rule.reads_labels
 
     def changed(self, changes: Sequence[str]) -> Preset:
-        """With changes such as `retrain.steps=100`."""
+        """Return a copy with changes such as `retrain.steps=100` applied."""
         return change_settings(self, changes)
 
 
@@ -164,7 +168,7 @@ def load_preset(name: str | Path) -> Preset:
 
 
 def load_first_edition(name: str | Path) -> Preset:
-    """Load a preset as it was when `tiny` and `quick` had their first edition."""
+    """Load a preset's first edition. For one that has a later edition, it is in the folder `first_edition`."""
     preset = load_preset(name)
     return (
         preset

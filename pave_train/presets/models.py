@@ -18,7 +18,7 @@ from pave_core.io.files import Model
 from pave_core.io.settings import fold
 
 RANDOM = "random"
-"""Instead of a source of weights: a random start, which is only ever had by asking for it."""
+"""The source that asks for random weights. They are never used as a fallback."""
 
 Share = Annotated[float, Field(ge=0, lt=1)]
 Source = Annotated[str, Field(min_length=1)]
@@ -40,16 +40,18 @@ class EncoderSettings(Model):
     kind: Annotated[str, AfterValidator(_encoder_kind)]
     """`vjepa2.1`, `vjepa2`, `dinov2`, `siglip`, `resnet`, `colour_moments`, or `module:Class` for your own."""
     image_size_px: Annotated[int, Field(gt=0, le=2048)]
+    """The side of the square that each camera's image is resized to."""
     weights: Source | None = None
-    """A path, a web address, a hub repository, or `random`."""
+    """The source of the weights: a path, a web address, a Hugging Face repository, or `random`."""
     width: PositiveInt = 1024
     layers: PositiveInt = 24
-    """For a ResNet, its stages."""
+    """The number of transformer layers, or of a ResNet's stages that are kept."""
     heads: PositiveInt = 16
     mlp_width: PositiveInt = 4096
     patch_px: PositiveInt = 16
+    """The side of the patch that one token covers."""
     hues: Annotated[int, Field(ge=3)] = 6
-    """The hues of `colour_moments`, which has none of the other sizes."""
+    """The number of hues that `colour_moments` tells apart. That encoder ignores the network's sizes."""
 
     @model_validator(mode="after")
     def _whole(self) -> EncoderSettings:
@@ -73,7 +75,7 @@ class EncoderSettings(Model):
 
     @property
     def encodes_pairs(self) -> bool:
-        """Whether two frames make a clip. With an encoder of images, a pair is its two frames' tokens side by side."""
+        """Whether two frames are encoded as one clip. An image encoder's pair is both frames' tokens side by side."""
         return self.kind in ("vjepa2", "vjepa2.1")
 
 
@@ -81,11 +83,11 @@ class KeypointSettings(Model):
     """A projector that finds a few points in each view's grid of tokens, and makes one token of them."""
 
     count: PositiveInt = 16
-    """The points in each view."""
+    """The number of points in each view."""
     hidden_width: PositiveInt = 32
     """The width of the features in which the points are found."""
     value_width: PositiveInt = 4
-    """What a point tells of the features under it, beside its position."""
+    """How many feature values each point reports beside its position."""
 
 
 class LanguageSettings(Model):
@@ -93,18 +95,19 @@ class LanguageSettings(Model):
 
     kind: Literal["qwen2", "llama", "gpt_neox"] = "qwen2"
     weights: Source
-    """A model in the layout of transformers, or one of JEPA-WAM's checkpoints."""
+    """The source of the weights: a model in transformers' layout, a JEPA-WAM checkpoint, or `random`."""
     statistics: str = ""
-    """Which entry of a JEPA-WAM policy's `dataset_statistics.json` it keeps, where there are several."""
+    """The entry of a JEPA-WAM policy's `dataset_statistics.json` to normalise by, if it has several."""
     tokenizer: Source | None = None
-    """Without one, a vocabulary is made from the demonstrations' instructions."""
+    """The source of the tokenizer. By default a vocabulary is made from the demonstrations' instructions."""
     vocabulary: PositiveInt | None = None
-    """The rows of the embedding table, with a `tokenizer`."""
+    """The number of rows in the embedding table. It is required with a `tokenizer`."""
     placeholder_id: NonNegativeInt = 0
+    """The token id that the placeholders use, if there is a `tokenizer`."""
     width: PositiveInt
     layers: PositiveInt
     skipped_layers: NonNegativeInt = 0
-    """The pretrained model's last layers, which are left out."""
+    """How many of the pretrained model's last layers are left out."""
     heads: PositiveInt
     kv_heads: PositiveInt
     mlp_width: PositiveInt
@@ -116,9 +119,9 @@ class LanguageSettings(Model):
     template: Annotated[str, Field(pattern=r"\{instruction\}")]
     """The prompt, with `{instruction}` in it."""
     placeholders: PositiveInt
-    """The tokens after the prompt whose states the decoder reads."""
+    """The number of tokens after the prompt whose states the decoder reads."""
     prompt_length: PositiveInt
-    """The most tokens of prompt, condition and placeholders together."""
+    """The most tokens that the prompt, the condition and the placeholders may take together."""
 
     @model_validator(mode="after")
     def _whole(self) -> LanguageSettings:
@@ -139,29 +142,31 @@ class DecoderSettings(Model):
     layers: Annotated[int, Field(ge=2)]
     mlp_width: PositiveInt
     heads: NonNegativeInt = 0
-    """Only a transformer has `heads`, `state_width`, `queries` and `positions`."""
+    """The number of attention heads. Only a transformer uses this, `state_width`, `queries` and `positions`."""
     state_width: NonNegativeInt = 0
     """The hidden width of the state encoder and of the output head."""
     queries: NonNegativeInt = 0
+    """The number of learnable tokens beside the state and the actions."""
     positions: NonNegativeInt = 0
-    """The rows of the actions' position table, if more than the horizon."""
+    """The number of rows in the actions' position table, if it must be longer than the horizon."""
     dropout: Share
     state_dropout: Share
     euler_steps: PositiveInt = 4
+    """The number of steps from noise to a chunk at inference."""
     noise_skew: PositiveFloat = 1.5
-    """One minus the flow time is drawn from Beta(noise_skew, 1). More puts more training where the chunk is decided."""
+    """One minus the flow time is drawn from Beta(noise_skew, 1), so a larger value trains more on noisy chunks."""
     flow_times: Literal["continuous", "sampled"] = "continuous"
-    """With `sampled`, each training time is rounded down to one that the Euler steps use."""
+    """With `sampled`, each flow time in training is rounded down to one that the Euler steps use."""
     output: Literal["velocity", "actions"] = "velocity"
     """What the last layer gives: the velocity itself, or the clean chunk that the velocity points to."""
     huber: NonNegativeFloat = 0
     """The threshold of a Huber loss on the clean chunk. With 0, the loss is Equation 2's squared velocity error."""
     relative: bool = False
-    """Let the flow run on a chunk less its start, at unit spread for each row and action."""
+    """Run the flow on a chunk minus its start, scaled to unit spread for each step and action."""
     reads_visual: bool = False
-    """Read the visual states V_t beside the placeholders' M_t."""
+    """Let the decoder read the backbone's visual states V_t as well as the placeholders' states M_t."""
     conditioned: bool = False
-    """Give the condition to the decoder instead of the prompt, which guidance needs."""
+    """Give the condition to the decoder instead of the prompt. Guidance needs this."""
 
     @model_validator(mode="after")
     def _whole(self) -> DecoderSettings:
@@ -179,14 +184,16 @@ class PredictionSettings(Model):
 
     hidden_width: PositiveInt
     local_weight: NonNegativeFloat = 0.5
+    """The weight of the loss that predicts `masks.local_offset` frames ahead. With 0, it is off."""
     relative_weight: NonNegativeFloat = 0.5
+    """The weight of the loss that predicts the trajectory-relative anchors. With 0, it is off."""
 
 
 class TextSettings(Model):
     """The critic's frozen language model, which reads the task and the state's bins."""
 
     weights: Source
-    """A causal model in the layout of transformers, with its tokenizer."""
+    """The source of a causal language model in transformers' layout, with its tokenizer."""
     width: PositiveInt
 
     @model_validator(mode="after")

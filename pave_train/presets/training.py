@@ -23,30 +23,31 @@ Fraction = Annotated[float, Field(ge=0, le=1)]
 
 
 class ScaledSteps(Model):
-    """So many updates for so many training frames. Four times the frames get twice the updates."""
+    """A run on `frames` training frames takes `steps` updates. Four times the frames get twice the updates."""
 
     steps: Annotated[int, Field(gt=0, le=10_000_000)]
     frames: PositiveInt
 
 
 class Schedule(Model):
-    """One training run: a linear warm-up, and a cosine to `final_share` of the peak."""
+    """One training run. The learning rate warms up linearly, and follows a cosine down to `final_share` of its peak."""
 
     steps: Annotated[int, Field(ge=0, le=10_000_000)]
-    """The number of updates. With 0, it follows the amount of data by `scaled_steps`."""
+    """The number of updates. With 0, `scaled_steps` derives it from the amount of data."""
     scaled_steps: ScaledSteps | None = None
     batch_size: Annotated[int, Field(gt=0, le=100_000)]
-    """The samples in one update, over all processes and passes."""
+    """The number of samples in one update, over all processes and passes."""
     learning_rate: PositiveFloat
     optimiser: Literal["adamw", "muon"] = "adamw"
     muon_max_size: PositiveInt | None = None
-    """A matrix with both sides above this takes AdamW instead. Muon's cost grows with the cube of the smaller side."""
+    """A matrix with both sides above this uses AdamW, as Muon's cost grows with the cube of the smaller side."""
     beta2: Share = 0.999
     weight_decay: NonNegativeFloat = 0
     warmup_share: Share = 0.03
+    """The share of the updates that the warm-up takes."""
     final_share: Fraction = 0.05
     validations: PositiveInt = 20
-    """How often in the run the held-out episodes are scored."""
+    """How many times in the run the held-out episodes are scored."""
     patience: NonNegativeInt = 0
     """Stop after this many validations in a row that are no better. With 0, never stop early."""
 
@@ -57,7 +58,7 @@ class Schedule(Model):
         return self
 
     def for_frames(self, frames: int) -> Schedule:
-        """Return this schedule with its number of steps settled for a run on so many frames."""
+        """Return this schedule with its number of steps settled for a run on `frames` training frames."""
         if self.steps or self.scaled_steps is None:
             return self
         steps = math.ceil(self.scaled_steps.steps * math.sqrt(frames / self.scaled_steps.frames))
@@ -65,7 +66,7 @@ class Schedule(Model):
 
 
 class RolloutShares(Model):
-    """How batches by source divide what the demonstrations leave. Only their proportions count."""
+    """How `data_use: by_source` divides the part of a batch that is not demonstrations. Only the proportions count."""
 
     corrections: NonNegativeFloat = 0.6
     positive: NonNegativeFloat = 0.2
@@ -82,30 +83,32 @@ class CriticSettings(Model):
     """The critics and how they are fitted."""
 
     encoder: EncoderSettings | None = None
-    """Without one, the actor's target encoder."""
+    """The critics' visual encoder; by default the actor's target encoder."""
     text: TextSettings | None = None
-    """Without one, a fixed random code of the words, beside the state's bins in order."""
+    """The critics' language model. Without one, they read a fixed random code of the words, and the state's bins."""
     fusion_widths: tuple[PositiveInt, PositiveInt] = (1024, 512)
     head_width: PositiveInt = 512
     head: Literal["distribution", "scalar"] = "distribution"
+    """Whether the value head predicts a distribution of returns or a single number."""
     score: Literal["advantage", "q_minus_v"] = "advantage"
+    """What chunks are ranked by: Equation 11's advantage, or Q - V from an extra head that reads the chunk."""
     history_offset: FrameCount = 4
     """How many frames back the critic's earlier image is."""
     standardise: bool = True
     """Give each pooled feature zero mean and unit spread over the training episodes."""
     input_dropout: Share = 0
     input_noise: NonNegativeFloat = 0
-    """In standard deviations. It and `input_dropout` keep a critic from knowing an episode by its exact values."""
+    """The noise on the features in training, in standard deviations. Like `input_dropout`, it hinders memorising."""
     folds: Annotated[int, Field(ge=1, le=100)] = 2
-    """With 1, the critic labels the episodes that it was fitted on."""
+    """The number of folds, each labelled by a critic fitted on the others. With 1, it labels its own episodes."""
     prediction_weights: Annotated[tuple[NonNegativeFloat, ...], Field(min_length=1)] = (0.1, 0.3, 1)
-    """The candidates for Equation 10's lambda_J."""
+    """The candidates for the weight of the critic's predictive loss, Equation 10's lambda_J."""
     temperature: bool = False
     """Calibrate the distribution with a fitted temperature."""
     selection_share: Annotated[float, Field(gt=0, lt=1)] = 0.2
-    """Of a critic's training episodes, those that choose its lambda_J, updates and temperature."""
+    """The share of a critic's episodes that is held out to choose its lambda_J, updates and temperature."""
     diagnostic_share: Share = 0.1
-    """Of all rollouts, those that no critic is fitted on."""
+    """The share of the rollouts that is kept for diagnostics, and that no critic is fitted on."""
     rescues: Literal["observed", "censored", "failure"] = "observed"
     """The return of the frames before a takeover: the episode's, none, or that of an attempt which failed there."""
     demonstrations: bool = False
@@ -120,7 +123,7 @@ class CriticSettings(Model):
 
     @property
     def ranks_given_success(self) -> bool:
-        """A scalar head has only the expected value, whatever `value` says."""
+        """Whether chunks are ranked by the value given success. A scalar head has only the expected value."""
         return self.value == "given_success" and self.head == "distribution"
 
     @property
@@ -133,30 +136,31 @@ class LabelSettings(Model):
     """How advantages become conditions. The defaults are the paper's."""
 
     smoothing: Annotated[int, Field(ge=0, le=1000)] = 0
-    """Average each value with those of so many frames to either side."""
+    """Average each value with those of this many frames to either side."""
     stages: Annotated[int, Field(ge=1, le=1000)] = 1
-    """Rank chunks only against those of a like value, in so many groups."""
+    """Split each task's chunks into this many groups of similar value, and rank them within each group."""
     lost_ground_is_negative: bool = False
-    """What the policy did after its best moment is negative, in an attempt that was taken over or that failed."""
+    """In an attempt that failed or was taken over, label negative what the policy did after its value peaked."""
     reaction_s: Annotated[float, Field(ge=0, le=60)] = 1.2
-    """The best moment lies at least so long before a takeover."""
+    """The operator's reaction time. `lost_ground_is_negative` puts the peak at least this long before a takeover."""
     positive_only_in_successes: bool = False
-    """Leave unlabelled what would be positive in such an attempt, since the critic may have missed its setback."""
+    """Give no positive label in an attempt that failed or was taken over, as the critic may have missed the mistake."""
     demonstration_slack: PositiveFloat | None = None
-    """A demonstrated chunk is negative if it loses this share of its time against a good one. Without it, none is."""
+    """Label a demonstrated chunk negative if it loses this share of its time against a good one. By default none is."""
 
 
 class Augmentation(Model):
-    """Random changes to the current frame. Each is the most in either direction."""
+    """Random changes to the current frame's images. Each value is the largest change in either direction."""
 
     crop_share: Annotated[float, Field(gt=0.1, le=1)] = 0.95
+    """The share of the image's side that the random crop keeps."""
     rotation_deg: Annotated[float, Field(ge=0, le=180)] = 5
-    """A camera with `wrist` in its name is neither cropped nor turned, for its framing shows the gripper."""
+    """The largest rotation. A camera with `wrist` in its name frames the gripper, so is not cropped or rotated."""
     brightness: Share = 0.3
     contrast: Share = 0.4
     saturation: Share = 0.5
     copies: Annotated[int, Field(ge=0, le=100)] = 0
-    """Cache so many changed copies of each frame, and draw among them and the original. With 0, every draw is new."""
+    """Cache this many augmented copies of a frame, and draw among them and the original. With 0, each draw is new."""
 
 
 def _storable(bits: int) -> int:
@@ -172,23 +176,25 @@ class CacheSettings(Model):
     """The frozen encoders' outputs on disk."""
 
     budget_gb: NonNegativeFloat = 200
-    """The limit for everything in the folder. With 0 there is no cache, and nothing is quantised."""
+    """The size limit for everything in the cache's folder. With 0 there is no cache, and nothing is quantised."""
     folder: str = ""
-    """Without one, `features` in the workspace."""
+    """The cache's folder; by default `features` in the workspace."""
     frame_bits: Bits = 8
-    """The bits for each number of a frame's tokens: 2, 4, 8, or 32 for no loss."""
+    """The bits that each number of a frame's tokens is quantised to: 2, 4, 8, or 32 for no loss."""
     target_bits: Bits = 4
-    """The same for the predictive targets."""
+    """The bits for each number of a video encoder's predictive targets: 2, 4, 8, or 32 for no loss."""
 
 
 class Compute(Model):
-    """How an actor's update is computed. None of these makes a trained actor out of date."""
+    """How an actor's update is computed. Changing these does not invalidate a trained actor."""
 
     micro_batch: PositiveInt | Literal["auto"] = "auto"
-    """The most samples in one pass of one process."""
+    """The most samples in one pass of one process. `auto` fits it to the GPU's memory."""
     checkpointing: Literal["auto", "none", "selective", "full"] = "auto"
     """What the backbone computes again in the backward pass: nothing, all but its matmuls, or everything."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
+    """The precision of matmuls. `auto` uses bf16 where the hardware has it."""
     save_minutes: NonNegativeFloat = 15
-    """The time between the checkpoints that a killed run goes on from."""
+    """The time between the checkpoints that an interrupted run resumes from."""
     validation_samples: PositiveInt = 256
+    """The number of held-out samples that each validation scores."""

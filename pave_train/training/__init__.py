@@ -1,4 +1,4 @@
-"""Training the actor. Start at `actor`.
+"""Training the actor. Start reading at `actor.train_actor`.
 
 It imports the models, the feature cache and the labels, none of which import it.
 """

@@ -45,7 +45,7 @@ _OF_NO_ACTOR = {
     "positive_share",
     "guidance",
 }
-"""The tasks and the critics reach an actor only through its episodes and labels."""
+"""The settings that are left out of an actor's hash. Tasks and critics reach it only through episodes and labels."""
 
 
 def train_actor(workspace: Workspace, number: int, preset: Preset) -> ActorRecord:
@@ -135,9 +135,10 @@ def train_actor(workspace: Workspace, number: int, preset: Preset) -> ActorRecor
 
 
 def _recipe(preset: Preset, number: int) -> object:
-    """The settings that an actor depends on, but for its number of steps: a killed run may go on with more.
+    """Return the settings that an actor depends on.
 
-    Weights count by their digests, wherever they lie.
+    The number of steps is left out, so that a killed run may resume with more. So are the weights' locations, since
+    weights are identified by their digests.
     """
     unused: dict[str, Any] = dict.fromkeys(_OF_NO_ACTOR | ({"base"} if number else _OF_LATER_ROUNDS), True)
     unused |= {"retrain" if number else "base": {"steps"}, "language": {"weights", "tokenizer"}}

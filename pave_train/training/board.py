@@ -16,10 +16,10 @@ from pave_core.errors import PaveError, reason
 
 
 class Board:
-    """It writes on the caller's thread. TensorBoard's own writer would meet a full disk on another, and hang."""
+    """Writes TensorBoard events on the caller's thread. TensorBoard's own background writer hangs on a full disk."""
 
     def __init__(self, folder: Path, first_step: int) -> None:
-        """Start a file. The board forgets what a killed run logged from `first_step` on."""
+        """Start a new event file. TensorBoard discards what a killed run logged from `first_step` on."""
         folder.mkdir(parents=True, exist_ok=True)
         self._path = folder / f"events.out.tfevents.{time.time_ns()}.{os.getpid()}"
         self._write(file_version="brain.Event:2")

@@ -17,7 +17,7 @@ from pave_train.workspace.folders import Workspace
 
 
 class Needs(Model):
-    """A round's."""
+    """What a round's actor and critics need of the feature cache, and how much pruning freed."""
 
     folder: str
     actor: Estimate
@@ -26,7 +26,10 @@ class Needs(Model):
 
 
 def cache_needs(workspace: Workspace, number: int, preset: Preset, encode: bool, tidy: bool) -> Needs:
-    """With `tidy`, first delete what the round does not use. With `encode`, then fill the cache."""
+    """Estimate what round `number` needs of the cache.
+
+    With `tidy`, first delete what the round does not use. With `encode`, fill the cache before estimating.
+    """
     folder = cache_folder(preset.cache, workspace.features)
     if folder is None:
         raise PaveError(f"preset {preset.name}: cache.budget_gb is 0, so there is no cache")

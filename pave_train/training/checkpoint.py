@@ -28,7 +28,7 @@ REPLACED = "replaced"
 
 
 def new_actor(preset: Preset, interface: Interface, tokenizer: Tokenizer) -> Actor:
-    """An actor of the right shape, with fresh weights."""
+    """Build an actor for this interface and tokenizer, with fresh weights."""
     sizes = len(interface.cameras), len(interface.state_names), len(interface.action_names)
     return Actor(preset, *sizes, preset.language.vocabulary or tokenizer.get_vocab_size())
 
@@ -43,7 +43,10 @@ class Checkpoint:
     tokenizer: Tokenizer
 
     def deployed(self, encoder_weights: str | None = None) -> Deployed:
-        """With the encoder that it was trained on, whose weights may lie elsewhere by now."""
+        """Return the actor joined to the encoder that it was trained with.
+
+        `encoder_weights` says where the encoder's weights are, if they have moved since.
+        """
         settings = self.record.preset.encoder
         settings = settings.model_copy(update={"weights": encoder_weights or settings.weights})
         check_encoder(self.record, "encoder", settings.weights, self.folder)
@@ -51,7 +54,7 @@ class Checkpoint:
 
 
 def pretrained_digests(preset: Preset, parent: ActorRecord | None) -> dict[str, str]:
-    """By part. This is where weights that cannot be had are found out, before any long work."""
+    """Return the digest of each pretrained part. This finds unavailable weights before any long work starts."""
     tokenizer = preset.language.tokenizer
     digests = dict(parent.pretrained) if parent else {"language": weights_digest(preset.language.weights)}
     if tokenizer and not parent:
@@ -69,7 +72,7 @@ def check_encoder(record: ActorRecord, part: str, source: str | None, folder: Pa
 
 
 def save_actor(folder: Path, actor: Actor, tokenizer: Tokenizer, record: ActorRecord) -> ActorRecord:
-    """Write the folder atomically. Returns the record with its files' hashes.
+    """Write an actor's folder atomically, and return the record with its files' hashes.
 
     An actor that was there may have taken days, so it moves to `replaced/`.
     """
@@ -104,7 +107,7 @@ def _check_files(folder: Path, record: ActorRecord) -> None:
 
 
 def sound_actor(folder: Path) -> ActorRecord | None:
-    """Return the record of the actor in a folder, unless there is none or any of its files is damaged."""
+    """Return the record of the actor in a folder, or None if there is none or any of its files is damaged."""
     record = read_derived(ActorRecord, folder / ACTOR_RECORD)
     try:
         if record is not None:

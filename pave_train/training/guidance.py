@@ -14,7 +14,7 @@ from pave_train.presets import Preset
 from pave_train.workspace.results import ActorRecord
 
 CANDIDATES = (1.0, 1.5, 2.0)
-"""The held-out error can stay flat far beyond these, and no larger weight has been shown to help."""
+"""The guidance weights to try. The held-out error can stay flat far beyond them, but no larger one is known to help."""
 MOST_ERROR_GROWTH = 1.05
 
 
@@ -56,7 +56,7 @@ def choose_guidance(errors: dict[float, float]) -> float:
 
 
 def with_guidance(record: ActorRecord, preset: Preset) -> ActorRecord:
-    """Return the record with the weight that the preset asks for. A base actor has no negative to lean away from."""
+    """Return the record with the preset's guidance weight. A base actor has learnt no negatives, and is unchanged."""
     if record.interface.guidance is None or not record.lineage.round:
         return record
     weight = choose_guidance(record.log.guidance_errors) if preset.guidance == "auto" else float(preset.guidance)

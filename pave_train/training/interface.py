@@ -1,4 +1,4 @@
-"""What an actor takes and gives: fitted once for the base, and carried through the rounds."""
+"""An actor's interface: its inputs and outputs. It is fitted for the base, and kept through the rounds."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from pave_train.presets import Preset
 def fit_interface(
     profile: Profile, demonstrations: Sequence[Episode], preset: Preset, prompt: PromptFormat
 ) -> Interface:
-    """For a base actor. `for_round` completes it."""
+    """Return a base actor's interface, with normalisers fitted to the demonstrations. `for_round` completes it."""
     state = Normaliser.fit(np.concatenate([e.state[e.valid] for e in demonstrations]))
     action = Normaliser.fit(np.concatenate([e.action[e.valid] for e in demonstrations]))
     return interface_of(profile, preset, prompt, state, action)
@@ -27,7 +27,7 @@ def fit_interface(
 def interface_of(
     profile: Profile, preset: Preset, prompt: PromptFormat, state: Normaliser, action: Normaliser
 ) -> Interface:
-    """Without any task."""
+    """Build an interface with the given normalisers, and no tasks yet."""
     interface = Interface(
         robot=profile.name,
         rate_hz=profile.rate_hz,
@@ -48,7 +48,7 @@ def interface_of(
 
 
 def for_round(interface: Interface, profile: Profile, episodes: Sequence[Episode], preset: Preset) -> Interface:
-    """With the tasks that a round adds, the length of its prompts, its use of conditions, and its delays."""
+    """Return the interface updated with a round's new tasks, prompt length, use of conditions and delays."""
     trained = {episode.facts.task for episode in episodes}
     tasks = {name: task for name, task in profile.tasks.items() if name in trained} | interface.tasks
     prompt = interface.prompt.model_copy(update={"length": preset.language.prompt_length})
@@ -57,7 +57,7 @@ def for_round(interface: Interface, profile: Profile, episodes: Sequence[Episode
 
 
 def _chunking(preset: Preset, rate_hz: float) -> dict[str, int]:
-    """Give the interface's counts of actions. A time is rounded down to whole ticks, but to at least one."""
+    """Return the interface's counts of actions. A time above 0 is rounded down to whole ticks, but to at least one."""
 
     def ticks(duration_s: float) -> int:
         return max(1, math.floor(duration_s * rate_hz + 1e-6)) if duration_s else 0
@@ -70,6 +70,6 @@ def _chunking(preset: Preset, rate_hz: float) -> dict[str, int]:
 
 
 def _with_conditions(interface: Interface, preset: Preset) -> Interface:
-    """Say where the condition enters, if anywhere. Guidance starts at the paper's weight."""
+    """Set whether the condition enters the prompt, the decoder or neither. Guidance starts at the paper's weight, 1."""
     prompt = interface.prompt.model_copy(update={"conditioned": preset.conditioned and not preset.guided})
     return interface.model_copy(update={"prompt": prompt, "guidance": 1.0 if preset.guided else None})

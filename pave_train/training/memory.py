@@ -20,15 +20,15 @@ from pave_train.models.actor import Actor, ActorBatch
 from pave_train.presets.training import Compute
 
 _USABLE_SHARE = 0.88
-"""The rest goes to the allocator's gaps, to longer prompts, and to the next batch while it is decoded."""
+"""The share of GPU memory to plan for. The rest is for fragmentation, longer prompts, and decoding the next batch."""
 _RESERVE_BYTES = 2 * 10**9
-"""For a frozen ViT-L that encodes what the cache lacks, and for the libraries' workspaces."""
+"""The memory kept for a frozen ViT-L that encodes what the cache lacks, and for the libraries' workspaces."""
 _BUSY_SAMPLES = 16
-"""A pass costs the host the same at any size. Below about this many samples, a GPU waits for the next one."""
+"""The micro-batch that keeps a GPU busy. A pass costs the host the same at any size, so smaller ones leave it idle."""
 
 
 class Passes(NamedTuple):
-    """`Compute`'s settings of these names, with nothing left to choose."""
+    """`Compute`'s `micro_batch` and `checkpointing`, with `auto` resolved."""
 
     micro_batch: int
     checkpointing: str
@@ -38,11 +38,11 @@ class Passes(NamedTuple):
 
 
 ON_A_CPU = Passes(3, "selective")
-"""There larger passes gain nothing, and a product that is computed twice costs its full time."""
+"""The defaults on a CPU, where larger passes gain nothing and a recomputed matmul costs its full time."""
 
 
 def without_a_gpu(compute: Compute) -> Passes:
-    """Return what was asked for, and `ON_A_CPU` for the rest."""
+    """Return the passes that `compute` asks for, with the values of `ON_A_CPU` in place of `auto`."""
     return Passes(
         ON_A_CPU.micro_batch if compute.micro_batch == "auto" else compute.micro_batch,
         ON_A_CPU.checkpointing if compute.checkpointing == "auto" else compute.checkpointing,
@@ -50,7 +50,7 @@ def without_a_gpu(compute: Compute) -> Passes:
 
 
 def gpu_bytes() -> int:
-    """Return what this run may take of the smallest of its GPUs, with what it holds already."""
+    """Return the least memory that any of the run's GPUs can give it, including what it already holds there."""
     own = torch.tensor([torch.cuda.mem_get_info()[0] + torch.cuda.memory_reserved()], device=accelerator().device)
     return int(accelerator().gather(own).min())
 
@@ -59,20 +59,20 @@ class Footprint:
     """The memory that training an actor takes, counted on tensors that have shapes and types but no storage."""
 
     def __init__(self, actor: Actor, example: ActorBatch, bf16: bool, processes: int) -> None:
-        """Only the shapes of `actor` and of one sample of `example` count."""
+        """Prepare to measure. Only the shapes of `actor` and of one sample of `example` matter."""
         self._actor = actor
         self._example = example
         self._bf16 = bf16
         self._peaks: dict[Passes, int] = {}
-        # What trains also has its gradient, Adam's two moments, and between processes a copy of the gradient.
+        # A trainable parameter also has a gradient, Adam's two moments, and if distributed a copy of the gradient.
         copies = 4 + (processes > 1)
         self.lasting_bytes = sum(each.nbytes * (copies if each.requires_grad else 1) for each in actor.parameters())
 
     def choose(self, compute: Compute, memory_bytes: float, samples: int) -> Passes:
-        """Settle what `compute` leaves open, for a process that takes `samples` of each update.
+        """Resolve the `auto` settings of `compute`, for a process that takes `samples` of each update.
 
-        Checkpointing costs a GPU a third more work, so it is taken only to make passes large enough to keep it busy.
-        Its selective form is never taken, for that sends every operator through Python.
+        Checkpointing costs a GPU a third more work, so it is chosen only to make passes large enough to keep it busy.
+        Selective checkpointing is never chosen, because it sends every operator through Python.
         """
         room_bytes = _USABLE_SHARE * memory_bytes - _RESERVE_BYTES - self.lasting_bytes
         asked = None if compute.micro_batch == "auto" else compute.micro_batch
@@ -97,7 +97,7 @@ class Footprint:
         return Passes(1 + math.floor((room_bytes - least_bytes) / sample_bytes), checkpointing)
 
     def pass_bytes(self, passes: Passes) -> int:
-        """Return the most that one forward and backward pass holds, beside `lasting_bytes`."""
+        """Return the peak memory of one forward and backward pass, on top of `lasting_bytes`."""
         if passes not in self._peaks:
             with FakeTensorMode():
                 actor = _hollow(self._actor).train()

@@ -17,7 +17,7 @@ from pave_train.presets.models import RANDOM
 
 
 def parameter_counts(preset: Preset, profile: Profile) -> dict[str, int]:
-    """By part. A vocabulary that is made from the demonstrations counts as empty."""
+    """Count the parameters of each part. A vocabulary that is made from the demonstrations counts as empty."""
     sizes = len(profile.cameras), profile.state_size, profile.action_size, preset.language.vocabulary or 0
     with torch.device("meta"):
         encoder = load_encoder(preset.encoder.model_copy(update={"weights": RANDOM}))

@@ -25,15 +25,15 @@ _OF_THE_ROBOT = ("decoder.state_encoder.0.", "decoder.action_input.", "decoder.a
 
 
 class Loaded(NamedTuple):
-    """What came with the backbone."""
+    """Which parts were loaded beside the backbone."""
 
     projector: bool = False
     whole_policy: bool = False
-    """One for a robot with this one's numbers of states and actions."""
+    """Whether a decoder was loaded too, for a robot with the same state and action sizes as this one."""
 
 
 def load_start(actor: Actor, settings: LanguageSettings) -> Loaded:
-    """Load what `settings.weights` holds. Each part that it has must be whole and fit."""
+    """Load `settings.weights` into the actor. Each part that they hold must be complete and have the right shapes."""
     if settings.weights == RANDOM:
         return Loaded()
     path = locate(settings.weights)
@@ -69,7 +69,7 @@ def _of_transformers(stored: dict[str, Tensor], path: Path, settings: LanguageSe
     folder = path if path.is_dir() else path.parent
     config = read_config(folder)
     rope = config.get("rope_parameters") or config.get("rope_scaling") or {}
-    # The weights' shapes cannot show these.
+    # These are checked in the configuration, since the weights' shapes cannot show them.
     sizes: dict[str, object] = {
         "model_type": settings.kind,
         "num_attention_heads": settings.heads,

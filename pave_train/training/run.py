@@ -32,7 +32,10 @@ class _Progress(TensorRecord):
 
 
 class Run:
-    """`history` has each update's losses, and `validations` the held-out ones by the number of updates done."""
+    """One training run, which resumes from its checkpoint if there is one.
+
+    `history` has each update's losses, and `validations` the held-out losses by the number of updates done.
+    """
 
     def __init__(self, trainer: Trainer, schedule: Schedule, checkpoint: Path, title: str) -> None:
         self._trainer = trainer
@@ -113,7 +116,7 @@ def _say_memory(passes: Passes) -> None:
     used_gb = torch.cuda.max_memory_reserved() / 1e9
     total_gb = torch.cuda.mem_get_info()[1] / 1e9
     console.print(f"Training takes {used_gb:.1f} of the GPU's {total_gb:.1f} GB, in {passes}")
-    if passes.checkpointing == "selective":  # An actor of an earlier release hands this on to its later rounds.
+    if passes.checkpointing == "selective":  # Later rounds can inherit this setting from a stored base actor.
         console.print("That leaves a GPU idle; add --set 'compute={micro_batch: auto, checkpointing: auto}'")
 
 

@@ -32,7 +32,10 @@ _OF_THE_FLOW = ("euler_steps", "noise_skew", "flow_times", "huber")
 
 
 def starting_actor(workspace: Workspace, number: int, preset: Preset) -> Path | None:
-    """The folder of the actor that a round starts from, which must be there and have the preset's shape."""
+    """Return the folder of the actor that a round starts from, or None for round 0.
+
+    Raise `PaveError` if that actor is missing, or if its shape is not the preset's.
+    """
     if not number:
         return None
 
@@ -67,7 +70,7 @@ def starting_actor(workspace: Workspace, number: int, preset: Preset) -> Path | 
 def base_start(
     profile: Profile, episodes: Sequence[Episode], held_out: Sequence[bool], preset: Preset
 ) -> tuple[Actor, Interface, Tokenizer]:
-    """A base actor before its first update."""
+    """Build a base actor with its pretrained weights, and return it with its interface and tokenizer."""
     tokenizer, prompt = make_tokenizer(preset.language, {episode.facts.instruction for episode in episodes})
     interface = fit_interface(
         profile, [e for e, held in zip(episodes, held_out, strict=True) if not held], preset, prompt
@@ -77,7 +80,7 @@ def base_start(
     # A frozen random projector is not what the paper ran.
     actor.projector.requires_grad_(not loaded.projector)
     actor.decoder.learn_conditions(False)
-    # Another robot may have as many numbers, and the policy's ranges would clip its actions.
+    # Equal sizes do not prove that it is the same robot, and the policy's ranges would clip another robot's actions.
     if loaded.whole_policy and (profile.name == "libero" or preset.language.statistics):
         state, action = jepa_wam.normalisers(preset.language.weights, preset.language.statistics)
         action = jepa_wam.with_libero_gripper(action) if profile.name == "libero" else action
@@ -86,7 +89,7 @@ def base_start(
 
 
 def round_start(folder: Path, preset: Preset) -> tuple[Actor, Interface, Tokenizer]:
-    """The actor in `folder`, ready to be trained further."""
+    """Load the actor in `folder` for further training, and return it with its interface and tokenizer."""
     start = load_actor(folder, preset)
     check_encoder(start.record, "encoder", preset.encoder.weights, folder)
     check_encoder(start.record, "target_encoder", preset.targets.weights, folder)

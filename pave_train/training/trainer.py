@@ -1,4 +1,4 @@
-"""The actor's updates: each process takes some parts of a global batch, and their gradients add up to its own."""
+"""The actor's updates. Each process takes some parts of a global batch, and their gradients add up to the batch's."""
 
 from __future__ import annotations
 
@@ -25,21 +25,27 @@ from pave_train.training.samples.sampler import Sampler
 
 TERMS = ActorLosses._fields
 _SAMPLES_AHEAD = 256
-"""What is read ahead waits in pinned memory, at 6 MB a sample for the paper's size."""
+"""About how many samples may be read ahead. They wait in pinned memory, at 6 MB each for the paper's size."""
 
 
 class _Pass(NamedTuple):
+    """One forward and backward pass, over some rows of a global batch."""
+
     step: int
     draw: Draw
     """The global batch."""
     number: int
     rows: Ints
     last: bool
-    """Of this process, in this update."""
+    """Whether this is the process's last pass of the update."""
 
 
 def pass_count(samples: int, micro_batch: int, processes: int) -> int:
-    """As many for each process. Dropout is drawn by pass, so the count is kept the same for 1, 2, 4 and 8 processes."""
+    """Return how many passes a global batch is split into: a multiple of `processes`, but at most `samples`.
+
+    Dropout is drawn by pass, so the count is rounded up to be the same for 1, 2, 4 and 8 processes, as far as there are
+    that many passes.
+    """
     least = math.ceil(samples / micro_batch)
     unit = math.lcm(processes, min(8, 1 << (least - 1).bit_length()))
     return min(unit * math.ceil(least / unit), samples)
@@ -52,7 +58,7 @@ def example_batch(sampler: Sampler, batches: Batches) -> ActorBatch:
 
 
 def choose_passes(actor: Actor, sampler: Sampler, batches: Batches, compute: Compute) -> Passes:
-    """Settle the `auto`s of `compute` for this run's devices. All of its processes get the same."""
+    """Resolve the `auto` settings of `compute` for this run's devices. All of its processes get the same result."""
     if accelerator().device.type != "cuda" or "auto" not in (compute.micro_batch, compute.checkpointing):
         return without_a_gpu(compute)
     processes = accelerator().num_processes
@@ -90,7 +96,7 @@ class Trainer:
             yield each, batches.finish(prepared, totals_of(each.draw))
 
     def updates(self, first: int = 0) -> Iterator[Floats]:
-        """Take the schedule's steps from `first` on. Yields each one's losses, in the order of `TERMS`."""
+        """Run the schedule's updates from `first` on, and yield each one's losses in the order of `TERMS`."""
         steps = range(first, self._sampler.schedule.steps)
         report = None
         passes = (each for step in steps for each in self._passes(step, self._sampler.draw(step)))
@@ -112,7 +118,7 @@ class Trainer:
 
     @torch.no_grad()
     def validate(self) -> Floats | None:
-        """The losses on the held-out episodes, if there are any."""
+        """Return the losses on the held-out episodes in the order of `TERMS`, or None if there are none."""
         draw = self._sampler.validation
         if draw is None:
             return None
@@ -125,14 +131,14 @@ class Trainer:
         return self._checked(report, draw, "validation")
 
     def held_out_batches(self) -> Iterator[ActorBatch]:
-        """All of the validation samples, in this one process."""
+        """Yield all the validation samples in micro-batches, without sharing them among processes."""
         draw = self._sampler.validation
         if draw is not None:
             for rows in np.array_split(np.arange(len(draw)), math.ceil(len(draw) / self.passes.micro_batch)):
                 yield self._batches.finish(self._batches.prepare(draw.part(rows), False), totals_of(draw))
 
     def _checked(self, report: Tensor, draw: Draw, when: str) -> Floats:
-        """Every process learns of a bad sample, so that all stop together."""
+        """Sum a report over the processes, and return its losses. A non-finite sample stops all processes together."""
         summed = accelerator().reduce(report, "sum").double().cpu().numpy()
         bad = np.flatnonzero(summed[len(TERMS) :])
         if len(bad):
@@ -148,7 +154,7 @@ class Trainer:
 
 
 def _add(report: Tensor | None, losses: ActorLosses, finite: Tensor, part: _Pass) -> Tensor:
-    """A report is a global batch's losses so far, and then a mark for each of its samples that is not finite."""
+    """Add a pass to a report, which holds a global batch's losses so far and then a flag for each non-finite sample."""
     if report is None:
         report = torch.zeros(len(TERMS) + len(part.draw), device=finite.device)
     report[: len(TERMS)] += torch.stack(list(losses)).detach()

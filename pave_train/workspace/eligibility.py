@@ -16,7 +16,7 @@ _FEWEST_TO_SPLIT = 3
 """With fewer demonstrations than this, all of them train."""
 _ONE_IN = 10
 _ENOUGH_HELD_OUT = 3
-"""A small dataset holds out one demonstration in `_ONE_IN`, at least one, and no more than this on that account."""
+"""A small dataset's validation split is topped up to one demonstration in `_ONE_IN`: at least one, at most this."""
 
 
 class BaseSplit(NamedTuple):
@@ -27,7 +27,7 @@ class BaseSplit(NamedTuple):
 
 
 def exclusion(episode: Episode, number: int, tasks: Sequence[str]) -> str:
-    """Why round `number` does not learn from an episode, or nothing."""
+    """Return why round `number` does not learn from an episode, or an empty string if it does."""
     facts = episode.facts
     if facts.kind == Kind.EVALUATION:
         return "evaluation"
@@ -41,7 +41,10 @@ def exclusion(episode: Episode, number: int, tasks: Sequence[str]) -> str:
 
 
 def training_episodes(dataset: Dataset, number: int, tasks: Sequence[str] = ()) -> list[Episode]:
-    """Those collected for a round or before. One that started from a state which is kept for evaluation is an error."""
+    """Return the episodes that round `number` learns from, of `tasks` or of all tasks.
+
+    Raise `PaveError` for an unknown task, or for an episode whose initial state is reserved for evaluation.
+    """
     known = {episode.facts.task for episode in dataset}
     unknown = [task for task in tasks if task not in known]
     if unknown:
@@ -61,12 +64,15 @@ def training_episodes(dataset: Dataset, number: int, tasks: Sequence[str] = ()) 
 
 
 def group_of(facts: EpisodeFacts) -> str:
-    """Related resets and copies share one, and are never parted."""
+    """Return an episode's group, or else its id. Related resets and copies share a group, which is never split."""
     return facts.group or facts.id
 
 
 def set_aside(facts: EpisodeFacts, purpose: str, share: float) -> bool:
-    """True for about `share` of all groups. It depends on no seed and no other episode, so it holds in every round."""
+    """Return whether an episode's group is among the roughly `share` of all groups that are set aside for `purpose`.
+
+    The answer depends on no seed and no other episode, so it holds in every round.
+    """
     return _lot(facts, purpose) < share * 16**16
 
 
@@ -75,16 +81,17 @@ def _lot(facts: EpisodeFacts, purpose: str) -> int:
 
 
 def is_for_base(facts: EpisodeFacts) -> bool:
-    """Whether the base actor may learn from an episode, and not only the rounds after it."""
+    """Return whether the base actor may learn from an episode, and not only the rounds after it."""
     return facts.kind == Kind.DEMONSTRATION and facts.round == 0
 
 
 def held_out_episodes(episodes: Sequence[EpisodeFacts], share: float, base: BaseSplit | None = None) -> list[bool]:
-    """Say of each of a round's episodes whether it is kept out of training, to measure the actor with.
+    """Mark which of a round's episodes are held out of training, to validate the actor.
 
-    About `share` of the groups are, each by its own lot. In a small dataset the lots may pick too few demonstrations,
-    so the base holds out some more. A later round passes the `base` that it builds on and keeps that split: nothing
-    that trained the base is held out. No task is left without a demonstration, and a share of 0 holds nothing out.
+    About `share` of the groups are held out, each by its own hash. In a small dataset that may pick too few
+    demonstrations, so the base holds out some more. A later round passes the `base` that it builds on and keeps that
+    split: nothing that trained the base is held out. No task is left without a demonstration, and a share of 0 holds
+    nothing out.
     """
     if not share:
         return [False] * len(episodes)
@@ -103,7 +110,7 @@ def _taught_tasks(demonstrations: Sequence[EpisodeFacts], held_groups: set[str])
 
 
 def _topped_up(groups: set[str], demonstrations: Sequence[EpisodeFacts]) -> set[str]:
-    """Add the groups with the next lowest lots, until enough demonstrations are held out."""
+    """Add the groups with the next lowest hashes, until enough demonstrations are held out."""
     # A failed demonstration has no actions to imitate, so it can neither teach a task nor measure a policy.
     sound = [facts for facts in demonstrations if facts.outcome != Outcome.FAILURE]
     if len(sound) < _FEWEST_TO_SPLIT:

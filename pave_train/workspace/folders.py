@@ -79,11 +79,11 @@ class Round:
         return self.path / "film.gif"
 
     def trials_file(self, split: Split, mishap: bool = False) -> Path:
-        """Where the twin's trials under the usual settings are, or those with a mishap in every trial."""
+        """Return the file of the twin's trials under the usual settings, or of those with a mishap in every trial."""
         return self.trials / (f"{split}-mishap.json" if mishap else f"{split}.json")
 
     def stored_trials(self, split: Split, mishap: bool = False) -> Evaluation | None:
-        """Read those trials, unless there are none or the actor has been replaced since."""
+        """Read the trials in `trials_file`. Return None if there are none, or if the actor has been replaced since."""
         path = self.trials_file(split, mishap)
         if not path.is_file():
             return None
@@ -91,7 +91,7 @@ class Round:
         return evaluation if evaluation.policy_id == read_actor_record(self.actor).policy_id else None
 
     def exported_policy(self) -> str:
-        """The id of the round's bundle, which must be the export of its present actor."""
+        """Return the policy id of the round's bundle. Raise `PaveError` if the actor has been retrained since."""
         policy_id = read_manifest(self.bundle).policy_id
         if self.actor.exists() and policy_id != read_actor_record(self.actor).policy_id:
             raise PaveError(f"{self.bundle}: the actor has been trained again since; run `pave export`")
@@ -100,7 +100,7 @@ class Round:
 
 @dataclass(frozen=True)
 class Workspace:
-    """`docs/reference/formats.md` describes the layout."""
+    """One folder with a project's bags, dataset and rounds. `docs/reference/formats.md` describes the layout."""
 
     path: Path
 
@@ -125,18 +125,19 @@ class Workspace:
         return self.path / "annotations" / "folds.json"
 
     def trials_of(self, policy_id: str) -> Path:
-        """Where the twin's trials of a policy that is none of the rounds' are."""
+        """Return the folder of the twin's trials of a policy that belongs to none of the rounds."""
         return self.path / "policies" / policy_id / "trials"
 
     def round(self, number: int) -> Round:
+        """Return the paths of round `number`, whether or not it exists yet."""
         return Round(number, self.path / "rounds" / str(number))
 
     def rounds(self) -> list[Round]:
-        """The rounds that have a trained actor, in order."""
+        """Return the rounds that have a trained actor, in order."""
         return self._rounds_with("actor")
 
     def labelled_rounds(self) -> list[Round]:
-        """Those that have labels, trained or not."""
+        """Return the rounds that have labels, trained or not, in order."""
         return self._rounds_with("labels")
 
     def _rounds_with(self, part: str) -> list[Round]:
@@ -144,7 +145,7 @@ class Workspace:
         return [self.round(number) for number in sorted(int(name) for name in names if name.isdecimal())]
 
     def latest(self, number: int | None = None) -> Round:
-        """The round of that number, or else the last that has an actor."""
+        """Return round `number`, or by default the last round that has an actor."""
         if number is not None:
             return self.round(number)
         rounds = self.rounds()
@@ -153,12 +154,12 @@ class Workspace:
         return rounds[-1]
 
     def training_episodes(self, number: int, tasks: Sequence[str] = ()) -> tuple[Dataset, list[Episode]]:
-        """The dataset, and the episodes that a round may learn from."""
+        """Return the dataset, and the episodes that round `number` may learn from."""
         dataset = open_dataset(self.dataset)
         return dataset, training_episodes(dataset, number, tasks)
 
     def base_split(self) -> BaseSplit | None:
-        """Which episodes the base actor was trained on and which it held out, or None while there is no base."""
+        """Return which episodes the base actor was trained on and which it held out, or None if there is no base."""
         if not self.round(0).actor.exists():
             return None
         log = read_actor_record(self.round(0).actor).log
@@ -167,7 +168,11 @@ class Workspace:
     def preset(
         self, name: str | None, changes: Sequence[str] | None = None, tasks: Sequence[str] | None = None
     ) -> Preset:
-        """The named preset, else the base actor's, else `paper`, or `tiny` if all episodes are the twin's."""
+        """Return the preset to train with, with `changes` and `tasks` applied.
+
+        Without a name it is the base actor's. If there is no base, it is `paper` if any episode is from real hardware,
+        and otherwise `tiny`.
+        """
         if name is not None:
             base = read_derived(ActorRecord, self.round(0).actor / ACTOR_RECORD)
             preset = load_preset(name)
@@ -182,7 +187,10 @@ class Workspace:
         return preset.model_copy(update={"tasks": tuple(tasks)}) if tasks else preset
 
     def profile(self, name: str | None) -> Profile:
-        """The named profile; without a name that of the episodes here, or the demo's if there are none yet."""
+        """Load the named profile, and check that it is compatible with the episodes here.
+
+        Without a name, return the episodes' profile, or the demo's if there are no episodes yet.
+        """
         used = None
         if self.dataset.exists():
             used = open_dataset(self.dataset).profile

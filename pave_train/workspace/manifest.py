@@ -16,7 +16,7 @@ from pave_train.workspace.results import LABEL_RECORD, RECIPE_VERSION, LabelReco
 
 
 class UsedEpisode(Model):
-    """One that the round learnt from, or validated on."""
+    """An episode that the round learnt from, or validated on."""
 
     id: str
     key: str
@@ -26,9 +26,9 @@ class UsedEpisode(Model):
     outcome: Outcome
     platform: Platform
     initial_state: str
-    """Its group."""
+    """The episode's group, which names the state that it started from."""
     policies: tuple[str, ...]
-    """Those that were in control."""
+    """The ids of the policies that were in control."""
     validation: bool
 
 
@@ -56,12 +56,12 @@ class RoundManifest(Stored):
     preset: str
     seed: int
     code: Release
-    """That trained the actor."""
+    """The release of PAVE that trained the actor."""
     evaluator_version: int
     tasks: tuple[str, ...]
     episodes: tuple[UsedEpisode, ...]
     left_out: dict[str, str]
-    """By episode id, why."""
+    """The reason why each unused episode was left out, by episode id."""
     collection_policies: dict[str, CollectionPolicy]
     pretrained: dict[str, Pretrained]
     parent_actor: str
@@ -73,7 +73,7 @@ class RoundManifest(Stored):
 
 
 def write_manifest(workspace: Workspace, number: int, preset: Preset) -> None:
-    """For a round whose labels and actor are up to date."""
+    """Write round `number`'s manifest. Its labels and actor must be up to date."""
     folder = workspace.round(number)
     record = read_actor_record(folder.actor)
     (dataset, episodes) = workspace.training_episodes(number, preset.tasks)

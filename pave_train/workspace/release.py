@@ -13,7 +13,7 @@ _CHECKOUT = Path(__file__).resolve().parents[2]
 
 
 class Release(Model):
-    """The commit is known in a clone, and after an install from a git URL."""
+    """A version of PAVE. The commit is known in a clone, and after an install from a git URL."""
 
     version: str
     commit: str = ""
@@ -22,6 +22,7 @@ class Release(Model):
 
 
 def this_release() -> Release:
+    """Return the version and the commit of the running code."""
     package = metadata.distribution("pave")
     if (_CHECKOUT / ".git").exists():
         commit = _git("rev-parse", "HEAD")

@@ -25,10 +25,10 @@ LABEL_RECORD = "labels.json"
 
 
 class TrainingLog(Model):
-    """What an actor's training saw."""
+    """The episodes, hardware and loss curves of an actor's training."""
 
     episodes: tuple[str, ...]
-    """The ids of those that trained it."""
+    """The ids of the episodes that the actor was trained on."""
     validation_episodes: tuple[str, ...]
     code: Release
     seconds: float
@@ -49,7 +49,7 @@ class TrainingLog(Model):
 
 
 class ActorRecord(Stored):
-    """`actor.json`."""
+    """The contents of `actor.json`: an actor's settings, interface, lineage and training log."""
 
     NEWEST_VERSION: ClassVar[int] = 2
     format_version: int = 2
@@ -64,7 +64,7 @@ class ActorRecord(Stored):
 
     @property
     def digest(self) -> str:
-        """Names these weights."""
+        """The hash that identifies the actor's weights and tokenizer."""
         return key_of(self.sha256)
 
     @property
@@ -75,7 +75,7 @@ class ActorRecord(Stored):
 
 
 def read_actor_record(folder: Path) -> ActorRecord:
-    """Read what an actor's folder says about it."""
+    """Read the `actor.json` in an actor's folder, or raise `PaveError` if there is none."""
     if not (folder / ACTOR_RECORD).is_file():
         raise PaveError(f"{folder}: no actor has been trained here; `pave train` makes one")
     return read_json(ActorRecord, folder / ACTOR_RECORD)
@@ -108,21 +108,21 @@ class Diagnostics(Model):
     frames: int
     mae: float
     cross_entropy: float | None
-    """A scalar head has none."""
+    """The mean cross-entropy of the return's distribution, or None for a scalar head."""
     rce: float
 
 
 class LabelRecord(Stored):
-    """`labels.json`."""
+    """The contents of `labels.json`: what a round's labels were made from, and their summary."""
 
     inputs_key: str
     preset: Preset
     pretrained: dict[str, str]
     """The digests of the weights of `encoder` and `text`."""
     models_key: str
-    """The hash of those, and of the ranges of the state's bins."""
+    """The hash of the pretrained weights' digests, and of the ranges of the state's bins."""
     critics: tuple[FoldCritic, ...]
-    """By fold."""
+    """The critics, in order of fold."""
     chunks: int
     positives: int
     diagnostics: Diagnostics | None
@@ -132,15 +132,15 @@ class LabelRecord(Stored):
 
 
 class ComparisonRow(Model):
-    """One way to fit the critics."""
+    """The results of one way to fit the critics."""
 
     diagnostics: Diagnostics | None
     jaccard: float
-    """Of its positive chunks with those of the preset as it is set."""
+    """The Jaccard index of this row's positive chunks with those of the unchanged preset."""
 
 
 class Comparison(Stored):
-    """`diagnostics.json`."""
+    """The contents of `diagnostics.json`: the rows of the paper's Table 20."""
 
     labels_key: str
     rows: dict[str, ComparisonRow]
@@ -154,7 +154,7 @@ class ReturnError(Model):
 
 
 class Count(Model):
-    """Hits among trials."""
+    """A number of hits out of a number of trials."""
 
     hits: int
     trials: int
@@ -173,7 +173,7 @@ class Trial(Model):
     motion: Motion | None = None
     group: str = ""
     measures: dict[str, float] = Field(default_factory=dict)
-    """The task's own, such as the beads that were spilt."""
+    """The task's own measurements, such as the beads that were spilt."""
 
 
 class Evaluation(Stored):
@@ -196,7 +196,7 @@ class Evaluation(Stored):
         return Motion.joined([trial.motion for trial in self.trials if trial.motion])
 
     def agrees_with(self, sheet: Path) -> bool:
-        """Say whether a trial sheet can be read, and holds these trials with these outcomes."""
+        """Return whether a CSV of trials can be read, and holds these trials with these outcomes."""
         try:
             rows = read_trials([sheet])
         except PaveError:
@@ -214,8 +214,8 @@ class Checks(Stored):
     own_images: Count
     other_images: Count
     both_instructions: Count
-    """Layouts on which each of two opposite instructions gave its own arrangement."""
+    """The layouts on which each of two opposite instructions gave its own arrangement."""
     return_errors: dict[str, ReturnError]
-    """Of the critic and of the baselines; empty for the base actor, which has no critic."""
+    """The errors of the critic and of the baselines. It is empty for the base actor, which has no critic."""
     mistakes: dict[str, Count]
     """By kind of planted mistake, how often its chunk ranks below the clean one."""

@@ -1,4 +1,4 @@
-"""A dataset's episodes as those of a LeRobot dataset."""
+"""Exporting a dataset's episodes as a LeRobot dataset."""
 
 from __future__ import annotations
 
@@ -40,22 +40,22 @@ class Exported(Model):
     episodes: int
     frames: int
     split_episodes: int
-    """Of the dataset's, those that became more than one, or lost frames."""
+    """How many source episodes were split into several, or lost frames."""
     invalid_frames: int
     left_out_episodes: int
-    """Excluded ones, evaluations, and those without a valid frame."""
+    """How many source episodes were excluded, were evaluations, or had no valid frame."""
 
 
 @dataclass(frozen=True)
 class Excerpt:
-    """The frames of an episode that become one of LeRobot's."""
+    """The frames of an episode that become one LeRobot episode."""
 
     episode: Episode
     frames: range
     words: Sequence[str]
-    """The task of each of the whole episode's frames."""
+    """The task's text for each frame of the whole episode."""
     labels: dict[str, NDArray[Any]]
-    """By feature, one value for each of the whole episode's frames."""
+    """For each label feature, one value for each frame of the whole episode."""
 
     @property
     def is_whole(self) -> bool:
@@ -67,7 +67,7 @@ class _Job(Excerpt):
     index: int
     first_index: int
     task_indices: Ints
-    """Of each of `frames`."""
+    """LeRobot's task index for each of `frames`."""
 
 
 def refuse_existing(out: Path) -> None:
@@ -77,7 +77,7 @@ def refuse_existing(out: Path) -> None:
 
 
 def export_lerobot(dataset: Dataset, out: Path, version: str, as_video: bool, labels: Path | None) -> Exported:
-    """Write `out`, which appears whole or not at all. `labels` is a round's folder of labels."""
+    """Write the episodes that may be trained on to `out`, atomically. `labels` is a round's folder of labels."""
     refuse_existing(out)
     profile = dataset.profile
     rows = read_label_rows(labels) if labels else None
@@ -129,7 +129,10 @@ def write_excerpts(folder: Path, profile: Profile, excerpts: Sequence[Excerpt], 
 
 
 def pieces(episode: Episode, profile: Profile) -> Iterator[range]:
-    """LeRobot's frames are evenly spaced and all valid, so an episode ends at an invalid frame, a gap or a stop.
+    """Yield the ranges of valid frames between an episode's invalid frames, gaps and stops.
+
+    LeRobot's frames must be evenly spaced and all valid. A change of who is in control does not split an episode, since
+    the takeover flag shows it.
 
     A change of who is in control is none of those: the takeover flag shows it.
     """
@@ -146,7 +149,10 @@ def pieces(episode: Episode, profile: Profile) -> Iterator[range]:
 def label_columns(
     episode: Episode, rows: Mapping[str, Mapping[str, Any]] | None, folder: Path | None
 ) -> dict[str, NDArray[Any]]:
-    """Return the features `label` and, with the `rows` of the labels in `folder`, `advantage`."""
+    """Return an episode's `label` column [L], and its `advantage` column [L] if a round's label `rows` are given.
+
+    A label is 1 for positive, -1 for negative and 0 for none. `folder` names the rows' source in errors.
+    """
     masks = episode_masks(episode, MaskSettings(horizon=1))
     columns: dict[str, NDArray[Any]] = {layout.LABEL: (masks.chunk & ~masks.ranked).astype(np.int64)}
     if rows is not None:
@@ -216,7 +222,7 @@ def _write(
 
 
 def _sampled_pixels(job: _Job, camera: str, width_px: int) -> Floats:
-    """[n, 3] from 0 to 1: a coarse grid of a few images."""
+    """Return RGB pixels [n, 3], from 0 to 1, sampled on a coarse grid from a few images."""
     every = math.ceil(len(job.frames) / _IMAGES_FOR_STATISTICS)
     step = max(1, width_px // 16)
     grids = [job.episode.image(camera, t)[::step, ::step].reshape(-1, 3) for t in job.frames[::every]]
@@ -224,11 +230,11 @@ def _sampled_pixels(job: _Job, camera: str, width_px: int) -> Floats:
 
 
 def _write_rows(path: Path, job: _Job, values: dict[str, NDArray[Any]], cameras: list[str]) -> None:
-    """An episode's Parquet file, with the images of `cameras` in it."""
+    """Write an episode's Parquet file, with the images of `cameras` embedded."""
     episode = job.episode
     frames = job.frames
     table = pa.table({name: _column(column) for name, column in values.items()})
-    # Without this, the `datasets` library would not know the images for images.
+    # Without this, the `datasets` library would not recognise these columns as images.
     described = {"info": {"features": {layout.IMAGES + camera: {"_type": "Image"} for camera in cameras}}}
     fields = [*table.schema, *(pa.field(layout.IMAGES + camera, _IMAGE) for camera in cameras)]
     schema = pa.schema(fields, metadata={"huggingface": json.dumps(described)})
@@ -243,7 +249,7 @@ def _write_rows(path: Path, job: _Job, values: dict[str, NDArray[Any]], cameras:
 
 
 def _column(values: NDArray[Any]) -> pa.Array:
-    """LeRobot stores a feature of one number without a list."""
+    """Return a feature as an Arrow column. LeRobot stores a feature of one number as a scalar, not as a list."""
     flat = pa.array(values.ravel())
     return flat if values.size == len(values) else pa.FixedSizeListArray.from_arrays(flat, values.shape[1])
 

@@ -27,7 +27,7 @@ _TASK_INDEX = {
         for name, pandas_type, numpy_type in (("task_index", "int64", "int64"), ("task", "unicode", "object"))
     ],
 }
-"""LeRobot reads the tasks with pandas, and expects their text to be the index."""
+"""The pandas metadata of the tasks' table. LeRobot reads it with pandas, and expects the text to be the index."""
 
 Statistics = dict[str, dict[str, list[Any]]]
 
@@ -38,9 +38,9 @@ class Written:
 
     tasks: list[str]
     values: dict[str, NDArray[Any]]
-    """By feature, one row a frame."""
+    """Each feature's values, with one row a frame."""
     pixels: dict[str, Floats]
-    """By camera's feature, a sample [n, 3] from 0 to 1."""
+    """For each camera's feature, a sample of RGB pixels [n, 3] from 0 to 1."""
 
     def __len__(self) -> int:
         return len(self.values["index"])
@@ -54,7 +54,7 @@ def write_meta(
     tasks: list[str],
     episodes: list[Written],
 ) -> None:
-    """Each episode has files of its own, which both versions allow."""
+    """Write `root/meta` in LeRobot's format `version`. Each episode has its own files, which both versions allow."""
     videos = [key for key, feature in features.items() if feature["dtype"] == "video"]
     info = {
         "codebase_version": version,

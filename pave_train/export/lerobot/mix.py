@@ -34,18 +34,18 @@ MOST_GROWTH = 4
 """Unless a size is asked for, a mix has at most this many times the frames that it is drawn from."""
 NEGATIVE_WORDS = "Advantage: negative"
 UNKNOWN_WORDS = "Advantage: unknown"
-"""These follow the instruction. A good chunk keeps the plain instruction, so deployment needs to add nothing."""
+"""This and `NEGATIVE_WORDS` follow the instruction. A positive chunk gets neither, so deployment adds nothing."""
 
 
 class LabelUse(Word):
     """What becomes of the chunks that the policy chose by itself."""
 
     FILTER = "filter"
-    """Only the positive ones are exported."""
+    """Only the policy's positive chunks are exported."""
     PROMPT = "prompt"
-    """All are, and the task of each frame that does not start a positive one says so."""
+    """All are exported, and a frame that starts no positive chunk says so in its task's text."""
     NONE = "none"
-    """None is, so no critic is needed."""
+    """None of the policy's chunks is exported, so no critic is needed."""
 
 
 class _Stretch(NamedTuple):
@@ -56,7 +56,7 @@ class _Stretch(NamedTuple):
 
 
 class _Part(NamedTuple):
-    """Stretches that are drawn from evenly, and their share of all frames before the shares are scaled to one."""
+    """Stretches that are drawn from evenly, and their share of the mix before the shares are normalised."""
 
     stretches: list[_Stretch]
     share: float
@@ -74,7 +74,7 @@ class MixOptions:
     as_video: bool = False
     labels: LabelUse = LabelUse.FILTER
     frames: int | None = None
-    """About how many to write. Without it, enough for every stretch to appear, up to `MOST_GROWTH`."""
+    """Roughly how many frames to write. By default enough for every stretch to appear, up to `MOST_GROWTH`."""
 
 
 def labelling_preset(workspace: Workspace, number: int) -> Preset | None:
@@ -84,7 +84,7 @@ def labelling_preset(workspace: Workspace, number: int) -> Preset | None:
 
 
 def export_mix(workspace: Workspace, number: int, preset: Preset, out: Path, options: MixOptions) -> layout.MixRecord:
-    """Write what round `number` learns from, in the shares of the preset's batches. `out` appears whole, or not."""
+    """Write what round `number` learns from to `out`, atomically, in the proportions of the preset's batches."""
     refuse_existing(out)
     dataset, episodes = workspace.training_episodes(number, preset.tasks)
     if not episodes:
@@ -120,7 +120,7 @@ def export_mix(workspace: Workspace, number: int, preset: Preset, out: Path, opt
 
 
 def _parts(table: FrameTable, preset: Preset, use: LabelUse) -> list[_Part]:
-    """Turn each source of the preset's rule into stretches. What is left out of a source takes its share along."""
+    """Turn each source of the preset's rule into stretches. A source's share shrinks with the frames left out of it."""
     frames = table.frames
     selection = preset.rule.select(frames, preset.batch_shares)
     # The other rows lead from the policy's committed actions into a correction, which these trainers cannot express.
@@ -171,7 +171,7 @@ def _stretches(table: FrameTable, starts: Bools, lengths: Ints, most_apart: floa
 
 
 def _draw(parts: Sequence[_Part], frames: int | None, rng: np.random.Generator) -> list[_Stretch]:
-    """Go round each part's stretches, in a random order, until it has its share of the frames as nearly as it can."""
+    """Cycle through each part's stretches in a random order, until it is as near as possible to its share."""
     total_share = sum(part.share for part in parts)
     for_all_to_appear = max(part.frames * total_share / part.share for part in parts)
     size = frames or min(for_all_to_appear, MOST_GROWTH * sum(part.frames for part in parts))

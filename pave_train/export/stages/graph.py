@@ -19,7 +19,7 @@ from torch import Tensor
 from pave_core.bundle.manifest import Precision
 
 OPSET, _IR_VERSION = 20, 9
-"""The newest that TensorRT 10.3 reads."""
+"""The newest operator set and IR version that TensorRT 10.3 reads."""
 _ALIGNMENT = 64
 _NARROW_TYPES = {Precision.BF16: TensorProto.BFLOAT16, Precision.FP16: TensorProto.FLOAT16}
 
@@ -35,7 +35,7 @@ class Weights:
         self._stored = dict[str, TensorProto]()
 
     def store(self, name: str, values: Tensor) -> TensorProto:
-        """Write a tensor, unless its name has been written."""
+        """Append a tensor to the file unless its name is already stored, and return the ONNX reference to it."""
         if name not in self._stored:
             array = values.detach().to("cpu", torch.float32).contiguous().numpy()
             self._file.write(bytes(-self._file.tell() % _ALIGNMENT))
@@ -50,9 +50,10 @@ class Weights:
 
 
 class Graph:
-    """One stage at one precision. Values are known by name, and an operator that is asked for twice runs once.
+    """One stage's ONNX graph at one precision.
 
-    In bf16 and fp16, `narrow` values have that type, and an operator that also gets a float32 one computes in float32.
+    Values are passed around by name, and an operator that is asked for twice is written once. In a bf16 or fp16 graph,
+    values that `narrow` has cast have that type, and an operator that also gets a float32 value computes in float32.
     """
 
     def __init__(self, stage: str, weights: Weights, precision: Precision) -> None:
@@ -67,24 +68,24 @@ class Graph:
         self._narrow: set[str] = set()
 
     def input(self, name: str, shape: Sequence[int], integer: bool = False) -> str:
-        """A float32 or int32 input."""
+        """Declare a float32 input, or an int32 one with `integer`, and return its name."""
         kind = TensorProto.INT32 if integer else TensorProto.FLOAT
         self.inputs.append(helper.make_tensor_value_info(name, kind, shape))
         return name
 
     def output(self, name: str, value: str, shape: Sequence[int]) -> None:
-        """A float32 output."""
+        """Declare `value` as the float32 output `name`."""
         self.nodes.append(helper.make_node("Reshape", [self.wide(value), self._named(shape)], [name], name))
         self.outputs.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, shape))
 
     def weight(self, name: str, values: Tensor) -> str:
-        """A float32 constant in the stage's weights."""
+        """Store a float32 constant in the stage's weights, and return its name."""
         name = f"{self.stage}.{name}"
         self.initializers[name] = self._weights.store(name, values)
         return name
 
     def op(self, kind: str, *operands: Operand, **attributes: Any) -> str:  # noqa: ANN401
-        """The output of an ONNX operator."""
+        """Add an ONNX operator of type `kind`, and return the name of its output."""
         names = [self._named(operand) for operand in operands]
         values = names if kind in ("Add", "Sub", "Mul", "Div", "MatMul", "Concat") else names[:1]
         narrow = all(name in self._narrow for name in values)
@@ -93,17 +94,17 @@ class Graph:
         return self._node(kind, names, attributes, narrow)
 
     def narrow(self, value: str) -> str:
-        """In the graph's precision. TensorRT folds the cast of a weight as it builds."""
+        """Cast a value to the graph's precision. TensorRT folds the cast of a weight as it builds."""
         if self.precision == Precision.FP32 or value in self._narrow:
             return value
         return self._node("Cast", [value], {"to": _NARROW_TYPES[self.precision]}, True)
 
     def wide(self, value: str) -> str:
-        """In float32."""
+        """Cast a value to float32, if it is in bf16 or fp16."""
         return self._node("Cast", [value], {"to": TensorProto.FLOAT}, False) if value in self._narrow else value
 
     def cut(self, value: str, axis: int, start: int, end: int) -> str:
-        """`value[start:end]` along an axis."""
+        """Return `value[start:end]` along an axis."""
         return self.op("Slice", value, [start], [end], [axis])
 
     def _node(self, kind: str, names: list[str], attributes: dict[str, Any], narrow: bool) -> str:
@@ -128,7 +129,7 @@ class Graph:
 
 
 def save(stages: Sequence[Graph], path: Path) -> None:
-    """Write one stage, or several in a row: an output feeds the later input of its name."""
+    """Write one stage, or several chained together, where an output feeds the later input of the same name."""
     made = {value.name for stage in stages for value in stage.outputs}
     graph = helper.make_graph(
         [node for stage in stages for node in stage.nodes],

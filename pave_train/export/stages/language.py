@@ -23,10 +23,10 @@ _BLOCK_ROWS = 256
 
 
 class Layers(Protocol):
-    """One family's layers in a graph."""
+    """Writes the layers of one family of language models into a graph."""
 
     def apply(self, states: str, name: str, layer: Any, read: str | None) -> str:  # noqa: ANN401
-        """Write a layer. Given `read`, only those positions come out."""
+        """Write one layer. If `read` is given, only the states at those positions are returned."""
 
     def final_norm(self, states: str, model: Any) -> str:  # noqa: ANN401
         """Write the norm that follows the last layer."""
@@ -35,7 +35,10 @@ class Layers(Protocol):
 def write_language(
     g: Graph, actor: Actor, settings: LanguageSettings, prompt: PromptFormat, features: tuple[int, int]
 ) -> None:
-    """From `features`, `token_ids` and `placeholder_index` to `memory`. The prompt is an input, of a fixed length."""
+    """Write the stage from `features`, `token_ids` and `placeholder_index` to `memory`.
+
+    The prompt is an input of a fixed length. `features` gives the number and width of the encoder's tokens.
+    """
     model = actor.backbone.model
     length = actor.projector.tokens + prompt.length
     encoded = g.input("features", [1, *features])
@@ -57,7 +60,7 @@ def write_language(
 
 
 class _LlamaLayers:
-    """Also Qwen2's."""
+    """Writes the layers of a Llama or Qwen2 backbone."""
 
     def __init__(self, g: Graph, settings: LanguageSettings, length: int, rotation: Rotation) -> None:
         self._g = g
@@ -76,7 +79,7 @@ class _LlamaLayers:
         return g.op("Mul", g.op("Div", x, root), g.weight(name, norm.weight))
 
     def apply(self, states: str, name: str, layer: Any, read: str | None) -> str:  # noqa: ANN401
-        """Given `read`, only those positions come out, and the others are no more than keys and values."""
+        """Write one layer. If `read` is given, the other positions serve only as keys and values."""
         g = self._g
         settings = self._settings
         own = layer.self_attn
@@ -117,7 +120,7 @@ class _LlamaLayers:
         return g.op("Reshape", repeated, [1, heads, self._length, -1])
 
     def _attend(self, query: str, key: str, value: str, start: int, end: int) -> str:
-        """For some rows. The heads of a group share their keys and values by broadcasting."""
+        """Write attention for query rows `start` to `end`. A group's heads share keys and values by broadcasting."""
         g = self._g
         groups = self._settings.kv_heads
         width = self._settings.width // self._settings.heads

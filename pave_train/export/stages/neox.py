@@ -22,7 +22,7 @@ from pave_train.presets.models import LanguageSettings
 
 
 class NeoxLayers:
-    """Attention and the feed-forward layer read the same states, and only the start of each head is rotated."""
+    """Writes GPT-NeoX layers, whose attention and MLP read the same states. Only the start of each head is rotated."""
 
     def __init__(self, g: Graph, settings: LanguageSettings, length: int, rotation: Rotation) -> None:
         self._g = g
@@ -36,7 +36,7 @@ class NeoxLayers:
         return self._norm(states, "norm", model.final_layer_norm)
 
     def apply(self, states: str, name: str, layer: Any, read: str | None) -> str:  # noqa: ANN401
-        """See `Layers`. The model is small, so all positions are computed, and the others then dropped."""
+        """Write one layer. The model is small, so all positions are computed, and those not in `read` dropped."""
         g = self._g
         x = self._norm(states, f"{name}.attention_norm", layer.input_layernorm)
         fused = Affine(*merged_weight(layer.attention.query_key_value))

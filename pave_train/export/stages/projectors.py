@@ -17,7 +17,10 @@ Modulate = Callable[[str], str]
 
 
 def write_projector(g: Graph, projector: Projector, features: str, words: str, places: str, length: int) -> str:
-    """Write the visual tokens, given the prompt's embeddings [1, length, width] and its placeholders' places too."""
+    """Write the projection of the encoder's `features` to the backbone's visual tokens.
+
+    `words` are the prompt's embeddings [1, length, width], and `places` the positions of its placeholders.
+    """
 
     def modulate(hidden: str) -> str:
         if projector.modulation is None:
@@ -41,7 +44,7 @@ def _tokens(g: Graph, projector: Any, features: str, modulate: Modulate) -> str:
 
 def _modulated(g: Graph, modulation: Modulation, hidden: str, words: str, word_count: str, length: int) -> str:
     spoken = g.op("Less", np.arange(length, dtype=np.int32)[:, None], word_count)
-    # Times the length, so that the mean over all places is the sum over the words.
+    # The codes are multiplied by the length, so that the mean over all positions is the sum over the words.
     places = g.weight("projector.word_places", length * place_codes(length, len(modulation.mean_code)))
     code = g.op("ReduceMean", g.op("Mul", words, g.op("Where", spoken, places, 0.0)), [1], keepdims=1)
     code = g.op("Sub", code, g.weight("projector.mean_code", modulation.mean_code))
@@ -55,7 +58,7 @@ def _modulated(g: Graph, modulation: Modulation, hidden: str, words: str, word_c
 
 
 def _keypoints(g: Graph, projector: Any, features: str, modulate: Modulate) -> str:  # noqa: ANN401
-    """All in float32, which positions within a cell need."""
+    """Write the keypoint projector, all in float32, which is needed to resolve positions within a cell."""
     views = projector.tokens
     features = g.op("Reshape", features, [views, len(projector.cells), -1])
     hidden = linear(g, features, "projector.narrow", Affine(*projector.folded_narrow()), exact=True)

@@ -1,4 +1,4 @@
-"""Any frozen module in a graph, through `torch.onnx.export`."""
+"""Writing any frozen module into a graph, by tracing it with `torch.onnx.export`."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from pave_core.errors import PaveError
 from pave_train.export.stages.graph import OPSET, Graph, Operand
 
 _PRODUCTS = ("MatMul", "Gemm")
-"""The operator set that TensorRT 10.3 reads has no convolution in bfloat16."""
+"""The operators that take the graph's precision. TensorRT 10.3's operator set has no convolution in bf16."""
 
 
 class Traced:
@@ -35,7 +35,7 @@ class Traced:
         self._graph: onnx.GraphProto = program.model_proto.graph
 
     def write(self, g: Graph, x: str) -> str:
-        """Write the module's operators on the value `x`. Products take the graph's precision, and nothing else does."""
+        """Write the module's operators on the value `x`. Only matmuls take the graph's precision."""
         values: dict[str, Operand] = {self._graph.input[0].name: x, "": ""}
         for tensor in self._graph.initializer:
             array = numpy_helper.to_array(tensor)

@@ -36,7 +36,7 @@ class _Vit(NamedTuple):
     """What V-JEPA, DINOv2 and SigLIP have in common."""
 
     patches: Tensor
-    """[width, 3, patch, patch]."""
+    """[width, 3, patch, patch]: the weights of the patch embedding."""
     start: Tensor
     """[tokens, width]: what a zero image gives before the first block. A class token comes first."""
     blocks: list[_Block]
@@ -80,7 +80,7 @@ class VisionWriter:
 
 
 def _colour_moments(g: Graph, images: str, encoder: colour_moments.ColourMoments, views: int) -> str:
-    """All in float32, which positions within a pixel need."""
+    """Write the `ColourMoments` encoder, all in float32, which is needed to resolve positions within a pixel."""
     planes = g.op("Transpose", g.op("Reshape", images, [views, -1, 3]), perm=[0, 2, 1])
     opponent = g.op("MatMul", g.weight("chroma_axes", encoder.chroma_axes), planes)
     squares = g.op("Mul", opponent, opponent)
@@ -149,7 +149,7 @@ def _vjepa(vit: VJepa, settings: EncoderSettings) -> _Vit:
         embed = model.patch_embed_img.proj
         norm = model.norms_block[-1]
         start = embed.bias + model.img_mod_embed.flatten()
-    # V-JEPA pairs neighbouring channels. The same new order for queries and keys leaves their products as they are.
+    # V-JEPA pairs neighbouring channels. Reordering queries and keys alike leaves their dot products unchanged.
     order = torch.arange(width).view(settings.heads, -1, 2).transpose(1, 2).flatten()
     blocks = []
     for block in model.blocks:
@@ -166,7 +166,7 @@ def _vjepa(vit: VJepa, settings: EncoderSettings) -> _Vit:
 def _dinov2(vit: Any, settings: EncoderSettings) -> _Vit:  # noqa: ANN401
     blocks = []
     for layer in vit.encoder.layer:
-        # By their order, for their names differ between releases of transformers.
+        # The layers are found by order, because their names differ between releases of transformers.
         query, key, value, output, *mlp = (Affine.of(part) for part in layer.modules() if isinstance(part, nn.Linear))
         output = output.scaled(layer.layer_scale1.lambda1)
         narrow = mlp[-1].scaled(layer.layer_scale2.lambda1)

@@ -13,13 +13,13 @@ from pave_core.bundle.manifest import CONDITIONS
 from pave_train.presets.models import DecoderSettings
 
 MIN_SPREAD = 0.05
-"""In half ranges. Without a floor, the noise of an action that hardly moves would become as large as any other."""
+"""The least spread, in normalised units. Without it, the noise of a nearly still action would be as large as any."""
 _CONDITION_GAIN = 4
-"""The codes start at zero, and must grow as large as the flow time's within a short round."""
+"""The conditions' codes are amplified: they start at zero, and must match the flow time's within a short round."""
 
 
 class Sizes(NamedTuple):
-    """The sizes of what a decoder reads and gives."""
+    """The sizes of a decoder's inputs and output."""
 
     memory_tokens: int
     memory_width: int
@@ -29,16 +29,16 @@ class Sizes(NamedTuple):
 
 
 class Context(NamedTuple):
-    """What a decoder is told beside the noisy chunk."""
+    """A decoder's inputs other than the noisy chunk and the flow time."""
 
     memory: Tensor
-    """[batch, memory tokens, memory width]: M_t."""
+    """[batch, memory tokens, memory width]: the backbone's states M_t."""
     state: Tensor
-    """[batch, state size], normalised."""
+    """[batch, state size]: the robot's state, normalised."""
     committed: Tensor | None = None
     """[batch, horizon]: the first rows of a chunk, which real-time chunking has already decided. They enter clean."""
     condition: Tensor | None = None
-    """[batch]: a place in `CONDITIONS`. Only a conditioned decoder reads it."""
+    """[batch]: an index into `CONDITIONS`. Only a conditioned decoder reads it."""
 
     def repeated(self, count: int) -> Context:
         """Return `count` copies of the batch, one after another."""
@@ -46,7 +46,7 @@ class Context(NamedTuple):
 
 
 def carry_table(horizon: int) -> Tensor:
-    """[delay, row, row]: how much of a gap at the last committed row each later row keeps.
+    """Return how much of a gap at the last committed row each later row keeps, as a table [delay, row, row].
 
     It fades within half a chunk, along a cosine, so that the speed does not change abruptly at the join either.
     """
@@ -58,10 +58,11 @@ def carry_table(horizon: int) -> Tensor:
 
 
 class FlowDecoder(nn.Module, ABC):
-    """Chunks are [batch, horizon, action size], and normalised where they enter and leave.
+    """The base class of flow decoders. Chunks are [batch, horizon, action size], and enter and leave normalised.
 
-    With relative actions the flow runs on a chunk less its start, at unit spread. On absolute poses the noise is fifty
-    times as large as what is undecided about a chunk, so the best network ignores it and regresses to the mean.
+    With relative actions the flow runs on a chunk minus its start, scaled to unit spread. On absolute poses the noise
+    is fifty times as large as what is undecided about a chunk, so the best network ignores it and regresses to the
+    mean.
     """
 
     carry: Tensor
@@ -91,7 +92,7 @@ class FlowDecoder(nn.Module, ABC):
         """Return the network's output for a chunk in the flow's space, at flow times `tau` [batch]."""
 
     def learn_conditions(self, learn: bool) -> None:
-        """Let the conditions' codes train, or hold them. Without negative chunks there is nothing to tell apart."""
+        """Unfreeze or freeze the conditions' codes. Without negative chunks they have nothing to tell apart."""
         if self.conditions is not None:
             self.conditions.requires_grad_(learn)
 
@@ -102,7 +103,7 @@ class FlowDecoder(nn.Module, ABC):
         return _CONDITION_GAIN * self.conditions[condition]
 
     def fit_start(self, states: Tensor, chunks: Tensor) -> None:
-        """Fix the affine map from a state [n, state size] to its chunk's start, and the chunks' spread around that."""
+        """Fit the affine map from states [n, state size] to their chunks' starts, and the chunks' spread around it."""
         if self.state_to_action is None:
             return
         inputs = functional.pad(states, (0, 1), value=1).double()
@@ -123,7 +124,7 @@ class FlowDecoder(nn.Module, ABC):
 
     def _start(self, state: Tensor) -> Tensor:
         assert self.state_to_action is not None
-        with torch.autocast(state.device.type, enabled=False):  # bfloat16 would cost a millimetre.
+        with torch.autocast(state.device.type, enabled=False):  # bf16 would be off by a millimetre.
             start: Tensor = self.state_to_action(state)
         return start[:, None]
 

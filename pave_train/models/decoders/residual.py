@@ -1,4 +1,4 @@
-"""A residual perceptron over the whole chunk. At a size that a CPU can train, it is wide enough to carry its noise."""
+"""A residual MLP over the whole chunk. At a size that a CPU can train, it is still wide enough to carry the noise."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ class Block(nn.Module):
 
 
 class ResidualDecoder(FlowDecoder):
-    """It reads M_t, the state, the noisy chunk and which of its rows are committed, all side by side."""
+    """A decoder that sums projections of M_t, the state, the noisy chunk and the mask of committed rows."""
 
     def __init__(self, settings: DecoderSettings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
@@ -51,7 +51,7 @@ class ResidualDecoder(FlowDecoder):
         return _CODE_WIDTH
 
     def code(self, tau: Tensor, condition: Tensor | None) -> Tensor:
-        """Return what the blocks' norms read [batch, code width] of flow times and conditions [batch]."""
+        """Encode flow times and conditions [batch] as the code [batch, code width] that modulates the blocks' norms."""
         angles = torch.pi * tau[:, None] * torch.arange(1, _FREQUENCIES + 1, device=tau.device)
         time = self.time_encoder(torch.cat([angles.sin(), angles.cos()], -1))
         return functional.silu(time + self.condition_code(condition))

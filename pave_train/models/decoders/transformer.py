@@ -15,13 +15,13 @@ _TIME_CODE_WIDTH = 256
 
 
 def _waves(tau: Tensor, count: int, divisor: int) -> tuple[Tensor, Tensor]:
-    """Sines and cosines [..., count] of flow times."""
+    """Return the sines and cosines [..., count] that encode flow times."""
     angles = (tau * _TIME_BUCKETS).trunc()[..., None] * 10_000 ** (-torch.arange(count, device=tau.device) / divisor)
     return angles.sin(), angles.cos()
 
 
 def _by_token(rows: Tensor, clean: Tensor | None) -> Tensor:
-    """Of rows [batch, 2, width] for the chunk's time and for time 1, the one of each token; `clean` [batch, n] says."""
+    """Pick each token's row of `rows` [batch, 2, width]: time 1's if `clean` [batch, n], else the chunk's time's."""
     return rows[:, :1] if clean is None else torch.where(clean[..., None], rows[:, 1:], rows[:, :1])
 
 
@@ -58,7 +58,7 @@ class Block(nn.Module):
 
 
 class TransformerDecoder(FlowDecoder):
-    """Its tokens are the state, the learnable queries and the noisy actions. Even layers read M_t.
+    """A decoder whose tokens are the state, the learnable queries and the noisy actions. Even layers attend to M_t.
 
     Committed actions enter at flow time 1, and every other token keeps the chunk's time.
     """
@@ -86,7 +86,10 @@ class TransformerDecoder(FlowDecoder):
         return self.settings.width
 
     def time_codes(self, tau: Tensor, condition: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """What the action encoder and the modulations read [..., width] of flow times, and the latter of conditions."""
+        """Return two codes [..., width] of flow times: the action encoder's, and the modulations'.
+
+        Only the second includes the condition.
+        """
         half = self.positions.shape[1] // 2
         sin, cos = _waves(tau, _TIME_CODE_WIDTH // 2, _TIME_CODE_WIDTH // 2 - 1)
         time = self.time_encoder(torch.cat([cos, sin], -1)) + self.condition_code(condition)

@@ -12,7 +12,7 @@ from torch.nn import functional
 from pave_train.presets.models import EncoderSettings
 
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-"""The mean and spread of each colour, from 0 to 1, that most pretrained encoders expect to be taken out."""
+"""The mean and standard deviation of each colour, on a scale of 0 to 1, that most pretrained encoders expect."""
 POOLED_SIDE = 2
 
 
@@ -23,9 +23,9 @@ class Encoder(nn.Module, ABC):
     """
 
     normalised: ClassVar[bool] = False
-    """Its tokens come out of a norm and know their places, so the projector need add neither."""
+    """Whether the tokens come out of a norm and encode their positions, so that the projector need add neither."""
     fixed_filter: ClassVar[bool] = False
-    """It is so cheap that it always runs in float32, and on many frames at once."""
+    """Whether the encoder is so cheap that it always runs in float32, and on many frames at once."""
 
     mean: Tensor
     spread: Tensor
@@ -46,7 +46,7 @@ class Encoder(nn.Module, ABC):
 
     @staticmethod
     def pixel_statistics(settings: EncoderSettings) -> tuple[tuple[float, ...], tuple[float, ...]]:
-        """Return what `planes` takes out."""
+        """Return each colour's mean and standard deviation, on a scale of 0 to 1, that `planes` standardises by."""
         return IMAGENET
 
     @staticmethod
@@ -56,7 +56,7 @@ class Encoder(nn.Module, ABC):
 
     @staticmethod
     def pool(tokens: Tensor, views: int) -> Tensor:
-        """Return what the critic sees [frames, pooled width] of tokens [frames, tokens, width]."""
+        """Pool tokens [frames, tokens, width] into the critic's input [frames, pooled width]."""
         return pool_grid(tokens, views).flatten(1)
 
     @staticmethod

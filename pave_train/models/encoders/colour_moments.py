@@ -12,7 +12,7 @@ from pave_train.presets.models import EncoderSettings
 
 MIN_CHROMA = 0.15
 _NEAR = 0.1
-"""In half widths of an image."""
+"""The distance within which two hues count as near each other, in half widths of an image."""
 FAINT_SHARE = 3e-4
 """A hue that fills this share of an image, about one pixel, counts as half present."""
 
@@ -44,7 +44,7 @@ class ColourMoments(Encoder):
         self.register_buffer("chroma_axes", rgb_to_chroma, persistent=False)
 
     def forward(self, images: Tensor) -> Tensor:
-        """RGB from 0 to 255 [batch, views, size, size, 3] to tokens [batch, hues, width]."""
+        """Encode RGB from 0 to 255 [batch, views, size, size, 3] as tokens [batch, hues, width]."""
         batch, views = images.shape[:2]
         opponent = self.chroma_axes @ images.reshape(batch * views, -1, 3).transpose(1, 2)
         # Grey has no chroma to divide by.
@@ -66,7 +66,7 @@ class ColourMoments(Encoder):
 
     @staticmethod
     def pool(tokens: Tensor, views: int) -> Tensor:
-        """The critic's view [frames, 2 * hues * views] of tokens: each hue's amount, and how near other hues are to it.
+        """Return the critic's input [frames, 2 * hues * views]: each hue's amount, and how near other hues are.
 
         A mean over tokens would not show what lies on what. Positions would, but they also name the layout, and a
         critic with a few hundred episodes then learns each one's outcome by heart.

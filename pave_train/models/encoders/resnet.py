@@ -16,7 +16,7 @@ from pave_train.presets.models import RANDOM, EncoderSettings
 
 
 class ResNet(Encoder):
-    """`layers` counts the stages that are kept. Each halves the grid, which starts at one token for 4 pixels.
+    """A ResNet cut off after `layers` stages. The first has a stride of 4 pixels, and each later one doubles it.
 
     Where `patch_px` asks for a coarser grid than that, neighbouring tokens are averaged.
     """
@@ -49,7 +49,7 @@ class ResNet(Encoder):
 
 
 def _fold_norms(model: nn.Module) -> None:
-    """A frozen batch norm is a scale and a shift, which its convolution can do for nothing."""
+    """Fold each frozen batch norm, which is only a scale and a shift, into the convolution before it."""
     layer: Any
     for layer in model.modules():
         if isinstance(getattr(layer, "normalization", None), nn.BatchNorm2d):

@@ -18,7 +18,7 @@ _SIGLIP = (0.5, 0.5, 0.5), (0.5, 0.5, 0.5)
 
 
 class Vit(Encoder):
-    """As in the paper, the critic sees the mean over patches and cameras."""
+    """The base class of ViT encoders. As in the paper, the critic sees the mean over patches and cameras."""
 
     normalised = True
     vit: nn.Module
@@ -33,7 +33,7 @@ class Vit(Encoder):
 
 
 class VideoEncoder(Vit):
-    """V-JEPA. Given `later` images too, it gives the joint embedding E_pair."""
+    """The V-JEPA encoder. Given `later` images too, it returns the pair's joint embedding E_pair."""
 
     def __init__(self, settings: EncoderSettings) -> None:
         super().__init__(settings)
@@ -85,7 +85,7 @@ def _image_vit(settings: EncoderSettings) -> Any:  # noqa: ANN401
     if settings.weights == RANDOM:
         return kind(kind.config_class(image_size=size_px, **sizes))
     vit: Any = load_pretrained(kind, str(settings.weights), sizes)
-    if settings.kind == "dinov2":  # Once here, instead of in each call and in the exported graph.
+    if settings.kind == "dinov2":  # Interpolate positions once, instead of in each call and in the exported graph.
         like = torch.empty(1, 1 + Vit.token_shape(settings, 1)[0], settings.width)
         table = vit.embeddings.interpolate_pos_encoding(like, size_px, size_px)
         vit.embeddings.position_embeddings = nn.Parameter(table.detach())

@@ -1,4 +1,7 @@
-"""JEPA-WAM's released checkpoints, in our names. Its base has a projector and Qwen; its policy also all that trains."""
+"""Reading JEPA-WAM's released checkpoints under PAVE's parameter names.
+
+Its base checkpoint has a projector and Qwen. Its policy checkpoint also has every other part that trains.
+"""
 
 from __future__ import annotations
 
@@ -39,11 +42,11 @@ _NAMES = {
         (r"^", "decoder."),
     ),
 }
-"""By group. A `vision_backbone` is left out: it was frozen, so it is Meta's."""
+"""The renaming rules for each group of a checkpoint. `vision_backbone` is left out: it is Meta's frozen encoder."""
 
 
 def our_names(groups: Any, path: Path) -> dict[str, Tensor]:  # noqa: ANN401
-    """The entry `model` of a checkpoint, by the names of `Actor`'s parameters."""
+    """Return the tensors in a checkpoint's entry `model`, under the names of `Actor`'s parameters."""
     if not isinstance(groups, dict) or not {"projector", "llm_backbone"} <= groups.keys():
         raise PaveError(f"{path}: not a checkpoint of JEPA-WAM, for it lacks a projector or an llm_backbone")
     weights = {}
@@ -61,7 +64,10 @@ def our_names(groups: Any, path: Path) -> dict[str, Tensor]:  # noqa: ANN401
 
 
 def normalisers(source: str, entry: str) -> tuple[Normaliser, Normaliser]:
-    """A policy's own rule for states and for actions, from the statistics in the folder above its checkpoints."""
+    """Return a policy's state and action normalisers, from the statistics in the folder above its checkpoints.
+
+    `entry` names one entry of `dataset_statistics.json`, and may be empty if there is only one.
+    """
     parts = source.rsplit("/", 2)
     if len(parts) < 3:
         raise PaveError(f"{source}: name a policy as RUN/checkpoints/FILE, where RUN holds dataset_statistics.json")
@@ -77,7 +83,7 @@ def normalisers(source: str, entry: str) -> tuple[Normaliser, Normaliser]:
 
 
 def with_libero_gripper(action: Normaliser) -> Normaliser:
-    """The policy learnt 1 for open and 0 for closed, where the simulator takes -1 and 1."""
+    """Remap a normaliser's gripper: the policy learnt 1 for open and 0 for closed, and LIBERO takes -1 and 1."""
     centre = 1 - 2 * action.centre[-1]
     half_range = -2 * action.half_range[-1]
     last = {"centre": (*action.centre[:-1], centre), "half_range": (*action.half_range[:-1], half_range)}

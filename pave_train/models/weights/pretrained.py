@@ -1,4 +1,4 @@
-"""Models and tokenizers in the layout of transformers. By itself that library starts a missing weight at random."""
+"""Loading models and tokenizers in transformers' layout, strictly: that library would randomise a missing weight."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from pave_core.errors import PaveError
 from pave_train.models.weights.sources import locate, tensor_files, tokenizer_file
 
 _UNUSED = ("lm_head.", "text_model.", "logit_", "classifier.")
-"""A language model's or a classifier's head, and the half of SigLIP that reads text."""
+"""The prefixes of weights that may be left over: a language model's or classifier's head, and SigLIP's text half."""
 
 
 def load_pretrained(
@@ -27,7 +27,7 @@ def load_pretrained(
     dtype: torch.dtype = torch.float32,
     attention: str = "sdpa",
 ) -> PreTrainedModel:
-    """A frozen model of a class of transformers. `sizes` are what its configuration must say."""
+    """Load a frozen model of the transformers class `kind`. `sizes` are values that its configuration must have."""
     folder = locate(source)
     if not (folder / "config.json").is_file():
         raise PaveError(f"{folder}: not the folder of a model, for it has no config.json")
@@ -52,7 +52,7 @@ def load_pretrained(
 
 
 def read_config(folder: Path) -> dict[str, Any]:
-    """A model's `config.json`."""
+    """Read the `config.json` in a model's folder."""
     try:
         return dict(json.loads((folder / "config.json").read_bytes()))
     except (OSError, ValueError, TypeError, RecursionError):
@@ -67,11 +67,11 @@ def check_sizes(config: Mapping[str, object], sizes: Mapping[str, object], folde
 
 
 def load_tokenizer(source: str) -> Tokenizer:
-    """The tokenizer of a model's folder, or of a `tokenizer.json`. It neither pads nor cuts."""
+    """Load the tokenizer of a model's folder or of a `tokenizer.json`, with padding and truncation off."""
     path = tokenizer_file(source)
     try:
         tokenizer = Tokenizer.from_file(str(path))
-    except Exception as error:  # The library has no narrower one.
+    except Exception as error:  # The library raises no more specific class.
         raise PaveError(f"{path}: not a tokenizer ({error})") from None
     tokenizer.no_padding()
     tokenizer.no_truncation()
@@ -80,7 +80,7 @@ def load_tokenizer(source: str) -> Tokenizer:
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """Its report would list the heads that are not used, and what matters of it is checked here."""
+    """Silence transformers' loading report. It would list the unused heads, and `load_pretrained` checks the rest."""
     level = logging.get_verbosity()
     logging.set_verbosity_error()  # type: ignore[no-untyped-call]
     logging.disable_progress_bar()  # type: ignore[no-untyped-call]

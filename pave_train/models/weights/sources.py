@@ -33,12 +33,12 @@ _TIMEOUT_S = 60
 
 
 def weights_folder() -> Path:
-    """Where copies made by hand are looked for, and where downloads from a plain address go."""
+    """Return the folder that holds weights copied by hand, and downloads from web addresses."""
     return user_cache("weights", "PAVE_WEIGHTS")
 
 
 def locate(source: str, files: Sequence[str] = MODEL_FILES) -> Path:
-    """The source's file or folder on this machine. Of a whole repository, only `files` are downloaded."""
+    """Return a source's local file or folder, downloading it if needed. Of a repository, only `files` are fetched."""
     if source.startswith(_WEB):
         return _from_address(source)
     path = user_path(source)
@@ -68,7 +68,7 @@ def locate(source: str, files: Sequence[str] = MODEL_FILES) -> Path:
 
 
 def at_hand(source: str, files: Sequence[str] = MODEL_FILES) -> bool:
-    """Whether `locate` would need no download."""
+    """Return whether a source is available without a download."""
     if source.startswith(_WEB):
         return any(path.is_file() for path in _places(source))
     if user_path(source).exists() or not (hub := _ON_THE_HUB.fullmatch(source)):
@@ -82,16 +82,17 @@ def _copies(hub: re.Match[str]) -> Path:
 
 
 def _places(address: str) -> tuple[Path, Path]:
-    """Of a copy made by hand, and of the download."""
+    """Return where a copy of this address that was made by hand would be, and where its download goes."""
     name = PurePosixPath(address.partition("?")[0]).name
     return weights_folder() / name, weights_folder() / "downloads" / f"{key_of(address)}-{name}"
 
 
 @cache
 def _from_hub(repo: str, revision: str | None, file: str | None, files: tuple[str, ...]) -> Path:
-    """Asked once, so that a run keeps to one version of a repository.
+    """Download one file, or a model's `files`, from the hub, and return the file or their folder.
 
-    Files are asked for by name, as transformers does, for a mirror of the hub may serve them and list none.
+    The result is cached, so that a run keeps to one version of a repository. Files are asked for by name, as
+    transformers does, because a mirror of the hub may serve them without listing them.
     """
 
     def download(name: str) -> Path:
@@ -136,7 +137,7 @@ def _download(address: str, path: Path) -> None:
 
 
 def tensor_files(path: Path) -> list[Path]:
-    """The file itself, or those that hold a folder's model."""
+    """Return a folder's `model*.safetensors` files, or the path itself if it is not a folder."""
     files = sorted(path.glob("model*.safetensors")) if path.is_dir() else [path]
     if not files:
         raise PaveError(f"{path}: holds no model.safetensors; name the folder of a model, or a checkpoint file")
@@ -144,7 +145,7 @@ def tensor_files(path: Path) -> list[Path]:
 
 
 def weights_digest(source: str | None) -> str:
-    """A hash of the weights themselves, so that other weights under the same name are noticed.
+    """Return a hash of a source's weight files, so that other weights under the same name are noticed.
 
     A part without weights counts as random.
     """
@@ -156,7 +157,7 @@ def weights_digest(source: str | None) -> str:
 
 
 def tokenizer_file(source: str) -> Path:
-    """The file itself, or a model's."""
+    """Return the tokenizer file that a source names, or the `tokenizer.json` in its folder."""
     path = locate(source, TOKENIZER_FILES)
     path = path / TOKENIZER_FILES[0] if path.is_dir() else path
     if not path.is_file():

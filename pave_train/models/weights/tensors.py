@@ -17,7 +17,7 @@ from pave_train.models.weights.sources import tensor_files
 
 
 def read_tensors(path: Path) -> dict[str, Any]:
-    """The contents of a pickled checkpoint, a safetensors file, or a folder of those."""
+    """Read a pickled checkpoint, a safetensors file, or a model's folder of safetensors files."""
     stored: dict[str, Any] = {}
     for file in tensor_files(path):
         try:
@@ -38,7 +38,7 @@ def read_tensors(path: Path) -> dict[str, Any]:
 
 
 def is_state(stored: object) -> bool:
-    """Whether this is tensors by name, and nothing else."""
+    """Return whether `stored` is a dict of tensors by name, and nothing else."""
     return isinstance(stored, dict) and all(isinstance(k, str) and isinstance(v, Tensor) for k, v in stored.items())
 
 

@@ -1,4 +1,4 @@
-"""V-JEPA's weights, from Meta's checkpoints or in the layout of transformers. Every one must be there, and fit."""
+"""Loading V-JEPA's weights, from Meta's checkpoints or in transformers' layout. Every one must be there and fit."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from pave_train.models.vjepa import VJepa, VJepaShape
 from pave_train.models.weights.tensors import check_fit, is_state, read_tensors
 
 _META_ENTRIES = {"2": "target_encoder", "2.1": "ema_encoder"}
-"""Which of a checkpoint's encoders is the one to use."""
+"""For each version, the entry of Meta's checkpoint that holds the encoder to use."""
 _FROM_TRANSFORMERS = (
     (r"^embeddings\.patch_embeddings\.", "patch_embed."),
     (r"^layer\.", "blocks."),
@@ -24,7 +24,7 @@ _FROM_TRANSFORMERS = (
 
 
 def load_vjepa(shape: VJepaShape, path: Path) -> VJepa:
-    """A frozen float32 encoder with the weights in `path`: Meta's `.pt` file, or transformers' file or folder."""
+    """Load a frozen float32 encoder from `path`: Meta's `.pt` file, or transformers' file or folder."""
     stored = read_tensors(path)
     entry = _META_ENTRIES[shape.version]
     stored = stored.get(entry, stored)

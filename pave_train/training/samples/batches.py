@@ -26,7 +26,7 @@ from pave_train.training.samples.pool import Draw, Places
 
 
 class _Mixed(NamedTuple):
-    """Some samples' own frames, and the others' cached copies."""
+    """The features of samples of which some use the original frame, and the others a cached augmented copy."""
 
     originals: Fetched
     copies: Fetched
@@ -34,16 +34,16 @@ class _Mixed(NamedTuple):
 
 
 class Prepared(NamedTuple):
-    """A draw, with what the disk and the CPU can give of its features."""
+    """A draw, with as much of its features as can be loaded without the model or the GPU."""
 
     draw: Draw
     current: Fetched | _Mixed | Pixels
-    """Pixels if they are augmented anew."""
+    """The current frames' features, or their pixels if each draw is augmented anew."""
     targets: Fetched
 
 
 class Batches:
-    """A masked pair is never read or encoded."""
+    """Turns drawn samples into `ActorBatch`es by adding their features. A masked pair is never read or encoded."""
 
     def __init__(self, preset: Preset, cameras: Sequence[str], episodes: Sequence[Episode], cache: Path | None) -> None:
         self._preset = preset
@@ -65,12 +65,12 @@ class Batches:
             self._copies = Features(Copies(self._vision, bits.frame_bits, preset.augmentation), episodes, cache)
 
     def open_stores(self) -> bool:
-        """Open the cache before any thread asks for it. Returns whether all of it is in memory."""
+        """Open the cache before any thread asks for it, and return whether all of it is in memory."""
         resident = [features.store.in_memory for features in (self.frames, self._copies, self.targets)]
         return all(resident)
 
     def _target_items(self, places: Places, live: Bools) -> Ints:
-        """[1, pairs] of a video encoder, or [2, pairs] frames of an image encoder."""
+        """Return the live pairs' items: clips [1, pairs] for a video encoder, or else frames [2, pairs]."""
         rows = live.nonzero()[0]
         episode = places.episode[rows]
         t = places.t[rows]
@@ -81,11 +81,11 @@ class Batches:
     def wants(
         self, samples: Sequence[tuple[Places, Floats]], validation: Sequence[tuple[Places, Floats]]
     ) -> list[Want]:
-        """What the cache should hold for samples that are each used so often."""
+        """Return what the cache should hold, given training and validation samples with how often each is used."""
         asked: dict[Features, list[tuple[Ints, Floats]]] = defaultdict(list)
         for i, (places, uses) in enumerate([*samples, *validation]):
             live = places.weights > 0
-            if self._preset.masks.anchors == "random":  # Hardly one would be asked for twice.
+            if self._preset.masks.anchors == "random":  # Random anchors rarely repeat, so they are not cached.
                 live[:, 1:] = False
             copies = self._copy_count if i < len(samples) else 0
             if self._preset.augmentation is None or self._copy_count or i >= len(samples):
@@ -101,7 +101,7 @@ class Batches:
         return wants
 
     def prepare(self, draw: Draw, training: bool) -> Prepared:
-        """Several threads may do this at once."""
+        """Load a draw's features, and augment its frames if `training`. Several threads may do this at once."""
         targets = self.targets.fetch(self._target_items(draw, draw.weights > 0).ravel())
         if not training or (settings := self._preset.augmentation) is None:
             return Prepared(draw, self.frames.fetch(item(draw.episode, draw.t, draw.t)), targets)
@@ -125,7 +125,7 @@ class Batches:
         return originals_first[on_device(np.argsort(np.argsort(current.is_copy, kind="stable")))]
 
     def finish(self, prepared: Prepared, totals: Totals) -> ActorBatch:
-        """On the run's device."""
+        """Return the batch on the run's device, encoding what was not cached. `totals` are the global batch's."""
         draw = prepared.draw
         current = prepared.current
         prediction = self._preset.prediction
@@ -156,5 +156,5 @@ class Batches:
 
 
 def totals_of(draw: Draw) -> Totals:
-    """Of a global batch."""
+    """Return the sum of each loss's weights over a global batch."""
     return Totals(float(draw.action_mask.sum()), float(draw.weights[:, 0].sum()), float(draw.weights[:, 1:].sum()))

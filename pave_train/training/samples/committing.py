@@ -9,15 +9,15 @@ from pave_train.models.decoders.flow import carry_table
 
 
 def draw_delays(steps: Ints, max_delay: int, rng: np.random.Generator) -> Ints:
-    """Draw how many rows [n, 1] are committed, of chunks with so many known `steps` [n, 1]. One is always left.
+    """Draw how many rows [n, 1] of each chunk are committed, given its known `steps` [n, 1]. One is always left.
 
-    Every delay is as likely. Falling weights, as in the method's source, would hardly ever train the longest.
+    Every delay is equally likely. Falling weights, as in the method's source, would hardly ever train the longest.
     """
     return np.asarray(rng.integers(max_delay + 1, size=steps.shape) % steps)
 
 
 def commit(actions: Floats, delay: Ints, stray: Floats, rng: np.random.Generator) -> tuple[Floats, Bools]:
-    """Chunks [n, horizon, action size] as they are learnt, and which of their rows are committed [n, horizon].
+    """Return the chunks [n, horizon, action size] to learn, and a mask [n, horizon] of their committed rows.
 
     On the robot, committed actions come from an older observation, and stray from what would be chosen now. Where the
     demonstrations never do that, the actor learns to ignore them, and jumps to its new plan. So with a `stray`

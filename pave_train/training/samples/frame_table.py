@@ -21,31 +21,31 @@ _ONSET_FRAMES = 2
 
 @dataclass(frozen=True)
 class FrameTable:
-    """Every array is [rows], unless it says otherwise."""
+    """One row for each sample that could be drawn. Every array is [rows], unless it says otherwise."""
 
     episode: Ints
     t: Ints
     place: Ints
-    """The frame's place among all episodes' frames in a row."""
+    """The frame's index among all the episodes' frames, concatenated."""
     actions: Floats
-    """[any, action size]: all frames' actions in a row, and then those that run on into a plan."""
+    """[any, action size]: all frames' actions, followed by copies that run on into the plan that a takeover cut off."""
     chunk_start: Ints
     """Where in `actions` the chunk from this frame starts."""
     frames: Frames
     steps: Ints
     """How many rows of the chunk from this frame could be imitated."""
     delay: Ints
-    """How many of those must count as committed, or `ANY_DELAY`."""
+    """How many rows of the chunk must count as committed, or `ANY_DELAY`."""
     others: Ints
     """[rows, 1 + K]: the second frames of the local pair and of the anchors."""
     weights: Floats
-    """[rows, 1 + K]: their weights."""
+    """[rows, 1 + K]: the loss weights of the local pair and of the anchors."""
     remaining: Ints
     reach: Ints
 
     @classmethod
     def of(cls, episodes: Sequence[Episode], conditions: Mapping[str, Strings], preset: Preset) -> FrameTable:
-        """Join the episodes. `conditions` holds, by episode id, each frame's label or nothing."""
+        """Build the table of these episodes. `conditions` holds, by episode id, each frame's label or ""."""
         masks = [episode_masks(episode, preset.masks) for episode in episodes]
         labels = [conditions.get(episode.facts.id) for episode in episodes]
         episode_of = np.repeat(np.arange(len(episodes)), [len(episode) for episode in episodes])
@@ -63,7 +63,7 @@ class FrameTable:
         takeovers = np.flatnonzero(corrected & (steps > 0) & (t > 0) & np.roll(by_policy, 1))
         taken_over, lead = _lead_ins(takeovers, since_start, preset)
 
-        # A lead-in is a second row for a frame of the policy's, which takes the rest from its correction's first.
+        # A lead-in is an extra row for a frame just before a takeover. It takes its flags from the correction's start.
         place = np.concatenate([np.arange(len(t)), taken_over - lead])
         like = np.concatenate([np.arange(len(t)), taken_over])
         delay = np.concatenate([np.full(len(t), ANY_DELAY), lead])
@@ -117,7 +117,7 @@ def _with_plans(episodes: Sequence[Episode], steps: Ints, reach: Ints, horizon: 
 
 
 def _lead_ins(takeovers: Ints, since_start: Ints, preset: Preset) -> tuple[Ints, Ints]:
-    """Return the takeover and the number of frames before it [n] of chunks whose committed rows are the policy's.
+    """Return each lead-in's takeover frame [n], and how many of the policy's frames before it are committed [n].
 
     In real time a policy must turn back while its last actions, which carry on, are already committed. A chunk that
     starts with the correction never shows that, and the policy learns to follow whatever it has committed.
@@ -138,7 +138,7 @@ def _steps(episode: Episode, masks: Masks, labels: Strings | None, preset: Prese
 
 
 def _negatives(labels: Strings, group: Ints, preset: Preset) -> Bools:
-    """Mark the negative chunks, after the controls of Tables 27 and 28. A shuffle stays within each `group`."""
+    """Mark the negative chunks, after any shuffle or flips of Tables 27 and 28. A shuffle stays within each `group`."""
     negative = np.asarray(labels == Condition.NEGATIVE)
     rng = np.random.default_rng([preset.seed, 27])
     for each in np.unique(group[labels != ""]):

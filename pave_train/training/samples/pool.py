@@ -29,14 +29,14 @@ class Places:
     episode: Ints
     t: Ints
     others: Ints
-    """[n, 1 + K]."""
+    """[n, 1 + K]: the second frame of each pair."""
     weights: Floats
-    """[n, 1 + K]; 0 where masked, or where the loss is off."""
+    """[n, 1 + K]: each pair's loss weight, which is 0 where it is masked or the loss is off."""
 
 
 @dataclass(frozen=True)
 class Draw(Places):
-    """n samples, but for their features. The rest of its fields are `ActorBatch`'s."""
+    """n drawn samples, without their features. `ActorBatch` describes the fields that it shares."""
 
     state: Floats
     token_ids: Ints
@@ -54,6 +54,7 @@ class Draw(Places):
         return len(self.t)
 
     def part(self, rows: Ints) -> Draw:
+        """Return the samples at these indices."""
         return Draw(*(getattr(self, field.name)[rows] for field in fields(self)))
 
 
@@ -79,7 +80,7 @@ class Pool:
         interface: Interface,
         tokenizer: Tokenizer,
     ) -> None:
-        """`conditions` holds, by episode id, each frame's label or nothing."""
+        """Index the episodes' frames. `conditions` holds, by episode id, each frame's label or an empty string."""
         self.episodes = episodes
         self._preset = preset
         self._table = table = FrameTable.of(episodes, conditions, preset)
@@ -117,14 +118,15 @@ class Pool:
 
     @property
     def demonstrated_chunks(self) -> int:
+        """The number of whole chunks in the demonstrations that are not held out."""
         return len(self._demonstrated_chunks)
 
     def size(self, validation: bool = False) -> int:
-        """The frames that may be drawn."""
+        """Return the number of frames that may be drawn for training, or for validation."""
         return sum(map(len, self._frames[validation]))
 
     def states_and_chunks(self) -> tuple[Floats, Floats]:
-        """Return the normalised state [n, state size] and chunk [n, horizon, action size] of what is demonstrated."""
+        """Return the normalised states [n, state size] and chunks [n, horizon, action size] of the demonstrations."""
         starts = self._demonstrated_chunks
         return self._state[starts], self._action[starts[:, None] + np.arange(self._preset.masks.horizon)]
 
@@ -133,7 +135,7 @@ class Pool:
         return self._prompts.token_ids[:, _NULL], self._prompts.placeholder_index[:, _NULL]
 
     def _counts(self, size: int, validation: bool) -> list[int]:
-        """Each source gets its share of a batch, whatever its size. An empty one gets none."""
+        """Return how many of a batch's samples each source gives: its share whatever its size, or 0 if it is empty."""
         filled = np.array([len(frames) > 0 for frames in self._frames[validation]])
         shares = np.where(filled, [source.share for source in self._selection.sources], 0)
         shares = shares if shares.any() else filled.astype(float)
@@ -146,7 +148,7 @@ class Pool:
         return frames, np.concatenate([np.full(len(frames), count / len(frames)) for frames, count in drawn])
 
     def expected(self, size: int) -> tuple[Places, Floats]:
-        """Every frame that training may draw, and how often a batch of `size` does so on average."""
+        """Return every frame that training may draw, and how often a batch of `size` draws it on average."""
         frames, uses = self._expected_uses(size)
         return Places(self._table.episode[frames], self._table.t[frames], *self._pairs(frames, None)), uses
 
@@ -178,9 +180,10 @@ class Pool:
         return others, weights
 
     def draw(self, size: int, rng: np.random.Generator, validation: bool = False) -> Draw:
-        """A global batch, with all its random choices.
+        """Draw a global batch, and make all of its random choices.
 
-        A sample that may not train prediction brings a second one that trains only that, so the number of pairs holds.
+        In training, each sample that may not train prediction adds a second one that trains only prediction, so the
+        number of pairs stays the same and the batch can exceed `size`.
         """
         table = self._table
         sources = zip(self._frames[validation], self._counts(size, validation), strict=True)

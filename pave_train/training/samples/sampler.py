@@ -1,4 +1,4 @@
-"""The samples of one run. Each update's follow from the seed and its number alone."""
+"""The samples of one run. Each update's samples depend only on the seed and the update's number."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ from pave_train.workspace.folders import Workspace
 
 @dataclass(frozen=True)
 class Sampler:
-    """So a resumed run, and one on any number of processes, sees what an unbroken run on one would."""
+    """Draws samples by seed, so that a resumed or distributed run sees the same ones as an unbroken single process."""
 
     pool: Pool
     schedule: Schedule
@@ -33,21 +33,22 @@ class Sampler:
     validation_samples: int
 
     def draw(self, step: int) -> Draw:
+        """Return the global batch of an update."""
         return self.pool.draw(self.schedule.batch_size, np.random.default_rng([*self.seed, 0, step]))
 
     def dropout_seed(self, step: int, part: int) -> int:
-        """For one pass of an update."""
+        """Return the dropout seed for pass `part` of update `step`."""
         return int(np.random.SeedSequence([*self.seed, 1, step, part]).generate_state(1)[0])
 
     @cached_property
     def validation(self) -> Draw | None:
-        """The same samples, noise and flow times at every validation."""
+        """The samples, noise and flow times that every validation uses, or None if nothing is held out."""
         if not self.pool.size(validation=True):
             return None
         return self.pool.draw(self.validation_samples, np.random.default_rng([*self.seed, 2]), validation=True)
 
     def wants(self, batches: Batches) -> list[Want]:
-        """What the run will ask of the cache. One too short to meet every frame asks only for those that it meets."""
+        """Return what the run will ask of the cache. A run too short to draw every frame asks only for its draws."""
         steps = self.schedule.steps
         size = self.schedule.batch_size
         checks = min(self.schedule.validations, steps)
@@ -59,13 +60,13 @@ class Sampler:
 
 
 def in_round(preset: Preset, number: int) -> Preset:
-    """The preset with the loss weights that hold in a round."""
+    """Return the preset for round `number`: after the base, its rule may turn the predictive losses off."""
     off = ["prediction.local_weight=0", "prediction.relative_weight=0"]
     return preset.changed(off) if number and not preset.rule.predicts_in_rounds else preset
 
 
 def hold_out(episodes: Sequence[Episode], preset: Preset, workspace: Workspace) -> list[bool]:
-    """Say which episodes serve validation. A round after the base keeps the split that the base was trained with."""
+    """Mark the episodes that are held out for validation. A later round keeps the base actor's split."""
     facts = [episode.facts for episode in episodes]
     if not any(each.kind == Kind.DEMONSTRATION for each in facts):
         raise PaveError(f"{workspace.dataset}: holds no demonstration for this round or before")
@@ -82,7 +83,7 @@ def make_sampler(
     interface: Interface,
     tokenizer: Tokenizer,
 ) -> Sampler:
-    """A round's."""
+    """Build round `number`'s sampler, with its schedule's length settled for the number of training frames."""
     pool = Pool(episodes, held_out, conditions, in_round(preset, number), interface, tokenizer)
     schedule = (preset.retrain if number else preset.base).for_frames(pool.size())
     return Sampler(pool, schedule, (preset.seed, number), preset.compute.validation_samples)

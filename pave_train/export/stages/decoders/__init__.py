@@ -20,14 +20,14 @@ class Network(Protocol):
     """A decoder's network in a graph, under several conditions at once."""
 
     def output(self, chunk: str, step: int) -> str:
-        """Write its output [conditions, horizon, action size] for one chunk at an Euler step."""
+        """Write the network's output [conditions, horizon, action size] for one chunk at an Euler step."""
 
 
 _NETWORKS: dict[str, Callable[..., Network]] = {"transformer": TransformerNetwork, "residual": ResidualNetwork}
 
 
 def write_decoder(g: Graph, decoder: FlowDecoder, interface: Interface) -> None:
-    """From `memory`, `state`, `noise`, `prefix`, `committed` and `guidance` to `actions`, which stay in float32."""
+    """Write the stage from `memory`, `state`, `noise`, `prefix`, `committed` and `guidance` to float32 `actions`."""
     sizes = decoder.sizes
     settings = decoder.settings
     shape = [1, sizes.horizon, sizes.action]
@@ -53,7 +53,7 @@ def write_decoder(g: Graph, decoder: FlowDecoder, interface: Interface) -> None:
 
 
 class _Space:
-    """`FlowDecoder`'s maps to and from the flow's space, and its Euler step."""
+    """Writes `FlowDecoder`'s maps to and from the flow's space, and its Euler step."""
 
     def __init__(self, g: Graph, decoder: Any, state: str, count: str) -> None:  # noqa: ANN401
         self._g = g
@@ -78,7 +78,7 @@ class _Space:
         steps = decoder.settings.euler_steps
         if decoder.settings.output == "velocity":
             return g.op("Div", output, float(steps))
-        # The output points to the clean chunk, and the steps that are left share the way there.
+        # The output is the clean chunk, and each remaining step covers an equal part of the distance to it.
         clean = output if decoder.settings.relative else g.op("Add", output, self._start())
         way = g.op("Sub", clean, chunk)
         carry = g.op("Gather", g.weight("carry", decoder.carry), self._count, axis=0)

@@ -12,7 +12,7 @@ from pave_train.export.stages.layers import Affine, linear, standardised
 
 
 class ResidualNetwork:
-    """All that depends on the flow time and the condition is a constant of its step.
+    """Writes the residual decoder. Whatever depends on the flow time and the condition is precomputed for each step.
 
     It is small, and guidance multiplies its rounding errors, so it stays in float32 at every precision.
     """

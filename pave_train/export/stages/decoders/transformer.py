@@ -13,9 +13,10 @@ from pave_train.export.stages.layers import Affine, attend, join_heads, linear, 
 
 
 class TransformerNetwork:
-    """All that depends on flow time is a table, with a row for each step and a last one for committed actions.
+    """Writes the transformer decoder.
 
-    The conditions are the batch, and each has its own table.
+    Whatever depends on the flow time is precomputed as a table, with a row for each Euler step and a last one for
+    committed actions. The conditions form the batch, and each has its own table.
     """
 
     def __init__(self, g: Graph, decoder: Any, memory: str, state: str, count: str, conditions: Tensor | None) -> None:  # noqa: ANN401
