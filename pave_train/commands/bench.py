@@ -22,7 +22,7 @@ infer_compact_app = typer.Typer(add_completion=False)
 gpu_app = typer.Typer(add_completion=False)
 infer_paper_app = typer.Typer(add_completion=False)
 
-Folder = Annotated[Path | None, typer.Option(help="On the disk to use. Default: the temporary one.")]
+Folder = Annotated[Path | None, typer.Option(help="A folder on the disk to use. Default: the temporary one.")]
 Depth = Annotated[float, typer.Option(min=0.01, max=1, help="The share of the paper's layers.")]
 Runtimes = Annotated[
     list[str] | None,
@@ -39,8 +39,8 @@ def _scratch(folder: Path | None) -> Iterator[Path]:
 @convert_app.command()
 def convert(
     bags: Annotated[int, typer.Option(min=1, max=1000)] = 20,
-    seconds: Annotated[int, typer.Option(min=1, max=600, help="Of each bag.")] = 10,
-    repeats: Annotated[int, typer.Option(min=1, max=100, help="Of each timing, in turns.")] = 3,
+    seconds: Annotated[int, typer.Option(min=1, max=600, help="The length of each bag.")] = 10,
+    repeats: Annotated[int, typer.Option(min=1, max=100, help="How often each timing is repeated.")] = 3,
     folder: Folder = None,
     as_json: AsJson = False,
 ) -> None:
@@ -64,7 +64,7 @@ def convert(
 def train(
     depth: Depth = 0.25,
     batch: Annotated[int | None, typer.Option(min=1, max=1024, help="Default: 1 on a CPU, 32 on a GPU.")] = None,
-    updates: Annotated[int, typer.Option(min=1, max=1000, help="That are timed, after one that is not.")] = 5,
+    updates: Annotated[int, typer.Option(min=1, max=1000, help="How many updates to time, after a warm-up.")] = 5,
     changes: Changes = None,
     host: Annotated[bool, typer.Option(help="Also time the host at the paper's depth, for 24 and 80 GB.")] = True,
     folder: Folder = None,
@@ -81,7 +81,7 @@ def train(
 @infer_app.command()
 def infer(
     runtimes: Runtimes = None,
-    calls: Annotated[int, typer.Option(min=1, max=100_000, help="That are timed, of each.")] = 1000,
+    calls: Annotated[int, typer.Option(min=1, max=100_000, help="How many calls of each runtime to time.")] = 1000,
     as_json: AsJson = False,
 ) -> None:
     """Time the `tiny` preset's bundle against the plain eager PyTorch actor, on random weights."""
@@ -96,7 +96,7 @@ def infer(
 @infer_compact_app.command()
 def infer_compact(
     runtimes: Runtimes = None,
-    calls: Annotated[int, typer.Option(min=1, max=100_000, help="That are timed, of each.")] = 300,
+    calls: Annotated[int, typer.Option(min=1, max=100_000, help="How many calls of each runtime to time.")] = 300,
     as_json: AsJson = False,
 ) -> None:
     """Time the `compact` preset's bundle against eager PyTorch, and from the S1's three JPEGs to a chunk."""

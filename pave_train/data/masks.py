@@ -17,7 +17,7 @@ FrameCount = Annotated[int, Field(gt=0, le=10**6)]
 
 
 class MaskSettings(Model):
-    """The defaults are the paper's."""
+    """Which frames train which loss. The defaults are the paper's."""
 
     horizon: FrameCount = 20
     """H: the actions in a chunk."""
@@ -30,7 +30,7 @@ class MaskSettings(Model):
     fractions: Annotated[tuple[Annotated[float, Field(gt=0, le=1)], ...], Field(min_length=1)] = (0.25, 0.5, 0.75, 1.0)
     """Rho: where the K relative anchors lie in the time that remains."""
     offsets: Annotated[tuple[FrameCount, ...], Field(min_length=1)] = (16, 32, 64, 128)
-    """In frames, and clipped at the end."""
+    """With `anchors: offsets`, how many frames ahead the anchors lie. They are clipped at the episode's end."""
     keep_clipped_local: bool = False
     """Pair a frame whose offset passes the episode's end with the last frame, instead of masking it."""
     anchors_end_with_segment: bool = False

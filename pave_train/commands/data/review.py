@@ -17,7 +17,9 @@ app = typer.Typer(add_completion=False)
 
 @app.command()
 def main(
-    path: Annotated[Path, typer.Argument(metavar="WORKSPACE|DATASET", help="With episodes that have been converted.")],
+    path: Annotated[
+        Path, typer.Argument(metavar="WORKSPACE|DATASET", help="A workspace or dataset with converted episodes.")
+    ],
     address: ServerAddress = "127.0.0.1:8711",
 ) -> None:
     """Serve a page that plays episodes over their masks and labels, and edits them, until Ctrl-C."""

@@ -26,7 +26,7 @@ File = Annotated[
     Path, typer.Argument(metavar="FILE.yaml", help="Such as benchmarks/table1.yaml or benchmarks/metaworld.yaml.")
 ]
 Layouts = Annotated[Split | None, typer.Option(help="Whose starts to try. Default: the file's.")]
-Trials = Annotated[int | None, typer.Option(min=1, help="For each task. Default: the file's.")]
+Trials = Annotated[int | None, typer.Option(min=1, help="The trials for each task. Default: the file's.")]
 
 
 def _open(

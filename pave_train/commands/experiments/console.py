@@ -35,7 +35,7 @@ def main(
     bags: Annotated[Path, typer.Option(help="The folder that gets one bag for each episode.")] = Path("bags"),
     state: Annotated[Path | None, typer.Option(help="As in the launch file.")] = None,
     look: Annotated[
-        Look | None, typer.Option(help="Of the table. Default: that of the bags' or the bundle's workspace.")
+        Look | None, typer.Option(help="The table's look. Default: that of the bags' or the bundle's workspace.")
     ] = None,
     address: ServerAddress = CONSOLE_ADDRESS,
     page_timeout_ms: Annotated[

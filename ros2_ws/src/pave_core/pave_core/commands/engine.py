@@ -60,7 +60,9 @@ def verify(
     bundle: Bundle,
     runtime: RuntimeName = "tensorrt",
     precision: Annotated[str | None, typer.Option(help=f"{PRECISION_HELP}. Default: bf16, or fp32 on a CPU.")] = None,
-    calls: Annotated[int | None, typer.Option(min=1, max=100_000, help="To time. Default: 10 s, at most 200.")] = None,
+    calls: Annotated[
+        int | None, typer.Option(min=1, max=100_000, help="How many calls to time. Default: 10 s, at most 200.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Compare a runtime with a bundle's reference actions, in the robot's units, and time it. A miss is status 1."""

@@ -19,7 +19,9 @@ _TITLES = ("Task", "Method", "Each seed (%)", "Mean", "SD", "All trials", "Inval
 
 @app.command()
 def stats(
-    sheets: Annotated[list[Path], typer.Argument(metavar="TRIALS.csv...", help="With task, method, seed and outcome.")],
+    sheets: Annotated[
+        list[Path], typer.Argument(metavar="TRIALS.csv...", help="CSV files with task, method, seed and outcome.")
+    ],
     against: Annotated[str, typer.Option(metavar="METHOD", help="The baseline. Default: each task's first.")] = "",
     as_json: AsJson = False,
 ) -> None:

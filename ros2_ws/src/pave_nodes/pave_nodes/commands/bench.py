@@ -22,10 +22,12 @@ app = typer.Typer(add_completion=False)
 
 @app.command()
 def control(
-    seconds: Annotated[int, typer.Option(min=1, max=86_400, help="Of episodes; 1800 shows memory.")] = 60,
+    seconds: Annotated[int, typer.Option(min=1, max=86_400, help="How long to run episodes; 1800 shows leaks.")] = 60,
     stops: Annotated[int, typer.Option(min=1, max=10_000, help="Stop requests to time.")] = 100,
-    freezes: Annotated[int, typer.Option(min=0, max=100_000, help="Of each other node; 1000 take 20 minutes.")] = 0,
-    folder: Annotated[Path | None, typer.Option(help="On the disk to record to. Default: the temporary one.")] = None,
+    freezes: Annotated[
+        int, typer.Option(min=0, max=100_000, help="How often to freeze each node; 1000 take 20 minutes.")
+    ] = 0,
+    folder: Annotated[Path | None, typer.Option(help="Where to record. Default: the temporary folder.")] = None,
     domain: Annotated[int, typer.Option(min=0, max=101, help="A ROS domain that nothing else uses.")] = 101,
     as_json: AsJson = False,
 ) -> None:

@@ -16,7 +16,9 @@ app = typer.Typer(add_completion=False)
 @app.command()
 def guard(
     robot: Annotated[str, typer.Option(metavar="PROFILE", help="A built-in name or a file.")] = "s1",
-    ticks: Annotated[int, typer.Option(min=10, max=1_000_000, help="For each form of target.")] = 3000,
+    ticks: Annotated[
+        int, typer.Option(min=10, max=1_000_000, help="The ticks to time for each form of target.")
+    ] = 3000,
     as_json: AsJson = False,
 ) -> None:
     """Time the guard against a fifth of a tick, on random targets within and beyond the robot's limits."""

@@ -60,7 +60,9 @@ Result = tuple[object, str, list[str]]
 @app.command()
 def calibrate(
     step: Step,
-    bags: Annotated[list[Path] | None, typer.Argument(metavar="[BAG]...", help="Without any, it listens live.")] = None,
+    bags: Annotated[
+        list[Path] | None, typer.Argument(metavar="[BAG]...", help="Bags to read. Without any, it listens live.")
+    ] = None,
     robot: options.Robot = "",
     task: Annotated[str, typer.Option(help="For posture and views. Default: the profile's first.")] = "",
     task_seconds: Annotated[float, typer.Option(min=1, max=3600, help="The time limit of a new task.")] = 30,

@@ -29,7 +29,9 @@ app = typer.Typer(add_completion=False)
 
 @app.command()
 def promote(
-    source: Annotated[str | None, typer.Argument(metavar="[WORKSPACE|POLICY]", help="Without it, list.")] = None,
+    source: Annotated[
+        str | None, typer.Argument(metavar="[WORKSPACE|POLICY]", help="Without it, earlier decisions are listed.")
+    ] = None,
     number: Annotated[int | None, typer.Option("--round", min=0, help="Default: the last with a bundle.")] = None,
     sheets: Annotated[list[Path] | None, typer.Option("--trials", help="A sheet to judge by. May be repeated.")] = None,
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask, even if it is not shown to be better.")] = False,

@@ -81,7 +81,7 @@ def show(
     for line in damage[:_SHOWN_DAMAGE]:
         print(f"pave: skipped {line}", file=sys.stderr)
     if len(damage) > _SHOWN_DAMAGE:
-        print(f"pave: skipped and {len(damage) - _SHOWN_DAMAGE} more lines", file=sys.stderr)
+        print(f"pave: skipped {len(damage) - _SHOWN_DAMAGE} more lines", file=sys.stderr)
 
 
 def _log_file(path: Path | None) -> Path:

@@ -25,7 +25,7 @@ def main(
         str, typer.Option(metavar="HOST:PORT", help="Where to listen. Beyond loopback, clients need a key.")
     ] = "127.0.0.1:8000",
     runtime: RuntimeName = AUTO,
-    prompt: Annotated[str, typer.Option(help="For requests that have none.")] = "",
+    prompt: Annotated[str, typer.Option(help="The instruction for requests that have none.")] = "",
     key: Annotated[
         list[str] | None, typer.Option(metavar="PART=KEY", help="The requests' key for a camera, state or prompt.")
     ] = None,

@@ -80,9 +80,11 @@ class Link:
 
     def _carry(self, topic: str, message: Message, deliver: Callable[[Message], None]) -> None:
         fault, delay_s = self._faults.get(topic, ("", 0))
+        if self.lost or fault == "drop":
+            return
         if fault == "delay":
             self._delayed.append((self._now_ns() + round(delay_s * 1e9), deliver, message))
-        elif fault != "drop" and not self.lost:
+        else:
             deliver(_corrupted(message) if fault else message)
 
 
