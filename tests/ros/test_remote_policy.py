@@ -26,6 +26,7 @@ def test_a_planned_evaluation_of_pouring_brings_its_task_to_the_twin(stack, fore
     operator = operator_at(f"http://{free_address}/").takes_command().sees("Trial 1: pouring", "advice")
     operator.presses("start").sees("Policy in control").sees("pour the beads", "instruction")
     operator.presses("failure").sees("1 of 5", "count")
+    stack.client.wait("the episode's facts", lambda: stack.client.episodes)
     assert [facts.task for facts in stack.client.episodes.values()] == ["pouring"]
 
 
