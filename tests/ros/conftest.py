@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import pickle
+import re
 import runpy
 import signal
 import subprocess
@@ -23,7 +24,7 @@ from pave_core.episode import Kind
 from pave_core.io.files import file_digest
 from pave_core.profile import load_profile
 from pave_msgs import srv
-from pave_nodes.clients.client import connect
+from pave_nodes.clients.client import Refused, connect
 from pave_nodes.clients.trials import start_trial
 from pave_nodes.launcher import command_of
 from pave_nodes.ros import graph
@@ -125,6 +126,23 @@ class Stack:
 
     def begin(self, kind="rollout", seed=0, **fields):
         return start_trial(self.ready(), Kind(kind), seed, **fields)
+
+    def refuses(self, service, pattern, for_s=0, **fields):
+        """Ask until the refusal has this cause, since nodes that have not found each other yet give others.
+
+        The request must never be granted, and must still have that cause `for_s` later.
+        """
+
+        def has_the_cause():
+            with pytest.raises(Refused) as refusal:
+                self.client.call(service, **fields)
+            self.client.pause(0.1)
+            return re.search(pattern, str(refusal.value))
+
+        self.client.wait(f"a refusal with {pattern!r}", has_the_cause)
+        if for_s:
+            with pytest.raises(Refused, match=pattern):
+                self.client.insist(service, patience_s=for_s, **fields)
 
     def interrupt(self):
         """Ctrl-C. Returns each process's exit status."""

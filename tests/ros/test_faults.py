@@ -192,8 +192,9 @@ def test_no_rollout_starts_while_the_policys_chunks_miss_the_recorder(stack, bun
     client = stack.launch(bundle, patience_ms=PATIENCE_MS, limits=crawl)
     instruction = stack.ready().insist("twin/reset", seed=0).instruction
     client.insist("arm")
-    with pytest.raises(Refused, match="the recorder has not heard from the policy"):
-        client.insist("start_episode", patience_s=4, kind="rollout", instruction=instruction)
+    stack.refuses(
+        "start_episode", "the recorder has not heard from the policy", for_s=4, kind="rollout", instruction=instruction
+    )
     chunks.fault = ""
     under_way(stack, frames=1)
 
@@ -238,8 +239,9 @@ def test_a_full_disk_stops_the_robot_blocks_the_next_start_and_is_still_logged(s
     assert "the recorder says" in (stack.state / "latch.json").read_text()
     client.call("reset", caused_by="other")
     client.insist("arm")
-    with pytest.raises(Refused, match="the disk has less than 10 MB free"):
-        client.insist("start_episode", patience_s=1, kind="demonstration", instruction="tidy up")
+    stack.refuses(
+        "start_episode", "the disk has less than 10 MB free", for_s=1, kind="demonstration", instruction="tidy up"
+    )
     (small_disk / "filler").unlink()
     stack.interrupt()
     assert stack.pave("bag", "recover", stack.bags).returncode == 0

@@ -13,22 +13,10 @@ from rclpy.node import Node
 
 from pave_core.robots import s1
 from pave_msgs.msg import Status
-from pave_nodes.clients.client import Refused
 from pave_nodes.drivers import rivals, sdk_import
 
 FAKE_SDK = Path(__file__).with_name("fake_sdk")
 COMMANDS = "/astribot_arm_left/joint_space_command"
-
-
-def refusal(client, words):
-    """Ask to arm until that is refused with these words. Nodes that have only just started give other causes."""
-
-    def refused():
-        with pytest.raises(Refused) as refusal:
-            client.call("arm")
-        return words in str(refusal.value)
-
-    client.wait(f"a refusal with {words!r}", refused)
 
 
 def test_the_fields_of_messages_are_checked_as_humble_checks_them():
@@ -46,7 +34,7 @@ def test_the_web_controller_blocks_arming_until_it_lets_go_and_its_idle_publishe
     ):
         client.call("twin/spoil", fault=fault)
         stack.driver_warns(words)
-        refusal(client, words)
+        stack.refuses("arm", words)
         client.call("twin/spoil")
         stack.driver_warns("")
 
@@ -59,7 +47,7 @@ def test_the_web_controller_blocks_arming_until_it_lets_go_and_its_idle_publishe
     stack.driver_warns("/test also publishes")
     stack.node.destroy_publisher(later)
     stack.driver_warns("")
-    refusal(client, f"another program is sending commands on {COMMANDS}")
+    stack.refuses("arm", f"another program is sending commands on {COMMANDS}")
     timer.cancel()
     vendors.destroy_node()
     assert not calls.read_text()

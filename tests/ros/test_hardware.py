@@ -73,8 +73,7 @@ def test_the_sdk_is_made_only_on_an_arm_request_and_none_of_its_hazards_gets_thr
 
     client.call("twin/spoil", fault="other_owner")
     stack.driver_warns("pave_twin holds")
-    with pytest.raises(Refused, match="pave_twin holds the robot's control rights"):
-        client.insist("arm", patience_s=3)
+    stack.refuses("arm", "pave_twin holds the robot's control rights", for_s=3)
     assert not sdk_calls(stack)
     client.call("twin/spoil")
     stack.driver_warns("")
@@ -130,8 +129,7 @@ def test_a_policy_drives_hardware_only_after_commissioning(stack, hardware, bund
     client = hardware(copy_bundle("real", lineage={"platforms": ["hardware"]}), teleop="gamepad", patience_ms=2500)
     facts = {"kind": "rollout", "instruction": Policy(bundle).manifest.lineage.instructions[0]}
     client.insist("arm")
-    with pytest.raises(Refused, match="no commissioning record"):
-        client.insist("start_episode", patience_s=1, **facts)
+    stack.refuses("start_episode", "no commissioning record", for_s=1, **facts)
 
     unpressed, unheeded = [], []
 
@@ -237,8 +235,7 @@ def test_commissioning_finds_a_deaf_arm_and_the_twin_does_not_pass_for_hardware(
     stack.add("nodes", sim="false")
     stack.start("twin")
     stack.ready().call("reset")
-    with pytest.raises(Refused, match="the twin is running, but the platform is hardware"):
-        client.insist("arm", patience_s=6)
+    stack.refuses("arm", "the twin is running, but the platform is hardware", for_s=6)
 
 
 @pytest.mark.parametrize("kind", ["joint_state", "position_controller"])

@@ -23,7 +23,6 @@ from pave_control.teleop.takeover import Form
 from pave_core.errors import InvalidFrameError
 from pave_core.profile import Signal, load_profile
 from pave_core.robots.registry import kinematics_of
-from pave_nodes.clients.client import Refused
 from pave_nodes.clients.steering import Steering
 from pave_nodes.ros.polling import NewestMessages
 from pave_sim_msgs.action import ParallelGripperCommand
@@ -47,17 +46,6 @@ def ur_profile(tmp_path):
         return tmp_path / "my_ur.yaml"
 
     return write
-
-
-def refusal(client, words):
-    """Ask to arm until that is refused with these words. Nodes that have only just started give other causes."""
-
-    def refused():
-        with pytest.raises(Refused) as error:
-            client.call("arm")
-        return words in str(error.value)
-
-    client.wait(f"a refusal with {words!r}", refused)
 
 
 @pytest.fixture
@@ -142,13 +130,13 @@ def test_the_guard_and_the_driver_protect_a_ur_arm(stack, ur_profile, simulate):
     kinematics = kinematics_of(profile)
     steering = Steering(client, profile)
     stack.ready()
-    refusal(client, "no joint named robotiq_85_left_knuckle_joint")
+    stack.refuses("arm", "no joint named robotiq_85_left_knuckle_joint")
     gripper = simulate("gripper", "ParallelGripperCommand")
     home = steering.await_state()[0]
 
     rival = ActionClient(stack.node, ParallelGripperCommand, profile.driver.gripper_actions[0].action)
     stack.driver_warns("/test also has a client")
-    refusal(client, "/test also has a client of the action /robotiq_gripper_controller/gripper_cmd")
+    stack.refuses("arm", "/test also has a client of the action /robotiq_gripper_controller/gripper_cmd")
     rival.destroy()
 
     target, seen = {}, []
@@ -214,7 +202,7 @@ def test_a_ur_arm_that_halts_by_itself_stays_stopped_once_it_is_released(stack, 
     assert stack.logged_stop("", "robot_program_running is false").source == "driver"
     client.wait("the stop", lambda: client.step.stopped)
     client.call("reset")
-    refusal(client, "robot_program_running is false")
+    stack.refuses("arm", "robot_program_running is false")
 
     halted = steering.await_state()[0]
     arm.send_signal(signal.SIGUSR1)

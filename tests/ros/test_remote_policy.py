@@ -6,11 +6,8 @@ import signal
 import time
 
 import numpy as np
-import pytest
 from openpi_client import msgpack_numpy
 from openpi_client.websocket_client_policy import WebsocketClientPolicy
-
-from pave_nodes.clients.client import Refused
 
 TOKEN = "a-token-for-the-tablet"
 OPENPIS_CODEC = msgpack_numpy.packb, msgpack_numpy.unpackb
@@ -127,14 +124,9 @@ def test_a_server_is_frozen_corrupted_killed_replaced_and_slow(
         time.sleep(0.15)
         return {"actions": np.tile(request["observation/state"], (2, 1))}
 
-    def refused_as_slow():
-        with pytest.raises(Refused) as refusal:
-            client.call("arm")
-        return "p99 latency" in str(refusal.value)
-
     # Of two actions, one can be committed, and that lasts 100 ms.
     client.call("load_bundle", path=foreign_server(slowly).url)
-    client.wait("the latency to be measured", refused_as_slow)
+    stack.refuses("arm", "p99 latency")
 
     stack.interrupt()
     episodes = stack.convert()

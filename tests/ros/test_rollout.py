@@ -115,8 +115,8 @@ def test_trials_with_a_remote_policy_in_a_namespace_on_simulated_time(stack, bun
 def test_bundles_are_swapped_between_episodes_and_one_that_does_not_fit_is_refused(stack, bundle, copy_bundle, crawl):
     client = stack.launch(copy_bundle("wrong", wrong_by=0.01), limits=crawl)
     client.wait("the miss", lambda: "misses" in getattr(client.statuses.get("policy"), "fault", ""))
-    with pytest.raises(Refused, match=r"the policy says: .*misses the reference actions by 0\.01"):
-        stack.ready().insist("arm", patience_s=2)
+    stack.ready()
+    stack.refuses("arm", r"the policy says: .*misses the reference actions by 0\.01", for_s=2)
     client.insist("load_bundle", path=str(bundle))
     first = stack.begin()
     with pytest.raises(Refused, match="an episode is open"):
@@ -148,5 +148,4 @@ def test_bundles_are_swapped_between_episodes_and_one_that_does_not_fit_is_refus
 
     client.call("reset")
     client.call("load_bundle", path=str(copy_bundle("impatient", interface={"max_latency_ms": 0.5})))
-    with pytest.raises(Refused, match=r"p99 latency is .* trained for 0\.5 ms"):
-        client.insist("arm", patience_s=6)
+    stack.refuses("arm", r"p99 latency is .* trained for 0\.5 ms", for_s=6)

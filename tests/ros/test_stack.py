@@ -151,8 +151,7 @@ def test_a_gamepad_runs_an_episode_and_recovers_from_an_e_stop_and_another_owner
     client.call("twin/spoil", fault="other_owner")
     sunk = stack.rests()
     stack.driver_warns("/pave_twin holds")
-    with pytest.raises(Refused, match="/pave_twin holds the robot's control rights"):
-        client.insist("arm", patience_s=2)
+    stack.refuses("arm", "/pave_twin holds the robot's control rights", for_s=2)
     client.call("twin/spoil")
     client.insist("arm")
     client.wait("the arms to be found outside the limits", lambda: activity(client) == "outside_limits")
@@ -188,8 +187,7 @@ def test_poses_move_the_arm_from_where_it_is_and_ctrl_c_stops_and_closes_the_bag
         client.call("start_episode", kind="rolout", instruction="tidy up")
     rival = stack.node.create_publisher(graph.message_class("astribot_msgs/msg/RobotJointController"), COMMANDS, 1)
     stack.driver_warns("/test also publishes")
-    with pytest.raises(Refused, match=f"/test also publishes commands on {COMMANDS}"):
-        client.insist("arm", patience_s=3)
+    stack.refuses("arm", f"/test also publishes commands on {COMMANDS}", for_s=3)
     stack.node.destroy_publisher(rival)
     client.insist("arm")
     episode_id = client.insist("start_episode", kind="demonstration", instruction="tidy up").episode_id
