@@ -31,9 +31,9 @@ from pave_core.episode import Condition
 from pave_core.io.files import file_digest, write_json, write_text
 from pave_core.runtimes.inputs import GraphInputs, graph_inputs
 from pave_train.export.stages.decoders import write_decoder
+from pave_train.export.stages.encoders import VisionWriter
 from pave_train.export.stages.graph import Graph, Weights, save
 from pave_train.export.stages.language import write_language
-from pave_train.export.stages.vision import VisionWriter
 from pave_train.models.actor import Deployed
 from pave_train.models.encoders import token_shape
 from pave_train.presets import Preset

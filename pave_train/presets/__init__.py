@@ -111,7 +111,7 @@ class Preset(Stored):
         own = self.encoder
         target = self.targets
         same_grid = own.image_size_px // own.patch_px == target.image_size_px // target.patch_px
-        if self.keypoints and (target != own or own.encodes_pairs or own.kind == "colour_moments"):
+        if self.keypoints and (target != own or own.encodes_pairs or not own.gives_grid):
             raise ValueError("keypoints: they need an encoder that gives a grid for an image, and no target_encoder")
         if target != own and not (own.is_vit and target.is_vit and same_grid):
             raise ValueError("target_encoder: it and encoder must be ViTs with the same grid of patches")

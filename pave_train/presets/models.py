@@ -70,6 +70,11 @@ class EncoderSettings(Model):
         return self
 
     @property
+    def gives_grid(self) -> bool:
+        """Whether each token belongs to a patch of the image."""
+        return self.kind != "colour_moments"
+
+    @property
     def is_vit(self) -> bool:
         return self.kind in ("vjepa2", "vjepa2.1", "dinov2", "siglip")
 

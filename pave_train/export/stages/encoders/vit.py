@@ -1,8 +1,11 @@
-"""The first stage: images to the frozen encoder's tokens. Nothing in it is trained, so every round's is the same."""
+"""Writing V-JEPA, DINOv2 and SigLIP.
+
+They are not traced, since tracing a ViT-L takes minutes, and gives attention in a form that TensorRT has computed
+wrongly.
+"""
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import torch
@@ -12,8 +15,6 @@ from pave_core.bundle.manifest import Precision
 from pave_core.errors import PaveError
 from pave_train.export.stages.graph import Graph
 from pave_train.export.stages.layers import Affine, Rotation, attend, join_heads, layer_norm, linear, split_heads
-from pave_train.export.stages.tracing import Traced
-from pave_train.models.encoders import colour_moments, token_shape
 from pave_train.models.encoders.vit import Vit
 from pave_train.models.vjepa import VJepa
 from pave_train.presets.models import EncoderSettings
@@ -45,55 +46,13 @@ class _Vit(NamedTuple):
     angles: Tensor | None = None
 
 
-class VisionWriter:
-    """Writes the stage from `images`, RGB from 0 to 255, to `features`.
-
-    An encoder is traced, unless it is written out here: tracing a ViT-L takes minutes, and gives attention in a form
-    that TensorRT has computed wrongly.
-    """
-
-    def __init__(self, encoder: nn.Module, settings: EncoderSettings, views: int) -> None:
-        self._encoder = encoder
-        self._settings = settings
-        self._views = views
-        self._shape = [1, views, settings.image_size_px, settings.image_size_px, 3]
-
-    @cached_property
-    def _traced(self) -> Traced:
-        return Traced(self._encoder, self._shape)
-
-    def __call__(self, g: Graph) -> None:
-        tokens = self._tokens(g, g.input("images", self._shape))
-        g.output("features", tokens, [1, *token_shape(self._settings, self._views)])
-
-    def _tokens(self, g: Graph, images: str) -> str:
-        encoder = self._encoder
-        if isinstance(encoder, colour_moments.ColourMoments):
-            return _colour_moments(g, images, encoder, self._views)
-        if not isinstance(encoder, Vit):
-            return self._traced.write(g, images)
-        if g.precision != Precision.FP32:
-            return _transformer(g, images, encoder, self._settings, self._views)
-        # One view's attention fits a CPU's cache, while a GPU wants all at once.
-        views = (g.cut(images, 1, view, view + 1) for view in range(self._views))
-        return g.op("Concat", *(_transformer(g, view, encoder, self._settings, 1) for view in views), axis=0)
-
-
-def _colour_moments(g: Graph, images: str, encoder: colour_moments.ColourMoments, views: int) -> str:
-    """Write the `ColourMoments` encoder, all in float32, which is needed to resolve positions within a pixel."""
-    planes = g.op("Transpose", g.op("Reshape", images, [views, -1, 3]), perm=[0, 2, 1])
-    opponent = g.op("MatMul", g.weight("chroma_axes", encoder.chroma_axes), planes)
-    squares = g.op("Mul", opponent, opponent)
-    chroma = g.op("Sqrt", g.op("Add", g.cut(squares, 1, 0, 1), g.cut(squares, 1, 1, 2)))
-    chroma = g.op("Max", chroma, colour_moments.MIN_CHROMA)
-    vivid = g.op("Min", g.op("Mul", g.op("Sub", chroma, colour_moments.MIN_CHROMA), 4.0), 1.0)
-    cosines = g.op("MatMul", g.weight("hue_axes", encoder.hue_axes), g.op("Div", opponent, chroma))
-    hues = g.op("Mul", g.op("Relu", g.op("Sub", cosines, encoder.cone)), vivid)
-    moments = g.op("MatMul", hues, g.weight("moments", encoder.moments / (1 - encoder.cone)))
-    total = g.op("Add", g.cut(moments, 2, 0, 1), colour_moments.FAINT_SHARE)
-    means = g.op("Div", moments, total)
-    features = g.op("Concat", g.cut(means, 2, 0, 1), g.op("Sqrt", total), g.cut(means, 2, 1, 3), axis=2)
-    return g.op("Transpose", features, perm=[1, 0, 2])
+def write_vit(g: Graph, images: str, encoder: Vit, settings: EncoderSettings, views: int) -> str:
+    """Write the tokens of `images` [1, views, size, size, 3]."""
+    if g.precision != Precision.FP32:
+        return _transformer(g, images, encoder, settings, views)
+    # One view's attention fits a CPU's cache, while a GPU wants all at once.
+    each_view = (g.cut(images, 1, view, view + 1) for view in range(views))
+    return g.op("Concat", *(_transformer(g, view, encoder, settings, 1) for view in each_view), axis=0)
 
 
 def _transformer(g: Graph, images: str, encoder: Any, settings: EncoderSettings, views: int) -> str:  # noqa: ANN401
