@@ -138,7 +138,8 @@ class Store:
         sound: list[tuple[Ints, Rows]] = [(np.empty(0, np.int64), np.empty((0, self._row_bytes), np.uint8))]
         for pack in self._packs:
             with suppress(DamagedPackError):
-                pack.read(0, own := np.empty((len(pack.items), self._row_bytes), np.uint8))
+                own = np.empty((len(pack.items), self._row_bytes), np.uint8)
+                pack.read(0, own)
                 sound.append((pack.items, own))
         items, rows = (np.concatenate(column) for column in zip(*sound, strict=True))
         order = np.argsort(items, kind="stable")

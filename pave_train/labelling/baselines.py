@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from pave_core.arrays import Floats
-from pave_train.labelling.fitting import expected_returns, fit_critic
+from pave_train.labelling.fitting import fit_critic, predict
 from pave_train.labelling.folds import Seat, complement
 from pave_train.labelling.inputs import CriticFrames
 from pave_train.models.critic import Critic
@@ -41,8 +41,8 @@ def return_errors(
         by_step.append(_mean_by_step(CriticFrames.joined(rows)))
     scored = [(seat.fold, seeing, unseeing) for seat, seeing, unseeing in zip(seats, episodes, blind, strict=True)]
     predictions: dict[str, list[Floats]] = {
-        "critic": [expected_returns(critics[fold], e, horizon) for fold, e, _ in scored],
-        "state only": [expected_returns(blind_critics[fold], e, horizon) for fold, _, e in scored],
+        "critic": [predict(critics[fold], e, horizon).expected_return for fold, e, _ in scored],
+        "state only": [predict(blind_critics[fold], e, horizon).expected_return for fold, _, e in scored],
         "time only": [np.asarray(np.interp(e.time_step, *by_step[fold])) for fold, e, _ in scored],
     }
     known = torch.cat([e.value_mask for e in episodes]).numpy()

@@ -8,9 +8,10 @@ import numpy as np
 import torch
 
 from pave_core.arrays import Bools, Floats
+from pave_train.labelling.fitting import Prediction
 from pave_train.labelling.folds import Seat
 from pave_train.labelling.inputs import CriticFrames
-from pave_train.models.critic import BINS, Critic, expected_return, return_loss
+from pave_train.models.critic import BINS, expected_return, return_loss
 from pave_train.workspace.results import Diagnostics
 
 _CALIBRATION_BINS = 10
@@ -28,19 +29,18 @@ def jaccard(positive: Bools, reference: Bools) -> float:
     return int((positive & reference).sum()) / either if either else 1.0
 
 
-@torch.no_grad()
 def diagnose(
-    critics: Sequence[Critic], episodes: Sequence[CriticFrames], seats: Sequence[Seat], horizon: int
+    predictions: Sequence[Prediction], episodes: Sequence[CriticFrames], seats: Sequence[Seat]
 ) -> Diagnostics | None:
-    """Measure the critics on the rollouts that none was fitted on, scoring each with its own fold's critic.
+    """Measure the critics' predictions, one for each episode, on the rollouts that no critic was fitted on.
 
     Return None if none of those rollouts has a known outcome.
     """
-    unseen = [(e, seat.fold) for e, seat in zip(episodes, seats, strict=True) if seat.diagnostic and e.value_mask.any()]
+    unseen = [i for i, seat in enumerate(seats) if seat.diagnostic and episodes[i].value_mask.any()]
     if not unseen:
         return None
-    outputs = torch.cat([critics[fold](e.batch(horizon))[e.value_mask] for e, fold in unseen])
-    returns = torch.cat([e.returns[e.value_mask] for e, _ in unseen])
+    outputs = torch.cat([predictions[i].output[episodes[i].value_mask] for i in unseen])
+    returns = torch.cat([episodes[i].returns[episodes[i].value_mask] for i in unseen])
     predicted = expected_return(outputs).double().numpy()
     observed = returns.double().numpy()
     return Diagnostics(

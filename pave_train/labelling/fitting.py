@@ -139,13 +139,23 @@ def check_finite(frames: CriticFrames, origin: object) -> None:
         raise PaveError(f"{origin}: the critic's input is not finite at frame {int(bad[0])}")
 
 
-@torch.no_grad()
-def expected_returns(critic: Critic, frames: CriticFrames, horizon: int) -> Floats:
-    """Return Equation 9's V(s_t) [L], to compare with observed returns, whichever value the critic ranks by."""
-    return np.asarray(expected_return(critic(frames.batch(horizon))).double().numpy())
+class Prediction(NamedTuple):
+    """What a critic predicts for each of an episode's L frames. Invalid frames give NaN."""
+
+    output: Tensor
+    """[L, outputs]: the head's output, which is the logits of the return's bins or a scalar."""
+    value: Floats
+    """[L]: the value that chunks are ranked by."""
+    expected_return: Floats
+    """[L]: Equation 9's V(s_t), to compare with observed returns, whichever value the critic ranks by."""
 
 
 @torch.no_grad()
-def values(critic: Critic, frames: CriticFrames, horizon: int, of_chunk: bool = False) -> Floats:
-    """Return the values [L] that the critic ranks by: V(s_t), or Q with `of_chunk`. Invalid frames give NaN."""
-    return np.asarray(critic.value_of(critic(frames.batch(horizon), of_chunk)).double().numpy())
+def predict(critic: Critic, frames: CriticFrames, horizon: int, of_chunk: bool = False) -> Prediction:
+    """Run a critic's value head on an episode, or with `of_chunk` its Q head."""
+    output = critic(frames.batch(horizon), of_chunk)
+    return Prediction(
+        output=output,
+        value=critic.value_of(output).double().numpy(),
+        expected_return=expected_return(output).double().numpy(),
+    )

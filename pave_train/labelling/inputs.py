@@ -113,7 +113,8 @@ class CriticInputs:
         self._preset = preset
         self._cache = cache_folder
         self._targets = [value_targets(episode, preset) for episode in episodes]
-        self._masks = [episode_masks(episode, preset.masks) for episode in episodes]
+        self.masks = [episode_masks(episode, preset.masks) for episode in episodes]
+        """Each episode's masks."""
         encoder = preset.critic_encoder
         text = preset.critic.text
         precision = preset.compute.precision
@@ -131,7 +132,7 @@ class CriticInputs:
     def _items(self, features: Features, number: int) -> Ints:
         t = np.flatnonzero(self._episodes[number].valid)
         paired = features is self._vision and self._preset.critic_encoder.encodes_pairs
-        return item(number, self._recent(self._masks[number], t) if paired else t, t)
+        return item(number, self._recent(self.masks[number], t) if paired else t, t)
 
     def wants(self) -> list[Want]:
         """Return the features that the critics need from the cache."""
@@ -163,7 +164,7 @@ class CriticInputs:
 
     def _frames(self, number: int) -> CriticFrames:
         episode = self._episodes[number]
-        masks = self._masks[number]
+        masks = self.masks[number]
         encoder = self._preset.critic_encoder
         t = np.arange(len(episode))
         vision = self._pooled(self._vision, number)

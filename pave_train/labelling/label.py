@@ -17,17 +17,16 @@ from pave_core.profile import Profile
 from pave_train.compute.processes import accelerator, on_main
 from pave_train.data.dataset import Episode
 from pave_train.data.layout import Strings
-from pave_train.data.masks import episode_masks
+from pave_train.data.masks import Masks
 from pave_train.features.cache import cache_folder
 from pave_train.labelling.conditions import Scored, assign_conditions, smoothed
 from pave_train.labelling.crossfit import check_critic_files, check_pool, cross_fit, load_critics
 from pave_train.labelling.diagnostics import diagnose, jaccard
-from pave_train.labelling.fitting import check_finite, expected_returns, values
+from pave_train.labelling.fitting import check_finite, predict
 from pave_train.labelling.folds import assign_folds
-from pave_train.labelling.inputs import CriticFrames, CriticInputs
+from pave_train.labelling.inputs import CriticInputs
 from pave_train.labelling.returns import advantages, episode_rewards
 from pave_train.labelling.store import judged_episodes, labels_key, read_labels, rollouts_of, write_labels
-from pave_train.models.critic import Critic
 from pave_train.models.weights.sources import weights_digest
 from pave_train.presets import Preset
 from pave_train.workspace.folders import Workspace
@@ -115,6 +114,7 @@ def label_episodes(workspace: Workspace, number: int, preset: Preset) -> Labelle
     inputs = CriticInputs(dataset.profile, judged, preset, cache_folder(preset.cache, workspace.features))
     pretrained, models_key = _frozen_models(preset, dataset.profile)
     frames = inputs.frames()
+    masks = inputs.masks
     del inputs  # It holds the frozen models.
     for episode, rows in zip(judged, frames, strict=True):
         check_finite(rows, episode.path)
@@ -122,11 +122,17 @@ def label_episodes(workspace: Workspace, number: int, preset: Preset) -> Labelle
     fitted = cross_fit(folder, judged, frames, seats, preset, models_key)
     critics = load_critics(folder, fitted, preset, frames[0].widths)
 
-    scoring = [(episode, critics[seat.fold], rows) for episode, seat, rows in zip(judged, seats, frames, strict=True)]
-    scored = [score(*each, preset) for each in scoring]
+    predictions = []
+    scored = []
+    for episode, seat, rows, own_masks in zip(judged, seats, frames, masks, strict=True):
+        critic = critics[seat.fold]
+        prediction = predict(critic, rows, horizon)
+        q_value = predict(critic, rows, horizon, of_chunk=True).value if settings.score == "q_minus_v" else None
+        predictions.append(prediction)
+        scored.append(score(episode, own_masks, prediction.value, q_value, preset))
     condition = assign_conditions(scored, preset, dataset.profile.rate_hz)
     joined = np.concatenate([condition[i] for i in of_rollouts])
-    diagnostics = diagnose(critics, [frames[i] for i in of_rollouts], rollout_seats, horizon)
+    diagnostics = diagnose([predictions[i] for i in of_rollouts], [frames[i] for i in of_rollouts], rollout_seats)
     if diagnostics is None:
         notes.append("no rollout with a known outcome is set aside, so there are no diagnostics")
     if not (joined != "").any():
@@ -149,24 +155,23 @@ def label_episodes(workspace: Workspace, number: int, preset: Preset) -> Labelle
         "diagnostic": [seat.diagnostic for seat in seats],
         "critic_sha256": [fitted[seat.fold].sha256 for seat in seats],
         "normalisation_key": [fitted[seat.fold].normalisation_key for seat in seats],
-        "value": [expected_returns(critic, rows, horizon) for _, critic, rows in scoring],
+        "value": [prediction.expected_return for prediction in predictions],
         "advantage": [each.advantage for each in scored],
         "condition": [labels.tolist() for labels in condition],
     }
     return Labelled(record, pa.table(columns), joined)
 
 
-def score(episode: Episode, critic: Critic, frames: CriticFrames, preset: Preset) -> Scored:
-    """Return an episode's smoothed values, and each scored chunk's advantage by Equation 11 or as Q - V."""
-    horizon = preset.masks.horizon
-    raw = values(critic, frames, horizon)
-    value = smoothed(raw, episode.segment, preset.labels.smoothing)
-    advantage: Floats
-    if preset.critic.score == "q_minus_v":
-        advantage = values(critic, frames, horizon, of_chunk=True) - raw
-    else:
+def score(episode: Episode, masks: Masks, raw_value: Floats, q_value: Floats | None, preset: Preset) -> Scored:
+    """Return an episode's smoothed values, and each scored chunk's advantage.
+
+    `raw_value` [L] is the critic's V. The advantage is Q - V if `q_value` [L] is given, and otherwise Equation 11's.
+    """
+    value = smoothed(raw_value, episode.segment, preset.labels.smoothing)
+    if q_value is None:
         advantage = advantages(episode_rewards(episode, preset), value, preset.masks.advantage_span)
-    masks = episode_masks(episode, preset.masks)
+    else:
+        advantage = q_value - raw_value
     known = masks.scored
     if episode.facts.kind == Kind.DEMONSTRATION:
         known = masks.chunk & (masks.reach >= preset.masks.advantage_span)

@@ -57,7 +57,8 @@ def _backward(ctx: Any, gradient: Tensor, *_: object) -> tuple[Tensor | None, ..
     of_hidden = gradient @ widen
     of_rows = None
     if len(mask):
-        rows = rows * (mask := mask.to(rows.dtype))
+        mask = mask.to(rows.dtype)
+        rows = rows * mask
     if ctx.needs_input_grad[0]:
         of_rows = of_hidden @ narrow
         of_rows = (of_rows.mul_(mask) if len(mask) else of_rows).addmm_(gradient, weight)

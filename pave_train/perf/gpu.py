@@ -105,7 +105,8 @@ def bench_gpu(
         else:
             console.print(f"Measuring {name}")
             found[name] = _within(min(left_s, _TRAINER_SHARE * limit_s) if name == TRAINER else left_s, part, folder)
-    write_json(out, final := report())
+    final = report()
+    write_json(out, final)
     return final
 
 

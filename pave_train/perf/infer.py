@@ -118,7 +118,8 @@ def bench_infer(
         for name, loader in loaders.items():
             console.print("Making the model and its bundle" if name == EAGER else f"Loading and verifying {name}")
             free_bytes = torch.cuda.mem_get_info()[0] if on_gpu else 0
-            contenders.append(contender := stack.enter_context(closing(Contender(name))))
+            contender = stack.enter_context(closing(Contender(name)))
+            contenders.append(contender)
             described[name] = contender.load(loader)
             call_s[name] = contender.call_seconds(1)[0]
             gpu_gb[name] = (free_bytes - torch.cuda.mem_get_info()[0]) / 1e9 if on_gpu and name != "onnx" else None
@@ -198,7 +199,8 @@ def _peak_gflops() -> float:
         matrix = torch.randn(size, size, device="cuda", dtype=torch.bfloat16)
         products = [lambda: (matrix @ matrix)[0, 0].item()]
     else:
-        matrix = torch.randn(size := 1536, size)
+        size = 1536
+        matrix = torch.randn(size, size)
         products = [lambda: (matrix @ matrix)[0, 0].item(), lambda: (matrix.numpy() @ matrix.numpy())[0, 0]]
     return 2 * size**3 / 1e9 / min(seconds_of(product) for product in products for _ in range(8))
 

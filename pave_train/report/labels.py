@@ -14,7 +14,7 @@ from pave_core.arrays import Floats
 from pave_core.episode import Condition, Kind, Outcome
 from pave_core.sensing.images import encode_jpeg
 from pave_train.data.dataset import Episode
-from pave_train.data.masks import episode_masks
+from pave_train.data.masks import episode_masks, segment_bounds
 from pave_train.labelling.returns import value_targets
 from pave_train.labelling.store import judged_episodes, read_label_rows
 from pave_train.presets import Preset
@@ -103,7 +103,8 @@ def _kind(episode: Episode) -> str:
 
 def _picture(episode: Episode, t: int, preset: Preset, cameras: Sequence[str]) -> bytes:
     """Return a JPEG of the views side by side: above at frame t, below at the frame its advantage looks ahead to."""
-    later = t + min(preset.masks.advantage_span, int(episode_masks(episode, preset.masks).reach[t]))
+    _, segment_end = segment_bounds(episode.segment)
+    later = t + min(preset.masks.advantage_span, int(segment_end[t]) - t)
     height, width = episode.image(cameras[0], t).shape[:2]
     size = _VIEW_WIDTH_PX, max(1, _VIEW_WIDTH_PX * height // width)
     views = [

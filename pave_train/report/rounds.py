@@ -6,9 +6,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
-from pave_core.episode import Platform
 from pave_core.errors import PaveError, noting, reason
-from pave_core.evidence.trials import TrialOutcome, TrialRow
+from pave_core.evidence.trials import TrialRow
 from pave_core.io.files import read_json
 from pave_core.seeds import Split
 from pave_train.evaluation.offline.record import OfflineEvaluation, read_offline
@@ -49,18 +48,7 @@ class RoundResults:
         evaluation = self.recovery if mishap else self.evaluation
         if evaluation is None:
             return []
-        return [
-            TrialRow(
-                task=evaluation.task,
-                method=self.name,
-                seed=str(self.actor.preset.seed),
-                outcome=TrialOutcome(trial.outcome),
-                layout=str(trial.layout),
-                platform=Platform.TWIN,
-                policy_id=evaluation.policy_id,
-            )
-            for trial in evaluation.trials
-        ]
+        return evaluation.rows(self.name, self.actor.preset.seed, self.actor.interface.rate_hz)
 
 
 def round_name(number: int) -> str:

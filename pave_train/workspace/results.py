@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import ClassVar
 
 from pydantic import Field
 
 from pave_control.execution.chunking import Chunking
 from pave_control.execution.motion_figures import Motion
 from pave_core.bundle.manifest import Interface, Lineage
-from pave_core.episode import Condition
+from pave_core.episode import Condition, Platform
 from pave_core.errors import PaveError
-from pave_core.evidence.trials import read_trials
+from pave_core.evidence.trials import TrialOutcome, TrialRow, read_trials
 from pave_core.io.files import Model, Stored, key_of, read_json
 from pave_train.presets import Preset
 from pave_train.workspace.release import Release
@@ -161,19 +161,23 @@ class Count(Model):
 
 
 class Trial(Model):
-    """One evaluation episode."""
+    """What `Evaluation` stores of one episode on the twin."""
 
     layout: int
     instruction: str
-    outcome: Literal["success", "failure", "safety_stop"]
+    outcome: TrialOutcome
     frames: int
     reason: str
     arrangement: dict[str, str]
-    """The mat of each block that ended on one."""
+    """Where the task's bodies ended, by name."""
     motion: Motion | None = None
     group: str = ""
     measures: dict[str, float] = Field(default_factory=dict)
     """The task's own measurements, such as the beads that were spilt."""
+
+    @property
+    def succeeded(self) -> bool:
+        return self.outcome == TrialOutcome.SUCCESS
 
 
 class Evaluation(Stored):
@@ -189,11 +193,28 @@ class Evaluation(Stored):
 
     @property
     def successes(self) -> Count:
-        return Count(hits=sum(trial.outcome == "success" for trial in self.trials), trials=len(self.trials))
+        return Count(hits=sum(trial.succeeded for trial in self.trials), trials=len(self.trials))
 
     @property
     def motion(self) -> Motion:
         return Motion.joined([trial.motion for trial in self.trials if trial.motion])
+
+    def rows(self, method: str, training_seed: int, rate_hz: float) -> list[TrialRow]:
+        """Return the trials as rows to compare, under the name `method`. `rate_hz` turns their ticks into seconds."""
+        return [
+            TrialRow(
+                task=self.task,
+                method=method,
+                seed=str(training_seed),
+                outcome=trial.outcome,
+                layout=str(trial.layout),
+                seconds=round((trial.motion.ticks if trial.motion else trial.frames) / rate_hz, 2),
+                platform=Platform.TWIN,
+                reason=trial.reason,
+                policy_id=self.policy_id,
+            )
+            for trial in self.trials
+        ]
 
     def agrees_with(self, sheet: Path) -> bool:
         """Return whether a CSV of trials can be read, and holds these trials with these outcomes."""
@@ -202,7 +223,7 @@ class Evaluation(Stored):
         except PaveError:
             return False
         own = [(self.policy_id, str(trial.layout), trial.outcome) for trial in self.trials]
-        return own == [(row.policy_id or row.method, row.layout, row.outcome.value) for row in rows]
+        return own == [(row.policy_id or row.method, row.layout, row.outcome) for row in rows]
 
 
 class Checks(Stored):

@@ -85,3 +85,51 @@ def test_a_user_adds_a_task_with_one_file(monkeypatch, tmp_path):
         (tmp_path / f"{name}.py").write_text(text)
         with pytest.raises(PaveError, match=rf"{name}\.py: {words}"):
             load_task(name)
+
+
+def test_a_users_task_gets_the_control_experiments_that_its_file_defines(monkeypatch, tmp_path):
+    lifting = (Path(__file__).parents[2] / "examples/tasks/lifting.py").read_text()
+    controls = """
+from dataclasses import replace
+from pave_sim.task import Controls
+TASK = replace(
+    TASK,
+    arrangement=lambda scene: {"block": "up" if scene.succeeded() else "down"},
+    controls=Controls(
+        opposite=lambda layout: replace(layout, instruction="leave the blue block"),
+        rearranged=lambda layout: replace(layout, y_m=layout.y_m - 0.1),
+        mistakes={},
+    ),
+)
+"""
+    (tmp_path / "lifting.py").write_text(lifting + controls)
+    monkeypatch.setenv("PAVE_TASKS", str(tmp_path))
+    runner = runner_of("lifting")
+    swapped = runner.run(Plan(Kind.DEMONSTRATION, 0, swapped=True))
+    assert swapped.facts.instruction == "leave the blue block"
+    assert swapped.arrangement == {"block": "up"}
+    shown_another = runner.run(Plan(Kind.DEMONSTRATION, 0, other_images=True))
+    assert shown_another.facts.outcome == "success"
+    assert runner.twin.layout == runner.twin.task.draw_layout(0)
+
+
+@pytest.mark.parametrize("control", ["swapped", "other_images"])
+def test_a_task_without_control_experiments_refuses_them_by_name(pouring, control):
+    with pytest.raises(PaveError, match="the task pouring has no `controls`"):
+        pouring.run(Plan(Kind.DEMONSTRATION, 0, **{control: True}))
+
+
+@pytest.mark.parametrize("kind", ["missed grasp", "dropped block", "wrong mat"])
+def test_a_planted_mistake_leaves_the_demonstration_alone_until_its_chunk_and_then_spoils_one_block(kind):
+    runner = runner_of("tabletop")
+    task = runner.twin.task
+    layout = task.draw_layout(3)
+    clean = runner.run(Plan(Kind.DEMONSTRATION, 3))
+    start, actions = task.controls.mistakes[kind](layout, clean.actions, 0, 10)
+    assert (actions[:start] == clean.actions[:start]).all()
+    assert (actions[start : start + 10, :7] != clean.actions[start : start + 10, :7]).any()
+    assert (actions[:, 7:] == clean.actions[:, 7:]).all()
+    spoilt = runner.run(Plan(Kind.DEMONSTRATION, 3, script=tuple(map(tuple, actions.tolist()))))
+    block = layout.named_block("left")
+    assert clean.arrangement[block] == layout.goals[block]
+    assert spoilt.arrangement.get(block) != layout.goals[block]

@@ -149,7 +149,7 @@ def evaluate(
     rows = [row for each in groups for row in trying.evaluate(benchmark, each, folder.path, entrant, policy_id, seed)]
     name = f"{benchmark.name}-{group}" if group else benchmark.name
     sheet = trying.trials_folder(folder.path, policy_id) / f"{name}.csv"
-    write_trials(sheet, (row.model_dump(mode="json") for row in rows))
+    write_trials(sheet, (row.cells() for row in rows))
 
     unlike = []
     if isinstance(benchmark, MetaWorld):

@@ -10,8 +10,8 @@ import typer
 
 from pave_control.execution.chunking import Chunking
 from pave_core.commands.options import AsJson, Layouts
-from pave_core.episode import Condition, Execution
-from pave_core.errors import PaveError, choices_hint
+from pave_core.episode import Condition, Execution, word
+from pave_core.errors import PaveError
 from pave_core.seeds import Split
 from pave_train.commands.options import ANY_POLICY, LatestRound, WorkspacePath
 from pave_train.evaluation.offline import DEFAULT_FRAMES
@@ -72,12 +72,11 @@ def main(
     _refuse(context, ["frames", "rank"], "needs --offline")
 
     from pave_sim.looks.variation import Variation
-    from pave_sim.task import TABLETOP
+    from pave_sim.task import load_task
     from pave_train.experiments.twin.evaluate import Control, Subject, evaluate, usual_task
     from pave_train.workspace.folders import Workspace
 
-    if variation not in (variations := [each.value for each in Variation]):
-        raise PaveError(f"no variation {variation!r}; {choices_hint(variation, variations)}")
+    varied = word(Variation, "variation", variation)
     usual = (condition, execution, runtime, variation) == (Condition.POSITIVE, Execution.AUTO, "onnx", "none")
     if checks and (committed or executed or delay_ms or mishap or not usual):
         raise PaveError(
@@ -89,8 +88,8 @@ def main(
     interface = subject.interface
     chunking = Chunking.choose(interface, execution, committed, executed)
     task = task or usual_task(interface)
-    if checks and task != TABLETOP:
-        raise PaveError(f"--checks needs the opposite instructions and planted mistakes of the task {TABLETOP}")
+    if checks and load_task(task).controls is None:
+        raise PaveError(f"--checks needs opposite instructions and other images, and the task {task} has no `controls`")
     evaluation = evaluate(
         subject,
         profile,
@@ -102,7 +101,7 @@ def main(
         delay_ms=delay_ms,
         runtime=runtime,
         task=task,
-        variation=Variation(variation),
+        variation=varied,
     )
     hits = evaluation.successes.hits
     result = {"round": subject.round, "policy_id": evaluation.policy_id, "successes": hits, "trials": trials}
@@ -116,7 +115,7 @@ def main(
         from pave_train.experiments.twin.checks import run_checks
 
         folder = workspace.round(subject.round)
-        result["checks"] = run_checks(workspace, folder.number, profile, trials, layouts).model_dump(mode="json")
+        result["checks"] = run_checks(workspace, folder.number, profile, trials, layouts, task).model_dump(mode="json")
         text += f"\nThe checks are in {folder.checks}; `pave report` shows them."
     print(json.dumps(result) if as_json else text)
 

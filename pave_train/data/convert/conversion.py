@@ -206,9 +206,9 @@ def _remove_other_splits(episodes: list[_Staging], store: Store, out: Path) -> i
     outdated = {
         episode_id
         for episode_id, header in store.headers.items()
-        if (old_key := header.provenance.bag_key).startswith(bag_key)
-        and not old_key == first_key == bag_key
-        and (episode_id, old_key) not in current
+        if header.provenance.bag_key.startswith(bag_key)
+        and not header.provenance.bag_key == first_key == bag_key
+        and (episode_id, header.provenance.bag_key) not in current
     }
     if not outdated:
         return 0

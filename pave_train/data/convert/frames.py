@@ -81,7 +81,8 @@ def build_frames(
 
 def _check_posture(observation: Observation, profile: Profile, facts: EpisodeFacts) -> None:
     """Reject a demonstration's frame that is out of the task's posture. In a rollout, the guard stops the robot."""
-    if facts.kind != Kind.DEMONSTRATION or (task := profile.tasks.get(facts.task)) is None:
+    task = profile.tasks.get(facts.task)
+    if facts.kind != Kind.DEMONSTRATION or task is None:
         return
     for name, measured_rad in zip(joint_names(profile.posture), observation.posture.tolist(), strict=True):
         if name in task.posture and abs(measured_rad - task.posture[name]) > task.posture_tolerance_rad:

@@ -204,7 +204,8 @@ class _Finder:
     def find(self, name: str) -> Episode:
         if not name:
             raise PaveError("episode: is empty")
-        episode = self._by_id.get(key := name.lower())
+        key = name.lower()
+        episode = self._by_id.get(key)
         if episode:
             return episode
         recording, _, first = name.rpartition(PART_MARK)

@@ -154,7 +154,8 @@ def robotwin_inputs(path: Path, profile: Profile, tasks: Sequence[str]) -> list[
     The file must lie in TASK/SETTING/data. The episode gets one of its `seen` instructions, chosen by the file's hash.
     """
     number = re.fullmatch(r"episode(\d+)", path.stem)
-    if not number or len(above := path.absolute().parents) < 3:
+    above = path.absolute().parents
+    if not number or len(above) < 3:
         raise PaveError("RoboTwin's files lie as TASK/SETTING/data/episodeN.hdf5")
     with _json(above[1] / "scene_info.json", optional=True) as scenes:
         scene = scenes.get(f"episode_{number[1]}", {})
@@ -198,7 +199,8 @@ def _robotwin_rows(file: Group, _: str) -> _Rows:
             raise PaveError(f"{data.name}: should be {len(joints)} JPEG images")
 
     def image(camera: str, t: int) -> Pixels:
-        check_encoded(cameras[camera].name, jpeg := bytes(cameras[camera][t]))
+        jpeg = bytes(cameras[camera][t])
+        check_encoded(cameras[camera].name, jpeg)
         # RoboTwin hands RGB to OpenCV's encoder, which takes it for BGR.
         return np.ascontiguousarray(decode_image(jpeg)[..., ::-1])
 

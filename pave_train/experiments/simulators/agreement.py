@@ -64,7 +64,8 @@ def check_agreement(
         images = [(_small(view[camera]), np.mean([_small(e.image(camera, 0)) for e in own], 0)) for view, own in pairs]
         as_is = sum(np.abs(live - stored).mean() for live, stored in images)
         errors = {name: sum(np.abs(a - change(b)).mean() for a, b in images) for name, change in _MISHAPS.items()}
-        if errors[best := min(errors, key=errors.__getitem__)] < _CLEARLY * as_is:
+        best = min(errors, key=errors.__getitem__)
+        if errors[best] < _CLEARLY * as_is:
             raise PaveError(f"{origin}: its {camera} images are the simulator's, but {best}; {remedy}")
     for view, own in pairs:
         stored = np.median([episode.state[0] for episode in own], 0)

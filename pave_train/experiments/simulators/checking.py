@@ -45,6 +45,7 @@ def check_simulators(benchmark: Benchmark, folder: Path) -> tuple[list[tuple[str
         counts += [(name, len({task for task, _ in own}), len(own)) for name, own in columns.items()]
         firsts = [own[0] for own in columns.values()]
         strips += on_simulators(benchmark, track, folder, look, firsts, f"Looking at {track}")
-    with atomic(picture := folder / f"views-{benchmark.name}.jpg") as partial:
+    picture = folder / f"views-{benchmark.name}.jpg"
+    with atomic(picture) as partial:
         partial.write_bytes(encode_jpeg(np.hstack(strips)))
     return counts, picture

@@ -46,7 +46,7 @@ def write_results(results: Path, paragraphs: Sequence[str], trials: Sequence[Tri
     lines = list(paragraphs)
     with atomic(results) as partial:
         if trials:
-            write_trials(partial / "trials.csv", (trial.model_dump(mode="json") for trial in trials))
+            write_trials(partial / "trials.csv", (trial.cells() for trial in trials))
             lines.append("`pave stats trials.csv` gives the success again, with intervals and paired differences.")
         write_text(partial / "README.md", "\n\n".join(lines) + "\n")
     return results / "README.md"
@@ -66,7 +66,8 @@ def rates_table(benchmark: PaperTable, trials: Sequence[TrialRow]) -> str:
             for each in grouped(own, lambda trial: trial.seed).values()
         ]
         for rates in seeds:
-            if rates.keys() >= (parts := set(paper.columns) - {AVERAGE}):
+            parts = set(paper.columns) - {AVERAGE}
+            if rates.keys() >= parts:
                 rates[AVERAGE] = statistics.fmean(rates[column] for column in parts)
         cells = [spread([rates.get(column) for rates in seeds], 1) for column in columns]
         rows.append([method, str(len(seeds)), str(len(own) // len(seeds)), *cells])

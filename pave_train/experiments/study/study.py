@@ -11,7 +11,7 @@ from pave_core.profile import Profile, load_profile
 from pave_sim.looks.look import Look
 from pave_sim.looks.variation import Variation
 from pave_sim.operators.demonstrator import Demonstrator
-from pave_sim.task import TABLETOP, load_task, task_key
+from pave_sim.task import load_task, task_key
 from pave_train.experiments.study.design import Design, Job, Name
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -67,8 +67,8 @@ class Study(Design):
         profile = load_profile(self.robot)
         if not self.first_edition or self.robot not in ("s1", "s1_demo"):
             return profile
-        tabletop = profile.task(TABLETOP).model_copy(update={"step_limit": round(_FIRST_LIMIT_S * profile.rate_hz)})
-        return profile.model_copy(update={"tasks": profile.tasks | {TABLETOP: tabletop}})
+        tabletop = profile.task("tabletop").model_copy(update={"step_limit": round(_FIRST_LIMIT_S * profile.rate_hz)})
+        return profile.model_copy(update={"tasks": profile.tasks | {"tabletop": tabletop}})
 
     def recorded(self) -> object:
         # Here and below, settings at their defaults add nothing, so that they invalidate no stored study.

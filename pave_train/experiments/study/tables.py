@@ -48,11 +48,12 @@ def write_tables(folder: StudyFolder, study: Study) -> Path:
     missing = folder.missing()
     if missing:
         lines.append(f"**Unfinished.** These jobs are missing: {', '.join(missing)}.")
-    with atomic(results := folder.path / "results") as partial:
+    results = folder.path / "results"
+    with atomic(results) as partial:
         for table, title in _TITLES.items():
             trials = [trial for found in done.values() for trial in found.trials.get(table, ())]
             if trials:
-                write_trials(partial / f"{table}.csv", (trial.model_dump(mode="json") for trial in trials))
+                write_trials(partial / f"{table}.csv", (trial.cells() for trial in trials))
                 by_task = {
                     task: grouped(own, lambda t: t.method) for task, own in grouped(trials, lambda t: t.task).items()
                 }

@@ -13,7 +13,7 @@ from pave_train.experiments.study.design import Job
 from pave_train.experiments.study.study import Study
 from pave_train.experiments.twin.checks import check_critics
 from pave_train.experiments.twin.collect import collect_demonstrations, collect_rollouts
-from pave_train.experiments.twin.evaluate import Control, evaluate, trial_rows
+from pave_train.experiments.twin.evaluate import Control, evaluate
 from pave_train.experiments.twin.look import store_look
 from pave_train.labelling.label import compare_critics
 from pave_train.presets import Preset
@@ -112,8 +112,4 @@ class TwinArena:
             task=job.task,
             variation=variation,
         )
-        rows = trial_rows(evaluation, job.seed or 0, profile.rate_hz)
-        return [
-            TrialRow.model_validate({key: row[key] for key in TrialRow.model_fields} | {"method": method})
-            for row in rows
-        ]
+        return evaluation.rows(method, job.seed or 0, profile.rate_hz)

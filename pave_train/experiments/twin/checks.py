@@ -5,7 +5,7 @@ from __future__ import annotations
 from pave_core.io.files import key_of, read_derived, write_json
 from pave_core.profile import Profile
 from pave_core.seeds import Split, trial_seeds
-from pave_sim.task import TABLETOP
+from pave_sim.task import DEFAULT_TASK, load_task
 from pave_train.experiments.twin.evaluate import Control, evaluate
 from pave_train.experiments.twin.look import read_look
 from pave_train.experiments.twin.mistakes import mistakes_ranked_lower
@@ -19,17 +19,21 @@ from pave_train.workspace.folders import Workspace
 from pave_train.workspace.results import Checks, Count, ReturnError, read_actor_record
 
 
-def run_checks(workspace: Workspace, number: int, profile: Profile, trials: int, split: Split) -> Checks:
+def run_checks(
+    workspace: Workspace, number: int, profile: Profile, trials: int, split: Split, task: str = DEFAULT_TASK
+) -> Checks:
     """Check a round's policy and critics on `trials` layouts, unless exactly those results are stored."""
     folder = workspace.round(number)
     controls = Control.NONE, Control.OTHER_IMAGES, Control.SWAPPED
-    plain, other_images, swapped = (evaluate(folder, profile, trials, split, control=control) for control in controls)
+    plain, other_images, swapped = (
+        evaluate(folder, profile, trials, split, control=control, task=task) for control in controls
+    )
     key = key_of(plain.inputs_key, split, trials)
     stored = read_derived(Checks, folder.checks)
     if stored and stored.inputs_key == key:
         return stored
-    errors, mistakes = check_critics(workspace, number, profile, trials, split)
-    both = sum(a.outcome == b.outcome == "success" for a, b in zip(plain.trials, swapped.trials, strict=True))
+    errors, mistakes = check_critics(workspace, number, profile, trials, split, task)
+    both = sum(a.succeeded and b.succeeded for a, b in zip(plain.trials, swapped.trials, strict=True))
     checks = Checks(
         inputs_key=key,
         policy_id=plain.policy_id,
@@ -45,15 +49,19 @@ def run_checks(workspace: Workspace, number: int, profile: Profile, trials: int,
 
 
 def check_critics(
-    workspace: Workspace, number: int, profile: Profile, trials: int, split: Split, task: str = TABLETOP
+    workspace: Workspace, number: int, profile: Profile, trials: int, split: Split, task: str = DEFAULT_TASK
 ) -> tuple[dict[str, ReturnError], dict[str, Count]]:
-    """Test a round's critics against baselines and, on the tabletop, on planted mistakes.
+    """Test a round's critics against baselines, and on the task's planted mistakes if it has any.
 
     Returns:
         The errors in predicting the return, of the critics and of the baselines; and by kind of planted mistake, how
         often it is ranked below the clean chunk. Both are empty for a round without critics.
     """
-    if not number or not (preset := read_actor_record((folder := workspace.round(number)).actor).preset).needs_labels:
+    if not number:
+        return {}, {}
+    folder = workspace.round(number)
+    preset = read_actor_record(folder.actor).preset
+    if not preset.needs_labels:
         return {}, {}
     dataset, episodes = workspace.training_episodes(number, preset.tasks)
     rollouts = rollouts_of(episodes)
@@ -62,7 +70,6 @@ def check_critics(
     frames = CriticInputs(dataset.profile, rollouts, preset, cache).frames()
     seats = assign_folds(workspace.folds, [episode.facts for episode in rollouts], preset.critic)
     critics = load_critics(folder.critics, record.critics, preset, frames[0].widths)
-    mistakes = {}
-    if task == TABLETOP:
-        mistakes = mistakes_ranked_lower(critics, preset, profile, trial_seeds(split, trials), read_look(workspace))
+    seeds = trial_seeds(split, trials)
+    mistakes = mistakes_ranked_lower(critics, preset, profile, seeds, load_task(task), read_look(workspace))
     return return_errors(critics, frames, seats, preset), mistakes

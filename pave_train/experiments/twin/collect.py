@@ -16,7 +16,7 @@ from pave_core.profile import Profile
 from pave_core.seeds import training_seeds
 from pave_sim.operators.demonstrator import Demonstrator
 from pave_sim.runner.episodes import Plan
-from pave_sim.task import TABLETOP, load_task
+from pave_sim.task import DEFAULT_TASK, load_task
 from pave_train.experiments.twin.look import read_look
 from pave_train.experiments.twin.run import run_plans
 from pave_train.workspace.folders import Workspace
@@ -34,7 +34,7 @@ def collect_demonstrations(
     profile: Profile,
     count: int,
     number: int = 0,
-    task: str = TABLETOP,
+    task: str = DEFAULT_TASK,
     *,
     demonstrator: Demonstrator = Demonstrator.EXPERT,
 ) -> None:
@@ -51,7 +51,7 @@ def collect_rollouts(
     profile: Profile,
     count: int,
     number: int,
-    task: str = TABLETOP,
+    task: str = DEFAULT_TASK,
     chunking: Chunking | None = None,
     *,
     mishap_share: float = 0.5,
@@ -118,7 +118,7 @@ def _is_due(index: int, share: float) -> bool:
 def _record(
     workspace: Workspace, profile: Profile, policy: str | None, plans: Sequence[Plan], title: str, task: str
 ) -> None:
-    prefix = f"{task}-" if task != TABLETOP else ""
+    prefix = f"{task}-" if task != DEFAULT_TASK else ""
     bags = {plan: workspace.bags / f"round-{plan.round}" / f"{prefix}{plan.kind}-{plan.seed:09d}" for plan in plans}
     missing = [plan for plan in plans if not bags[plan].exists()]
     if not missing:

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from pave_control.execution.chunking import Chunking
 from pave_core.bundle.manifest import RobotInterface
-from pave_core.episode import Condition, Kind, Outcome, Word
+from pave_core.episode import Condition, Kind, Word
 from pave_core.errors import PaveError
-from pave_core.evidence.trials import COLUMNS, write_trials
+from pave_core.evidence.trials import COLUMNS, TrialOutcome, write_trials
 from pave_core.io.files import key_of, read_derived, write_json
 from pave_core.policies.finding import find_policy
 from pave_core.profile import Profile
@@ -17,7 +17,7 @@ from pave_core.seeds import Split, trial_seeds
 from pave_sim.looks.look import Look
 from pave_sim.looks.variation import Variation
 from pave_sim.runner.episodes import Plan, TwinEpisode
-from pave_sim.task import TABLETOP, load_task, task_key
+from pave_sim.task import DEFAULT_TASK, load_task, task_key
 from pave_train.experiments.twin.look import look_of_bundle, read_look
 from pave_train.experiments.twin.run import TWIN_RUNTIME, run_plans
 from pave_train.workspace.folders import Round, Workspace
@@ -34,8 +34,8 @@ class Control(Word):
 
 
 def usual_task(interface: RobotInterface) -> str:
-    """Return the first task that a policy was trained on, or the tabletop if it names none."""
-    return next(iter(interface.tasks), TABLETOP)
+    """Return the first task that a policy was trained on, or the twin's default task if it names none."""
+    return next(iter(interface.tasks), DEFAULT_TASK)
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ def evaluate(
     chunking: Chunking | None = None,
     delay_ms: float = 0,
     runtime: str = TWIN_RUNTIME,
-    task: str = TABLETOP,
+    task: str = DEFAULT_TASK,
     variation: Variation = Variation.NONE,
 ) -> Evaluation:
     """Evaluate a round's bundle or another policy on the first `trials` layouts of a split, and store the trials.
@@ -146,8 +146,14 @@ def evaluate(
 
 
 def _write_sheet(path: Path, evaluation: Evaluation, training_seed: int, rate_hz: float) -> None:
-    rows = trial_rows(evaluation, training_seed, rate_hz)
-    write_trials(path, rows, [name for name in rows[0] if name not in COLUMNS])
+    """Write an evaluation's CSV, with the task's measures as further columns."""
+    rows = evaluation.rows(evaluation.policy_id, training_seed, rate_hz)
+    cells = []
+    for trial, row in zip(evaluation.trials, rows, strict=True):
+        details = {"instruction": trial.instruction, "frames": trial.frames, "group": trial.group}
+        measures = {name: value for name, value in trial.measures.items() if name not in COLUMNS}
+        cells.append(row.cells() | details | measures)
+    write_trials(path, cells, [name for name in cells[0] if name not in COLUMNS])
 
 
 def _trial(result: TwinEpisode) -> Trial:
@@ -155,7 +161,7 @@ def _trial(result: TwinEpisode) -> Trial:
     return Trial(
         layout=result.plan.seed,
         instruction=facts.instruction,
-        outcome="safety_stop" if result.stopped else "success" if facts.outcome == Outcome.SUCCESS else "failure",
+        outcome=TrialOutcome.of(facts.outcome, stopped=result.stopped),
         frames=len(result.actions),
         reason=facts.reason,
         arrangement=result.arrangement,
@@ -163,20 +169,3 @@ def _trial(result: TwinEpisode) -> Trial:
         group=result.group,
         measures=result.measures,
     )
-
-
-def trial_rows(evaluation: Evaluation, training_seed: int, rate_hz: float) -> list[dict[str, object]]:
-    """Return an evaluation's trials as rows for the trials' CSV, with the task's measures as further columns."""
-    shared = dict.fromkeys(("method", "policy_id"), evaluation.policy_id)
-    shared |= {"task": evaluation.task, "seed": str(training_seed), "platform": "twin"}
-    return [
-        {
-            **shared,
-            **trial.model_dump(include={"outcome", "reason", "frames", "instruction", "group"}),
-            "layout": str(trial.layout),
-            "seconds": round((trial.motion.ticks if trial.motion else trial.frames) / rate_hz, 2),
-            "takeovers": 0,
-            **{name: value for name, value in trial.measures.items() if name not in COLUMNS},
-        }
-        for trial in evaluation.trials
-    ]

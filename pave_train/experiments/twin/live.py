@@ -33,7 +33,7 @@ from pave_core.messages.values import Episode, Event, Hazard, Origin, Record, St
 from pave_core.profile import Profile
 from pave_sim.looks.look import Look
 from pave_sim.runner.rig import Rig
-from pave_sim.task import TABLETOP, profile_for
+from pave_sim.task import DEFAULT_TASK, profile_for
 from pave_sim.twin import Twin
 from pave_train.experiments.twin.live_parts import LiveParts, LiveTable
 
@@ -51,7 +51,7 @@ class LiveTwin:
     mode = "command"
 
     def __init__(
-        self, profile: Profile, bags: Path, state: StateFolder, look: Look = Look.PLAIN, task: str = TABLETOP
+        self, profile: Profile, bags: Path, state: StateFolder, look: Look = Look.PLAIN, task: str = DEFAULT_TASK
     ) -> None:
         profile = profile_for(profile, task)
         self.profile = profile
@@ -91,7 +91,8 @@ class LiveTwin:
         return [self._news.popleft() for _ in range(len(self._news))]
 
     def call(self, service: str, fields: Mapping[str, object]) -> Future[Answer]:
-        self._work.put(partial(self._answer, service, fields, future := Future[Answer]()))
+        future = Future[Answer]()
+        self._work.put(partial(self._answer, service, fields, future))
         return future
 
     def steer(self, held: str, rates: Floats | None, idle_arm: str, age_ns: int) -> None:
@@ -171,7 +172,8 @@ class LiveTwin:
             except PaveError as error:
                 self._rig.deliver(request.refuse(policy.id, self._rig.now_ns, str(error)))
                 return
-            self._inference_ms.append((took_ns := time.monotonic_ns() - started_ns) / 1e6)
+            took_ns = time.monotonic_ns() - started_ns
+            self._inference_ms.append(took_ns / 1e6)
             self._rig.deliver(request.answer(policy.id, self._rig.now_ns, observation, actions, took_ns))
 
     def _watchdog(self) -> None:

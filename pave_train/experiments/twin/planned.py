@@ -14,7 +14,7 @@ from pave_core.seeds import Split, trial_seeds
 from pave_ops.evaluation.attempts import Attempt, Ledger
 from pave_ops.evaluation.plan import Configuration
 from pave_sim.runner.episodes import Plan
-from pave_sim.task import TABLETOP, load_task
+from pave_sim.task import DEFAULT_TASK, load_task
 from pave_train.experiments.twin.look import look_of_bundle, look_of_evaluation
 from pave_train.experiments.twin.run import run_plans
 
@@ -53,7 +53,7 @@ def run_planned(ledger: Ledger, profile: Profile) -> None:
             ledger.save(list(ledger.attempts.values()))
 
 
-def twin_configurations(split: Split, trials: int, task_name: str = TABLETOP) -> list[Configuration]:
+def twin_configurations(split: Split, trials: int, task_name: str = DEFAULT_TASK) -> list[Configuration]:
     """Return the first layouts of a split that fall into each of the task's groups, `trials` for each group."""
     task = load_task(task_name)
     missing = dict.fromkeys(task.groups, trials)

@@ -16,7 +16,7 @@ from pave_core.profile import Profile
 from pave_core.system.parallel import run_jobs
 from pave_sim.looks.look import Look
 from pave_sim.runner.episodes import Plan, Runner, TwinEpisode
-from pave_sim.task import TABLETOP, load_task, task_key
+from pave_sim.task import DEFAULT_TASK, load_task, task_key
 from pave_train.experiments.twin.truth import write_truth
 from pave_train.workspace.folders import Workspace
 
@@ -71,7 +71,7 @@ def run_plans(
     title: str,
     bags: Sequence[Path] = (),
     runtime: str = TWIN_RUNTIME,
-    task: str = TABLETOP,
+    task: str = DEFAULT_TASK,
     truth_in: Workspace | None = None,
     look: Look = Look.PLAIN,
 ) -> list[TwinEpisode]:

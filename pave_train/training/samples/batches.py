@@ -103,7 +103,8 @@ class Batches:
     def prepare(self, draw: Draw, training: bool) -> Prepared:
         """Load a draw's features, and augment its frames if `training`. Several threads may do this at once."""
         targets = self.targets.fetch(self._target_items(draw, draw.weights > 0).ravel())
-        if not training or (settings := self._preset.augmentation) is None:
+        settings = self._preset.augmentation
+        if not training or settings is None:
             return Prepared(draw, self.frames.fetch(item(draw.episode, draw.t, draw.t)), targets)
         if self._copy_count:
             copy = draw.augmentation_seed % (1 + self._copy_count) - 1

@@ -9,7 +9,7 @@ from pave_core.episode import EpisodeFacts
 from pave_core.errors import PaveError
 from pave_train.labelling.crossfit import check_pool, cross_fit, load_critics
 from pave_train.labelling.diagnostics import diagnose
-from pave_train.labelling.fitting import fit_critic, selection_groups, values
+from pave_train.labelling.fitting import fit_critic, predict, selection_groups
 from pave_train.labelling.folds import Seat, assign_folds
 from pave_train.labelling.inputs import CriticFrames
 from pave_train.models.critic import Critic
@@ -71,9 +71,10 @@ def test_an_episode_cannot_change_the_critic_that_scores_it_nor_a_diagnostic_one
 @pytest.mark.parametrize("head", ["distribution", "scalar"])
 def test_a_critic_learns_the_return_of_episodes_that_it_never_saw(tmp_path, head):
     _, critics, frames = fitted(tmp_path, range(16), PRESET.changed([f"critic.head={head}"]))
-    errors = [abs(values(critics[s.fold], e, H) - e.returns.numpy()).mean() for s, e in zip(SEATS, frames, strict=True)]
+    predictions = [predict(critics[s.fold], e, H) for s, e in zip(SEATS, frames, strict=True)]
+    errors = [abs(p.value - e.returns.numpy()).mean() for p, e in zip(predictions, frames, strict=True)]
     assert max(errors) < 0.15
-    found = diagnose(critics, frames, SEATS, H)
+    found = diagnose(predictions, frames, SEATS)
     assert (found.episodes, found.frames, found.mae) == (4, 120, pytest.approx(sum(errors[12:]) / 4, abs=1e-6))
     assert (found.cross_entropy is None) == (head == "scalar")
 

@@ -14,7 +14,8 @@ def send(connection: Connection, message: dict[str, Any]) -> None:
     """Send a message whose values are NumPy arrays or JSON values."""
     arrays: dict[str, Any] = {name: value for name, value in message.items() if isinstance(value, np.ndarray)}
     text = json.dumps({name: value for name, value in message.items() if name not in arrays})
-    np.savez(buffer := io.BytesIO(), json=np.frombuffer(text.encode(), np.uint8), **arrays)
+    buffer = io.BytesIO()
+    np.savez(buffer, json=np.frombuffer(text.encode(), np.uint8), **arrays)
     connection.send_bytes(buffer.getvalue())
 
 

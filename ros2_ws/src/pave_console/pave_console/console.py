@@ -328,6 +328,7 @@ class Console:
             if not task.cancelled() and (error := task.exception()):
                 self.notice.post(str(error) if isinstance(error, PaveError) else repr(error), lasting)
 
-        self._tasks.add(task := asyncio.create_task(work))
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
         task.add_done_callback(done)
         return task

@@ -146,7 +146,8 @@ def _clocks(patient: Patient, ages_ms: Mapping[str, float], times: Times) -> Fin
     for topic, age_ms in ages_ms.items():
         stamped = [arrival_ns - sent_ns for sent_ns, arrival_ns in times[topic] if sent_ns]
         if stamped:
-            lags_ms.append(lag_ms := float(np.median(stamped)) / 1e6)
+            lag_ms = float(np.median(stamped)) / 1e6
+            lags_ms.append(lag_ms)
             if lag_ms < -MAX_CLOCK_LEAD_NS / 1e6:
                 faults.append(f"{topic} is stamped {-lag_ms:.0f} ms ahead")
             if lag_ms > age_ms:

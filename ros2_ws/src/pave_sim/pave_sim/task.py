@@ -6,7 +6,7 @@ import importlib
 import importlib.util
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -20,9 +20,9 @@ from pave_core.profile import Profile
 if TYPE_CHECKING:
     from pave_sim.twin import Twin
 
-TABLETOP = "tabletop"
+DEFAULT_TASK = "tabletop"
 SETTLE_S = 1.0
-_BUILT_IN = (TABLETOP, "pouring")
+_BUILT_IN = ("tabletop", "pouring")
 _FOLDER_VARIABLE = "PAVE_TASKS"
 
 
@@ -82,6 +82,33 @@ class TwoArmOperator(Operator, Protocol):
         ...
 
 
+class Mistake(Protocol):
+    """A way to spoil one chunk of a clean demonstration, which a good critic ranks below the clean chunk."""
+
+    def __call__(self, layout: Any, actions: Floats, arm: int, horizon: int) -> tuple[int, Floats]:  # noqa: ANN401
+        """Return the frame at which the spoilt chunk starts, and a copy of `actions` [frames, 14] with the mistake.
+
+        `arm` is 0 for the left and 1 for the right, and `horizon` is the number of actions in a chunk.
+        """
+        ...
+
+
+@dataclass(frozen=True)
+class Controls:
+    """The control experiments with which `pave eval --checks` tests a task's policy and critics."""
+
+    opposite: Callable[[Any], Layout]
+    """A function that returns a layout's scene under an instruction that needs another result."""
+    rearranged: Callable[[Any], Layout]
+    """A function that returns a layout with the same instruction, and its bodies elsewhere."""
+    mistakes: Mapping[str, Mistake]
+    """The mistakes to plant, by the name that the report gives them. It may be empty."""
+
+
+def _no_arrangement(scene: Scene) -> dict[str, str]:
+    return {}
+
+
 @dataclass(frozen=True)
 class Task:
     """A task of the twin. A task's file defines one under the name `TASK`."""
@@ -103,6 +130,15 @@ class Task:
     """Whether a push would ruin what an arm holds, so that demonstrations push only an open hand."""
     keep_clear_m: tuple[tuple[float, float], ...] = ()
     """The x and y of places where something is set down, and no body starts. The cluttered look leaves them free."""
+    arrangement: Callable[[Any], dict[str, str]] = _no_arrangement
+    """A function that says where a scene's bodies lie, by name. A trial's record keeps it for the last scene."""
+    controls: Controls | None = None
+
+    def required_controls(self) -> Controls:
+        """Return the task's control experiments, or raise `PaveError` if it has none."""
+        if self.controls is None:
+            raise PaveError(f"the task {self.name} has no `controls`: no opposite instructions and no other images")
+        return self.controls
 
     def in_profile(self, profile: Profile) -> Profile:
         """Return the profile with this task in it. A missing task takes the settings of the profile's first task.

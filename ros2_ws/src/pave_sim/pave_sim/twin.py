@@ -20,7 +20,7 @@ from pave_sim.looks.cluttered import clutter, textures
 from pave_sim.looks.cluttered.looks import ClutteredLooks
 from pave_sim.looks.look import Look
 from pave_sim.looks.variation import Looks
-from pave_sim.task import TABLETOP, Layout, Scene, load_task
+from pave_sim.task import DEFAULT_TASK, Layout, Scene, load_task
 
 IMAGE_SIZE_PX = (128, 72)
 """The images' width and height: the S1's aspect ratio, at a size that software rendering keeps up with."""
@@ -34,7 +34,7 @@ class Twin:
     def __init__(
         self,
         profile: Profile,
-        task: str = TABLETOP,
+        task: str = DEFAULT_TASK,
         image_size_px: tuple[int, int] = IMAGE_SIZE_PX,
         cameras: Mapping[str, Calibrated] | None = None,
         look: Look = Look.PLAIN,

@@ -25,9 +25,8 @@ def read_sqlite(path: Path, findings: Findings) -> Iterator[Record]:
     """
     whole_bytes = _whole_pages_if_cut(path)
     count = 0
-    journals = [
-        file for end in ("-wal", "-journal") if (file := Path(f"{path}{end}")).is_file() and file.stat().st_size
-    ]
+    beside = (Path(f"{path}{end}") for end in ("-wal", "-journal"))
+    journals = [file for file in beside if file.is_file() and file.stat().st_size]
     if whole_bytes or journals:
         findings.losses.append(f"{path.name} {'is cut short' if whole_bytes else 'was not closed'}")
     try:

@@ -36,7 +36,8 @@ def console_app(console: Console) -> FastAPI:
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        running.append(task := asyncio.create_task(console.run()))
+        task = asyncio.create_task(console.run())
+        running.append(task)
         task.add_done_callback(_report)
         yield
         task.cancel()
@@ -51,7 +52,8 @@ def console_app(console: Console) -> FastAPI:
     @app.websocket("/socket")
     async def socket(page: WebSocket) -> None:
         if len(console.viewers) < MAX_VIEWERS and not running[0].done():
-            console.viewers[viewer := Viewer()] = None
+            viewer = Viewer()
+            console.viewers[viewer] = None
             talk = asyncio.create_task(_talk(console, viewer, page))
             try:
                 # Should the console's own loop fail, no page may go on as if it had not.

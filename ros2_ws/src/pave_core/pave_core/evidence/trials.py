@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TypeVar
 
-from pave_core.episode import Platform, Word
+from pave_core.episode import Outcome, Platform, Word
 from pave_core.errors import PaveError, choices_hint
 from pave_core.io.files import Model, atomic
 from pave_core.io.settings import fold
@@ -34,9 +34,24 @@ class TrialOutcome(Word):
     SAFETY_STOP = "safety_stop"
     INVALID = "invalid"
 
+    @classmethod
+    def of(cls, outcome: Outcome, takeovers: int = 0, stopped: bool = False) -> TrialOutcome:
+        """Return the verdict on an episode that ended with `outcome`, on the robot or on any simulator.
+
+        An excluded episode is invalid, and any other with a takeover is a rescue. A stop counts as a safety stop if the
+        policy was blamed for it. Otherwise the episode's outcome is unknown, and the trial invalid.
+        """
+        if outcome.excluded:
+            return cls.INVALID
+        if takeovers:
+            return cls.RESCUE
+        if outcome == Outcome.UNKNOWN:
+            return cls.INVALID
+        return cls.SAFETY_STOP if stopped else cls(outcome.value)
+
 
 class TrialRow(Model):
-    """One evaluation trial, as a row of the CSV file."""
+    """One evaluation trial, as a row of the CSV file. Every table, comparison and promotion is made from these."""
 
     task: str
     method: str
@@ -55,6 +70,10 @@ class TrialRow(Model):
     @property
     def succeeded(self) -> bool:
         return self.outcome == TrialOutcome.SUCCESS
+
+    def cells(self) -> dict[str, object]:
+        """Return the row as `write_trials` takes it, by column."""
+        return self.model_dump(mode="json", exclude_none=True)
 
 
 def write_trials(path: Path, rows: Iterable[Mapping[str, object]], more_columns: Iterable[str] = ()) -> None:
@@ -122,7 +141,8 @@ def _trial(cells: Mapping[str, str]) -> TrialRow:
 
 def _word(column: str, text: str, words: type[W]) -> W:
     word = fold(text)
-    if word not in (known := [each.value for each in words]):
+    known = [each.value for each in words]
+    if word not in known:
         raise PaveError(f"{column}: {text[:40]!r} is not known; {choices_hint(text, known)}")
     return words(word)
 

@@ -67,7 +67,8 @@ class RosStack:
         return [self._news.popleft() for _ in range(len(self._news))]
 
     def call(self, service: str, fields: Mapping[str, object]) -> Future[Answer]:
-        self._calls.append((service, fields, future := Future[Answer]()))
+        future = Future[Answer]()
+        self._calls.append((service, fields, future))
         self._wake.trigger()
         return future
 

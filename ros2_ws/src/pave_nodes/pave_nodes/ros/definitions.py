@@ -16,7 +16,8 @@ def learn(store: Typestore, msgtype: str) -> None:
     if msgtype in store.types:
         return
     prefixes = os.environ.get("AMENT_PREFIX_PATH", "").split(os.pathsep)
-    paths = [path for prefix in prefixes if (path := Path(prefix, "share", f"{msgtype}.msg")).is_file()]
+    candidates = (Path(prefix, "share", f"{msgtype}.msg") for prefix in prefixes)
+    paths = [path for path in candidates if path.is_file()]
     if not paths:
         raise PaveError(f"no share/{msgtype}.msg under AMENT_PREFIX_PATH, and a bag must carry its definition")
     types = get_types_from_msg(paths[0].read_text(encoding="utf-8"), msgtype)

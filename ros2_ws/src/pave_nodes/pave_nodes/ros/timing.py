@@ -55,7 +55,8 @@ class Waiter:
     async def until(self, done: Callable[[], object], timeout_s: float) -> bool:
         """Wait until `done` returns true or the timeout passes, and return whether it came true."""
         if not done():
-            self._waiting.append((done, time.monotonic() + timeout_s, future := Future()))
+            future = Future()
+            self._waiting.append((done, time.monotonic() + timeout_s, future))
             self._timer.reset()
             await future
         return bool(done())

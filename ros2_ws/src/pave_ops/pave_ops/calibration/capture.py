@@ -116,7 +116,8 @@ class Capture:
             rows = self._rows[signal]
             if not rows:
                 raise PaveError(f"{self.origin}: has no readable message on {signal.topic}")
-            self._series[signal] = np.array(times_s := sorted(rows)), np.array([rows[time_s] for time_s in times_s])
+            times_s = sorted(rows)
+            self._series[signal] = np.array(times_s), np.array([rows[time_s] for time_s in times_s])
         return self._series[signal]
 
     def at(self, signals: Sequence[Signal], times_s: Floats) -> Floats:

@@ -127,7 +127,8 @@ def posture(captures: Sequence[Capture], task: str, seconds: float) -> Changes:
 
 def final_rest(capture: Capture) -> tuple[Floats, Floats]:
     """Return the state joints and the posture joints at a capture's end. Raises `PaveError` if they still move."""
-    if not capture.still((end_s := capture.times_s()[-1:])[0] - 0.25):
+    end_s = capture.times_s()[-1:]
+    if not capture.still(end_s[0] - 0.25):
         raise PaveError(f"{capture.origin}: the robot still moves at the end; let it rest for a second")
     return capture.at(capture.profile.state, end_s)[0], capture.at(capture.profile.posture, end_s)[0]
 

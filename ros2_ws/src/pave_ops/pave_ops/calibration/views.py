@@ -90,7 +90,8 @@ def compare_views(capture: Capture, folder: Path) -> list[Sighting]:
     final_rest(capture)
     off_rad = np.abs(pose - reference.pose_rad)
     if off_rad.max() > _SAME_POSE_RAD:
-        joint = capture.pose_names[worst := int(off_rad.argmax())]
+        worst = int(off_rad.argmax())
+        joint = capture.pose_names[worst]
         fixed = joint in joint_names(capture.profile.posture)
         how = f"move it to {reference.pose_rad[worst]:.3f} with the robot's own tools" if fixed else "go home first"
         raise PaveError(f"{capture.origin}: {joint} is {off_rad[worst]:.3f} rad from where the views were taken; {how}")

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import typer
 import yaml
@@ -53,8 +53,15 @@ _TEACHING = Step.GRIPPERS, Step.TABLE, Step.WORKSPACE, Step.POSTURE
 _AT_REST_S = 3
 _IMAGE_PERIOD_S = {Step.DELAYS: 0.0, Step.VIEWS: 0.2, Step.CAMERAS: 0.3}
 
-Result = tuple[object, str, list[str]]
-"""A step's result as data for `--json`, the same as text for people, and a list of what failed."""
+
+class _Measured(NamedTuple):
+    """What a step of the calibration found."""
+
+    data: object
+    """The result for `--json`."""
+    text: str
+    """The same result for people."""
+    faults: Sequence[str] = ()
 
 
 @app.command()
@@ -78,7 +85,8 @@ def calibrate(
     """Measure a robot's grippers, table, workspace, posture, delays or cameras, or check its views."""
     folder = options.state_folder(sim, namespace, state)
     profile = load_profile(options.profile_source(robot, folder))
-    if step in _TEACHING and (own := folder.taught_profile).exists() and Path(robot or own).resolve() != own.resolve():
+    own = folder.taught_profile
+    if step in _TEACHING and own.exists() and Path(robot or own).resolve() != own.resolve():
         raise PaveError(f"{own}: holds what was taught before; leave out --robot to add to it, or delete it")
     if task and step == Step.VIEWS and profile.tasks:
         profile.task(task)
@@ -105,16 +113,16 @@ def calibrate(
         Step.POSTURE: partial(teaching.posture, task=task, seconds=task_seconds),
     }
     if step == Step.DELAYS:
-        result, words, faults = _delays(captures, folder.delays)
+        measured = _delays(captures, folder.delays)
     elif step == Step.VIEWS:
-        result, words, faults = _views(captures[-1], folder.calibration, task, save)
+        measured = _views(captures[-1], folder.calibration, task, save)
     elif step == Step.CAMERAS:
-        result, words, faults = _cameras(captures, folder.cameras, names, square_mm)
+        measured = _cameras(captures, folder.cameras, names, square_mm)
     else:
-        result, words, faults = _teach(profile, lessons[step](captures), folder.taught_profile)
-    print(json.dumps(result) if as_json else words)
-    if faults:
-        raise PaveError("\n".join(faults))
+        measured = _teach(profile, lessons[step](captures), folder.taught_profile)
+    print(json.dumps(measured.data) if as_json else measured.text)
+    if measured.faults:
+        raise PaveError("\n".join(measured.faults))
 
 
 def _captures(step: Step, profile: Profile, bags: Sequence[Path], seconds: float, sim: bool) -> list[Capture]:
@@ -133,7 +141,7 @@ def _captures(step: Step, profile: Profile, bags: Sequence[Path], seconds: float
     return captures
 
 
-def _teach(profile: Profile, changes: teaching.Changes, path: Path) -> Result:
+def _teach(profile: Profile, changes: teaching.Changes, path: Path) -> _Measured:
     taught = teaching.changed(profile, changes)
     if path.exists():
         with atomic(path.with_suffix(".yaml.old")) as copy:
@@ -143,24 +151,25 @@ def _teach(profile: Profile, changes: teaching.Changes, path: Path) -> Result:
     write_text(path, _as_yaml(fields), durable=True)
     for fault in teaching.unreachable_starts(taught):
         console.print(f"Warning: {fault}; teach its posture, or the limits, again")
-    return changes | {"profile": str(path)}, f"{_as_yaml(changes)}Saved in {path}; the next launch takes it", []
+    return _Measured(changes | {"profile": str(path)}, f"{_as_yaml(changes)}Saved in {path}; the next launch takes it")
 
 
 def _as_yaml(fields: object) -> str:
     return yaml.safe_dump(fields, sort_keys=False, default_flow_style=None, allow_unicode=True)
 
 
-def _delays(captures: Sequence[Capture], path: Path) -> Result:
+def _delays(captures: Sequence[Capture], path: Path) -> _Measured:
     from pave_ops.calibration.delays import measure_delays
 
-    write_json(path, found := measure_delays(captures), durable=True)
+    found = measure_delays(captures)
+    write_json(path, found, durable=True)
     rows: list[tuple[object, ...]] = [(topic, delay_ms, None, None) for topic, delay_ms in found.arms_ms.items()]
     for name, own in found.cameras.items():
         rows.append((name, round(own.before_stamp_ms + own.after_stamp_ms, 1), own.after_stamp_ms, own.fit))
-    return found.model_dump(), format_table(("Stream", "Delay, ms", "Of that, after its stamp", "Fit"), rows), []
+    return _Measured(found.model_dump(), format_table(("Stream", "Delay, ms", "Of that, after its stamp", "Fit"), rows))
 
 
-def _views(capture: Capture, calibration: Path, task: str, save: bool) -> Result:
+def _views(capture: Capture, calibration: Path, task: str, save: bool) -> _Measured:
     from pave_ops.calibration.views import check_at_start, compare_views, save_views, views_folder
 
     folder = views_folder(calibration, task)
@@ -171,10 +180,10 @@ def _views(capture: Capture, calibration: Path, task: str, save: bool) -> Result
     sightings = compare_views(capture, folder)
     table = format_table(("Camera", "Likeness", "Shift, %"), [each[:3] for each in sightings])
     faults = [f"the camera {each.camera} {each.fault}; compare it with {folder}" for each in sightings if each.fault]
-    return [each._asdict() for each in sightings], f"Saved in {folder}" if save else table, faults
+    return _Measured([each._asdict() for each in sightings], f"Saved in {folder}" if save else table, faults)
 
 
-def _cameras(captures: Sequence[Capture], folder: Path, names: Sequence[str], square_mm: float) -> Result:
+def _cameras(captures: Sequence[Capture], folder: Path, names: Sequence[str], square_mm: float) -> _Measured:
     """Calibrate and save each named camera. If one fails, the others still get their results."""
     from pave_ops.calibration.lenses import calibrate_camera
 
@@ -196,4 +205,4 @@ def _cameras(captures: Sequence[Capture], folder: Path, names: Sequence[str], sq
     result = {
         name: {key: part and part.model_dump() for key, part in own._asdict().items()} for name, own in found.items()
     }
-    return result, f"{table}\nSaved in {folder}; the next launch publishes them" if found else "", faults
+    return _Measured(result, f"{table}\nSaved in {folder}; the next launch publishes them" if found else "", faults)

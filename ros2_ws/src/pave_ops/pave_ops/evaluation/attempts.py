@@ -8,9 +8,9 @@ from pathlib import Path
 
 from pydantic import AwareDatetime, PositiveInt
 
-from pave_core.episode import EpisodeFacts, Outcome
+from pave_core.episode import EpisodeFacts
 from pave_core.errors import PaveError, reason
-from pave_core.evidence.trials import PLANNED_TRIALS, TrialOutcome, write_trials
+from pave_core.evidence.trials import PLANNED_TRIALS, TrialOutcome, TrialRow, write_trials
 from pave_core.io.files import Model, Stored, key_of, locked, read_json, write_json
 from pave_ops.evaluation.plan import PLAN, read_plan
 
@@ -37,17 +37,8 @@ class Attempt(Model):
     """The outcome that the attempt had before it was discarded."""
 
     def judged(self, facts: EpisodeFacts, takeovers: int, stopped: bool, seconds: float) -> Attempt:
-        """Return the attempt with the outcome that the paper's Appendix A.5 gives its ended episode.
-
-        An excluded episode is invalid, and any other with a takeover is a rescue. A stop counts as a safety stop if the
-        operator blamed the policy, and otherwise makes the attempt invalid.
-        """
-        if facts.outcome.excluded or (facts.outcome == Outcome.UNKNOWN and not takeovers):
-            outcome = TrialOutcome.INVALID
-        elif takeovers:
-            outcome = TrialOutcome.RESCUE
-        else:
-            outcome = TrialOutcome.SAFETY_STOP if stopped else TrialOutcome(facts.outcome.value)
+        """Return the attempt with the outcome that the paper's Appendix A.5 gives its ended episode."""
+        outcome = TrialOutcome.of(facts.outcome, takeovers, stopped)
         why = facts.reason or (f"ended as {facts.outcome}, with no reason" if outcome == TrialOutcome.INVALID else "")
         verdict = {"outcome": outcome, "reason": why, "takeovers": takeovers, "seconds": round(seconds, 2)}
         return self.model_copy(update=verdict)
@@ -109,13 +100,19 @@ class Ledger:
 
     def _row(self, attempt: Attempt) -> dict[str, object]:
         scene, entrant = self.plan.trial(attempt.trial)
-        return {
-            **attempt.model_dump(mode="json", exclude_none=True),
-            **scene.model_dump(include={"task", "layout", "group"}),
-            **entrant.model_dump(include={"method", "policy_id"}),
-            "seed": entrant.training_seed,
-            "platform": self.plan.platform.value,
-        }
+        row = TrialRow(
+            task=scene.task,
+            method=entrant.method,
+            seed=entrant.training_seed,
+            outcome=attempt.outcome,
+            layout=scene.layout,
+            seconds=attempt.seconds,
+            takeovers=attempt.takeovers,
+            platform=self.plan.platform,
+            reason=attempt.reason,
+            policy_id=entrant.policy_id,
+        )
+        return attempt.model_dump(mode="json", exclude_none=True) | row.cells() | {"group": scene.group}
 
 
 @contextmanager

@@ -30,8 +30,7 @@ from pave_sim.operators.supervisor import SUPERVISOR_VERSION, Supervisor
 from pave_sim.runner.disturbances import Mishap, maybe_push, scatter_arms
 from pave_sim.runner.lockstep import LockStep
 from pave_sim.runner.truth import Truth
-from pave_sim.task import TABLETOP, Judge, Layout, Scene
-from pave_sim.tasks.tabletop import scene as tabletop
+from pave_sim.task import DEFAULT_TASK, Judge, Layout, Scene
 from pave_sim.twin import Twin
 
 _HUMAN_LIKE_LIMITS = 2
@@ -60,9 +59,9 @@ class Plan:
     delay_ms: float = 0
     """A delay that is added to each inference. At 0, the policy answers within the tick."""
     swapped: bool = False
-    """Whether to ask for the opposite arrangement of the same layout. It is for the tabletop task only."""
+    """Whether to ask for the opposite result on the same layout. It needs the task's `controls`."""
     other_images: bool = False
-    """Whether to show the policy a table whose blocks and mats lie elsewhere. It is for the tabletop task only."""
+    """Whether to show the policy a table whose bodies lie elsewhere. It needs the task's `controls`."""
     script: tuple[tuple[float, ...], ...] = ()
     """Actions for a demonstration to replay, after which it ends with the outcome unknown."""
     variation: Variation = Variation.NONE
@@ -81,7 +80,7 @@ class TwinEpisode:
     rescued: bool
     stopped: bool
     arrangement: dict[str, str]
-    """The mat of each block that ended on one."""
+    """Where the task's bodies ended, by name."""
     motion: Motion
     group: str
     measures: dict[str, float]
@@ -92,7 +91,7 @@ class Runner:
     """Runs episodes one after another on one twin."""
 
     def __init__(
-        self, profile: Profile, policy: LoadedPolicy | None = None, task: str = TABLETOP, look: Look = Look.PLAIN
+        self, profile: Profile, policy: LoadedPolicy | None = None, task: str = DEFAULT_TASK, look: Look = Look.PLAIN
     ) -> None:
         if profile.space != "tool":
             raise PaveError(f"profile {profile.name}: the scripted operator needs space: tool")
@@ -156,7 +155,7 @@ class Runner:
             actions=np.array([step.action_sent for step in steps if not step.held]),
             rescued=any(step.source == Source.CORRECTION for step in steps),
             stopped=not rig.controller.token,
-            arrangement=scene.arrangement() if isinstance(scene, tabletop.Scene) else {},
+            arrangement=self.twin.task.arrangement(scene),
             motion=measure_motion(steps),
             group=layout.group,
             measures=scene.measures(),
@@ -168,17 +167,18 @@ class Runner:
         )
 
     def _lay_table(self, plan: Plan, pushes: np.random.Generator) -> Layout:
-        layout = self.twin.task.draw_layout(plan.seed)
+        task = self.twin.task
+        layout = task.draw_layout(plan.seed)
         if plan.swapped:
-            layout = _on_tabletop(layout).swapped()
+            layout = task.required_controls().opposite(layout)
         self.twin.looks.vary(plan.variation, plan.seed)
         self.twin.reset(layout)
         if plan.disturbed:
             scatter_arms(self.twin, pushes)
         if plan.other_images:
-            self._other = self._other or Twin(self._profile, look=self._look)
+            self._other = self._other or Twin(self._profile, task.name, look=self._look)
             self._other.looks.vary(plan.variation, plan.seed)
-            self._other.reset(_on_tabletop(layout).moved())
+            self._other.reset(task.required_controls().rearranged(layout))
         return layout
 
     def _facts(self, plan: Plan, layout: Layout) -> EpisodeFacts:
@@ -188,7 +188,7 @@ class Runner:
         # An episode that is run again is a copy, and so must not count twice or land in another fold.
         given = vars(plan) | {"task": task} | self._look.key
         # The default variation, task and demonstrator stay out of the hash, because stored episodes' ids depend on it.
-        given = {key: value for key, value in given.items() if value not in (Variation.NONE, TABLETOP)}
+        given = {key: value for key, value in given.items() if value not in (Variation.NONE, DEFAULT_TASK)}
         if not _human_like(plan):
             del given["demonstrator"]
         if plan.assisted:
@@ -240,9 +240,3 @@ def _hand_over(controller: Controller, to_operator: bool) -> None:
     elif not to_operator and controller.source == Source.CORRECTION:
         controller.release()
         controller.resume()
-
-
-def _on_tabletop(layout: Layout) -> tabletop.Layout:
-    if not isinstance(layout, tabletop.Layout):
-        raise PaveError(f"only the task {TABLETOP} has opposite instructions and other images")
-    return layout

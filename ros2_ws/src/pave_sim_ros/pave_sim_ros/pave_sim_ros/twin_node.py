@@ -30,7 +30,7 @@ from pave_msgs.msg import OperatorTarget
 from pave_msgs.srv import JudgeTwin, ResetTwin, SpoilTwin
 from pave_sim.looks.look import Look
 from pave_sim.looks.variation import Variation
-from pave_sim.task import TABLETOP, Judge, profile_for
+from pave_sim.task import DEFAULT_TASK, Judge, profile_for
 from pave_sim.twin import Twin
 from pave_sim_ros.link import BEST_EFFORT, Link
 from pave_sim_ros.session import run_locally
@@ -57,7 +57,7 @@ class TwinNode:
     def __init__(self, node: Node) -> None:
         self._node = node
         robot = str(self._parameter("robot", "s1", "a built-in robot profile, or a path"))
-        task = str(self._parameter("twin_task", TABLETOP, "a built-in task, or one in the folder PAVE_TASKS"))
+        task = str(self._parameter("twin_task", DEFAULT_TASK, "a built-in task, or one in the folder PAVE_TASKS"))
         self._profile = profile = profile_for(load_profile(robot), task)
         joint_rate_hz = self._number("joint_rate_hz", 50, "of the joint topics; a real S1's is 250")
         camera_rate_hz = self._number("camera_rate_hz", 30, "of the cameras")
@@ -70,7 +70,8 @@ class TwinNode:
         if folder and not cameras:
             raise PaveError(f"{folder}: holds no camera's calibration")
         look = str(self._parameter("look", "plain", "of the table: plain or cluttered"))
-        if look not in (looks := [each.value for each in Look]):
+        looks = [each.value for each in Look]
+        if look not in looks:
             raise PaveError(f"the twin has no look {look!r}; {choices_hint(look, looks)}")
         self._twin = Twin(profile, task, cameras=cameras, look=Look(look))
         # The operator steps from a measured pose that is older here than in lock step, so it takes longer steps.
@@ -163,7 +164,8 @@ class TwinNode:
             state = RobotJointState(header=header, position=positions[self._wired(part)].tolist())
             link.publish(s1.part_topic(part, "joint_space_states"), state)
         for part, joints in s1.COMMANDED_PARTS.items():
-            if link.wanted(topic := s1.part_topic(part, "joint_space_command_recv")):
+            topic = s1.part_topic(part, "joint_space_command_recv")
+            if link.wanted(topic):
                 link.publish(topic, RobotJointState(header=header, position=self._twin.target[joints].tolist()))
         if self._operating:
             state = in_space(self._profile, self._twin.joints(), self._twin.posture())

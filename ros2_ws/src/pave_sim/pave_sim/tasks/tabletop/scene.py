@@ -12,10 +12,11 @@ from pave_core.arrays import Floats
 from pave_core.profile import Profile
 from pave_core.robots.s1 import SIDES
 from pave_sim.model import TABLE_HEIGHT_M
-from pave_sim.task import TABLETOP, Operator, Task
+from pave_sim.task import Controls, Operator, Task
+from pave_sim.tasks.tabletop.mistakes import MISTAKES
 from pave_sim.twin import Twin
 
-NAME = TABLETOP
+NAME = "tabletop"
 
 BLOCKS = {"red": "0.9 0.08 0.08", "green": "0.08 0.75 0.08", "blue": "0.1 0.15 0.95"}
 MATS = {"yellow": "0.9 0.85 0.1", "purple": "0.65 0.12 0.7"}
@@ -201,4 +202,6 @@ TASK = Task(
     place=_place,
     look=look,
     operator=_operator,
+    arrangement=Scene.arrangement,
+    controls=Controls(opposite=Layout.swapped, rearranged=Layout.moved, mistakes=MISTAKES),
 )
