@@ -74,6 +74,18 @@ def test_the_posture_goes_through_the_sdk_but_never_undoes_a_stop(stack, hardwar
     assert "HAZARD" not in (stack.folder / "calls").read_text()
 
 
+def test_the_posture_is_not_sent_to_an_sdk_whose_filter_would_snatch_the_robot(stack, hardware):
+    client = hardware(camera_rate_hz=2)
+    pedal, _ = publish_joy(stack, "pedal", buttons=[0, 0])
+    keep_pressing(stack, pedal)
+    client.call("twin/spoil", fault="drift", amount=0.1)
+    heard = []
+    stack.node.create_subscription(RobotJointController, "/astribot_head/joint_space_command", heard.append, 10)
+    (stack.folder / "stale target").touch()
+    assert "the SDK's own target is more than 0.05 rad from the robot" in stack.pave("posture", *PEDAL).stderr
+    assert not heard
+
+
 def test_the_twin_takes_its_posture_only_under_the_pedal_which_also_enables_commissioning(stack):
     client = stack.launch(camera_rate_hz=2)
     pedal, _ = publish_joy(stack, "pedal", buttons=[0, 1])

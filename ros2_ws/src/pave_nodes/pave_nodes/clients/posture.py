@@ -6,6 +6,8 @@ import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 
+import numpy as np
+
 from pave_control.controller import Timeouts
 from pave_control.teleop.presses import Held, HeldButtons
 from pave_core.arrays import Floats
@@ -19,7 +21,7 @@ from pave_nodes.clients.enable import Enable
 from pave_nodes.clients.held_motion import PATIENCE_S
 from pave_nodes.clients.steering import Steering
 from pave_nodes.drivers import rivals
-from pave_nodes.drivers.sdk import START_S, SdkProcess
+from pave_nodes.drivers.sdk import ARMS, STALE_TARGET_RAD, START_S, SdkProcess, arm_joints
 from pave_nodes.ros import graph
 from pave_nodes.ros.parameters import Setup
 from pave_ops.posture_path import PosturePath
@@ -56,12 +58,20 @@ class _Output:
             if not (self._sdk and owner.has_pid(self._sdk.pid)):
                 raise PaveError(f"{owner} holds the robot's control rights; {rivals.how_to_release(owner)}")
 
-    def engage(self) -> None:
-        """Start the SDK, which takes control of the robot, if it is needed and has not been started."""
-        if self._through_sdk and self._sdk is None:
-            sdk = self._sdk = SdkProcess(1 / _PERIOD_S, _SDK_NODE)
-            sdk.ask()
-            self._client.wait("the SDK to start", lambda: sdk.failure() or not sdk.awaited_s(), START_S)
+    def engage(self, joints: Floats, posture: Floats) -> None:
+        """Start the SDK, which takes control of the robot, if it is needed and has not been started.
+
+        Raises `PaveError` if its own target is not the measured state `joints` [16] and `posture` [6].
+        """
+        if not self._through_sdk or self._sdk is not None:
+            return
+        sdk = SdkProcess(1 / _PERIOD_S, _SDK_NODE, watched=(*ARMS, *_PARTS))
+        self._sdk = sdk
+        sdk.ask()
+        self._client.wait("the SDK to start", lambda: sdk.failure() or not sdk.awaited_s(), START_S)
+        self.check()
+        if not sdk.starts_from(np.concatenate([arm_joints(joints), posture])):
+            raise PaveError(f"the SDK's own target is more than {STALE_TARGET_RAD} rad from the robot; is it at rest?")
 
     def send(self, posture: Floats) -> None:
         """Command the torso and head joints [6], in rad."""
@@ -114,7 +124,7 @@ class PostureMove:
                 may_move()  # A refusal should come before the prompt.
                 self._say(f"Hold {self._enable.name} to move the torso and head by {path.left_rad:.2f} rad.")
                 self._client.wait("the enable button", may_move, PATIENCE_S)
-                output.engage()
+                output.engage(*self._steering.await_state())
                 self._follow(path, output, may_move)
         return self._steering.await_state()[1]
 

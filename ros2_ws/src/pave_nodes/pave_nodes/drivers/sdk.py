@@ -11,6 +11,7 @@ import socket
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,6 @@ import numpy as np
 import rclpy
 from rclpy.node import Node
 
-from pave_control.safety.command_layout import Grippers
 from pave_core.arrays import Floats
 from pave_core.errors import PaveError
 from pave_core.profile import Profile
@@ -33,19 +33,27 @@ START_S = 30
 SILENT_S = 0.5
 COMMAND_LASTS_S = 0.1
 STALE_TARGET_RAD = 0.05
-"""If the SDK's own target is further than this from the arms, they have sunk, and its filter would snatch them back."""
+"""If the SDK's own target is further than this from a joint, that has sunk, and its filter would snatch it back."""
+ARMS = ("arm_left", "arm_right")
+
+
+def arm_joints(state_joints: Floats) -> Floats:
+    """Return the joints [14] of `ARMS` among an S1's state joints [16], which include the grippers."""
+    return np.concatenate([state_joints[s1.COMMANDED_PARTS[arm]] for arm in ARMS])
 
 
 class SdkProcess:
     """A child process that runs one instance of the SDK. `sdk_process.py` is its program."""
 
-    def __init__(self, rate_hz: float, node_name: str = SDK_NODE) -> None:
+    def __init__(self, rate_hz: float, node_name: str = SDK_NODE, watched: Sequence[str] = ARMS) -> None:
+        """Start the process. `watched` names the robot's parts for which its status gives the SDK's own target."""
         self._socket, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._socket.setblocking(False)
         settings = {
             "socket": theirs.fileno(),
             "rate_hz": rate_hz,
             "node_name": node_name,
+            "watched": [f"astribot_{part}" for part in watched],
             "middleware": rclpy.get_rmw_implementation_identifier(),
         }
         with theirs:
@@ -94,6 +102,13 @@ class SdkProcess:
         self.listen()
         return time.monotonic() - self._asked_s if self.status.get("asked_s", 0) < self._asked_s else 0
 
+    def starts_from(self, measured_rad: Floats) -> bool:
+        """Return whether the SDK's own target, as of its last status, is within `STALE_TARGET_RAD` of the robot.
+
+        `measured_rad` has the joints of the watched parts, in their order.
+        """
+        return bool(np.abs(np.concatenate(self.status["desired"]) - measured_rad).max() <= STALE_TARGET_RAD)
+
     def failure(self) -> str:
         """Return the error that the SDK's process reported, or how it ended, or an empty string if it is well."""
         ended = self._process.poll()
@@ -122,7 +137,8 @@ class AstribotSdk(S1Driver):
 
     async def engage(self, measured: Floats) -> None:
         self._refuse_rivals()
-        if not (self._sdk and await self._answers(self._sdk, SILENT_S) and self._starts_from(self._sdk, measured)):
+        arms_rad = arm_joints(measured)
+        if not (self._sdk and await self._answers(self._sdk, SILENT_S) and self._sdk.starts_from(arms_rad)):
             self.close()
             await self._check_silence()
             self._refuse_rivals()
@@ -139,7 +155,7 @@ class AstribotSdk(S1Driver):
         if owner:
             self.close()
             raise PaveError(owner)
-        if not self._starts_from(sdk, measured):
+        if not sdk.starts_from(arms_rad):
             self.close()
             raise PaveError(
                 f"the SDK's own target is more than {STALE_TARGET_RAD} rad from the arms; are they at rest?"
@@ -179,8 +195,3 @@ class AstribotSdk(S1Driver):
             if not await self._waiter.until(lambda: sdk.failure() or not sdk.awaited_s(), timeout_s) or sdk.failure():
                 return False
         return True
-
-    def _starts_from(self, sdk: SdkProcess, measured: Floats) -> bool:
-        """Return whether the SDK's own target is within `STALE_TARGET_RAD` of the measured arm joints."""
-        apart_rad = np.abs(np.concatenate(sdk.status["desired"]) - measured)[~Grippers.of(self._profile).mask]
-        return bool(apart_rad.max() <= STALE_TARGET_RAD)

@@ -14,8 +14,6 @@ from typing import Any, NoReturn
 from pave_core.system.transport import udp_only
 from pave_nodes.drivers.sdk_import import ImportFault, import_client
 
-PARTS = ["astribot_arm_left", "astribot_gripper_left", "astribot_arm_right", "astribot_gripper_right"]
-
 
 def _end(driver: socket.socket, error: str) -> NoReturn:
     with suppress(OSError):
@@ -46,7 +44,7 @@ def _imported_client(driver: socket.socket) -> type[Any]:
         _end(driver, f"the Astribot SDK cannot be imported: {fault.cause}; {fault.remedy}")
 
 
-def _serve(driver: socket.socket, robot: Any) -> None:  # noqa: ANN401
+def _serve(driver: socket.socket, robot: Any, watched: list[str]) -> None:  # noqa: ANN401
     while data := driver.recv(1 << 16):
         request = json.loads(data)
         # Without the rights, the SDK drops commands and says nothing.
@@ -55,7 +53,7 @@ def _serve(driver: socket.socket, robot: Any) -> None:  # noqa: ANN401
         if "restart" in request:
             robot.restart_robot()
         elif "asked_s" in request:
-            desired = [[float(value) for value in part] for part in robot.get_desired_joints_position(PARTS)]
+            desired = [[float(value) for value in part] for part in robot.get_desired_joints_position(watched)]
             driver.send(json.dumps({"asked_s": request["asked_s"], "desired": desired}).encode())
         elif time.monotonic() < request["until_s"]:
             names = list(request["parts"])
@@ -76,7 +74,7 @@ def main() -> None:
             client = _imported_client(driver)
             # With high_control_rights it would seize the robot unasked.
             robot = client(freq=settings["rate_hz"], high_control_rights=False, node_name=settings["node_name"])
-        _serve(driver, robot)
+        _serve(driver, robot, settings["watched"])
     except BaseException as error:
         _end(driver, f"the SDK failed: {type(error).__name__}: {error}")
     os._exit(0)
