@@ -68,14 +68,17 @@ class Stack:
     def launch(self, bundle="", robot="s1_demo", patience_ms=PATIENT_MS, step_limit=2000, limits=None, **options):
         """`options` are launch arguments, or else parameters.
 
-        With `shipped_timeouts` the nodes keep their own, and without `start` only their files are written.
+        With `shipped_timeouts` the nodes keep their own, and the topic `shipped_age` keeps its limit of age.
+        Without `start` only their files are written.
         """
         start = options.pop("start", True)
         shipped_timeouts = options.pop("shipped_timeouts", False)
+        shipped_age = options.pop("shipped_age", "")
         profile = load_profile(robot).model_dump(mode="json")
         streams = [*profile["cameras"].values(), *profile["state"], *profile["action"], *profile["posture"]]
         for stream in filter(None, [*streams, profile["chassis"], *profile["driver"]["fault_topics"][:1]]):
-            stream["max_age_ms"] = patience_ms
+            if stream["topic"] != shipped_age:
+                stream["max_age_ms"] = patience_ms
         profile["max_hold_ms"], profile["stop_margin_ms"] = 4 * PATIENT_MS, patience_ms + 200
         waits = dict.fromkeys(("inference_timeout_ms", "camera_skew_ms", "clock_offset_ms"), 2 * patience_ms)
         profile["limits"] |= {**waits, "tracking_error_rad": 1.5, **(limits or {})}

@@ -5,16 +5,19 @@ import os
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from pave_control.teleop.takeover import Form
+from pave_core.messages.values import ChunkRequest
 from pave_core.observation import stamp_ns
 from pave_core.profile import load_profile
 from pave_core.system import transport
 from pave_msgs.msg import Step
+from pave_nodes.clients.client import Refused
 from pave_nodes.clients.steering import Steering
 from pave_nodes.ros import graph
 from pave_nodes.ros.polling import Polled
@@ -163,3 +166,46 @@ def test_the_shipped_timeouts_stop_the_robot_neither_early_nor_late(stack, timel
     assert stop.origin == "driver"
     assert steps[-1].expiry_ns - stamp_ns(steps[-1]) == PROFILE.period_ns + 200 * MS
     assert stamp_ns(stop) >= steps[-1].expiry_ns - MS
+
+
+@pytest.mark.parametrize(
+    ("topic", "age_ms"),
+    [("/astribot_arm_right/joint_space_states", 100), (PROFILE.cameras["head"].topic, 200)],
+    ids=["joints", "camera"],
+)
+def test_a_stream_that_ceases_stops_the_robot_within_its_shipped_age(stack, timeline, topic, age_ms):
+    client = stack.launch(shipped_age=topic)
+    stack.ready()
+
+    started = []
+
+    def begin():
+        """On a busy computer the twin itself can be late by that much, and stop the robot before the episode."""
+        client.pause(0.1)
+        with suppress(Refused):
+            client.call("reset")
+            client.call("arm")
+            started.append(client.call("start_episode", kind="demonstration", instruction="tidy up").episode_id)
+        return started
+
+    client.wait("an episode", begin)
+    client.call("twin/spoil", fault="drop", topic=topic)
+    stale_ns = graph.now_ns(stack.node) + age_ms * MS
+    _, steps = timeline.until_stop(started[0], f"{topic}: the newest message is older than {age_ms} ms")
+    # One tick may have looked at the stream just before that time, and been stamped after it.
+    assert len([step for step in steps if stamp_ns(step) > stale_ns]) <= 1
+
+
+def test_a_policy_that_hangs_stops_the_robot_at_the_shipped_inference_timeout(stack, timeline, bundle, crawl):
+    client = stack.launch(bundle, limits=crawl | {"inference_timeout_ms": PROFILE.limits.inference_timeout_ms})
+    asked_ns = {}
+    graph.subscribe_records(stack.node, ChunkRequest, lambda each: asked_ns.setdefault(each.chunk_id, each.stamp_ns))
+    episode_id = stack.begin()
+    client.wait("a step of the policy", lambda: client.step.episode_id == episode_id and not client.step.held)
+    stack.processes["policy"].send_signal(signal.SIGSTOP)
+    stop, steps = timeline.until_stop(episode_id, "no usable chunk came within 1000 ms")
+    stack.processes["policy"].send_signal(signal.SIGCONT)
+    unanswered = 1 + max(step.chunk_id for step in steps if not step.held)
+    client.wait("the request", lambda: unanswered in asked_ns)
+    assert stamp_ns(stop) - asked_ns[unanswered] >= 999 * MS
+    assert len([step for step in steps if step.held and stamp_ns(step) - asked_ns[unanswered] > 1001 * MS]) <= 1
