@@ -9,8 +9,8 @@ import torch
 
 from pave_core.errors import PaveError
 from pave_core.profile import load_profile
-from pave_core.runtimes import has_nvidia_gpu
 from pave_ops.doctor.findings import Finding, Patient, Verdict, judged, tried
+from pave_train.compute.devices import check_kernels, has_usable_gpu
 from pave_train.models.weights.sources import MODEL_FILES, TOKENIZER_FILES, at_hand
 from pave_train.presets import load_preset
 from pave_train.presets.models import RANDOM
@@ -21,11 +21,9 @@ _LEAST_GPU_GB = 23
 
 def checks(patient: Patient) -> Iterator[Finding]:
     """Yield a finding for each check of the workstation. Weights are looked for, but never downloaded."""
+    yield tried("torch", _compute, "install a CUDA build that this driver and GPU support; see pytorch.org")
     count = torch.cuda.device_count() if torch.cuda.is_available() else 0
     gpus = [torch.cuda.get_device_properties(i) for i in range(count)]
-    blind = f"{torch.__version__} cannot use the GPU" if has_nvidia_gpu() and not gpus else ""
-    fine = f"{torch.__version__}, with {len(gpus)} GPUs"
-    yield judged("torch", blind, "install a CUDA build that this driver supports; see pytorch.org", fine)
     preset = load_preset(patient.preset)
     if gpus:
         least_gb = min(gpu.total_memory for gpu in gpus) / 1e9
@@ -42,6 +40,14 @@ def checks(patient: Patient) -> Iterator[Finding]:
     yield tried("twin", _render, "only the twin needs it; run: make demo", Verdict.WARNING)
     fault = "it is not installed" if shutil.which("rsync") is None else ""
     yield judged("rsync", fault, "`pave sync` needs it: sudo apt-get install rsync", "found", Verdict.WARNING)
+
+
+def _compute() -> str:
+    """Run a kernel on each GPU, since a build that finds a GPU may have no kernels for it."""
+    count = torch.cuda.device_count() if has_usable_gpu() else 0
+    for index in range(count):
+        check_kernels(torch.device("cuda", index))
+    return f"{torch.__version__}, with {count} GPUs"
 
 
 def _render() -> str:

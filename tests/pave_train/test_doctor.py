@@ -1,5 +1,9 @@
 import json
 
+import torch
+
+from pave_train import doctor
+
 
 def test_a_workstation_is_told_what_it_lacks_and_how_to_get_it(pave, tmp_path, monkeypatch):
     monkeypatch.setenv("PAVE_WEIGHTS", str(tmp_path))
@@ -11,6 +15,18 @@ def test_a_workstation_is_told_what_it_lacks_and_how_to_get_it(pave, tmp_path, m
     assert (done.returncode, "not ready: bundle" in done.stderr, found["twin"]["verdict"]) == (1, True, "ok")
     assert [name in found["weights"]["detail"] for name in ("vjepa2_1", "Qwen", "gemma")] == [True, True, False]
     assert all(bool(each["remedy"]) == (each["verdict"] != "ok") for each in found.values())
+
+
+def test_a_gpu_that_torch_finds_but_has_no_kernels_for_fails(monkeypatch):
+    def too_old(*_, **__):
+        raise RuntimeError("CUDA error: no kernel image is available for execution on the device")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch, "ones", too_old)
+    finding = next(doctor.checks(patient=None))
+    assert finding.verdict == "failed"
+    assert "no kernel image" in finding.detail
 
 
 def test_a_robot_without_ros_a_taught_workspace_or_commissioning_is_not_ready(pave, tmp_path):
