@@ -14,5 +14,7 @@ CMD ["pave", "doctor"]
 FROM source AS demo
 RUN scripts/system-packages make && PIP_EXTRA_INDEX_URL=https://download.pytorch.org/whl/cpu make egl setup \
   && rm -rf /var/lib/apt/lists/*
+# A container sees the host's cards among its PCI devices, and a card that torch cannot use is an error.
+ENV CUDA_VISIBLE_DEVICES=-1
 WORKDIR /data
 CMD ["pave", "demo", "--out", "demo"]
