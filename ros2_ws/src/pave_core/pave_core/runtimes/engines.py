@@ -45,8 +45,8 @@ def library() -> tuple[Any, Any]:
             raise PaveError("TensorRT {} is too old; PAVE needs {}.{} or newer".format(trt.__version__, *OLDEST))
         return trt, trt.Logger(trt.Logger.WARNING)
     raise PaveError(
-        f"TensorRT is not installed ({'; '.join(faults)}). Run `pip install tensorrt` in this environment, "
-        "or choose the onnx runtime, which computes on the CPU"
+        f"TensorRT is not installed ({'; '.join(faults)}). Run `pip install tensorrt` in this environment "
+        "(`tensorrt-cu12` if nvidia-smi shows a CUDA below 13), or choose the onnx runtime, which computes on the CPU"
     )
 
 
