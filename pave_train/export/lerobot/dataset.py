@@ -133,8 +133,6 @@ def pieces(episode: Episode, profile: Profile) -> Iterator[range]:
 
     LeRobot's frames must be evenly spaced and all valid. A change of who is in control does not split an episode, since
     the takeover flag shows it.
-
-    A change of who is in control is none of those: the takeover flag shows it.
     """
     intervals_ns = np.diff(episode.time_ns)
     steady = (intervals_ns > 0) & (intervals_ns < profile.period_ns + profile.max_hold_ms * 1e6)
