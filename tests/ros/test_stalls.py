@@ -199,7 +199,12 @@ def test_a_stream_that_ceases_stops_the_robot_within_its_shipped_age(stack, time
 def test_a_policy_that_hangs_stops_the_robot_at_the_shipped_inference_timeout(stack, timeline, bundle, crawl):
     client = stack.launch(bundle, limits=crawl | {"inference_timeout_ms": PROFILE.limits.inference_timeout_ms})
     asked_ns = {}
-    graph.subscribe_records(stack.node, ChunkRequest, lambda each: asked_ns.setdefault(each.chunk_id, each.stamp_ns))
+
+    def on_request(request):
+        if request.episode_id:  # The probes of the policy's latency have none, and their own numbers.
+            asked_ns[request.chunk_id] = request.stamp_ns
+
+    graph.subscribe_records(stack.node, ChunkRequest, on_request)
     episode_id = stack.begin()
     client.wait("a step of the policy", lambda: client.step.episode_id == episode_id and not client.step.held)
     stack.processes["policy"].send_signal(signal.SIGSTOP)
