@@ -15,8 +15,20 @@ execution: wait
 act:
   ACT:                              # `make lerobot` installs it
     python: .venv-lerobot/bin/python
-    minutes: 5                      # set it to what a base of the preset takes on your cores, encoding included
+    minutes: 2.5                    # set it to what a base of the preset takes on your cores, encoding included
     chunk_size: 20                  # half a second; its default of 100 is longer than a demonstration
     executed_actions: 10
-    # Both leave its updates as they are, and make them faster on a few CPU cores.
-    arguments: [--num_workers=0, --policy.optimizer_fused=true]
+    arguments:
+      # These two leave its updates as they are, and make them faster on a few CPU cores.
+      - --num_workers=0
+      - --policy.optimizer_fused=true
+      # Its defaults are meant for 100,000 updates on a GPU. In minutes, these reach a third of their loss.
+      - --policy.dim_model=128
+      - --policy.n_heads=4
+      - --policy.dim_feedforward=512
+      - --policy.n_encoder_layers=2
+      - --policy.use_vae=false
+      - --policy.dropout=0
+      - --policy.optimizer_lr=3e-4
+      - --policy.optimizer_lr_backbone=3e-5
+      - --accelerator.mixed_precision=bf16    # leave it out on a processor without bf16, where it is slower
