@@ -22,7 +22,7 @@ act:
       # These two leave its updates as they are, and make them faster on a few CPU cores.
       - --num_workers=0
       - --policy.optimizer_fused=true
-      # Its defaults are meant for 100,000 updates on a GPU. In minutes, these reach a third of their loss.
+      # Its defaults are meant for 100,000 updates on a GPU. In minutes, these reach a third of their L1 loss.
       - --policy.dim_model=128
       - --policy.n_heads=4
       - --policy.dim_feedforward=512
