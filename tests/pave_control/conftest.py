@@ -9,6 +9,7 @@ from pave_control.episode_state import new_episode
 from pave_control.follower import Follower
 from pave_control.teleop.takeover import Target
 from pave_core.episode import Kind, Platform
+from pave_core.errors import InvalidFrameError
 from pave_core.messages.values import Episode, Event, Step
 from pave_core.observation import Observation
 from pave_core.profile import load_profile
@@ -29,10 +30,16 @@ class Rig:
         self.chassis, self.clock_error_ns = np.zeros(3), 0
         self.clocks = Clocks(lambda: self.now_ns + self.clock_error_ns, lambda: self.now_ns)
         self.controller = make(self.profile, self.clocks)
-        self.follower = Follower(self.profile, self.clocks, lambda: self.joints)
+        self.follower = Follower(self.profile, self.clocks, self._measure)
+        self.driver_sensing_fault = ""
         self.records, self.commands = [], []
         """What the robot was sent every 10 ms, or None."""
         self.sense()
+
+    def _measure(self):
+        if self.driver_sensing_fault:
+            raise InvalidFrameError(self.driver_sensing_fault)
+        return self.joints
 
     def sense(self):
         self.controller.sense(self.joints, self.posture, self.camera_fault, self.chassis)

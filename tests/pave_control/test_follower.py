@@ -53,6 +53,27 @@ def test_a_first_step_far_from_the_robot_is_refused(rig):
     assert set(rig.commands) == {None}
 
 
+def test_a_state_that_goes_stale_just_before_the_first_step_is_named_as_the_cause(rig):
+    rig.arm()
+    rig.driver_sensing_fault = "/joints: the newest message is older than 100 ms"
+    rig.tick()
+    assert rig.follower.fault == rig.driver_sensing_fault
+    assert set(rig.commands) == {None}
+
+
+def test_without_a_measured_state_a_hold_only_brakes(rig, step):
+    rig.follower.accept(step)
+    rig.drive(20)
+    braked_at = rig.follower.position
+    rig.jammed = True
+    rig.joints = rig.joints - 0.02
+    rig.driver_sensing_fault = "/joints: the newest message is older than 100 ms"
+    rig.follower.hold()
+    rig.drive(50)
+    assert rig.follower.at_rest
+    np.testing.assert_allclose(rig.follower.position, braked_at)
+
+
 def test_it_holds_by_itself_when_steps_cease_even_if_the_clock_is_set_back(rig, step):
     rig.follower.accept(step)
     rig.clock_error_ns = -(10**12)

@@ -11,6 +11,7 @@ import numpy as np
 from pave_control.clocks import Clocks
 from pave_control.safety.command_layout import Grippers, Stride, limits_of
 from pave_core.arrays import Floats
+from pave_core.errors import InvalidFrameError
 from pave_core.messages.values import Step
 from pave_core.profile import Profile
 
@@ -40,8 +41,8 @@ class Follower:
     e-stop, a command that was still being sent would snatch the sunken arms back.
     """
 
-    def __init__(self, profile: Profile, clocks: Clocks, measure: Callable[[], Floats | None]) -> None:
-        """Start disarmed. `measure` returns the present state joints, or None if they are not known."""
+    def __init__(self, profile: Profile, clocks: Clocks, measure: Callable[[], Floats]) -> None:
+        """Start disarmed. `measure` returns the present state joints, or raises `InvalidFrameError`."""
         self._clocks = clocks
         self._measure = measure
         self._limits = limits_of(profile)
@@ -136,8 +137,12 @@ class Follower:
             self.hold("steps ceased, so the robot is held")
 
     def _begin(self, target: Floats) -> bool:
-        measured = self._measure()
-        if measured is None or (np.abs(target - measured) > self._limits.tracking_error_rad)[~self._grippers].any():
+        try:
+            measured = self._measure()
+        except InvalidFrameError as error:
+            self.hold(str(error))
+            return False
+        if (np.abs(target - measured) > self._limits.tracking_error_rad)[~self._grippers].any():
             self.hold("the first step does not start from the measured state")
             return False
         # The grippers may be told to squeeze harder than they show; a ramp from there would loosen the grip.
@@ -171,10 +176,11 @@ class Follower:
         self.position = self.position + self._speed * dt_s
 
     def _latch(self) -> _Phase:
-        measured = self._measure()
-        margin_rad = 2 * self._limits.tracking_error_rad
-        if measured is None:
+        try:
+            measured = self._measure()
+        except InvalidFrameError:
             return _Phase.IDLE
+        margin_rad = 2 * self._limits.tracking_error_rad
         # A state far from all that was lately commanded is more likely false than true, and must not be obeyed.
         low = np.min(self._recent, 0) - margin_rad
         high = np.max(self._recent, 0) + margin_rad

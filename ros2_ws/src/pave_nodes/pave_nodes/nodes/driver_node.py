@@ -71,11 +71,8 @@ class DriverNode:
         fault = self._follower.fault or self._journal.fault
         return {"token": self._follower.token, "fault": fault, "warning": self._rival}
 
-    def _measure(self) -> Floats | None:
-        try:
-            return self._state.at(self._robot.poll())
-        except InvalidFrameError:
-            return None
+    def _measure(self) -> Floats:
+        return self._state.at(self._robot.poll())
 
     def _on_step(self, step: Step) -> None:
         was_at_rest = self._follower.at_rest
@@ -95,7 +92,7 @@ class DriverNode:
             if not await self._waiter.until(lambda: follower.at_rest, _REST_S):
                 raise PaveError("the robot has not come to rest")
             if request.token:
-                await self._driver.engage(self._state.at(self._robot.poll()))
+                await self._driver.engage(self._measure())
                 await self._driver.limit_force(request.gripper_force_n)
                 if mine != self._requests:
                     raise PaveError("a later request came meanwhile")
@@ -129,7 +126,10 @@ class DriverNode:
         if not follower.fault or follower.fault == self._reported:
             return
         self._reported = follower.fault
-        measured = self._measure()
+        try:
+            measured = self._measure()
+        except InvalidFrameError:
+            measured = np.empty(0)
         event = Event(
             stamp_ns=graph.now_ns(self._node),
             id=str(uuid.uuid4()),
@@ -141,7 +141,7 @@ class DriverNode:
             policy_id=step.policy_id if step else "",
             sequence=step.sequence + 1 if step else 0,
             in_control=step.source if step else Source.NONE,
-            joints=np.empty(0) if measured is None else measured,
+            joints=measured,
             posture=np.empty(0),
             command=follower.position,
         )
