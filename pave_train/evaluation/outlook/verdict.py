@@ -74,7 +74,9 @@ def outlook(figures: Figures) -> Outlook:
         answer = "This is the base, so no round has been trained yet."
         usual = "Collect rollouts. Take over after each setback, and go on until it is made good."
     else:
-        corrections = [_corrections(figures), _correction_share(figures.correction_share)]
+        corrections = [_corrections(figures)]
+        if figures.corrections:  # Without any, no setting could raise their share.
+            corrections.append(_correction_share(figures.correction_share))
         labels = [_spread(figures.collector or figures.offline), _steadiness(figures), _condition(figures)]
         findings = [learnt, *corrections, *labels]
         answer = _answer(_worst(corrections), _worst(labels))

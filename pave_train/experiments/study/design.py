@@ -156,6 +156,6 @@ def load_design(kind: type[D], path: Path, overrides: Mapping[str, object] | Non
     return design
 
 
-def _budget(preset: Preset, stage: str) -> tuple[int, int, int]:
+def _budget(preset: Preset, stage: str) -> tuple[object, ...]:
     schedule = preset.base if stage == "base" else preset.retrain
-    return schedule.steps, schedule.batch_size, schedule.patience
+    return schedule.steps or schedule.scaled_steps, schedule.batch_size, schedule.patience

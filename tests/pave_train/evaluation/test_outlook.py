@@ -46,7 +46,7 @@ def test_a_sound_round_will_probably_help_and_a_correction_that_ends_its_episode
     ("changes", "question", "answer", "step"),
     [
         ({"offline": offline(error=0.3)}, "learnt", "Not yet", "more demonstrations"),
-        ({"corrections": []}, "takeovers", "Perhaps. Its corrections will teach little", "take over after a setback"),
+        ({"corrections": [], "correction_share": 0}, "takeovers", "corrections will teach little", "after a setback"),
         ({"corrections": [LONG] * 19 + [SHORT]}, "takeovers", "Perhaps", "take over after a setback"),
         ({"corrections": [LONG] * 30 + [SHORT] * 11}, "takeovers", "Perhaps", "longer takeovers"),
         ({"correction_share": 0.015}, "count in training", "Perhaps", "data_use=by_source"),

@@ -108,6 +108,10 @@ def test_a_study_without_rounds_tries_its_base_on_its_own_look(write, pave, tmp_
     ("changes", "words"),
     [
         ({"methods": {"long": {"changes": ["retrain.steps=6"]}}}, "methods.long: changes the number"),
+        (
+            {"preset": "compact", "changes": [], "methods": {"long": {"changes": ["retrain.scaled_steps.steps=9000"]}}},
+            "methods.long: changes the number",
+        ),
         ({"methods": {"pave": {}}}, "a name of its own"),
         ({"methods": {"../x": {}}}, "should match"),
         ({"methods": {"x": {"changes": ["data_us=pave"]}}}, "data_us"),

@@ -18,7 +18,12 @@ from pave_train.experiments.simulators.manifest import Task, tasks_of
 from pave_train.experiments.simulators.metaworld.act import train_act
 from pave_train.experiments.simulators.metaworld.demonstrations import demonstration_seeds, record_demonstrations
 from pave_train.experiments.simulators.metaworld.operator import ScriptedOperator
-from pave_train.experiments.simulators.metaworld.operator_time import demonstrations_in, operator_seconds, train_control
+from pave_train.experiments.simulators.metaworld.operator_time import (
+    demonstrations_in,
+    operator_seconds,
+    train_control,
+    updates_behind,
+)
 from pave_train.experiments.simulators.trying import collect, evaluate
 from pave_train.experiments.study.design import Job
 from pave_train.presets import Preset
@@ -75,7 +80,8 @@ class MetaWorldArena:
         for counted in dict.fromkeys(self.benchmark.more_demonstrations):
             more = demonstrations_in(dataset, operator_seconds(dataset, range(1, self.benchmark.rounds + 1), counted))
             workspace = Workspace(pool.path.with_name(f"{more}.more-demonstrations"))
-            bundle = train_control(self.benchmark, self._task(job), self.folder, workspace, preset, more)
+            as_long = preset.changed([f"base.steps={updates_behind(pool, self.benchmark.rounds)}"])
+            bundle = train_control(self.benchmark, self._task(job), self.folder, workspace, as_long, more)
             rows += self._try_bundle(job, bundle, f"more demonstrations ({counted})")
         return rows
 

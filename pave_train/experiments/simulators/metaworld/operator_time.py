@@ -15,6 +15,7 @@ from pave_train.experiments.simulators.metaworld.demonstrations import demonstra
 from pave_train.presets import Preset
 from pave_train.rounds import run_round
 from pave_train.workspace.folders import Workspace
+from pave_train.workspace.results import read_actor_record
 
 
 def rollouts_of(dataset: Dataset, rounds: range) -> list[Episode]:
@@ -41,13 +42,20 @@ def demonstrations_in(dataset: Dataset, seconds: float) -> int:
     return math.ceil(round(seconds * dataset.profile.rate_hz) * len(lengths) / sum(lengths))
 
 
+def updates_behind(pool: Workspace, number: int) -> int:
+    """Return the updates of a pool's base and of its round `number` together.
+
+    They are read from the logs, since a preset may scale them with the data.
+    """
+    return sum(read_actor_record(pool.round(each).actor).log.steps[-1] for each in (0, number))
+
+
 def train_control(
     benchmark: MetaWorld, task: Task, folder: Path, workspace: Workspace, preset: Preset, more: int
 ) -> Path:
     """Train a base on the pool's demonstrations and `more` further ones, and return the path of its bundle.
 
-    It gets the updates of the base and of a round together, as many as the pool's last actor had. `folder` is the
-    run's folder.
+    `folder` is the run's folder.
     """
     # Training seeds and controls share the recordings, and each takes as many as it needs.
     store = Workspace(folder / task.name / "more-demonstrations")
@@ -57,4 +65,4 @@ def train_control(
             benchmark, task, folder, store, demonstration_seeds(benchmark.demonstrations + more)
         )
     convert(bags, None, workspace.dataset).check()
-    return run_round(workspace, 0, preset.changed([f"base.steps={preset.base.steps + preset.retrain.steps}"]))
+    return run_round(workspace, 0, preset)

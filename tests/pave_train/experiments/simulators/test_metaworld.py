@@ -99,7 +99,8 @@ def test_a_start_is_the_same_whatever_ran_before_and_no_two_purposes_share_one(s
 def test_a_round_with_takeovers_runs_beside_its_control(pave, tmp_path):
     file = small_design(tmp_path, "metaworld-rounds.yaml", rounds=1, rollouts=2, more_demonstrations=["correcting"])
     out = tmp_path / "out"
-    done = pave("benchmark", "run", file, "--out", out, "--set", "critic.allow_one_outcome=true", "--runtime", "onnx")
+    changes = ["critic.allow_one_outcome=true", "retrain.steps=0", "retrain.scaled_steps={steps: 5, frames: 300}"]
+    done = pave("benchmark", "run", file, "--out", out, "--runtime", "onnx", *(f"--set={each}" for each in changes))
     assert done.returncode == 0, done.stderr
     trials = read_trials([out / "results-metaworld/trials.csv"])
     assert [trial.method for trial in trials] == ["base", "PAVE", "more demonstrations (correcting)"]
@@ -112,7 +113,8 @@ def test_a_round_with_takeovers_runs_beside_its_control(pave, tmp_path):
     assert any(episode.correction_kept.any() and episode.facts.outcome == "success" for episode in episodes)
     (control,) = out.glob("hammer/seed-0/*.more-demonstrations")
     assert len(open_dataset(control / "dataset")) == 2 + np.ceil(corrected / np.mean(shown))
-    assert read_actor_record(control / "rounds/0/actor").log.steps[-1] == 15
+    retrained = read_actor_record(out / "hammer/seed-0/PAVE/rounds/1/actor").log.steps[-1]
+    assert read_actor_record(control / "rounds/0/actor").log.steps[-1] == 10 + retrained
     assert f"| hammer | 2 of 2 | {corrected / 40:.0f} (" in (out / "results-metaworld/README.md").read_text()
 
     bundle = out / "hammer/seed-0/PAVE/rounds/0/bundle"
