@@ -41,7 +41,7 @@ metaworld: egl setup ## Make the environment of the Meta-World simulator, .venv-
 
 demo-metaworld: metaworld ## Run the whole loop on one task of Meta-World, into demo-metaworld/. TASK= names another
 	$(WORKSTATION) .venv/bin/pave benchmark run benchmarks/metaworld-rounds.yaml --out demo-metaworld \
-	  --task $(or $(TASK),hammer) --seed 0 --no-baselines
+	  --task $(or $(TASK),peg-insert-side) --seed 0 --no-baselines
 
 lerobot: ## Make LeRobot's environment, for its checkpoints and the ACT baseline, which takes 6 GB in .venv-lerobot
 	@$(WORKSTATION) scripts/setup-lerobot
