@@ -1,7 +1,7 @@
 # Rounds on Meta-World from few demonstrations, with its experts as the scripted operator. `make metaworld` installs it.
 simulators:
   metaworld: {python: .venv-metaworld/bin/python}
-# Of five tasks with a grasp, these have the weakest bases. From 10 demonstrations, assembly's and hammer's are above 65%.
+# Of five tasks with a grasp, these have the weakest bases. Assembly's and hammer's are above 65%.
 tasks: [bin-picking, peg-insert-side, pick-place]
 demonstrations: 10
 image_size_px: 128
