@@ -141,11 +141,16 @@ def test_the_test_bed_decides_the_pools_and_recovery_only_what_jobs_find(write, 
 
 
 def test_the_projects_own_studies_load():
-    counts = [
-        len(jobs_of(load_design(Study, path)))
-        for path in sorted((Path(__file__).parents[3] / "studies").glob("*.yaml"))
-    ]
-    assert counts == [4, 4, 10, 4, 10, 10]
+    paths = (Path(__file__).parents[3] / "studies").glob("*.yaml")
+    assert {path.stem: len(jobs_of(load_design(Study, path))) for path in paths} == {
+        "cluttered-pouring": 4,
+        "cluttered-tabletop": 4,
+        "pace": 10,
+        "pouring": 4,
+        "rescues": 10,
+        "tabletop-50": 4,
+        "tabletop": 10,
+    }
 
 
 def test_the_page_gives_successes_an_hour_and_their_paired_difference(write, tmp_path):
