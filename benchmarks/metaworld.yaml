@@ -22,7 +22,10 @@ act:
       # These two leave its updates as they are, and make them faster on a few CPU cores.
       - --num_workers=0
       - --policy.optimizer_fused=true
-      # Its defaults are meant for 100,000 updates on a GPU. In minutes, these reach a third of their L1 loss.
+      # Its defaults are meant for 100,000 updates, so take the rest out for hours of training, or on a GPU.
+      # These were chosen with one seed, on 30 validation starts each of hammer and button-press. They succeeded
+      # 23 times, and the defaults 21 times at three times the L1 loss on hammer. The default size with a tenfold
+      # learning rate never succeeded on hammer.
       - --policy.dim_model=128
       - --policy.n_heads=4
       - --policy.dim_feedforward=512

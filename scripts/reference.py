@@ -106,10 +106,11 @@ def commands_page() -> str:
         "Bad input gives one message and a non-zero status; `PAVE_DEBUG=1` adds the traceback. "
         "An option in a heading that is not described below it is a [shared one](#shared-options).",
     ]
+    described_under: dict[str, str] = {}
     for job, names in by_job(commands).items():
         lines.append(f"## {job}")
         for name in names:
-            lines += _command_section(name.replace(".", " "), commands[name], shared)
+            lines += _command_section(name.replace(".", " "), commands[name], shared, described_under)
     lines += ["## Shared options", "\n".join(sorted(shared))]
     return _page(lines)
 
@@ -124,10 +125,20 @@ def _shared_bullets(commands: Iterable[Command]) -> set[str]:
     return set(usual.values())
 
 
-def _command_section(name: str, command: Command, shared: set[str]) -> list[str]:
+def _command_section(name: str, command: Command, shared: set[str], described_under: dict[str, str]) -> list[str]:
+    """Return a command's paragraphs. Several options that an earlier command has too become a reference to it.
+
+    `described_under` gives the first command that has each bullet, and gains this command's new ones.
+    """
     parameters = _parameters(command)
     in_usage = [each.usage for each in parameters if each.required or not each.flags or each.bullet in shared]
-    bullets = [each.bullet for each in parameters if each.bullet not in shared and (each.flags or each.help)]
+    own = [each for each in parameters if each.bullet not in shared and (each.flags or each.help)]
+    firsts = [described_under.setdefault(each.bullet, name) for each in own]
+    referred = [first for first, count in Counter(firsts).items() if first != name and count > 1]
+    bullets = [each.bullet for each, first in zip(own, firsts, strict=True) if first not in referred]
+    for other in referred:
+        titles = [f"`{each.title}`" for each, first in zip(own, firsts, strict=True) if first == other]
+        bullets.append(f"- {', '.join(titles)}: As for `pave {other}`.")
     usage = " ".join(["pave", name, *in_usage])
     return [f"### `{usage}`", inspect.cleandoc(command.help), "\n".join(bullets)]
 
@@ -160,11 +171,11 @@ def _class_in(annotation: object, base: type[T]) -> type[T] | None:
 def launch_page() -> str:
     """Return the page of both launch files' arguments."""
     stack, policy = launch_arguments().values()
-    rows = [(f"`{name}`", f"`{default}`" if default else "", text) for name, (default, text) in stack.items()]
+    bullets = [Parameter(name, [], False, text, [], default).bullet for name, (default, text) in stack.items()]
     lines = [
         "# Launch arguments",
         "`ros2 launch pave_bringup s1.launch.py` and `pave launch` take these, as `NAME:=VALUE`.",
-        _table(("Argument", "Default", "Meaning"), rows),
+        "\n".join(bullets),
         "`policy.launch.py` and `pave launch policy` start only the policy's node, for a stack with `policy:=remote`. "
         f"They take {', '.join(f'`{name}`' for name in policy)}.",
     ]
@@ -229,12 +240,6 @@ def _field_docstrings(model: type[BaseModel]) -> dict[str, str]:
         for statement, following in pairwise(definition.body)
         if isinstance(statement, ast.AnnAssign) and isinstance(following, ast.Expr)
     }
-
-
-def _table(titles: tuple[str, ...], rows: list[tuple[str, str, str]]) -> str:
-    lines = [f"| {' | '.join(cells)} |" for cells in (titles, *rows)]
-    lines.insert(1, "|---" * len(titles) + "|")
-    return "\n".join(lines)
 
 
 def _page(paragraphs: list[str]) -> str:

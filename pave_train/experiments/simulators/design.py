@@ -54,7 +54,7 @@ class Installation(Model):
 
 
 class Benchmark(Design):
-    """The keys that all benchmarks' files share. `docs/how-to/benchmarks.md` describes each."""
+    """The keys that all benchmarks' files share."""
 
     simulators: dict[Literal["libero", "libero_plus", "robotwin", "metaworld"], Installation]
     only: tuple[str, ...] = ("*",)
@@ -62,12 +62,18 @@ class Benchmark(Design):
     skip_trials: tuple[str, ...] = ()
     """Glob patterns for the tasks that get no trials. Unlike `only`, this does not affect training."""
     step_limit: PositiveInt | None = None
+    """A shorter limit of steps than the benchmark's own."""
     image_size_px: Annotated[int, Field(ge=32, le=1024)] = 128
-    """The side of the images. For LIBERO it must match the demonstrations. RoboTwin's cameras keep their own size."""
+    """The side of the images. RoboTwin's cameras keep their own size.
+
+    For LIBERO it must match the demonstrations: 128 in its own files, and 256 in LeRobot's.
+    """
     executed_actions: PositiveInt | None = None
     """The actions of a chunk that are executed before the policy is asked again. None means all of them."""
     recorded_trials: Annotated[int, Field(ge=0)] = 4
+    """How many of each policy's trials are kept as bags."""
     workers: Annotated[int, Field(ge=1, le=256)] = 8
+    """How many simulators run at once."""
 
     @model_validator(mode="after")
     def _runnable(self) -> Benchmark:
@@ -119,6 +125,7 @@ class PaperTable(Benchmark):
 
     table: Annotated[int, Field(ge=1, le=3)]
     demonstrations: str
+    """The path of the demonstrations, which may hold `{suite}` and `{task}`."""
     groups: Annotated[dict[Name, Annotated[tuple[Name, ...], Field(min_length=1)]], Field(min_length=1)]
     """By group name, what one policy is trained on: suites of LIBERO, or tasks of RoboTwin."""
 
@@ -175,6 +182,7 @@ class OperatorTime(Word):
     """Two ways to count what a rollout costs its operator."""
 
     CORRECTING = "correcting"
+    """The frames in the operator's control."""
     WATCHING = "watching"
     """The whole time from the rollout's start to its end, corrections included."""
 

@@ -34,13 +34,16 @@ class Design(Stored):
 
     preset: str = "tiny"
     changes: tuple[str, ...] = ()
+    """Changes to the preset, each as for `--set`."""
     first_edition: bool = False
     """Whether to use the first edition of the preset, with the twin's step limit that belongs to it."""
     seeds: Annotated[tuple[NonNegativeInt, ...], Field(min_length=1, max_length=100)]
     rounds: Annotated[int, Field(ge=0, le=LAST_ROUND)]
     """The number of rounds after the base. With 0, only the base is trained."""
     rollouts: NonNegativeInt = 0
+    """The number of rollouts in each round."""
     trials: Annotated[int, Field(ge=1, le=100_000)]
+    """The number of trials of each policy on each task."""
     layouts: Split
     execution: Literal["real_time", "wait"]
     methods: dict[Name, Method] = Field(default_factory=dict)

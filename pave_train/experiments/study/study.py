@@ -19,10 +19,11 @@ _FIRST_LIMIT_S = 10
 
 
 class Study(Design):
-    """A study on the twin. `docs/how-to/studies.md` describes each key."""
+    """A study on the twin. A key without a description is as the option of `pave collect` that has its name."""
 
     robot: str = "s1_demo"
     tasks: Annotated[tuple[Name, ...], Field(min_length=1)]
+    """Each task is trained by itself, once for each seed."""
     demonstrations: PositiveInt
     look: Look = Look.PLAIN
     demonstrator: Demonstrator = Demonstrator.EXPERT
@@ -35,7 +36,9 @@ class Study(Design):
     conditions: tuple[Literal["null", "negative"] | None, ...] = ()
     """Other conditions to evaluate the last actor under. None means `null`, since YAML reads a bare `null` as None."""
     variations: tuple[Variation, ...] = ()
+    """The held-out variations to evaluate the last actor under."""
     critics: bool = False
+    """Whether to add the paper's Table 20, the critics' baselines, and planted mistakes."""
 
     @model_validator(mode="after")
     def _tasks_fit(self) -> Study:

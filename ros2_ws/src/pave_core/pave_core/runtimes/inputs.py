@@ -23,24 +23,24 @@ _PARALLEL_BYTES = 40_000
 
 
 class GraphInputs(NamedTuple):
-    """The graph's inputs, by their names in it. Each has a leading batch of one."""
+    """The graph's inputs, by their names in it. Each has a leading batch of one, and is float32 or int32."""
 
     images: Pixels
-    """The RGB images [1, cameras, size, size, 3]. They become float32 as they are copied in."""
+    """The RGB images [1, cameras, size, size, 3], from 0 to 255. They become float32 as they are copied in."""
     state: Floats
-    """The normalised state [1, state size]."""
+    """The normalised state [1, state size], bounded at ±5."""
     token_ids: Ints
-    """The prompt's tokens [1, prompt length]."""
+    """The tokens of the prompt, the condition, the placeholders and the padding [1, prompt length]."""
     placeholder_index: Ints
     """The placeholders' positions in `token_ids` [1, placeholders]."""
     noise: Floats
-    """The noise that the decoder starts from [1, horizon, action size]."""
+    """The standard normal noise that the decoder starts from [1, horizon, action size]."""
     prefix: Floats
     """The normalised committed actions, padded to [1, horizon, action size]. Only the committed rows are read."""
     committed: Ints
     """The number of committed actions [1]."""
     guidance: Floats | None = None
-    """The weight of each condition [1, conditions]. Only the graph of a conditioned decoder has this input."""
+    """The weights of positive, negative and null [1, 3], which add up to 1. Only a conditioned decoder has them."""
 
     def named(self) -> dict[str, np.ndarray]:
         """Return the inputs that this graph has."""
