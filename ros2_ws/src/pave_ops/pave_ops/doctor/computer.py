@@ -86,9 +86,8 @@ def _robot(patient: Patient) -> Iterator[Finding]:
     if real:
         yield _workspace(profile)
         fault = commissioning.objection(state.commissioning, profile)
-        yield judged(
-            "commissioning", fault, "follow docs/tutorials/s1-first-week.md; no rollout starts until then", "passed"
-        )
+        remedy = "follow docs/tutorials/s1-first-week.md or docs/tutorials/my-arm.md; no rollout starts until then"
+        yield judged("commissioning", fault, remedy, "passed")
     yield tried("delays", lambda: _delays(patient), "run `pave calibrate delays`", Verdict.WARNING)
     try:
         missing = ", ".join(sorted(profile.cameras.keys() - read_cameras(state.cameras, profile.cameras).keys()))
