@@ -5,6 +5,8 @@
 .PHONY: help setup demo robot twin lint test test-demo test-workstation test-robot test-gpu test-libero lock clean-robot dev egl rsync chromium
 # The parts of `test` hand a workspace on, and two pip runs must not share an environment.
 .NOTPARALLEL:
+# Containers often set this. Each of the tests' many processes would then compile what it imports, torch included.
+unexport PYTHONDONTWRITEBYTECODE
 
 WORKSTATION := scripts/without-ros
 QUICK := build/quick

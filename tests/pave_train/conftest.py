@@ -1,5 +1,8 @@
 """Bags written by the real bag writer, tick by tick, so that a test can plant one fault at a time."""
 
+import multiprocessing
+import os
+import runpy
 import subprocess
 import sys
 import uuid
@@ -24,6 +27,8 @@ from pave_core.sensing.images import encode_jpeg
 from pave_train import open_dataset
 from pave_train.data.convert.conversion import convert
 
+TIMEOUT_S = 600
+TRAINING_COMMANDS = {"benchmark", "cache", "diagnose", "export", "label", "model", "round", "study", "train"}
 ROBOT = {
     "name": "toy",
     "rate_hz": 10,
@@ -200,11 +205,30 @@ def one_core(monkeypatch):
     monkeypatch.setattr("pave_core.system.parallel.MAX_WORKERS", 1)
 
 
+def run_forked(arguments, folder):
+    """In a process of its own, forked from one that has spent five seconds on importing the training's libraries."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["torch", "onnx", "peft", "transformers.modeling_utils"])
+    outputs = folder / "stdout", folder / "stderr"
+    command = {"arguments": arguments, "environment": dict(os.environ), "outputs": outputs}
+    script = str(Path(__file__).with_name("forked_command.py"))
+    process = context.Process(target=runpy.run_path, args=(script, {"command": command}))
+    process.start()
+    process.join(TIMEOUT_S)
+    process.kill()
+    assert process.exitcode is not None, f"pave {arguments[0]} did not end"
+    return subprocess.CompletedProcess(arguments, process.exitcode, *(path.read_text() for path in outputs))
+
+
 @pytest.fixture
-def pave():
+def pave(tmp_path_factory):
     def run(*arguments):
-        command = [Path(sys.executable).with_name("pave"), *map(str, arguments)]
-        result = subprocess.run(command, capture_output=True, text=True, timeout=600)
+        words = list(map(str, arguments))
+        if TRAINING_COMMANDS.intersection(words[:1]):
+            result = run_forked(words, tmp_path_factory.mktemp("outputs"))
+        else:
+            command = [Path(sys.executable).with_name("pave"), *words]
+            result = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT_S)
         assert "Traceback" not in result.stderr
         return result
 
