@@ -41,6 +41,7 @@ class Row(Timing):
     gpu_gb: float | None
     """The GPU memory that its process took, CUDA's context included."""
     share_of_peak: float
+    """It can pass 1, where a runtime has faster kernels for this processor than PyTorch and NumPy."""
     ratio: float
     """The eager baseline's median time divided by this runtime's."""
 
@@ -72,7 +73,8 @@ class InferenceSpeed(Model):
     def __str__(self) -> str:
         lines = [
             f"{self.preset} for {self.robot}: {self.views} views, {self.weights / 1e6:,.1f} M weights, "
-            f"{self.gflop:,.4g} GFLOP a call; this machine's matmul peak is {self.peak_gflops:,.0f} GFLOP/s",
+            f"{self.gflop:,.4g} GFLOP a call; "
+            f"the peak of PyTorch's and NumPy's matmuls is {self.peak_gflops:,.0f} GFLOP/s",
             "",
             _cells("Runtime", "p50 ms", "p95 ms", *STAGES, "memory GB", "of peak", "ratio"),
         ]
