@@ -1,23 +1,22 @@
-"""Running one episode on a simulator in lock step, into the same kind of bag as the twin's and the robot's."""
+"""A policy's episodes on a simulator, into the same kind of bag as the twin's and the robot's."""
 
 from __future__ import annotations
 
 import itertools
 import uuid
-from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from pave_core.arrays import Floats
 from pave_core.bundle.manifest import read_manifest
-from pave_core.episode import EpisodeFacts, Kind, Outcome, Platform, Source
+from pave_core.episode import EpisodeFacts, Kind, Outcome, Platform
 from pave_core.errors import PaveError
 from pave_core.io.files import key_of
 from pave_core.messages.values import Chunk, ChunkRequest
@@ -25,6 +24,7 @@ from pave_core.observation import Observation
 from pave_core.policy import Policy
 from pave_core.profile import Profile
 from pave_train.experiments.simulators.design import Benchmark
+from pave_train.experiments.simulators.loop import Operator, play
 from pave_train.experiments.simulators.manifest import Start, Task, begin
 from pave_train.experiments.simulators.simulator import Simulator, SimulatorError
 from pave_train.experiments.simulators.tape import Tape, recording
@@ -84,21 +84,6 @@ class Entrant:
         return cls(read_manifest(bundle).policy_id, load, benchmark.executed_actions)
 
 
-class Operator(Protocol):
-    """An operator who watches one rollout, and may take over."""
-
-    def correction(self) -> Floats | None:
-        """Return this frame's action, or None to leave the frame to the policy. It is called once a frame."""
-
-    @property
-    def gave_up(self) -> bool:
-        """Whether the operator sees no way to finish, which ends the episode."""
-
-    @property
-    def corrections_kept(self) -> bool:
-        """Whether the operator's corrections should be trained on if the episode ends without success."""
-
-
 OperatorFactory = Callable[[Simulator, np.random.Generator], Operator]
 
 
@@ -152,54 +137,24 @@ class Runner:
         operator = watch(simulator, _generator(plan.group, "operator")) if watch else None
         with recording(self._profile, facts, bag) as tape:
             try:
-                self._play(simulator, tape, view, operator, recorded=bag is not None)
+                play(simulator, tape, view, operator, self._chunks(tape), self._executed_actions)
             except SimulatorError as error:
                 if not last:
                     raise
                 tape.end(Outcome.INVALID, str(error).partition("; see ")[0])
         return SimulatedEpisode(tape.facts, tape.frames)
 
-    def _play(
-        self, simulator: Simulator, tape: Tape, view: dict[str, Any], operator: Operator | None, recorded: bool
-    ) -> None:
-        """Run an episode to its end. Unless it is recorded, only the frames that the policy sees are rendered."""
-        noise = _generator(tape.facts.group)
-        chunk_ids = itertools.count(1)
-        planned: deque[tuple[Chunk, int]] = deque()
-        reason = "reached the step limit"
-        while tape.frames < tape.facts.step_limit:
-            if recorded or not planned:
-                tape.sense(view)
-            action = operator.correction() if operator else None
-            if action is None:
-                if not planned:
-                    chunk = self._chunk(tape, next(chunk_ids), noise)
-                    planned.extend((chunk, index) for index in range(chunk.horizon)[: self._executed_actions])
-                chunk, index = planned.popleft()
-                action = chunk.actions.reshape(chunk.horizon, -1)[index]
-                tape.step(Source.POLICY, action, chunk, index)
-            else:
-                planned.clear()
-                tape.step(Source.CORRECTION, action)
-            view = simulator.call("step", action=action, look=recorded or not planned)
-            if view["success"]:
-                tape.end(Outcome.SUCCESS)
-                return
-            if operator and operator.gave_up:
-                reason = "the scripted operator gave up"
-                break
-        tape.end(Outcome.FAILURE, reason, corrections_kept=operator is None or operator.corrections_kept)
-
-    def _chunk(self, tape: Tape, number: int, noise: np.random.Generator) -> Chunk:
+    def _chunks(self, tape: Tape) -> Iterator[Chunk]:
+        """Ask the policy for a chunk from the tape's current frame, each time that one is wanted."""
         facts = tape.facts
-        observation = tape.observation()
-        actions = self._thread.submit(self.policy.act, observation, facts.instruction, noise).result()
-        if not np.isfinite(actions).all():
-            raise PaveError(f"{self.policy.id} gave an action that is not finite, on {facts.group}")
-        request = ChunkRequest(tape.now_ns, facts.id, number, facts.instruction)
-        chunk = request.answer(self.policy.id, tape.now_ns, observation, actions)
-        tape.write(chunk)
-        return chunk
+        noise = _generator(facts.group)
+        for number in itertools.count(1):
+            observation = tape.observation()
+            actions = self._thread.submit(self.policy.act, observation, facts.instruction, noise).result()
+            if not np.isfinite(actions).all():
+                raise PaveError(f"{self.policy.id} gave an action that is not finite, on {facts.group}")
+            request = ChunkRequest(tape.now_ns, facts.id, number, facts.instruction)
+            yield request.answer(self.policy.id, tape.now_ns, observation, actions)
 
 
 def _generator(*names: str) -> np.random.Generator:

@@ -38,6 +38,11 @@ class Tape:
         self.write(Episode(self.now_ns, facts))
 
     @property
+    def recorded(self) -> bool:
+        """Whether the episode goes into a bag."""
+        return self._writer is not None
+
+    @property
     def now_ns(self) -> int:
         return _START_NS + self.frames * self._profile.period_ns
 

@@ -6,13 +6,15 @@ import uuid
 from collections.abc import Iterable
 from pathlib import Path
 
-from pave_core.episode import EpisodeFacts, Kind, Outcome, Platform, Source
+from pave_core.episode import EpisodeFacts, Kind, Outcome, Platform
 from pave_core.errors import PaveError
 from pave_core.io.files import key_of
 from pave_core.profile import Profile
 from pave_core.seeds import benchmark_group, training_seeds
 from pave_train.experiments.simulators.design import Benchmark
+from pave_train.experiments.simulators.loop import play
 from pave_train.experiments.simulators.manifest import ATTEMPTS, Start, Task, begin, find_start
+from pave_train.experiments.simulators.metaworld.operator import Demonstrator
 from pave_train.experiments.simulators.simulator import Simulator, on_simulators
 from pave_train.experiments.simulators.tape import recording
 from pave_train.workspace.folders import Workspace
@@ -65,17 +67,7 @@ def _demonstrate(simulator: Simulator, profile: Profile, task: Task, start: Star
         step_limit=task.step_limit,
     )
     follow_through = round(_FOLLOW_THROUGH_S * profile.rate_hz)
-    succeeded = False
-    last = task.step_limit
     with recording(profile, facts, bag) as tape:
-        while tape.frames < last:
-            tape.sense(view)
-            action = simulator.call("advise")["expert"]
-            tape.step(Source.DEMONSTRATION, action)
-            view = simulator.call("step", action=action)
-            if view["success"] and not succeeded:
-                succeeded = True
-                last = min(last, tape.frames + follow_through)
-        if not succeeded:
+        play(simulator, tape, view, Demonstrator(simulator), follow_through_frames=follow_through)
+        if tape.facts.outcome != Outcome.SUCCESS:
             raise _ExpertFailed
-        tape.end(Outcome.SUCCESS)

@@ -24,6 +24,19 @@ _RETREAT_S = 1.5
 """If the expert is still stuck after the hand has backed off for this long, the object is out of its reach."""
 
 
+class Demonstrator:
+    """An `Operator` that gives every frame to the task's expert."""
+
+    gave_up = False
+    corrections_kept = True
+
+    def __init__(self, simulator: Simulator) -> None:
+        self._simulator = simulator
+
+    def action(self) -> Floats:
+        return np.asarray(self._simulator.call("advise")["expert"])
+
+
 class ScriptedOperator:
     """An `Operator` that corrects with the task's expert.
 
@@ -52,7 +65,7 @@ class ScriptedOperator:
         """Whether to keep the corrections. One that the step limit cut short is still right; a stuck one is not."""
         return not self._retreated_frames
 
-    def correction(self) -> Floats | None:
+    def action(self) -> Floats | None:
         self._frames_since_look += 1
         if self._in_control and self._frames_left:
             self._frames_left -= 1  # The expert is doing just what was foreseen.

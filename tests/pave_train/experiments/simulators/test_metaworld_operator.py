@@ -1,17 +1,21 @@
 """The scripted operator, through the real episode loop, bags and conversion. The simulator is a hand on a line."""
 
+import uuid
+
 import numpy as np
 import pytest
 
-from pave_core.episode import Kind
+from pave_core.episode import EpisodeFacts, Kind, Platform
 from pave_core.profile import load_profile
 from pave_train import open_dataset
 from pave_train.data.convert.conversion import convert
 from pave_train.experiments.simulators.design import OperatorTime
 from pave_train.experiments.simulators.episodes import Entrant, Plan, open_runner
+from pave_train.experiments.simulators.loop import play
 from pave_train.experiments.simulators.manifest import Start, Task
-from pave_train.experiments.simulators.metaworld.operator import ScriptedOperator
+from pave_train.experiments.simulators.metaworld.operator import Demonstrator, ScriptedOperator
 from pave_train.experiments.simulators.metaworld.operator_time import operator_seconds
+from pave_train.experiments.simulators.tape import recording
 
 PROFILE = load_profile("metaworld")
 GOAL = 120
@@ -132,3 +136,19 @@ def test_a_trial_renders_only_what_the_policy_sees(executed_actions, chunks):
     line = Line()
     assert run(FORWARD, line, None, watched=False, executed_actions=executed_actions).frames == GOAL
     assert line.looks == chunks + 1
+
+
+@pytest.mark.parametrize(
+    ("step_limit", "frames", "outcome"), [(250, GOAL + 10, "success"), (125, 125, "success"), (100, 100, "failure")]
+)
+def test_a_demonstration_follows_through_within_the_step_limit(tmp_path, step_limit, frames, outcome):
+    line = Line()
+    words = {"kind": Kind.DEMONSTRATION, "task": "line", "instruction": "go", "platform": Platform.TWIN}
+    facts = EpisodeFacts(id=str(uuid.uuid4()), step_limit=step_limit, **words)
+    with recording(PROFILE, facts, tmp_path / "bag") as tape:
+        play(line, tape, line.reset(), Demonstrator(line), follow_through_frames=10)
+    convert([tmp_path / "bag"], None, tmp_path / "dataset").check()
+    (episode,) = open_dataset(tmp_path / "dataset")
+    assert episode.source.tolist() == ["demonstration"] * frames
+    assert episode.facts.outcome == outcome
+    assert not episode.events
