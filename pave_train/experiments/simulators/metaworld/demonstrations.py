@@ -14,7 +14,7 @@ from pave_core.seeds import benchmark_group, training_seeds
 from pave_train.experiments.simulators.design import Benchmark
 from pave_train.experiments.simulators.loop import play
 from pave_train.experiments.simulators.manifest import ATTEMPTS, Start, Task, begin, find_start
-from pave_train.experiments.simulators.metaworld.operator import Demonstrator
+from pave_train.experiments.simulators.metaworld.operator import Expert
 from pave_train.experiments.simulators.simulator import Simulator, on_simulators
 from pave_train.experiments.simulators.tape import recording
 from pave_train.workspace.folders import Workspace
@@ -68,6 +68,6 @@ def _demonstrate(simulator: Simulator, profile: Profile, task: Task, start: Star
     )
     follow_through = round(_FOLLOW_THROUGH_S * profile.rate_hz)
     with recording(profile, facts, bag) as tape:
-        play(simulator, tape, view, Demonstrator(simulator), follow_through_frames=follow_through)
+        play(simulator, tape, view, Expert(simulator), follow_through_frames=follow_through)
         if tape.facts.outcome != Outcome.SUCCESS:
             raise _ExpertFailed

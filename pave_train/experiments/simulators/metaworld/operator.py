@@ -24,7 +24,7 @@ _RETREAT_S = 1.5
 """If the expert is still stuck after the hand has backed off for this long, the object is out of its reach."""
 
 
-class Demonstrator:
+class Expert:
     """An `Operator` that gives every frame to the task's expert."""
 
     gave_up = False

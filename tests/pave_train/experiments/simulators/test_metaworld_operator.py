@@ -13,7 +13,7 @@ from pave_train.experiments.simulators.design import OperatorTime
 from pave_train.experiments.simulators.episodes import Entrant, Plan, open_runner
 from pave_train.experiments.simulators.loop import play
 from pave_train.experiments.simulators.manifest import Start, Task
-from pave_train.experiments.simulators.metaworld.operator import Demonstrator, ScriptedOperator
+from pave_train.experiments.simulators.metaworld.operator import Expert, ScriptedOperator
 from pave_train.experiments.simulators.metaworld.operator_time import operator_seconds
 from pave_train.experiments.simulators.tape import recording
 
@@ -146,7 +146,7 @@ def test_a_demonstration_follows_through_within_the_step_limit(tmp_path, step_li
     words = {"kind": Kind.DEMONSTRATION, "task": "line", "instruction": "go", "platform": Platform.TWIN}
     facts = EpisodeFacts(id=str(uuid.uuid4()), step_limit=step_limit, **words)
     with recording(PROFILE, facts, tmp_path / "bag") as tape:
-        play(line, tape, line.reset(), Demonstrator(line), follow_through_frames=10)
+        play(line, tape, line.reset(), Expert(line), follow_through_frames=10)
     convert([tmp_path / "bag"], None, tmp_path / "dataset").check()
     (episode,) = open_dataset(tmp_path / "dataset")
     assert episode.source.tolist() == ["demonstration"] * frames
