@@ -157,6 +157,9 @@ def test_a_policy_drives_hardware_only_after_commissioning(stack, hardware, bund
     done = stack.pave("commission", answers="n\n")
     assert "astribot_gripper_left_joint_1: its polarity" in done.stderr
     assert all(unpressed)
+    stack.logged_stop("", "commissioning: astribot_gripper_left_joint_1: its polarity")
+    client.call("reset")
+    client.insist("arm")
     with pytest.raises(Refused, match="'astribot_gripper_left_joint_1' has not passed"):
         client.call("start_episode", **facts)
 
@@ -216,6 +219,11 @@ def test_commissioning_fails_a_lag_that_repeats_and_passes_one_late_swing(stack,
     done = stack.pave("commission", "--again", "astribot_arm_left_joint_1")
     assert "twice more" in done.stderr
     assert done.returncode == 0, done.stderr
+    # The command has let go of the robot, so its end is no cause for a stop.
+    client.let_pass(100_000_000)
+    assert client.step.source == "none"
+    stops = [entry.cause for entry in stack.log() if entry.kind == "stop"]
+    assert [cause.partition(" lags by")[0] for cause in stops] == ["commissioning: astribot_arm_left_joint_1: it"]
 
 
 def test_commissioning_finds_a_deaf_arm_and_the_twin_does_not_pass_for_hardware(stack, pad):

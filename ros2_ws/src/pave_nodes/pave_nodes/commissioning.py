@@ -260,7 +260,6 @@ class Checks:
         return float(np.abs(first - second)[~self._grippers.mask].max())
 
     def _confirm(self, question: str) -> bool:
-        self._client.pause(0.2)  # The release must go out before this program falls silent.
         answer = self._operator.confirm(question)
         self._motion.need_new_press()
         return answer

@@ -86,10 +86,12 @@ class HeldMotion:
             client.wait("the enable button", self._may_press, PATIENCE_S)
             try:
                 trace = self._attempt(form, path, duration_s, interrupted)
-                if trace:
-                    return trace
             finally:
                 self._target = None
+            if trace:
+                # The caller may end or fall silent next. With this program's button down, that would stop the robot.
+                client.wait("the release", lambda: client.step.stopped or client.step.source == Source.NONE)
+                return trace
 
     def _attempt(
         self, form: Form, path: Callable[[float], Floats], duration_s: float, interrupted: Callable[[Trace], bool]

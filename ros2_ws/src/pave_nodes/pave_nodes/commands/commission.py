@@ -85,6 +85,7 @@ def commission(
             figures = ", ".join(f"{key} {value:g}" for key, value in check.measured.items())
             terminal.say(f"{name}: {'passed' if check.passed else 'FAILED'} ({figures})")
             if finding.failure:  # Nothing more should move until that is understood.
-                raise PaveError(f"{name}: {finding.failure}; the record is {path}")
+                client.call("stop", cause=f"commissioning: {name}: {finding.failure}")
+                raise PaveError(f"{name}: {finding.failure}; the robot is stopped, and the record is {path}")
     relaunch = " Launch the stack again, since its driver was killed." if names[-1] in due else ""
     print(record.model_dump_json() if as_json else f"Every check has passed; the record is {path}.{relaunch}")
